@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test integration lint format
+
+demo: .venv/run.ok
+	@$(BIN)/watchd demo
+
+test: .venv/dev.ok
+	$(BIN)/pytest --ignore tests/integration
+
+integration: .venv/dev.ok
+	@sh tests/integration/install.sh
+	$(BIN)/pytest tests/integration
+
+lint: .venv/dev.ok
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@# The checkers need the packages laid out as they are installed.
+	@rm -rf build/lint && mkdir -p build/lint && cp -R watchd build/lint/ && cp -R adapters policies build/lint/watchd/
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --strict watchd
+	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+format: .venv/dev.ok
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("watchd needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/run.ok: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
+
+.venv/dev.ok: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/run.ok

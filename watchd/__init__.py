@@ -1,0 +1,1 @@
+"""Tells you whether each AI agent run is getting its promised result."""
