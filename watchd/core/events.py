@@ -1,0 +1,112 @@
+"""The one shape that every adapter turns its runtime's records into."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal[
+    "start",
+    "turn",
+    "heartbeat",
+    "tool_start",
+    "tool",
+    "usage",
+    "progress",
+    "wait",
+    "resume",
+    "claim",
+    "end",
+    # The rest come only from adapters.
+    "cost",  # dollars that arrive apart from their call's tokens
+    "idle",  # an interactive session sits at its prompt
+    "exit",  # the process left in good order
+    "reach",  # whether the runtime that hosts the run answers, in `ok`
+    "nudge_seen",
+]
+DependencyKind = Literal["approval", "input", "external", "tool", "background", "rate_limit"]
+EndStatus = Literal["ok", "error", "cancelled"]
+
+NEEDS_PERSON = ("approval", "input", "external")
+MAX_ID_LENGTH = 200
+
+
+@dataclass(slots=True)
+class Stage:
+    """A phase of a run, for runtimes that report them. `watchd explain` lists them."""
+
+    name: str
+    ms: float | None = None
+    ok: bool = True
+    reasons: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    """One fact about a run. It holds nothing private: `args` and `result` are hashes.
+
+    `at` orders events, and None means "after everything so far". Windows are measured by arrival instead,
+    so a sender with a wrong clock cannot cause a wrong verdict.
+    """
+
+    run: str
+    kind: Kind
+    at: float | None = None
+    id: str | None = None  # a repeat within the run is dropped
+    origin: str | None = None  # a repeat in any run is dropped, for runtimes that copy history into a new run
+    task: str | None = None
+    retry_of: str | None = None
+    reports_steps: bool = False  # so a window without steps means no progress, not missing evidence
+
+    # start, and `pid` for exit
+    workdir: str | None = None
+    host: str | None = None
+    pid: int | None = None
+    born: float | None = None  # seconds after boot at which the process began; tells it from a reused pid
+    interactive: bool | None = None
+    labels: dict[str, str] | None = None
+    evidence: str | None = None  # where an operator can inspect the run
+    route: dict[str, str] | None = None  # what the adapter needs in order to reach the run later
+    stages: list[Stage] | None = None
+
+    # tool_start, tool
+    call: str | None = None
+    name: str | None = None
+    args: str | None = None
+    result: str | None = None
+    ok: bool = True
+
+    # usage, cost
+    model: str | None = None
+    calls: int = 1
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    estimated: bool = False  # the dollars come from a price list
+    series: str | None = None  # if set, `cost_usd` is the running total of this series
+
+    # progress
+    value: float | None = None
+
+    # wait, resume, end
+    key: str = ""  # empty for a declared wait; a resume ends every wait whose key starts with its own
+    dependency: DependencyKind = "external"
+    reason: str | None = None
+    owner: str | None = None
+    due: float | None = None
+    due_in: float | None = None
+    status: EndStatus = "ok"
+    maybe_paused: bool = False  # on a claim: this runtime looks the same when it pauses for approval
+
+    def identities(self) -> list[str]:
+        """The names under which this event is remembered, so that it counts once."""
+        names = [f"{self.run}\n{self.id}"] if self.id else []
+        return [*names, f"\n{self.origin}"] if self.origin else names
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """How a batch of events reached watchd."""
+
+    runtime: str
+    version: str  # the adapter's
+    local: bool = False
+    followed: bool = False  # read from a source, not sent to watchd

@@ -1,0 +1,104 @@
+"""The records of an incident. `watchd.recovery` decides how they change."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+ActionKind = Literal["nudge", "interrupt", "resume", "command", "http"]
+# A message is sent, then perhaps seen. Anything else runs, and comes to one of the other results.
+Result = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]
+ApprovalStatus = Literal["pending", "approved", "denied", "expired", "void"]
+
+
+@dataclass(slots=True)
+class Proposal:
+    """An action as rendered. It holds no secret: the action itself is rendered again when it runs."""
+
+    kind: ActionKind
+    shown: str
+    fingerprint: str
+    values: dict[str, str]
+    has_undo: bool = False
+
+
+@dataclass(slots=True)
+class Approval:
+    id: str
+    incident: str
+    run: str
+    task: str | None
+    cause: str
+    proposal: Proposal
+    evidence: str
+    requested_at: float
+    expires_at: float
+    status: ApprovalStatus = "pending"
+    decided_by: str | None = None
+    decided_at: float | None = None
+
+
+@dataclass(slots=True)
+class Execution:
+    """One start of an action or of its undo."""
+
+    started_at: float
+    result: Result
+    ended_at: float | None = None
+    detail: str | None = None
+    pid: int | None = None
+    born: float | None = None
+    orphan: bool = False  # watchd restarted while it ran
+    limit: str | None = None  # the limit that it passed
+
+
+@dataclass(slots=True)
+class Retry:
+    """What is known of a run that an action started."""
+
+    state: str
+    progressed: bool
+    at: float  # when its state last changed
+    cost_usd: float | None
+
+
+@dataclass(slots=True)
+class Action:
+    proposal: Proposal
+    cause: str
+    execution: Execution
+    # The run's, at the start.
+    stops: int
+    gains: int
+    cost_usd: float | None
+    waited_s: float = 0
+    retries: dict[str, Retry] = field(default_factory=dict)
+    failure: str | None = None  # why the re-check failed
+    undo: Execution | None = None
+    halt: bool = False  # the turn that the message started is to be stopped
+
+
+@dataclass(slots=True)
+class Incident:
+    id: str
+    run: str
+    opened_at: float
+    turn: int
+    cause: str
+    cause_at: float
+    causes: list[str] = field(default_factory=list)  # each must clear before the incident resolves
+    gains: int = 0  # the run's, when progress was last found wanting
+    notified: list[str] = field(default_factory=list)
+    told: list[str] = field(default_factory=list)  # the owners who had a notice
+    decision: str | None = None  # the gate's latest reason code
+    ready_at: float | None = None  # since when a message has waited for the run to collect it
+    approval: Approval | None = None
+    approvals: int = 0
+    action: Action | None = None
+    escalated: str | None = None  # the reason code
+    closed_at: float | None = None
+    resolution: str | None = None
+
+    @property
+    def executing(self) -> Execution | None:
+        action = self.action
+        started = (action.execution, action.undo) if action else ()
+        return next((each for each in started if each and each.result == "running"), None)

@@ -1,0 +1,58 @@
+"""The one path from a run to its verdict, for the daemon and for every replay."""
+
+from watchd.core import tally
+from watchd.core.run import Run
+from watchd.core.sight import Sight
+from watchd.core.signals import build_window
+from watchd.core.task import Catalog, Task
+from watchd.core.window import Versions
+
+
+def judge(run: Run, catalog: Catalog, now: float, sight: Sight, source_error: str | None = None) -> bool:
+    """Gives the run a new window and verdict, and returns whether the verdict changed."""
+    task, policy = catalog.task_of(run), catalog.policy_of(run)
+    tally.advance(run, now, sight)
+    window = build_window(run, task, policy, now, sight)
+    window.source_error = source_error
+    verdict = policy.classify(window)
+    if verdict.state not in ("starting", "working", "stuck"):
+        window.confidence = "high"  # it does not rest on progress guessed from tool steps
+    if verdict.state == "uncertain":
+        window.confidence = "low"
+    if run.named_task is not None and run.task is None:
+        verdict.reasons.append("task_not_matched")
+        verdict.summary += " It names a task that does not exist, or whose `match` it does not satisfy."
+    verdict.versions = Versions(
+        adapter=f"{run.runtime}/{run.adapter}",
+        progress=task.progress_version or ("events" if run.reports_progress else "steps"),
+        outcome=task.outcome_version or "none",
+        policy=f"{policy.label}.{task.thresholds_version}",
+    )
+    changed = not verdict.same_as(run.verdict)
+    if run.verdict is None or run.verdict.state != verdict.state:
+        run.verdict_at = now
+    run.window, run.verdict = window, verdict
+    return changed
+
+
+def next_change(run: Run, task: Task, now: float) -> float:
+    """The earliest time at which the verdict could change with no new evidence. It may be early, never late."""
+    window, waits = run.window, [task.expire - (now - run.contact_at)]
+    if window and not run.stopped:
+        silence = window.contact_age_s or 0
+        waits += [task.window - run.turn.quiet_s, task.window - run.turn.age_s, task.window - silence]
+        waits += [task.window - (now - tool.since) for tool in run.tools.values()]
+        if task.heartbeat:
+            waits.append(task.heartbeat - silence + 0.001)
+        if window.in_startup:
+            waits.append(max(0.1, (task.window if task.startup is None else task.startup) - (now - run.arrived_at)))
+    if window and window.dependency:
+        waited = window.dependency.waited_s
+        waits += [task.notify_after - waited, task.wait_due - waited, task.tool_timeout - waited]
+        waits += [wait.due - now for wait in run.waits.values() if wait.due is not None]
+    return now + max(0.01, min((seconds for seconds in waits if seconds > 0), default=task.interval))
+
+
+def has_expired(run: Run, task: Task, now: float, sight: Sight) -> bool:
+    wait = run.window and run.window.dependency
+    return sight.between(run.contact_at, now) >= task.expire and not (wait and not wait.overdue)

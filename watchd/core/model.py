@@ -1,0 +1,56 @@
+"""What every model of user-written settings shares."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    ValidationInfo,
+)
+
+from watchd.core.units import parse_duration
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def one_of(*keys: str) -> Discriminator:
+    """Chooses a union's member by the key that it has. Members are tagged `<key>`."""
+
+    def choose(value: Any) -> str | None:
+        present = value if isinstance(value, Mapping) else getattr(type(value), "model_fields", ())
+        return next((f"<{key}>" for key in keys if key in present), None)
+
+    message = f"expected a mapping with one of these keys: {', '.join(keys)}"
+    return Discriminator(choose, custom_error_type="one_of", custom_error_message=message)
+
+
+def _argument_list(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError("a command is a list, because no shell runs it: write it like [pytest, -q]")
+    return value
+
+
+def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
+
+
+def _http_url(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://")):
+        raise ValueError("the address must start with http:// or https://")
+    return url
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Period = Annotated[Duration, Field(gt=0)]
+Dollars = Annotated[float, Field(gt=0)]
+Command = Annotated[list[str], BeforeValidator(_argument_list), Field(min_length=1)]
+ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]

@@ -1,0 +1,100 @@
+"""Rules as data: the first rule whose CEL expression holds for a window gives the verdict."""
+
+import difflib
+import re
+from functools import cached_property
+from typing import Annotated, Any
+
+import cel
+from pydantic import AfterValidator, Field
+
+from watchd.core.hashing import version_of
+from watchd.core.loop import LoopThresholds
+from watchd.core.model import Model
+from watchd.core.window import DEPENDENCY_FIELDS, State, Verdict, Window
+
+_FIELDS = list(Window().facts())
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|filter|map)\(\s*(\w+)\s*,")
+
+
+def _check_expression(source: str) -> str:
+    """CEL notices a misspelt field only when it gets there, which may be in the middle of an outage."""
+    variables = cel.compile(source).variables()
+    code = _STRING.sub("''", source)
+    used = [(name, _FIELDS) for name in variables if name not in _MACRO_VARIABLE.findall(code)]
+    used += [(name, DEPENDENCY_FIELDS) for name in re.findall(r"\bdependency\.(\w+)", code)]
+    for name, known in used:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            hint = f"did you mean `{close[0]}`?" if close else f"the fields are {', '.join(known)}"
+            raise ValueError(f"a window has no field `{name}`: {hint}")
+    return source
+
+
+class _Condition(Model):
+    when: Annotated[str, AfterValidator(_check_expression)]
+
+    @cached_property
+    def program(self) -> Any:
+        return cel.compile(self.when)
+
+    def holds(self, context: cel.Context) -> bool | None:
+        """None if the expression cannot be evaluated."""
+        try:
+            result = self.program.execute(context)
+        except Exception:  # CEL raises a different built-in error for each kind of fault
+            return None
+        return result if isinstance(result, bool) else None
+
+
+class Rule(_Condition):
+    state: State
+    reason: str = Field(pattern=r"^\w+$")
+    summary: str | None = None
+    escalate: bool = False
+
+
+class AlertRule(_Condition):
+    alert: str = Field(pattern=r"^\w+$")
+    summary: str | None = None
+
+
+class Policy(Model):
+    name: str
+    version: str
+    rules: list[Rule] = Field(min_length=1)
+    alerts: list[AlertRule] = Field(default_factory=list)
+    loop: LoopThresholds = Field(default_factory=lambda: LoopThresholds())
+
+    @cached_property
+    def label(self) -> str:
+        return f"{self.name}/{self.version}+{version_of(self.model_dump())[:6]}"
+
+    def classify(self, window: Window) -> Verdict:
+        context = cel.Context(variables=window.facts())
+        alerts = [(rule, rule.holds(context)) for rule in self.alerts]
+        broken = next((rule.alert for rule, holds in alerts if holds is None), None)
+        verdict = self._cannot_evaluate(broken) if broken else self._first_match(window, context)
+        for rule, holds in alerts:
+            if holds:
+                verdict.alerts.append(rule.alert)
+                verdict.alert_summaries[rule.alert] = rule.summary or f"The alert `{rule.alert}` holds."
+        return verdict
+
+    def _first_match(self, window: Window, context: cel.Context) -> Verdict:
+        for rule in self.rules:
+            holds = rule.holds(context)
+            if holds is None:
+                return self._cannot_evaluate(rule.reason)
+            if holds and rule.state == "complete" and window.outcome != "pass":
+                summary = f"The rule `{rule.reason}` calls it complete, but no outcome check has passed."
+                return Verdict("uncertain", ["complete_without_outcome"], [], summary)
+            if holds:
+                summary = rule.summary or f"The rule `{rule.reason}` holds."
+                return Verdict(rule.state, [rule.reason], [], summary, rule.escalate)
+        return Verdict("uncertain", ["no_rule"], [], f"No rule of the policy `{self.name}` holds.")
+
+    def _cannot_evaluate(self, rule: str) -> Verdict:
+        summary = f"The rule `{rule}` of the policy `{self.name}` could not be evaluated. Guard it against null fields."
+        return Verdict("uncertain", ["rule_error"], [], summary)

@@ -1,0 +1,78 @@
+"""Judges recorded events on their own timestamps. No probe or action runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from watchd.core.events import Event, Sender
+from watchd.core.fold import fold, new_run
+from watchd.core.judge import has_expired, judge, next_change
+from watchd.core.readings import current_check, has_outcome_to_check
+from watchd.core.run import Check, Run
+from watchd.core.sight import Sight
+from watchd.core.task import Catalog, Task
+from watchd.core.view import history_entry, run_view
+
+_NOT_CHECKED = "a replay runs no outcome check"
+
+
+@dataclass
+class _Replayed:
+    run: Run
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Replay:
+    def __init__(self, catalog: Catalog) -> None:
+        tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
+        self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
+        self._sight = Sight()
+        self._runs: dict[str, _Replayed] = {}
+        self._seen: set[int] = set()
+
+    def add(self, event: Event, sender: Sender, default_time: float) -> None:
+        """An event with no date arrives with the run's previous one, or at `default_time` if it is the first."""
+        replayed = self._runs.get(event.run)
+        names = [hash(name) for name in event.identities()]
+        repeat = not self._seen.isdisjoint(names)
+        copied = bool(event.origin and names[-1] in self._seen and (not event.id or names[0] not in self._seen))
+        self._seen.update(names)
+        if repeat:
+            if replayed and copied:
+                replayed.run.copied = True
+            return
+        if replayed is None:
+            now = default_time if event.at is None else event.at
+            replayed = self._runs[event.run] = _Replayed(new_run(event, sender, now))
+        now = max(replayed.run.clock, event.at or 0)
+        self._pass_time(replayed, now)
+        fold(replayed.run, event, sender, now, self._catalog, self._sight)
+
+    def views(self) -> Iterator[dict[str, Any]]:
+        """Each run as of its last event."""
+        for replayed in self._runs.values():
+            self._judge(replayed, replayed.run.clock)
+            yield run_view(replayed.run) | {"history": replayed.history}
+
+    def _pass_time(self, replayed: _Replayed, until: float) -> None:
+        run = replayed.run
+        now = run.clock
+        while now < until:
+            self._judge(replayed, now)
+            task = self._catalog.task_of(run)
+            if has_expired(run, task, now, self._sight):
+                return
+            now = next_change(run, task, now)
+
+    def _judge(self, replayed: _Replayed, now: float) -> None:
+        run, task = replayed.run, self._catalog.task_of(replayed.run)
+        if has_outcome_to_check(run, task) and not current_check(run, task):
+            run.turn.check = Check(now + task.settle, run.stops, task.outcome_version, "error", _NOT_CHECKED)
+        if judge(run, self._catalog, now, self._sight):
+            replayed.history.append(history_entry(run, now))
+
+
+def _without_probes(task: Task) -> Task:
+    kept: dict[str, Any] = {name: getattr(task, name) for name in Task.model_fields}
+    kept.update(progress=None, reachable=None)
+    return Task.model_construct(**kept)

@@ -1,0 +1,24 @@
+"""When watchd was not looking. That time counts toward no window, heartbeat or grace."""
+
+from dataclasses import dataclass, field
+
+_KEPT = 200
+
+
+@dataclass
+class Sight:
+    blind: list[tuple[float, float]] = field(default_factory=list)
+
+    def lost(self, start: float, end: float) -> None:
+        if self.blind and start <= self.blind[-1][1]:
+            start = min(start, self.blind.pop()[0])
+        self.blind = [*self.blind[-_KEPT:], (start, end)]
+
+    def between(self, start: float, end: float) -> float:
+        """Seconds that watchd was looking."""
+        seconds = end - start
+        for first, last in reversed(self.blind):
+            if last <= start:
+                break
+            seconds -= max(0, min(last, end) - max(first, start))
+        return max(0, seconds)

@@ -1,0 +1,72 @@
+"""Durations, times and dollars: read as people type them, written as people read them."""
+
+import math
+import re
+from datetime import UTC, datetime
+
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (0.001, "ms"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+        (604800, "w week weeks"),
+    )
+    for name in names.split()
+}
+_PART = r"(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]+)\s*"
+_YEAR_3000 = 32_503_680_000
+
+
+def parse_duration(value: object) -> float:
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        raise ValueError(f"{text} needs a unit: write {text}s, {text}m or {text}h")
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
+    if not parts or any(unit not in _SECONDS for _, unit in parts):
+        raise ValueError("not a duration: write it like 90s, 5m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+def parse_time(value: object) -> float:
+    """Epoch seconds from RFC 3339 text or a number. A time without a zone is ambiguous, so it is refused."""
+    text = str(value).strip()
+    try:
+        seconds = float(text)
+    except ValueError:
+        try:
+            moment = datetime.fromisoformat(text.upper())
+        except ValueError:
+            raise ValueError("not a time: write it like 2026-12-25T10:00:00Z, or as epoch seconds") from None
+        if moment.tzinfo is None:
+            raise ValueError("the time has no zone: add Z or an offset such as +01:00") from None
+        seconds = moment.timestamp()
+    if not (math.isfinite(seconds) and 0 <= seconds < _YEAR_3000):
+        raise ValueError("the time is out of range: give epoch seconds, not milliseconds")
+    return seconds
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def clock_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%d %b %H:%M} UTC"
+
+
+def span(seconds: float) -> str:
+    """The two largest units, such as 1h30m."""
+    whole = max(0, round(seconds))
+    for large, small, names in ((86400, 3600, "dh"), (3600, 60, "hm"), (60, 1, "ms")):
+        if whole >= large:
+            rest = whole % large // small
+            return f"{whole // large}{names[0]}" + (f"{rest}{names[1]}" if rest else "")
+    return f"{whole}s"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:.3f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
