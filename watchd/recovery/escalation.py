@@ -1,0 +1,11 @@
+"""An incident that watchd cannot put right goes to a person, once."""
+
+from watchd.core.incident import Incident
+from watchd.recovery import wording
+from watchd.recovery.step import Step
+
+
+def escalate(step: Step, incident: Incident, code: str) -> None:
+    if incident.escalated is None:
+        incident.escalated = code
+        step.record(incident, "escalation", code, wording.ESCALATIONS[code])

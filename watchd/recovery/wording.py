@@ -1,0 +1,139 @@
+"""The sentences behind the reason codes of incidents."""
+
+import shlex
+
+from watchd.core.incident import Action, Execution, Incident, Proposal
+from watchd.core.run import Run
+from watchd.core.units import dollars
+from watchd.core.view import summary_of
+from watchd.recovery.step import Step
+
+HEADLINES = {
+    "waiting": "is waiting for you",
+    "stuck": "is stuck",
+    "unreachable": "is unreachable",
+    "false_success": "claims success, but is not done",
+    "failed": "failed",
+    "uncertain": "is uncertain",
+    "repeating": "is repeating itself",
+    "spend_without_progress": "is spending without progress",
+    "over_budget": "is over budget",
+}
+REFUSALS = {
+    "already_acted": "this incident has had its one action",
+    "already_escalated": "this incident is already with a person",
+    "attempts_spent": "the run has no attempts left",
+    "daily_cap": "the task has reached its daily cap",
+    "no_route": "there is no route by which a message could reach the run, so no attempt was spent",
+    "not_collected": "the run never called in to collect the message, so no attempt was spent",
+    "no_workdir": "the run has no working directory that watchd may use",
+    "no_pid": "the run has no live process on this host",
+    "unsafe_argument": "a placeholder's value would be read as an option",
+    "still_alive": "the run's process is not known to have exited",
+    "budget_spent": "the run's budget is spent",
+    "cannot_resume": "this run cannot be resumed as it was started",
+    "run_is_waiting": "the run is waiting",
+    "paused": "recovery is paused",
+    "silenced": "the run is silenced",
+    "braked": "many runs are failing together, so the brake is on",
+    "observe_mode": "the task's mode is observe",
+    "notify_mode": "the task's mode is notify",
+    "action_unknown": "the action's result is unknown",
+    "action_not_started": "the action never started",
+    "not_shown_to_fail": "the re-check could not show that the action failed",
+    "action_changed": "the configured action has changed",
+}
+_STEPS = {
+    "gathering": "Next, unless many runs fail together: {}",
+    "needs_approval": "This waits for approval: {}",
+    "checking_again": "watchd is looking at the evidence again before: {}",
+    "ready": "watchd will deliver this when the run next calls in: {}",
+    "started": "watchd started: {}",
+}
+ESCALATIONS = {
+    "no_recovery": "The action did not help.",
+    "time_limit": "The action reached its time limit without a recovery.",
+    "cost_limit": "The action reached its cost limit without a recovery.",
+    "not_started": "The action could not be started.",
+    "not_delivered": "The message could not be delivered.",
+    "not_collected": "The run never collected the message, so no attempt was spent.",
+    "no_route": "The run went out of reach before the message was delivered, so no attempt was spent.",
+    "approval_denied": "The action was denied.",
+    "approval_expired": "The approval expired.",
+    "overdue": "A wait is overdue.",
+}
+RESOLUTIONS = {
+    "resolved": "Resolved on evidence.",
+    "replaced": "The run that the action started has taken over, and is getting results.",
+    "superseded": "Closed unresolved: a new turn has a trouble of its own.",
+    "ended": "Closed unresolved: the run ended.",
+    "expired": "Closed unresolved: the run expired.",
+    "closed": "Closed unresolved: an operator closed the run.",
+}
+NOTICES = {
+    "sent": "Sent {kind} to {owner}.",
+    "observe_mode": "Would have sent {kind} to {owner}.",
+    "no_owner": "Nobody was sent {kind}: the task has no owner.",
+}
+ALERT_ADVICE = "watchd takes no action on an alert. Look at the run before it spends more."
+_ADVICE = {
+    "waiting": "Answer it, and it will go on.",
+    "stuck": "Look at what it is doing, then redirect or stop it.",
+    "unreachable": "Check the host and the agent's process.",
+    "false_success": "Do not rely on its result yet.",
+    "failed": "Read the agent's log, then run it again.",
+}
+_RESULTS = {
+    "sent": "was sent, but was not seen to arrive",
+    "seen": "reached the agent",
+    "running": "is running",
+    "done": "finished",
+    "failed": "failed",
+    "stopped": "was stopped",
+    "not_started": "did not start",
+    "unknown": "has an unknown result",
+}
+
+
+def decision(code: str, proposal: Proposal | None) -> str:
+    if code in _STEPS:
+        return _STEPS[code].format(proposal.shown if proposal else "")
+    would = f" It would have run: {proposal.shown}" if proposal else ""
+    return f"watchd did not act: {REFUSALS[code]}.{would}"
+
+
+def watchd_did(step: Step, incident: Incident) -> str:
+    """The gate's latest word, if it spoke about the present cause."""
+    decisions = [entry for entry in step.trail if entry.incident == incident.id and entry.code == incident.decision]
+    if decisions:
+        return decisions[-1].text
+    acts_on_state = step.task.recovery.action_for(step.verdict.state)
+    return decision(incident.decision or "", None) if acts_on_state and incident.decision in REFUSALS else ""
+
+
+def advice(step: Step) -> str:
+    return f"{_ADVICE.get(step.verdict.state, '')} Details: watchd explain {shlex.quote(step.run.id)}".strip()
+
+
+def result(subject: str, execution: Execution) -> str:
+    return f"{subject} {_RESULTS[execution.result]}" + (f" ({execution.detail})." if execution.detail else ".")
+
+
+def action_cost(run: Run, action: Action) -> float | None:
+    """What the run and its retries have spent since the action started."""
+    costs = [retry.cost_usd for retry in action.retries.values() if retry.cost_usd is not None]
+    if run.totals.cost_usd is not None:
+        costs.append(run.totals.cost_usd - (action.cost_usd or 0))
+    return round(sum(costs), 6) if costs else None
+
+
+def tried(run: Run, action: Action) -> str:
+    cost = action_cost(run, action)
+    spent = "Its cost is unknown, so only time bounded it." if cost is None else f"It cost {dollars(cost)}."
+    undo = f" {result('The undo', action.undo)}" if action.undo else ""
+    return f"Tried: {action.proposal.shown}\n{result('It', action.execution)} {spent}{undo}"
+
+
+def still_missing(run: Run) -> str:
+    summary, missing = summary_of(run), run.window and run.window.missing
+    return f"{summary} Still missing: {missing}." if missing and missing not in summary else summary
