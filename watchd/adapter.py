@@ -1,0 +1,137 @@
+"""What a runtime's adapter implements. docs/architecture.md describes how the daemon uses it.
+
+An adapter turns its runtime's records into events, and delivers messages. It never decides a state.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+from watchd.core.events import Event, Sender
+from watchd.core.hashing import Hasher
+from watchd.core.model import Model
+from watchd.errors import BadInputError
+
+if TYPE_CHECKING:
+    from starlette.requests import Request
+    from starlette.routing import Route
+
+    from watchd.core.run import Run
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """What goes back to a run in the reply to its request. `halt` ends the turn that a nudge started."""
+
+    run: str
+    kind: Literal["nudge", "interrupt", "halt"]
+    text: str
+
+
+@dataclass
+class Batch:
+    """What one look at a source found. The cursors are committed together with the events."""
+
+    events: list[Event] = field(default_factory=list)
+    cursors: dict[str, Any] = field(default_factory=dict)  # None deletes one
+    errors: dict[str, str] = field(default_factory=dict)  # why a run cannot be read; "" stands for all runs
+    skipped: int = 0
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a runtime should send its evidence."""
+
+    url: str
+    token: str | None
+
+
+class Intake(Protocol):
+    """The daemon, as an adapter's routes see it."""
+
+    @property
+    def adapters(self) -> Mapping[str, Adapter]: ...
+
+    async def read_body(self, request: Request) -> bytes:
+        """Decompressed. Raises an HTTP error for a body past the size limit."""
+
+    def is_local(self, request: Request) -> bool: ...
+
+    async def accept(self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0) -> int:
+        """Returns once the events are committed, with the number that were new. Raises `UnavailableError`."""
+
+    async def report(self, adapter: Adapter, error: str | None) -> None:
+        """Says why the source that `listen` serves cannot be read, or, with None, that it can again."""
+
+    async def collect(self, runs: Sequence[str], *, wait_s: float) -> tuple[list[Message], bool]:
+        """The messages to put in the reply, and whether a stopping run should still be held.
+
+        Waits up to `wait_s`, and never longer than the task's `hold`, while a nudge may yet come.
+        A message is handed out once, so the caller must deliver it.
+        """
+
+
+class Adapter:
+    version: ClassVar[str] = "1"
+    Settings: ClassVar[type[Model]] = Model  # the keys under `sources.<name>`
+
+    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+        """`settings` is None if the config does not list this source."""
+        self.name, self.hasher = name, hasher
+
+    def sender(self, *, local: bool, followed: bool = False) -> Sender:
+        return Sender(self.name, self.version, local, followed)
+
+    def routes(self, intake: Intake) -> list[Route]:
+        """HTTP routes. The daemon checks the ingest token before they are called."""
+        return []
+
+    def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
+        """Reads what is new in a listed source. Called about once a second, in a thread of its own."""
+        return Batch()
+
+    async def listen(self, intake: Intake) -> None:
+        """For a listed source that needs a connection or a server of its own. Runs until it is cancelled."""
+
+    def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
+        """How a message of this kind would reach the run now. No I/O."""
+        return None
+
+    async def push(self, route: Mapping[str, str], message: Message) -> None:
+        """Delivers a message whose route is `push`. Raises OSError if it cannot."""
+        raise NotImplementedError
+
+    def resume_command(self, run: Run, text: str, budget_usd: float) -> list[str] | None:
+        """The command that continues an exited run, if there is one. No I/O."""
+        return None
+
+    def is_live(self, run: str) -> bool:
+        """A last look, just before a resume, for a process that has the run open."""
+        return False
+
+    def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
+        """The events of a recorded file or folder, or None if it is not this runtime's.
+
+        A folder that no adapter takes is offered file by file. Records that are passed over are counted in `skipped`.
+        """
+        return None
+
+    def environment(self, endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+        """Variables that make this runtime, started under `watchd run`, report to that run."""
+        return {}
+
+    def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
+        """Wires the runtime to watchd, and yields what the user should know."""
+        raise BadInputError(f"{self.name} needs no connecting: it sends its events to {endpoint.url}")
+
+    def disconnect(self, home: Path | None) -> Iterator[str]:
+        raise BadInputError(f"{self.name} has nothing to remove")
+
+
+def adapter_classes() -> dict[str, type[Adapter]]:
+    return {point.name: point.load() for point in sorted(entry_points(group="watchd.adapters"), key=lambda p: p.name)}

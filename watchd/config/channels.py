@@ -1,0 +1,66 @@
+"""The ways in which an owner can be told."""
+
+import base64
+import binascii
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, Tag, field_validator
+
+from watchd.core.model import HttpUrl, Model, one_of
+
+
+def signing_key(secret: str) -> bytes:
+    encoded = secret.removeprefix("whsec_")
+    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+
+
+class WebhookChannel(Model):
+    webhook: HttpUrl
+    secret: str | None = Field(None, min_length=1)
+
+    @field_validator("secret")
+    @classmethod
+    def _base64(cls, secret: str | None) -> str | None:
+        try:
+            signing_key(secret or "")
+        except (binascii.Error, ValueError):
+            raise ValueError(
+                'a secret is whsec_ and base64: make one with `echo "whsec_$(openssl rand -base64 32)"`'
+            ) from None
+        return secret
+
+
+class AppriseChannel(Model):
+    apprise: str
+
+    @field_validator("apprise")
+    @classmethod
+    def _known_service(cls, url: str) -> str:
+        import apprise  # 46 MB, so only for those who use it
+
+        if apprise.Apprise.instantiate(url) is None:
+            raise ValueError("Apprise cannot use this address: write it like ntfy://host/topic or slack://a/b/c")
+        return url
+
+
+class MqttChannel(Model):
+    mqtt: str
+    topic: str = Field("", pattern=r"^[^#+]*$")
+
+    @field_validator("mqtt")
+    @classmethod
+    def _broker(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
+            raise ValueError("write the broker like mqtt://host:1883 or mqtts://user:password@host")
+        return url
+
+
+Channel = Annotated[
+    Annotated[WebhookChannel, Tag("<webhook>")]
+    | Annotated[AppriseChannel, Tag("<apprise>")]
+    | Annotated[MqttChannel, Tag("<mqtt>")],
+    one_of("webhook", "apprise", "mqtt"),
+]
+Channels = Annotated[list[Channel], BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)]

@@ -1,0 +1,135 @@
+"""Loads a config file, and checks that its parts agree."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from watchd.adapter import Adapter, adapter_classes
+from watchd.config.channels import Channels
+from watchd.config.document import ConfigError, Document, Location, read_document
+from watchd.config.policies import load_policy
+from watchd.config.service import Service, is_loopback
+from watchd.config.validation import suggest, validate
+from watchd.core.actions import Brake
+from watchd.core.hashing import Hasher
+from watchd.core.model import Model
+from watchd.core.policy import Policy
+from watchd.core.task import Catalog, Task
+
+
+class Settings(Service):
+    version: int
+    sources: dict[str, Any] = Field(default_factory=dict)
+    owners: dict[str, Channels] = Field(default_factory=dict)
+    brake: Brake = Field(default_factory=lambda: Brake())
+    defaults: dict[str, Any] = Field(default_factory=dict)
+    tasks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError("this watchd reads only `version: 1`")
+        return version
+
+
+@dataclass(frozen=True)
+class Config:
+    folder: Path
+    settings: Settings
+    catalog: Catalog
+    sources: Mapping[str, Model]
+    secrets: Mapping[str, str]  # each secret, and what is shown in its place
+
+    def adapters(self, hasher: Hasher) -> dict[str, Adapter]:
+        return {name: each(name, self.sources.get(name), hasher) for name, each in adapter_classes().items()}
+
+
+def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> Config:
+    """With no path, every setting has its default."""
+    document = read_document(path, environ) if path else Document(Path("watchd.yaml"), {"version": 1}, {(): 1})
+    document.require_variables()
+    if isinstance(document.data, dict | None) and "version" not in (document.data or {}):
+        raise ConfigError(document.problem(["version"], "this key is required: start the file with `version: 1`"))
+    settings = validate(Settings, document.data, document)
+    defaults = validate(Task, settings.defaults, document, lambda where: ("defaults", *where))
+    problems: list[str] = []
+    tasks: dict[str, Task] = {}
+    for name, keys in settings.tasks.items():
+        try:
+            tasks[name] = _task(name, keys or {}, settings.defaults, document)
+        except ConfigError as error:
+            problems.append(str(error))
+    located = {("defaults",): defaults} | {("tasks", name): task for name, task in tasks.items()}
+    problems += [document.problem(*each) for each in _disagreements(settings, located)]
+    if problems:
+        raise ConfigError("\n".join(problems))
+    catalog = Catalog(tasks, defaults, _policies(located, document))
+    folder = document.path.absolute().parent
+    return Config(folder, settings, catalog, _sources(settings.sources, document), _secrets(settings, document))
+
+
+def _task(name: str, keys: dict[str, Any], defaults: dict[str, Any], document: Document) -> Task:
+    merged = defaults | keys
+    for section in ("recovery", "env"):
+        if isinstance(defaults.get(section), dict) and isinstance(keys.get(section), dict):
+            merged[section] = defaults[section] | keys[section]
+    return validate(Task, merged, document, lambda where: ("tasks", name, *where))
+
+
+def _disagreements(settings: Settings, tasks: Mapping[Any, Task]) -> Iterator[tuple[Location, str]]:
+    if settings.auth is None and not is_loopback(settings.host):
+        yield ("listen",), "off loopback, anyone could send evidence and approve actions: add `auth` with tokens"
+    if "match" in settings.defaults:
+        yield ("defaults", "match"), "defaults cover the runs that match no task: move `match` into a task"
+    runtimes = list(adapter_classes())
+    for where, task in tasks.items():
+        for key in ("owner", "escalate_to"):
+            owner = getattr(task, key)
+            inherited = where != ("defaults",) and owner == settings.defaults.get(key)
+            if owner is not None and owner not in settings.owners and not inherited:
+                hint = suggest(owner, list(settings.owners)) if settings.owners else "add it under `owners`"
+                yield (*where, key), f"there is no owner `{owner}`: {hint}"
+        if task.match and task.match.runtime not in (None, *runtimes):
+            hint = suggest(task.match.runtime or "", runtimes)
+            yield (*where, "match", "runtime"), f"there is no runtime `{task.match.runtime}`: {hint}"
+
+
+def _policies(tasks: Mapping[Any, Task], document: Document) -> dict[str, Policy]:
+    policies: dict[str, Policy] = {}
+    for where, task in tasks.items():
+        try:
+            if task.policy not in policies:
+                policies[task.policy] = load_policy(task.policy, document.path.parent)
+        except ConfigError as error:
+            raise ConfigError(document.problem((*where, "policy"), str(error))) from None
+    return policies
+
+
+def load_sources(path: Path) -> dict[str, Model]:
+    """Only `sources`, for a command that has none of the config's secrets in its environment."""
+    document = read_document(path)
+    document.require_variables("sources")
+    listed = {"sources": document.data.get("sources")} if isinstance(document.data, dict) else {}
+    return _sources(validate(Settings, {"version": 1} | listed, document).sources, document)
+
+
+def _sources(listed: Mapping[str, Any], document: Document) -> dict[str, Model]:
+    classes = adapter_classes()
+
+    def source(name: str) -> Model:
+        if name not in classes:
+            raise ConfigError(document.problem(("sources", name), f"unknown source: {suggest(name, list(classes))}"))
+        return validate(classes[name].Settings, listed[name], document, lambda at: ("sources", name, *at))
+
+    return {name: source(name) for name in listed}
+
+
+def _secrets(settings: Settings, document: Document) -> dict[str, str]:
+    auth = settings.auth
+    written = [auth.ingest_token, *auth.operators.values()] if auth else []
+    written += [getattr(channel, "secret", None) for channels in settings.owners.values() for channel in channels]
+    return {secret: "[secret]" for secret in written if secret and len(secret) >= 6} | document.secrets

@@ -1,0 +1,100 @@
+"""The settings that a command needs in order to find the daemon. Light to import."""
+
+import functools
+import ipaddress
+import operator
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from watchd.config.document import read_document
+from watchd.config.validation import validate
+from watchd.core.model import HttpUrl, Model
+
+DEFAULT_LISTEN = "127.0.0.1:7318"
+SQLITE = "sqlite:///"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _usable_in_a_header(token: str) -> str:
+    if not (token and token.isascii() and token.isprintable()) or " " in token:
+        raise ValueError("a token is ASCII text with no spaces, and not empty: try `openssl rand -hex 24`")
+    return token
+
+
+Token = Annotated[str, AfterValidator(_usable_in_a_header)]
+
+
+class Auth(Model):
+    ingest_token: Token | None = None
+    operators: dict[str, Token] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _all_different(self) -> Self:
+        tokens = [self.ingest_token, *self.operators.values()]
+        if len(set(tokens)) < len(tokens):
+            raise ValueError("two tokens are the same, so one could act as the other: give each its own")
+        return self
+
+
+class Service(Model):
+    listen: str = DEFAULT_LISTEN
+    public_url: HttpUrl | None = None
+    database: str = Field(f"{SQLITE}watchd.db", validate_default=True)
+    auth: Auth | None = None
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not host or not port.isdecimal() or not 0 < int(port) < 65536:
+            raise ValueError(f"write a host and a port, such as {DEFAULT_LISTEN}")
+        return listen
+
+    @field_validator("database")
+    @classmethod
+    def _from_config_folder(cls, url: str, info: ValidationInfo) -> str:
+        if not url.startswith(SQLITE) or url in (SQLITE, f"{SQLITE}:memory:"):
+            raise ValueError(f"write {SQLITE} and a file's path, such as {SQLITE}watchd.db")
+        folder = (info.context or {}).get("folder", Path.cwd())
+        return f"{SQLITE}{Path(folder, Path(url.removeprefix(SQLITE)).expanduser())}"
+
+    @property
+    def host(self) -> str:
+        return self.listen.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.listen.rpartition(":")[2])
+
+    @property
+    def local_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+    @property
+    def link_url(self) -> str:
+        """Where links in notices point."""
+        return (self.public_url or self.local_url).rstrip("/")
+
+    @property
+    def public_host(self) -> str | None:
+        return urlsplit(self.public_url).hostname if self.public_url else None
+
+
+def load_service(path: Path) -> Service:
+    """Only how to reach the daemon. A token whose variable is unset is left out: a command needs only its own."""
+    document = read_document(path)
+    document.require_variables("listen")
+    data = document.data if isinstance(document.data, dict) else {}
+    for top, *keys, last in (where for where in document.unset if where[0] == "auth" and len(where) > 1):
+        functools.reduce(operator.getitem, keys, data[top]).pop(last)
+    return validate(Service, {key: data[key] for key in ("listen", "database", "auth") if key in data}, document)
