@@ -1,0 +1,1 @@
+"""The running service: commits decisions, then performs them."""

@@ -1,0 +1,84 @@
+"""Empties the outbox into one channel. Each channel has its own courier, so a dead one delays no other."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import structlog
+
+from watchd.config.channels import Channel
+from watchd.config.load import Config
+from watchd.core.scrub import scrub
+from watchd.daemon.engine import Engine
+from watchd.daemon.tokens import approval_token
+from watchd.daemon.writer import Writer
+from watchd.httpclient import Http
+from watchd.notify.channels import send
+from watchd.notify.parcel import Parcel, UndeliveredError
+from watchd.store.notices import Delivery, StoredNotice
+
+log = structlog.get_logger()
+
+BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
+
+
+def parcel_of(notice: StoredNotice, key: bytes, link_url: str) -> Parcel:
+    """An approval's token joins its notice only here, on the way out."""
+    data = notice.data
+    if notice.type == "approval.requested":
+        name = data["approval"]["id"]
+        token = approval_token(key, name)
+        url = f"{link_url}/approvals/{name}?token={token}"
+        text = f"{data['text']}\nApprove or deny: {url}\nOr run: watchd approve {name}"
+        data = data | {"approval": data["approval"] | {"token": token, "url": url}, "text": text}
+    return Parcel(notice.id, notice.type, notice.at, data)
+
+
+def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) -> None:
+    given_up = error.final or delivery.tries >= len(BACK_OFF_S)
+    due = None if given_up else engine.now + max(BACK_OFF_S[delivery.tries], error.retry_after)
+    engine.store.notices.failed(delivery, scrub(str(error), engine.config.secrets, limit=200), due)
+
+
+@dataclass
+class Courier:
+    owner: str
+    position: int
+    channel: Channel
+    config: Config
+    key: bytes
+    writer: Writer
+    http: Http
+    clock: Callable[[], float]
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+    at_rest: asyncio.Lock = field(default_factory=asyncio.Lock)  # held from a send until it is recorded
+
+    async def run(self) -> None:
+        while True:
+            self.news.clear()
+            delivery = await self.writer.insist(lambda e: e.store.notices.next_delivery(self.owner, self.position))
+            pause = delivery.due - self.clock() if delivery else None
+            if delivery and pause is not None and pause <= 0:
+                async with self.at_rest:
+                    await self._deliver(delivery)
+            else:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self.news.wait(), pause)
+
+    async def _deliver(self, delivery: Delivery) -> None:
+        try:
+            await send(
+                self.channel,
+                parcel_of(delivery.notice, self.key, self.config.settings.link_url),
+                self.http,
+                self.clock(),
+            )
+        except Exception as error:  # whatever a channel's library raises, the next notice must still go
+            failure = error if isinstance(error, UndeliveredError) else UndeliveredError(type(error).__name__)
+            why = scrub(str(failure), self.config.secrets)
+            log.warning("notice_failed", owner=self.owner, channel=self.position, type=delivery.notice.type, why=why)
+            await self.writer.insist(partial(note_failure, delivery=delivery, error=failure))
+        else:
+            await self.writer.insist(lambda engine: engine.store.notices.delivered(delivery))

@@ -1,0 +1,247 @@
+"""Runs jobs in one transaction, judges the runs that they touched, and commits it all together.
+
+The engine is synchronous and is given the time. It performs nothing: what must happen outside the database
+comes back as `Effects`, and only after the commit. If the commit fails, memory is loaded again.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from watchd.adapter import Adapter
+from watchd.config.load import Config
+from watchd.core.events import Event
+from watchd.core.incident import Retry
+from watchd.core.judge import has_expired, judge, next_change
+from watchd.core.readings import Probe, probes_due
+from watchd.core.run import Run
+from watchd.core.sight import Sight
+from watchd.core.task import Task
+from watchd.daemon.fleet import Fleet
+from watchd.daemon.outbox import Outbox
+from watchd.recovery import incidents, recheck
+from watchd.recovery.step import Notice, Order, Step
+from watchd.store.database import Store
+
+BLIND_AFTER_S = 2  # ticks come far more often, so a longer gap means that watchd was stopped or suspended
+_ALIVE_EVERY_S = 5
+
+
+class RefusedError(Exception):
+    """A job that cannot be done, raised before it has changed anything."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeOrder:
+    probe: Probe
+    run: str
+    task_name: str | None
+    task: Task
+    directory: Path | None
+    since: float
+    stops: int
+    at: float
+
+
+@dataclass
+class Effects:
+    orders: list[Order] = field(default_factory=list)
+    probes: list[ProbeOrder] = field(default_factory=list)
+    owners: set[str] = field(default_factory=set)  # who has new notices
+    lines: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # for the log
+
+
+@dataclass
+class _Unwritten:
+    runs: dict[str, Run] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    keys: dict[str, str] = field(default_factory=dict)
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Engine:
+    fleet: Fleet
+    outbox: Outbox
+    sight: Sight
+    source_errors: dict[str, dict[str, str]]
+
+    def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter]) -> None:
+        self.config, self.store, self.adapters, self.catalog = config, store, adapters, config.catalog
+        self.now = 0.0
+        self.skipped: Counter[str] = Counter()
+        self.probing: set[tuple[str, Probe]] = set()
+        self.effects, self.unwritten = Effects(), _Unwritten()
+        self._loaded = self._restarted = False
+        self._marked: dict[str, Run] = {}
+        self._wake: dict[str, float] = {}
+        self._seen_at = self._alive_at = 0.0
+
+    def transact(self, now: float, jobs: Sequence[Callable[["Engine"], Any]]) -> tuple[list[Any], Effects]:
+        """Each job's result, or its `RefusedError`."""
+        self.now, self.effects, self.unwritten, self._marked = now, Effects(), _Unwritten(), {}
+        try:
+            with self.store.transaction():
+                if not self._loaded:
+                    self._load()
+                self._mind_the_gap()
+                results = [self._attempt(job) for job in jobs]
+                self.flush()
+        except BaseException:
+            self._loaded = False
+            raise
+        self._seen_at, self._restarted = now, True
+        return results, self.effects
+
+    def find(self, run: str) -> Run | None:
+        return self.fleet.runs.get(run) or self.unwritten.runs.get(run) or self.store.runs.get(run)
+
+    def mark(self, run: Run, *, changed: bool = True) -> None:
+        """Has the run judged before the commit."""
+        if not run.closed:
+            self.fleet.runs[run.id] = self._marked[run.id] = run
+        if changed:
+            self.unwritten.runs[run.id] = run
+
+    def tick(self) -> None:
+        for name in [name for name, at in self._wake.items() if at <= self.now]:
+            self.mark(self.fleet.runs[name], changed=False)
+        for silence in [each for each in self.fleet.silences.values() if each.until <= self.now]:
+            self.fleet.set_silence(silence.id, None)
+            self.mark_all()
+        for digest in self.outbox.due_digests(self.now):
+            self.post(digest)
+        if self.now - self._alive_at >= _ALIVE_EVERY_S:
+            self.note_alive()
+
+    def mark_all(self) -> None:
+        for run in self.fleet.runs.values():
+            self._marked[run.id] = run
+
+    def note_alive(self) -> None:
+        self._alive_at = self.now
+        self.store.facts.write("sight", {"alive_at": self.now})
+
+    def post(self, notice: Notice) -> None:
+        self.outbox.post(notice, self.now)
+        self.effects.owners.add(notice.owner)
+
+    def settle(self) -> None:
+        """Judges every marked run before it responds to any, so that the brake sees them all."""
+        while self._marked:
+            marked, self._marked = self._marked, {}
+            for run in marked.values():
+                self._judge(run)
+            for run in marked.values():
+                self.respond(run)
+
+    def flush(self) -> None:
+        self.settle()
+        unwritten, self.unwritten = self.unwritten, _Unwritten()
+        self.store.runs.save(unwritten.runs.values())
+        self.store.runs.add_events(unwritten.events, unwritten.keys, self.now)
+        self.store.runs.add_verdicts(unwritten.verdicts)
+
+    def step(self, run: Run, *, collecting: bool = False) -> Step:
+        return Step(run, self.catalog.task_of(run), self.fleet, self.now, collecting)
+
+    def respond(self, run: Run, *, collecting: bool = False) -> Step:
+        step = self.step(run, collecting=collecting)
+        if has_expired(run, step.task, self.now, self.sight) and not (run.incident and run.incident.executing):
+            incidents.close_run(step, "expired")
+        else:
+            incidents.respond(step)
+        self.apply(step)
+        return step
+
+    def apply(self, step: Step) -> None:
+        run, records = step.run, self.store.incidents
+        if step.changed:
+            self.unwritten.runs[run.id] = run
+            records.save(step.incidents.values())
+            records.save_approvals(step.approvals.values())
+            entries = [(e.incident, {"stage": e.stage, "code": e.code, "text": e.text}) for e in step.trail]
+            records.add_trail(run.id, self.now, entries)
+            self.effects.lines += [
+                (e.stage, {"run": run.id, "incident": e.incident, "code": e.code}) for e in step.trail
+            ]
+        if step.started and run.incident:
+            records.add_action(run.incident.id, run.task, self.now)
+        for notice in step.notices:
+            self.post(notice)
+        self.effects.orders += [order for order in step.orders if order.verb != "reply"]
+        if run.closed:
+            self.fleet.count(run)
+            for index in (self.fleet.runs, self._wake, self._marked):
+                index.pop(run.id, None)
+        else:
+            self._schedule(step)
+
+    def _schedule(self, step: Step) -> None:
+        run, task = step.run, step.task
+        wake = min(self.now + task.interval, next_change(run, task, self.now), step.wake_at)
+        for probe, due in (probes_due(run, task) | dict.fromkeys(step.probes, 0)).items():
+            if due > self.now:
+                wake = min(wake, due)
+            elif (run.id, probe) not in self.probing:
+                self.probing.add((run.id, probe))
+                order = ProbeOrder(
+                    probe, run.id, run.task, task, task.directory_for(run), run.turn.at, run.stops, self.now
+                )
+                self.effects.probes.append(order)
+        self._wake[run.id] = wake
+
+    def _judge(self, run: Run) -> None:
+        errors = self.source_errors.get(run.runtime, {}) if run.followed else {}
+        if judge(run, self.catalog, self.now, self.sight, errors.get(run.id) or errors.get("")):
+            assert run.verdict
+            self.unwritten.runs[run.id] = run
+            self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.now))
+            facts = {"run": run.id, "state": run.verdict.state, "reasons": run.verdict.reasons}
+            self.effects.lines.append(("state", facts | {"alerts": run.verdict.alerts}))
+        self.fleet.count(run)
+        self._report_to_parent(run)
+
+    def _report_to_parent(self, run: Run) -> None:
+        parent = self.fleet.runs.get(run.retry_of or "")
+        action = parent and parent.incident and parent.incident.action
+        if parent and action and run.verdict and run.arrived_at >= action.execution.started_at:
+            # Another task's outcome says nothing about this one's.
+            state = "ended" if run.verdict.state == "complete" and run.task != parent.task else run.verdict.state
+            retry = Retry(state, run.gains > 0, run.verdict_at, run.totals.cost_usd)
+            if action.retries.get(run.id) != retry:
+                action.retries[run.id] = retry
+                self.mark(parent)
+
+    def _attempt(self, job: Callable[["Engine"], Any]) -> Any:
+        try:
+            return job(self)
+        except RefusedError as error:
+            return error
+
+    def _load(self) -> None:
+        self.fleet = Fleet(self.config, self.store, self.adapters)
+        self.outbox = Outbox(self.store.notices, self.config.settings.owners)
+        sight = self.store.facts.read("sight")
+        self.sight = Sight([(start, end) for start, end in sight.get("blind", [])])
+        self.source_errors = self.store.facts.read("source_errors")
+        self.probing.clear()
+        self._wake = dict.fromkeys(self.fleet.runs, 0)
+        self._loaded = True
+        if not self._restarted:
+            self._seen_at = max([sight.get("alive_at", self.now), *(run.clock for run in self.fleet.runs.values())])
+            for run in [each for each in self.fleet.runs.values() if each.incident and each.incident.executing]:
+                assert run.incident
+                recheck.after_restart(step := self.step(run), run.incident)
+                self.apply(step)
+
+    def _mind_the_gap(self) -> None:
+        if self.now - self._seen_at > (BLIND_AFTER_S if self._restarted else 0):
+            self.sight.lost(self._seen_at, self.now)
+            self.store.facts.write("sight", {"blind": self.sight.blind})
+            self.note_alive()

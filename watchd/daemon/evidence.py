@@ -1,0 +1,161 @@
+"""The engine's jobs that bring evidence in, and hand messages out."""
+
+from collections.abc import Mapping, Sequence
+
+from watchd.adapter import Adapter, Batch, Message
+from watchd.core import readings
+from watchd.core.actions import InterruptAction, NudgeAction
+from watchd.core.events import Event, Sender
+from watchd.core.fold import fold, new_run
+from watchd.core.incident import Result
+from watchd.core.run import Check, ProcessState, Reading, Run
+from watchd.core.scrub import scrub
+from watchd.daemon.engine import Engine, ProbeOrder
+from watchd.recovery import recheck
+from watchd.recovery.step import Notice, Order
+
+_NO_ATTEMPTS_LEFT = 1_000_000
+
+
+def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
+    """Returns how many of the events were new."""
+    keyed = [(event, [engine.fleet.hasher.exact(name, size=12) for name in event.identities()]) for event in events]
+    stored, unwritten = engine.store.runs.known([key for _, keys in keyed for key in keys]), engine.unwritten.keys
+    new = 0
+    for event, keys in keyed:
+        earlier = {stored.get(key) or unwritten[key] for key in keys if key in stored or key in unwritten}
+        unwritten.update({key: event.run for key in keys if key not in stored and key not in unwritten})
+        if earlier - {event.run} and (copy := engine.find(event.run)):
+            copy.copied = True
+            engine.mark(copy)
+        if not earlier:
+            run = engine.find(event.run) or new_run(event, sender, engine.now)
+            fold(run, event, sender, engine.now, engine.catalog, engine.sight)
+            _inherit(engine, run, event)
+            engine.unwritten.events.append(event)
+            engine.mark(run)
+            new += 1
+    return new
+
+
+def _inherit(engine: Engine, run: Run, event: Event) -> None:
+    """A run that an action started shares the attempts of the run that it retries."""
+    if event.retry_of and event.retry_of != run.id and run.retry_of is None:
+        parent = engine.find(event.retry_of)
+        run.retry_of = event.retry_of
+        run.turn.attempts = max(1, parent.turn.attempts) if parent else _NO_ATTEMPTS_LEFT
+
+
+def take_batch(engine: Engine, adapter: Adapter, batch: Batch) -> None:
+    ingest(engine, batch.events, adapter.sender(local=True, followed=True))
+    engine.store.facts.write(f"cursors.{adapter.name}", batch.cursors)
+    engine.skipped[adapter.name] += batch.skipped
+    earlier, errors = (
+        engine.source_errors.get(adapter.name, {}),
+        {run: scrub(why, engine.config.secrets) for run, why in batch.errors.items()},
+    )
+    if errors != earlier:
+        engine.source_errors[adapter.name] = errors
+        engine.store.facts.write("source_errors", {adapter.name: errors or None})
+        engine.mark_all()
+        if not earlier:
+            _report_unreadable(engine, adapter.name, next(iter(errors.values())))
+
+
+def _report_unreadable(engine: Engine, source: str, why: str) -> None:
+    tasks = [task for task in engine.catalog.tasks.values() if not task.match or task.match.runtime in (None, source)]
+    summary = f"watchd cannot read the source {source}: {why}."
+    text = f"{summary}\nIts runs are uncertain, and watchd will not act on them. Check the path and its permissions."
+    data = {"run": None, "task": None, "source": source, "title": f"{source} cannot be read", "summary": summary}
+    for owner in sorted(
+        {task.owner for task in (*tasks, engine.catalog.defaults) if task.owner and task.mode != "observe"}
+    ):
+        engine.post(Notice("source.unreadable", owner, data | {"text": text}))
+
+
+def watched_processes(engine: Engine) -> list[tuple[str, int, float | None]]:
+    return [
+        (run.id, pid, process.born)
+        for run in engine.fleet.runs.values()
+        for pid, process in run.processes.items()
+        if process.state != "gone"
+    ]
+
+
+def take_processes(engine: Engine, states: Mapping[tuple[str, int], ProcessState]) -> None:
+    for (name, pid), state in states.items():
+        run = engine.fleet.runs.get(name)
+        if run and readings.take_process(run, pid, state, engine.now, engine.sight):
+            engine.mark(run)
+
+
+def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check) -> None:
+    engine.probing.discard((order.run, order.probe))
+    if (run := engine.fleet.runs.get(order.run)) is None:
+        return
+    if isinstance(result, Check):
+        readings.take_check(run, result)
+    elif order.probe == "progress":
+        readings.take_progress(run, engine.catalog.task_of(run), result, engine.now, engine.sight)
+    else:
+        run.reach = result
+    engine.mark(run)
+
+
+def take_pid(engine: Engine, order: Order, pid: int, born: float | None) -> None:
+    """Kept so that a restarted daemon can still stop the command at its deadline."""
+    run = engine.fleet.runs.get(order.run)
+    if run and run.incident and run.incident.id == order.incident and (execution := run.incident.executing):
+        execution.pid, execution.born = pid, born
+        engine.mark(run)
+
+
+def take_result(engine: Engine, order: Order, result: Result, detail: str | None) -> None:
+    run = engine.fleet.runs.get(order.run)
+    if run and run.incident and run.incident.id == order.incident:
+        recheck.finish(step := engine.step(run), run.incident, result, detail)
+        engine.mark(run)
+        engine.apply(step)
+
+
+def collect(engine: Engine, names: Sequence[str]) -> tuple[list[Message], bool]:
+    """A message passes the gate at the moment that it is handed over, not when it became due."""
+    runs = [run for name in names if (run := engine.fleet.runs.get(name)) and (run.incident or run.stopped)]
+    for run in runs:
+        engine.mark(run, changed=False)
+    if runs:
+        engine.settle()
+    messages = [message for run in runs if not run.closed and (message := _message_for(engine, run))]
+    return messages, any(_should_hold(engine, run) for run in runs)
+
+
+def _message_for(engine: Engine, run: Run) -> Message | None:
+    incident = run.incident
+    if incident and incident.ready_at is not None:
+        for order in engine.respond(run, collecting=True).orders:
+            return Message(run.id, "nudge" if order.kind == "nudge" else "interrupt", order.work.text)
+    if incident and incident.action and incident.action.halt:
+        incident.action.halt = False
+        engine.mark(run)
+        if incident.turn == run.turn.number and not run.stopped and engine.fleet.route(run, "halt"):
+            (step := engine.step(run)).record(
+                incident, "action", "halted", "Stopped the turn that the message started."
+            )
+            engine.apply(step)
+            return Message(run.id, "halt", "The turn that watchd started has reached its limit.")
+    return None
+
+
+def _should_hold(engine: Engine, run: Run) -> bool:
+    step, incident = engine.step(run), run.incident
+    task = step.task
+    could_nudge = (
+        task.mode == "recover"
+        and isinstance(task.recovery.false_success, NudgeAction | InterruptAction)
+        and run.turn.attempts < task.recovery.max_attempts
+        and step.window.claimed
+        and not run.waits
+        and engine.fleet.route(run, "nudge") == "reply"
+    )
+    undecided = step.verifying or bool(incident and incident.decision == "gathering")
+    return could_nudge and undecided and engine.now < run.turn.stop_arrived + task.hold

@@ -1,0 +1,15 @@
+"""Sends a notice through whichever kind of channel it is for."""
+
+from watchd.config.channels import AppriseChannel, Channel, WebhookChannel
+from watchd.httpclient import Http
+from watchd.notify import apprise, mqtt, webhook
+from watchd.notify.parcel import Parcel
+
+
+async def send(channel: Channel, parcel: Parcel, http: Http, now: float) -> None:
+    if isinstance(channel, WebhookChannel):
+        await webhook.send(channel, parcel, http, now)
+    elif isinstance(channel, AppriseChannel):
+        await apprise.send(channel, parcel)
+    else:
+        await mqtt.send(channel, parcel)

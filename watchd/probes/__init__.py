@@ -1,0 +1,1 @@
+"""Looks at the world for a run: files, commands, git, HTTP and processes."""

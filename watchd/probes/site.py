@@ -1,0 +1,40 @@
+"""Where a probe runs, and what it knows of the run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchd.httpclient import Http
+from watchd.probes.commands import CannotRunError, Child, run_probe
+
+
+@dataclass(frozen=True)
+class Site:
+    workdir: Path | None
+    confined_to: Path | None  # the task's `match.workdir`, if the directory comes from evidence
+    config_folder: Path
+    env: Mapping[str, str]
+    since: float  # when the turn began
+    http: Http
+
+    def directory(self) -> Path:
+        if self.workdir is None:
+            raise CannotRunError("there is no working directory: set the task's `workdir` or `match.workdir`")
+        # A link may have been swapped since the run reported its directory.
+        directory = self.workdir.resolve()
+        if self.confined_to and not directory.is_relative_to(self.confined_to):
+            raise CannotRunError("the run's directory is no longer under `match.workdir`")
+        if not directory.is_dir():
+            raise CannotRunError("the working directory does not exist")
+        return directory
+
+    def command_directory(self) -> Path:
+        """A task that speaks of no directory at all runs its commands beside the config."""
+        return self.directory() if self.workdir or self.confined_to else self.config_folder
+
+    def path(self, name: str) -> Path:
+        path = Path(name).expanduser()
+        return path if path.is_absolute() else self.directory() / path
+
+    async def run(self, command: Sequence[str], seconds: float) -> tuple[int, Child]:
+        return await run_probe(command, self.command_directory(), self.env, seconds)

@@ -1,0 +1,68 @@
+"""Incidents, with their audit trails, approvals and actions."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import func, select
+
+from watchd.core.incident import Approval, Incident
+from watchd.core.units import timestamp
+from watchd.store.records import Records
+from watchd.store.schema import actions, approvals, incidents, trail
+
+_INCIDENT, _APPROVAL = TypeAdapter(Incident), TypeAdapter(Approval)
+
+
+class Incidents(Records):
+    def save(self, changed: Iterable[Incident]) -> None:
+        rows = [
+            {"id": each.id, "run": each.run, "closed": each.closed_at is not None, "at": each.opened_at}
+            | {"data": _INCIDENT.dump_json(each).decode()}
+            for each in changed
+        ]
+        self._upsert(incidents, rows)
+
+    def latest(self, *, limit: int, run: str | None = None, closed: bool | None = None) -> list[Incident]:
+        query = select(incidents.c.data).order_by(incidents.c.at.desc()).limit(limit)
+        if run is not None:
+            query = query.where(incidents.c.run == run)
+        if closed is not None:
+            query = query.where(incidents.c.closed == closed)
+        return [_INCIDENT.validate_json(data) for data in self._db.scalars(query)]
+
+    def add_trail(self, run: str, now: float, entries: Iterable[tuple[str, dict[str, str]]]) -> None:
+        self._insert(
+            trail, [{"run": run, "at": now, "incident": name, "data": json.dumps(data)} for name, data in entries]
+        )
+
+    def trails(self, run: str) -> dict[str, list[dict[str, Any]]]:
+        found: dict[str, list[dict[str, Any]]] = {}
+        for row in self._db.execute(select(trail).where(trail.c.run == run).order_by(trail.c.seq)):
+            found.setdefault(row.incident, []).append({"at": timestamp(row.at), **json.loads(row.data)})
+        return found
+
+    def add_action(self, incident: str, task: str | None, now: float) -> None:
+        self._insert(actions, [{"incident": incident, "task": task or "", "at": now}])
+
+    def actions_since(self, task: str | None, since: float) -> int:
+        query = select(func.count()).where(actions.c.task == (task or ""), actions.c.at > since)
+        return self._db.scalar(query) or 0
+
+    def save_approvals(self, changed: Iterable[Approval]) -> None:
+        rows = [
+            {"id": each.id, "status": each.status, "at": each.requested_at, "data": _APPROVAL.dump_json(each).decode()}
+            for each in changed
+        ]
+        self._upsert(approvals, rows)
+
+    def approval(self, name: str) -> Approval | None:
+        data = self._db.scalar(select(approvals.c.data).where(approvals.c.id == name))
+        return None if data is None else _APPROVAL.validate_json(data)
+
+    def approvals(self, *, limit: int, status: str | None = None) -> list[Approval]:
+        query = select(approvals.c.data).order_by(approvals.c.at.desc()).limit(limit)
+        if status:
+            query = query.where(approvals.c.status == status)
+        return [_APPROVAL.validate_json(data) for data in self._db.scalars(query)]

@@ -1,0 +1,1 @@
+"""Alembic migrations. `watchd.store.database` applies them when it opens a database."""

@@ -1,0 +1,28 @@
+"""What the groups of queries share."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Table
+from sqlalchemy.dialects.sqlite import insert
+
+
+@cache
+def _upsert(table: Table) -> Executable:
+    statement = insert(table)
+    changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+class Records:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+
+    def _insert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            self._db.execute(table.insert(), rows)
+
+    def _upsert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            self._db.execute(_upsert(table), rows)

@@ -1,0 +1,98 @@
+"""The tables. Times are epoch seconds, and `data` is JSON. A change here needs a migration."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+def _journal(name: str, *columns: Column[str]) -> Table:
+    """Rows that are only ever added, and read by run in the order of writing."""
+    return Table(
+        name,
+        metadata,
+        Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("run", Text, nullable=False, index=True),
+        Column("at", Double, nullable=False),
+        *columns,
+        Column("data", Text, nullable=False),
+    )
+
+
+# Small values by name: the hash key, blind time, the pause, silences, and the cursors of sources.
+facts = Table(
+    "facts",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("data", Text, nullable=False),
+)
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("task", Text),
+    Column("state", Text, nullable=False),
+    Column("closed", Boolean, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("data", Text, nullable=False),
+    Index("ix_runs_closed", "closed", "id"),
+)
+seen = Table(
+    "seen",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("run", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+events = _journal("events")
+verdicts = _journal("verdicts")
+trail = _journal("trail", Column("incident", Text, nullable=False))
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run", Text, nullable=False, index=True),
+    Column("closed", Boolean, nullable=False),
+    Column("at", Double, nullable=False, index=True),
+    Column("data", Text, nullable=False),
+)
+# Its key is the last guard against acting twice: a second action for one incident cannot commit.
+actions = Table(
+    "actions",
+    metadata,
+    Column("incident", Text, primary_key=True),
+    Column("task", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Index("ix_actions_task", "task", "at"),
+)
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("status", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("data", Text, nullable=False),
+)
+notices = Table(
+    "notices",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("status", Text, nullable=False, index=True),  # posted, held (for a digest) or digested
+    Column("data", Text, nullable=False),
+    Index("ix_notices_owner", "owner", "at"),
+)
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("notice", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("channel", Integer, nullable=False),  # its position in the owner's list
+    Column("due", Double, nullable=True),  # null once watchd has given up; the row goes when it is delivered
+    Column("tries", Integer, nullable=False),
+    Column("error", Text),
+    Index("ix_deliveries_due", "owner", "channel", "due"),
+)

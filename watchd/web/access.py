@@ -1,0 +1,74 @@
+"""Who may call what."""
+
+import hmac
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from watchd.config.service import Service, is_loopback
+from watchd.daemon.tokens import approval_token, local_operator_token
+
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
+
+
+def bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def is_local(request: Request) -> bool:
+    direct = not any(name in request.headers for name in _PROXY_HEADERS)
+    return direct and request.client is not None and is_loopback(request.client.host)
+
+
+def _holder(token: str, tokens: Mapping[str, str]) -> str | None:
+    return next((name for name, each in tokens.items() if hmac.compare_digest(token.encode(), each.encode())), None)
+
+
+class Access:
+    def __init__(self, service: Service, key: bytes) -> None:
+        self._auth, self._key = service.auth, key
+        self._operators = (service.auth and service.auth.operators) or {"local": local_operator_token(key)}
+        self._ingest = {"ingest": service.auth.ingest_token} if service.auth and service.auth.ingest_token else {}
+
+    def sender(self, request: Request) -> None:
+        if self._auth is None:
+            self._from_this_host(request)
+        elif not _holder(bearer(request), self._ingest | self._operators):
+            raise HTTPException(401, "send the ingest token in `Authorization: Bearer`", _CHALLENGE)
+
+    def operator(self, request: Request) -> str:
+        """The operator's name."""
+        if self._auth is None:
+            self._from_this_host(request)
+            return "local"
+        return self._one_of(bearer(request), self._operators, "an operator's token")
+
+    def approver(self, token: str, approval: str) -> str:
+        """Deciding always takes a token, even where nothing else does."""
+        tokens = self._operators | {"the notice's token": approval_token(self._key, approval)}
+        return self._one_of(token, tokens, "an operator's token, or the one in this approval's notice")
+
+    def _one_of(self, token: str, tokens: Mapping[str, str], needed: str) -> str:
+        if name := _holder(token, tokens):
+            return name
+        if _holder(token, self._ingest):
+            raise HTTPException(403, f"the ingest token can only add evidence: this needs {needed}")
+        raise HTTPException(
+            401, f"{'that token is not valid here' if token else 'no token was sent'}: this needs {needed}", _CHALLENGE
+        )
+
+    def _from_this_host(self, request: Request) -> None:
+        """Without tokens, a web page in the operator's browser or a proxy must not stand in for a local caller."""
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        try:
+            named_loopback = is_loopback(urlsplit(f"//{host}").hostname or "")
+        except ValueError:
+            named_loopback = False
+        if not (is_local(request) and named_loopback and origin in (None, f"http://{host}")):
+            raise HTTPException(
+                403, "without `auth` in its config, watchd answers only direct requests from its own host"
+            )

@@ -1,0 +1,165 @@
+"""The operators' routes. docs/api.md describes them."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from watchd.core.incident import ApprovalStatus
+from watchd.core.model import Model, Period
+from watchd.core.units import parse_time
+from watchd.core.window import State
+from watchd.daemon import operations
+from watchd.daemon.engine import Engine
+from watchd.daemon.writer import Writer
+from watchd.web.access import Access, bearer
+from watchd.web.intake import read_body
+
+M = TypeVar("M", bound=Model)
+Job = Callable[[Engine], Any]
+
+_SMALL_BODY = 65536
+
+
+class _Listing(Model):
+    limit: int = Field(100, ge=1)
+
+    @property
+    def count(self) -> int:
+        return min(self.limit, 1000)
+
+
+class _RunListing(_Listing):
+    state: Annotated[list[State], BeforeValidator(lambda text: text.split(","))] = Field(default_factory=list)
+    task: str | None = None
+    closed: bool = False
+    cursor: str = ""
+
+
+class _IncidentListing(_Listing):
+    closed: bool | None = None
+
+
+class _ApprovalListing(_Listing):
+    status: ApprovalStatus | None = None
+
+
+class _Decision(Model):
+    decision: Literal["approve", "deny"]
+
+
+class _Pause(Model):
+    reason: str | None = None
+
+
+class _Silence(Model):
+    task: str | None = None
+    run: str | None = None
+    duration: Annotated[Period, Field(le=366 * 86400)] | None = None
+    until: Annotated[float, BeforeValidator(parse_time)] | None = None
+    reason: str = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if (self.task is None) == (self.run is None) or (self.duration is None) == (self.until is None):
+            raise ValueError("give either `task` or `run`, and either `duration` or `until`")
+        return self
+
+
+def _parse(parse: Callable[[], M]) -> M:
+    try:
+        return parse()
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = f"{first['loc'][0]}: " if first["loc"] else ""
+        raise HTTPException(400, field + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _query(model: type[M], request: Request) -> M:
+    return _parse(lambda: model.model_validate({key: value for key, value in request.query_params.items() if value}))
+
+
+async def _body(model: type[M], request: Request) -> M:
+    body = await read_body(request, _SMALL_BODY)
+    return _parse(lambda: model.model_validate_json(body or b"{}"))
+
+
+async def _runs(request: Request, _: str) -> Job:
+    asked = _query(_RunListing, request)
+    filters: dict[str, Any] = {"states": asked.state, "task": asked.task, "closed": asked.closed}
+    return partial(operations.list_runs, **filters, cursor=asked.cursor, limit=asked.count)
+
+
+async def _run(request: Request, _: str) -> Job:
+    return partial(operations.show_run, name=request.path_params["run"])
+
+
+async def _close(request: Request, by: str) -> Job:
+    return partial(operations.close_run, name=request.path_params["run"], by=by)
+
+
+async def _incidents(request: Request, _: str) -> Job:
+    asked = _query(_IncidentListing, request)
+    return partial(operations.list_incidents, closed=asked.closed, limit=asked.count)
+
+
+async def _approvals(request: Request, _: str) -> Job:
+    asked = _query(_ApprovalListing, request)
+    return partial(operations.list_approvals, status=asked.status, limit=asked.count)
+
+
+async def _decide(request: Request, by: str) -> Job:
+    approve = (await _body(_Decision, request)).decision == "approve"
+    return partial(operations.decide, name=request.path_params["id"], approve=approve, by=by)
+
+
+async def _status(request: Request, _: str) -> Job:
+    return operations.status
+
+
+async def _pause(request: Request, by: str) -> Job:
+    return partial(operations.pause, on=request.method == "POST", reason=(await _body(_Pause, request)).reason, by=by)
+
+
+async def _silence(request: Request, by: str) -> Job:
+    asked = await _body(_Silence, request)
+    until = time.time() + asked.duration if asked.duration else asked.until or 0
+    return partial(operations.add_silence, task=asked.task, run=asked.run, until=until, reason=asked.reason, by=by)
+
+
+async def _unsilence(request: Request, _: str) -> Job:
+    return partial(operations.remove_silence, name=request.path_params["id"])
+
+
+def api_routes(writer: Writer, access: Access) -> list[Route]:
+    def route(
+        methods: str,
+        path: str,
+        job_for: Callable[[Request, str], Awaitable[Job]],
+        who: Callable[[Request], str] = access.operator,
+    ) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return JSONResponse(await writer.do(await job_for(request, who(request))))
+
+        return Route(path, endpoint, methods=methods.split())
+
+    return [
+        route("GET", "/v1/status", _status),
+        route("GET", "/v1/runs", _runs),
+        route("POST", "/v1/runs/{run:path}/close", _close),
+        route("GET", "/v1/runs/{run:path}", _run),
+        route("GET", "/v1/incidents", _incidents),
+        route("GET", "/v1/approvals", _approvals),
+        route(
+            "POST", "/v1/approvals/{id}", _decide, lambda asked: access.approver(bearer(asked), asked.path_params["id"])
+        ),
+        route("POST DELETE", "/v1/pause", _pause),
+        route("POST", "/v1/silences", _silence),
+        route("DELETE", "/v1/silences/{id}", _unsilence),
+    ]
