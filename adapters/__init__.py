@@ -1,0 +1,1 @@
+"""One package per runtime, found through the `watchd.adapters` entry-point group."""

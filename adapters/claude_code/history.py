@@ -1,0 +1,40 @@
+"""Reads recorded transcripts for `watchd scan`."""
+
+import heapq
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+from watchd.jsonlines import open_binary
+
+from .transcript import Transcript
+
+_SESSION = re.compile(rb'"sessionId": ?"([\w-]+)"')
+
+
+def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
+    """A session's transcript is read together with its subagents'."""
+    if path.is_dir() or ".jsonl" not in path.suffixes:
+        return None
+    with open_binary(path) as file:
+        head = (line for line in itertools.islice(file, 20) if b'"type"' in line and b'"timestamp"' in line)
+        found = next((match for line in head if (match := _SESSION.search(line))), None)
+    if found is None:
+        return None
+    session, subagent = found[1].decode(), path.parent.name == "subagents"
+    if subagent and any(path.parents[2].glob(f"{session}.jsonl*")):
+        return []
+
+    def events(file: Path, subagent: bool) -> Iterator[Event]:
+        transcript = Transcript(session, hasher, subagent)
+        with open_binary(file) as lines:
+            for line in lines:
+                yield from transcript.read(line)
+        skipped["unknown or damaged transcript lines"] += transcript.skipped
+
+    subagents = sorted((path.parent / session / "subagents").glob("agent-*.jsonl*"))
+    return heapq.merge(events(path, subagent), *(events(each, True) for each in subagents), key=lambda e: e.at or 0)

@@ -1,0 +1,114 @@
+"""Turns a hook's payload into events, and a message into a hook's answer."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from watchd.adapter import Message
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+
+from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
+
+SUBSCRIBED = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PostToolBatch",
+    "Notification",
+    "Stop",
+    "StopFailure",
+    "SessionEnd",
+)
+# Only these ever get an answer. PermissionRequest is not among them: watchd never answers a prompt.
+ANSWERED = ("PostToolUse", "PostToolUseFailure", "Stop")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What the shim adds to a payload, from the environment that Claude Code gives to hooks."""
+
+    pid: int | None = None
+    host: str | None = None
+    entrypoint: str | None = None
+    task: str | None = None
+    retry_of: str | None = None
+    began: float | None = None  # when the process did, if it is on this host
+
+
+def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Hasher) -> list[Event]:
+    name = payload["hook_event_name"]
+    record = Record(payload["session_id"], task=caller.task, retry_of=caller.retry_of)
+    first = name == "SessionStart"
+    # Hooks may be installed in mid-session, so any of them can be the first news of a run. Its files are then
+    # as fresh as its process.
+    start = replace(record, at=None if first else caller.began).start(
+        None if first else f"hooks:{caller.pid}",
+        workdir=text_of(payload.get("cwd")),
+        pid=caller.pid,
+        host=caller.host,
+        interactive=is_interactive(caller.entrypoint),
+        route={"hooks": "yes"},
+    )
+    translate = _tool_events if "Tool" in name else _session_events
+    return [start, *translate(record, name, payload, caller, hasher)]
+
+
+def _prompt_key(payload: Mapping[str, Any]) -> str:
+    """One for each agent: a subagent's finished tool does not answer the main agent's prompt."""
+    return f"{PROMPT}hook/{payload.get('agent_id', '')}/"
+
+
+def _tool_events(record: Record, name: str, payload: Mapping[str, Any], _: Caller, hasher: Hasher) -> Iterator[Event]:
+    if name == "PreToolUse":
+        yield record.resume(PROVIDER)
+    else:
+        yield record.resume(_prompt_key(payload))
+    # A call that was refused ends in no hook but the batch's.
+    for tool in payload["tool_calls"] if name == "PostToolBatch" else [payload]:
+        call = text_of(tool.get("tool_use_id"))
+        step = {"call": call, "name": text_of(tool.get("tool_name")), "args": tool_args(tool.get("tool_input"), hasher)}
+        if name == "PreToolUse":
+            yield record.event("tool_start", call, **step)
+        else:
+            result = hasher.result(tool.get("error" if name == "PostToolUseFailure" else "tool_response"))
+            yield record.event("tool", call, **step, result=result, ok=name == "PostToolUse")
+
+
+def tool_args(tool_input: object, hasher: Hasher) -> str | None:
+    """A shell call's description is the model's own words, which change while the command stays the same."""
+    if isinstance(tool_input, dict) and "command" in tool_input:
+        tool_input = {key: value for key, value in tool_input.items() if key != "description"}
+    return hasher.args(tool_input)
+
+
+def _session_events(
+    record: Record, name: str, payload: Mapping[str, Any], caller: Caller, _: Hasher
+) -> Iterator[Event]:
+    notification = payload.get("notification_type")
+    if name == "UserPromptSubmit":
+        yield from record.prompt(str(payload.get("prompt")), text_of(payload.get("prompt_id")))
+    elif name == "PermissionRequest" and caller.entrypoint != "sdk-cli":  # `claude -p` refuses at once
+        tool = text_of(payload.get("tool_name"))
+        yield record.wait(_prompt_key(payload), "input" if tool == QUESTION_TOOL else "approval", tool)
+    elif name == "Stop":
+        if payload.get("stop_hook_active"):
+            yield record.event("nudge_seen")
+        tasks = payload.get("background_tasks") or []
+        yield from record.stop(background=any(task.get("status") in ("running", "pending") for task in tasks))
+    elif name == "StopFailure":
+        yield record.failure(text_of(payload.get("error")) or "unknown")
+    elif name == "SessionEnd":
+        yield record.event("exit", pid=caller.pid)
+    elif notification == "idle_prompt" or (name == "SessionStart" and payload.get("source") != "compact"):
+        yield record.event("idle")
+
+
+def answer(hook: str, message: Message) -> dict[str, Any] | None:
+    text = f"{MARK} {message.text}"
+    if message.kind == "nudge" or (message.kind == "interrupt" and hook == "Stop"):
+        return {"hookSpecificOutput": {"hookEventName": hook, "additionalContext": text}}
+    return None if hook == "Stop" else {"continue": False, "stopReason": text}

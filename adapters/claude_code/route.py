@@ -1,0 +1,80 @@
+"""The route that the hook shim posts to."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import psutil
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from watchd.adapter import Adapter, Intake, Message
+from watchd.core.events import MAX_ID_LENGTH
+from watchd.errors import BadInputError
+
+from . import hooks
+from .connect import ROUTE
+
+_POLL_S = 0.3  # well inside the shim's time limit
+_HALT_S = 1
+
+
+def hook_route(adapter: Adapter, intake: Intake) -> Route:
+    async def post(request: Request) -> Response:
+        payload = _payload(await intake.read_body(request))
+        if "watchd_hold" in payload:
+            return await reply(str(payload["watchd_hold"]), "Stop", _caller(request, local=False))
+        local, name = intake.is_local(request), payload["hook_event_name"]
+        caller = _caller(request, local=local)
+        try:
+            events = hooks.events_of(payload, caller, adapter.hasher) if name in hooks.SUBSCRIBED else []
+        except (LookupError, TypeError, AttributeError, RecursionError):
+            events = []
+        await intake.accept(adapter, events, local=local, skipped=int(not events))
+        return await reply(payload["session_id"], name, caller) if events and name in hooks.ANSWERED else Response()
+
+    async def reply(session: str, hook: str, caller: hooks.Caller) -> Response:
+        # Only the shim can ask again, and it alone sends a host. A plain HTTP hook is held in its one request.
+        wait_s = 0 if hook != "Stop" else _POLL_S if caller.host else 60
+        messages, hold = await intake.collect([session], wait_s=wait_s)
+        if messages and (answer := hooks.answer(hook, messages[0])):
+            then = BackgroundTask(send_after_halt, messages[0], caller.pid) if messages[0].kind == "interrupt" else None
+            return JSONResponse(answer, background=then if "continue" in answer else None)
+        return JSONResponse({"watchd_hold": session}) if hold and hook == "Stop" else Response()
+
+    async def send_after_halt(message: Message, pid: int | None) -> None:
+        await asyncio.sleep(_HALT_S)
+        with contextlib.suppress(OSError):  # the incident then shows a message that was never seen
+            await adapter.push({"inbox": str(pid)}, message)
+
+    return Route(ROUTE, post, methods=["POST"])
+
+
+def _payload(body: bytes) -> Mapping[str, Any]:
+    try:
+        payload = json.loads(body)
+    except (ValueError, RecursionError):
+        payload = None
+    if not isinstance(payload, dict):
+        raise BadInputError("a hook's payload is one JSON object")
+    for field in () if "watchd_hold" in payload else ("session_id", "hook_event_name"):
+        value = payload.get(field)
+        if not (isinstance(value, str) and 0 < len(value) <= MAX_ID_LENGTH and value.isprintable()):
+            raise BadInputError(f"{field}: a hook's payload needs a short name here")
+    return payload
+
+
+def _caller(request: Request, *, local: bool) -> hooks.Caller:
+    def header(name: str) -> str | None:
+        return request.headers.get(f"x-watchd-{name}", "").encode("latin-1").decode(errors="replace") or None
+
+    digits = header("pid") or ""
+    pid, began = int(digits) if digits.isdecimal() and len(digits) < 10 else None, None
+    if pid and local:
+        with contextlib.suppress(psutil.Error):
+            began = psutil.Process(pid).create_time()
+    return hooks.Caller(pid, header("host"), header("entrypoint"), header("task"), header("retry-of"), began)

@@ -1,0 +1,119 @@
+"""Follows a Claude Code home: its status files, and the transcripts that grow."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from watchd.adapter import Batch
+from watchd.core.hashing import Hasher
+
+from .status import Host, StatusFiles
+from .transcript import Memory, Transcript
+
+_CURSOR = "transcript:"
+_IDLE_SHARE = 0.002  # of a core, for walking all transcripts; those of live sessions are read at every look
+_LONGEST_WALK_PAUSE_S = 60
+
+
+class Source:
+    def __init__(self, home: Path, hasher: Hasher, host: Host) -> None:
+        self._home, self._hasher, self._host = home, hasher, host
+        self._folders: dict[str, Path] = {}  # each session's project folder
+        self._next_walk = 0.0
+
+    def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
+        # History from before watchd's first look is left to `watchd scan`, unless its session goes on.
+        since = cursors.get("since", now)
+        batch = Batch(cursors={} if "since" in cursors else {"since": since})
+        try:
+            self._home.stat()
+            statuses = StatusFiles(self._home, self._host, cursors, batch)
+            files = {path: None for session in sorted(statuses.sessions) for path in self._files_of(session)}
+            if now >= self._next_walk:
+                files |= dict.fromkeys(self._walk(cursors, since, now, batch))
+        except OSError as error:
+            return Batch(errors={"": f"{error.filename}: {error.strerror}"})
+        for path in files:
+            self._read(path, cursors, batch)
+        # An unreadable file is tried at every look, so that its error does not come and go between walks.
+        self._next_walk = 0 if batch.errors else self._next_walk
+        dated = sorted([*statuses.changes, *batch.events], key=lambda event: event.at or now)
+        batch.events = [*dated, *statuses.exits]
+        return batch
+
+    def _projects(self) -> list[Path]:
+        try:
+            return [path for path in (self._home / "projects").iterdir() if path.is_dir()]
+        except FileNotFoundError:
+            return []
+
+    def _files_of(self, session: str) -> Iterator[Path]:
+        name = f"{session}.jsonl"
+        folder = self._folders.get(session) or next((each for each in self._projects() if (each / name).exists()), None)
+        if folder:
+            self._folders[session] = folder
+            yield folder / name
+            yield from sorted((folder / session / "subagents").glob("agent-*.jsonl"))
+
+    def _walk(self, cursors: Mapping[str, Any], since: float, now: float, batch: Batch) -> list[Path]:
+        began, changed, present = time.thread_time(), [], set()
+        self._folders.clear()
+        for project in self._projects():
+            for path in (each for each in project.iterdir() if each.suffix == ".jsonl"):
+                try:
+                    status = path.stat()
+                except FileNotFoundError:
+                    continue
+                present.add(path.stem)
+                cursor = cursors.get(self._key(path))
+                if status.st_size != cursor["size"] if cursor else status.st_mtime >= since:
+                    self._folders[path.stem] = project
+                    changed.append((status.st_mtime, path.stem))
+        batch.cursors |= {key: None for key in cursors if key.startswith(_CURSOR) and key.split(":")[1] not in present}
+        self._next_walk = now + min((time.thread_time() - began) / _IDLE_SHARE, _LONGEST_WALK_PAUSE_S)
+        return [path for _, session in sorted(changed) for path in self._files_of(session)]
+
+    def _key(self, path: Path) -> str:
+        return f"{_CURSOR}{session_of(path)}:{path.stem}"
+
+    def _read(self, path: Path, cursors: Mapping[str, Any], batch: Batch) -> None:
+        key, session = self._key(path), session_of(path)
+        cursor = cursors.get(key)
+        try:
+            status = path.stat()
+            if cursor and (cursor["inode"], cursor["size"]) == (status.st_ino, status.st_size):
+                return
+            # A file that was replaced or cut is read again from its start; the ids drop what was counted.
+            continues = cursor and cursor["inode"] == status.st_ino and cursor["offset"] <= status.st_size
+            offset, memory = (cursor["offset"], _memory(cursor["memory"])) if cursor and continues else (0, Memory())
+            transcript = Transcript(session, self._hasher, session != path.stem, memory)
+            with path.open("rb") as file:
+                file.seek(offset)
+                for line in file:
+                    if not line.endswith(b"\n"):
+                        break  # half written: it is read once it is whole
+                    batch.events += transcript.read(line)
+                    offset += len(line)
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            batch.errors[session] = f"its transcript: {error.strerror}"
+            return
+        batch.skipped += transcript.skipped
+        batch.cursors[key] = {
+            "inode": status.st_ino,
+            "size": status.st_size,
+            "offset": offset,
+            "memory": asdict(memory),
+        }
+
+
+def session_of(path: Path) -> str:
+    return path.parents[1].name if path.parent.name == "subagents" else path.name.split(".")[0]
+
+
+def _memory(stored: Mapping[str, Any]) -> Memory:
+    """A copy, as the stored cursor must stay as it is until the batch is committed."""
+    return Memory(**{**stored, "tools": dict(stored["tools"])})

@@ -1,0 +1,166 @@
+"""Turns the lines of one transcript into events."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+from watchd.core.units import parse_time
+
+from .hooks import tool_args
+from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
+
+_BOOKKEEPING = re.compile(
+    r"api-request.*|last-prompt|atis-latch|(permission-)?mode|(ai|custom)-title|agent-name|tools-used|summary"
+    r"|file-history-snapshot|call-started|declined-call|progress|queue-operation"
+)
+_NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-", "Stop hook feedback:")
+_TASK_ID = re.compile(r"<task-id>([^<]+)</task-id>")
+_QUESTION = f"{PROMPT}transcript"
+_RETRY_SLACK_S = 300  # for the retried call itself
+_KEPT = 64
+
+
+@dataclass
+class Memory:
+    """What later lines need from earlier ones. It is stored with the file's cursor."""
+
+    at: float | None = None
+    started: bool = False
+    retrying: bool = False
+    message: str | None = None
+    output_tokens: int = 0
+    tools: dict[str, list[str | None]] = field(default_factory=dict)
+    background: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Transcript:
+    session: str
+    hasher: Hasher
+    subagent: bool = False
+    memory: Memory = field(default_factory=Memory)
+    skipped: int = 0
+
+    def read(self, line: bytes) -> list[Event]:
+        if not line.strip():
+            return []
+        try:
+            return list(self._events(json.loads(line)))
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+            self.skipped += 1
+            return []
+
+    def _events(self, row: Mapping[str, Any]) -> Iterator[Event]:
+        kind, memory = row["type"], self.memory
+        if kind in ("user", "assistant", "system", "attachment"):
+            memory.at = parse_time(row["timestamp"])
+        record = Record(self.session, memory.at, text_of(row.get("uuid")))
+        if kind in ("user", "assistant") and not memory.started and not self.subagent:
+            memory.started = True
+            facts = {"workdir": text_of(row.get("cwd")), "interactive": is_interactive(row.get("entrypoint"))}
+            yield Record(self.session, memory.at).start("transcript", **facts)
+        if kind == "user":
+            yield from self._user(record, row)
+        elif kind == "assistant":
+            yield from self._assistant(record, row)
+        elif kind == "system":
+            yield from self._retry(record, row)
+        elif kind == "attachment":
+            yield from self._aside(record, row)
+        elif kind == "cost-state":
+            if memory.started:
+                yield record.event("cost", series=str(row["startTime"]), cost_usd=_amount(row["totalCostUSD"]))
+        elif not _BOOKKEEPING.fullmatch(kind):
+            self.skipped += 1
+
+    def _user(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
+        content = row["message"]["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        results = [block for block in blocks if block["type"] == "tool_result"]
+        for block in results:
+            yield from self._result(record, block, row.get("toolUseResult"))
+        if results or self.subagent or row.get("isSidechain") or row.get("isCompactSummary"):
+            return
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        self._note_finished_tasks(text)
+        if text.startswith("[Request interrupted by user"):
+            yield record.event("end", status="cancelled")
+        elif (row.get("origin") or {}).get("kind") == "peer" and MARK in text:
+            yield from record.prompt(MARK, None)
+        elif not row.get("isMeta") and not text.startswith(_NOT_A_REQUEST):
+            yield from record.prompt(text, text_of(row.get("turnPromptId") or row.get("promptId")))
+
+    def _result(self, record: Record, block: Mapping[str, Any], detail: object) -> Iterator[Event]:
+        call = str(block["tool_use_id"])
+        name, args = self.memory.tools.pop(call, None) or (None, None)
+        if isinstance(detail, dict) and (
+            task := detail.get("backgroundTaskId") or (detail.get("isAsync") and detail.get("agentId"))
+        ):
+            self.memory.background = [*self.memory.background[-_KEPT:], str(task)]
+        if name == QUESTION_TOOL:
+            yield record.resume(_QUESTION)
+        result = self.hasher.result(block.get("content"))
+        yield record.event("tool", call, call=call, name=name, args=args, result=result, ok=not block.get("is_error"))
+
+    def _assistant(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
+        message, memory = row["message"], self.memory
+        main = not (self.subagent or row.get("isSidechain"))
+        if message.get("model") == "<synthetic>":
+            if row.get("isApiErrorMessage") and main:
+                yield record.failure(text_of(row.get("error")) or "unknown")
+            return
+        if memory.retrying:
+            memory.retrying = False
+            yield record.resume(PROVIDER)
+        yield from self._usage(record, str(row.get("requestId") or message["id"]), message)
+        for block in (block for block in message["content"] if block["type"] == "tool_use"):
+            call, name, args = str(block["id"]), str(block["name"]), tool_args(block.get("input"), self.hasher)
+            memory.tools = {**dict(list(memory.tools.items())[-_KEPT:]), call: [name, args]}
+            yield record.event("tool_start", call, call=call, name=name, args=args)
+            if name == QUESTION_TOOL and is_interactive(row.get("entrypoint")):
+                yield record.wait(_QUESTION, "input", name)
+        if main and message.get("stop_reason") in ("end_turn", "stop_sequence", "refusal"):
+            yield from record.stop(background=bool(memory.background))
+
+    def _usage(self, record: Record, request: str, message: Mapping[str, Any]) -> Iterator[Event]:
+        """Each block of a response is a line with the whole response's usage, so only its growth counts again."""
+        usage, memory = message.get("usage") or {}, self.memory
+        output = int(_amount(usage.get("output_tokens") or 0))
+        if memory.message != request:
+            keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+            tokens = {"input_tokens": sum(int(_amount(usage.get(key) or 0)) for key in keys), "output_tokens": output}
+            yield record.event("usage", request, model=text_of(message.get("model")), **(tokens if usage else {}))
+            memory.message, memory.output_tokens = request, output
+        elif output > memory.output_tokens:
+            yield record.event("usage", f"{request}+{output}", calls=0, output_tokens=output - memory.output_tokens)
+            memory.output_tokens = output
+
+    def _retry(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
+        status = row.get("subtype") == "api_error" and row["error"].get("status")
+        if isinstance(status, int) and (status == 429 or status >= 500) and record.at:
+            self.memory.retrying = True
+            due = record.at + min(_amount(row["retryInMs"]) / 1000, 30 * 86400) + _RETRY_SLACK_S
+            yield record.wait(PROVIDER, "rate_limit", f"retrying after HTTP {status}", due)
+
+    def _aside(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
+        """Text that reaches the model beside a tool's result."""
+        attachment = row.get("attachment") or {}
+        self._note_finished_tasks(str(attachment.get("prompt")))
+        delivered = attachment.get("type") in ("hook_additional_context", "queued_command")
+        if delivered and MARK in str(attachment.get("content") or attachment.get("prompt")):
+            yield record.event("nudge_seen")
+
+    def _note_finished_tasks(self, text: str) -> None:
+        if self.memory.background:
+            finished = _TASK_ID.findall(text)
+            self.memory.background = [task for task in self.memory.background if task not in finished]
+
+
+def _amount(value: Any) -> float:
+    if not 0 <= (amount := float(value)) < 1e15:
+        raise ValueError("not an amount")
+    return amount

@@ -1,0 +1,108 @@
+"""The native event, as custom agents and scripts send it. docs/events.md describes it."""
+
+import difflib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from watchd.core.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
+from watchd.core.hashing import Hasher
+from watchd.core.scrub import printable
+from watchd.core.units import parse_duration, parse_time
+
+
+class BadEventError(ValueError):
+    def __init__(self, field: str | None, message: str) -> None:
+        super().__init__(f"{field}: {message}" if field else message)
+        self.field = field
+
+
+def _word(value: object) -> object:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _name(value: object) -> object:
+    if isinstance(value, str) and (printable(value) != value or "\n" in value):
+        raise ValueError("must not hold control characters")
+    return value.strip() if isinstance(value, str) else value
+
+
+def _text(value: object) -> object:
+    return printable(value) if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else value
+
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(_name)]
+Text = Annotated[str, BeforeValidator(_text)]
+Count = Annotated[int, Field(ge=0, le=10**12)]
+NativeKind = Literal[
+    "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
+]
+
+
+class NativeEvent(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    run: Name
+    kind: Annotated[NativeKind, BeforeValidator(_word)]
+    task: Name | None = None
+    at: Annotated[float, BeforeValidator(parse_time)] | None = None
+    id: Name | None = None
+    retry_of: Name | None = None
+    workdir: Text | None = None
+    pid: int | None = Field(None, ge=1, le=2**31 - 1)
+    host: Name | None = None
+    labels: dict[Text, Text] | None = Field(None, max_length=32)
+    call: Name | None = None
+    name: Text | None = None
+    args: Any = None
+    result: Any = None
+    ok: bool = True
+    model: Text | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost_usd: float | None = Field(None, ge=0, le=1e9)
+    value: float | None = Field(None, ge=-1e18, le=1e18)
+    reason: Text | None = None
+    dependency: Annotated[DependencyKind, BeforeValidator(_word)] = "external"
+    owner: Text | None = None
+    due: str | None = None
+    status: Annotated[EndStatus, BeforeValidator(_word)] = "ok"
+
+
+_FIELDS = set(NativeEvent.model_fields)
+_A_YEAR = 366 * 86400
+
+
+def to_event(data: object, hasher: Hasher) -> Event:
+    native = _validate(data)
+    if native.kind == "progress" and native.value is None:
+        raise BadEventError("value", "a progress event needs a number here")
+    if native.kind in ("tool", "tool_start") and not (native.name or native.call):
+        raise BadEventError("name", "a tool event needs the tool's name")
+    fields = {name: getattr(native, name) for name in native.model_fields_set - {"args", "result", "due"}}
+    return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))
+
+
+def _validate(data: object) -> NativeEvent:
+    if not isinstance(data, dict):
+        raise BadEventError(None, 'an event is an object, such as {"run": "r1", "kind": "heartbeat"}')
+    given = {key.strip().lower(): value for key, value in data.items() if value is not None and value != ""}
+    # Other fields are ignored, but one that is nearly ours is a slip that would lose evidence.
+    for key in list(given.keys() - _FIELDS)[:20]:
+        if close := difflib.get_close_matches(key[:40], _FIELDS - given.keys(), 1, 0.85):
+            raise BadEventError(printable(key[:40]), f"unknown field: did you mean `{close[0]}`?")
+    try:
+        return NativeEvent.model_validate(given | {key: "" for key in ("args", "result") if data.get(key) == ""})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadEventError(str(first["loc"][0]), first["msg"].removeprefix("Value error, ")) from None
+
+
+def _due(text: str | None) -> dict[str, Any]:
+    if text is None:
+        return {}
+    try:
+        is_time = ":" in text or "-" in text or (text.replace(".", "", 1).isdecimal() and float(text) > _A_YEAR)
+        return {"due": parse_time(text)} if is_time else {"due_in": min(parse_duration(text), _A_YEAR)}
+    except ValueError as error:
+        raise BadEventError("due", str(error)) from None
