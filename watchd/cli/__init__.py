@@ -1,0 +1,1 @@
+"""The `watchd` command: one module for each subcommand."""

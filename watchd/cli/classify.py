@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from watchd import jsonlines
+from watchd.cli.options import echo_json
+from watchd.config.policies import load_policy
+from watchd.config.validation import suggest
+from watchd.core.describe import describe
+from watchd.core.window import Window
+from watchd.errors import BadInputError
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option("--policy", "name", help="`default`, or a policy file. Default: the one under the config's `defaults`.")
+@click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="A config file.")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+def classify(file: BinaryIO, name: str | None, config_path: Path | None) -> None:
+    """Read windows from FILE (NDJSON; - for standard input), and print a verdict for each, as NDJSON."""
+    if config_path and not name:
+        from watchd.config.load import load_config
+
+        catalog = load_config(config_path).catalog
+        policy = catalog.policies[catalog.defaults.policy]
+    else:
+        policy = load_policy(name or "default")
+    parser = TypeAdapter(Window)
+    try:
+        for line, data in jsonlines.values(jsonlines.decode(file.read())):
+            window = _window(parser, data, f"{file.name}: line {line}")
+            verdict = policy.classify(window)
+            found = {"run": window.run, "state": verdict.state, "reasons": verdict.reasons, "alerts": verdict.alerts}
+            echo_json(found | {"summary": describe(verdict.summary, window), "policy": policy.label})
+    except jsonlines.BadJsonError as error:
+        raise BadInputError(f"{file.name}: {error}") from None
+
+
+def _window(parser: TypeAdapter[Window], data: Any, where: str) -> Window:
+    try:
+        return parser.validate_python(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "a window"
+        unknown = first["type"] == "unexpected_keyword_argument" and len(first["loc"]) == 1
+        message = f"unknown field: {suggest(field, list(Window.__annotations__))}" if unknown else first["msg"]
+        raise BadInputError(f"{where}: {field}: {message}") from None

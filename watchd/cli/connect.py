@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from watchd.adapter import Endpoint, adapter_classes
+from watchd.cli.remote import Remote, with_remote
+from watchd.config.load import load_sources
+from watchd.core.hashing import Hasher
+from watchd.errors import BadInputError
+
+
+@click.command()
+@click.argument("runtime")
+@click.option("--remove", is_flag=True, help="Undo it.")
+@click.option("--home", type=click.Path(path_type=Path), help="The runtime's folder. Default: as under `sources`.")
+@with_remote
+def connect(remote: Remote, runtime: str, remove: bool, home: Path | None) -> None:
+    """Wire RUNTIME to watchd. It is safe to run again, and keeps the runtime's other settings."""
+    name, classes = runtime.lower().replace("-", "_"), adapter_classes()
+    if name not in classes:
+        raise BadInputError(f"there is no runtime `{runtime}`: use one of {', '.join(classes).replace('_', '-')}")
+    sources = load_sources(remote.config_path) if remote.config_path else {}
+    adapter, home = classes[name](name, sources.get(name), Hasher(b"")), home and home.absolute()
+    if not remove and remote.service and remote.service.auth and not remote.ingest_token:
+        raise BadInputError("the config has `auth`, but no ingest token is set: set its variable, or give --token")
+    try:
+        for line in (
+            adapter.disconnect(home) if remove else adapter.connect(Endpoint(remote.url, remote.ingest_token), home)
+        ):
+            click.echo(line)
+    except OSError as error:
+        raise click.ClickException(f"{error.filename}: {error.strerror}") from None

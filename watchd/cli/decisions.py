@@ -1,0 +1,85 @@
+"""The commands by which an operator decides something."""
+
+from typing import Any
+
+import click
+
+from watchd.cli.options import echo_json, json_option
+from watchd.cli.remote import Remote, segment, with_remote
+from watchd.core.scrub import printable
+from watchd.core.units import clock_time, parse_time
+
+
+def _say(reply: Any, as_json: bool, sentence: str) -> None:
+    echo_json(reply) if as_json else click.echo(printable(sentence))
+
+
+@click.command()
+@click.argument("approval", metavar="ID")
+@json_option
+@with_remote
+def approve(remote: Remote, approval: str, as_json: bool) -> None:
+    """Approve the action that ID names. `watchd status` lists those that wait."""
+    reply = remote.call("POST", f"/v1/approvals/{segment(approval)}", {"decision": "approve"})
+    _say(reply, as_json, f"Approved: {reply['action']}\nIt runs once, if it is still needed.")
+
+
+@click.command()
+@click.argument("approval", metavar="ID")
+@json_option
+@with_remote
+def deny(remote: Remote, approval: str, as_json: bool) -> None:
+    """Deny the action that ID names. The incident escalates, and you are not asked again."""
+    reply = remote.call("POST", f"/v1/approvals/{segment(approval)}", {"decision": "deny"})
+    _say(reply, as_json, f"Denied: {reply['action']}")
+
+
+@click.command()
+@click.option("--reason", help="Shown in `watchd status`.")
+@json_option
+@with_remote
+def pause(remote: Remote, reason: str | None, as_json: bool) -> None:
+    """Start no action until `watchd unpause`, also across restarts. Verdicts and notices go on."""
+    _say(remote.call("POST", "/v1/pause", {"reason": reason}), as_json, "Recovery is paused.")
+
+
+@click.command()
+@json_option
+@with_remote
+def unpause(remote: Remote, as_json: bool) -> None:
+    """Allow recovery again. Open incidents that have had no action may get one now."""
+    _say(remote.call("DELETE", "/v1/pause"), as_json, "Recovery is allowed again.")
+
+
+@click.command()
+@click.option("--task", help="Silence every run of this task.")
+@click.option("--run", help="Silence this run.")
+@click.option("--for", "duration", metavar="DURATION", help="How long, such as 2h.")
+@click.option("--until", metavar="TIME", help="When it ends, such as 2026-12-28T08:00:00Z.")
+@click.option("--reason", help="Why. Required.")
+@click.option("--remove", metavar="ID", help="End this silence now.")
+@json_option
+@with_remote
+def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | None) -> None:
+    """Hold the notices and actions of a task or a run. What is still wrong at the end is reported then.
+
+    \b
+      watchd silence --task publish --for 2h --reason "CMS upgrade"
+    """
+    if remove:
+        return _say(remote.call("DELETE", f"/v1/silences/{segment(remove)}"), as_json, "The silence has ended.")
+    if not (fields["reason"] and (fields["task"] or fields["run"]) and (fields["duration"] or fields["until"])):
+        raise click.UsageError("give --task or --run, --for or --until, and --reason")
+    reply = remote.call("POST", "/v1/silences", fields)
+    until = clock_time(parse_time(reply["until"]))
+    return _say(reply, as_json, f"Silenced until {until}. To end it sooner: watchd silence --remove {reply['id']}")
+
+
+@click.command()
+@click.argument("run")
+@json_option
+@with_remote
+def close(remote: Remote, run: str, as_json: bool) -> None:
+    """Stop watching RUN. It keeps its verdict, and its incident closes unresolved."""
+    reply = remote.call("POST", f"/v1/runs/{segment(run)}/close")
+    _say(reply, as_json, f"Closed {reply['run']}, as {reply['state']}.")

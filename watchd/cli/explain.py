@@ -1,0 +1,87 @@
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+
+from watchd.cli import display
+from watchd.cli.options import echo_json, json_option
+from watchd.cli.remote import Remote, segment, with_remote
+from watchd.core.units import dollars, span
+
+
+@click.command()
+@click.argument("run")
+@json_option
+@with_remote
+def explain(remote: Remote, run: str, as_json: bool) -> None:
+    """Show why RUN has its verdict: its signals, its history, and each incident's audit trail."""
+    view = remote.call("GET", f"/v1/runs/{segment(run)}")
+    (echo_json if as_json else show)(view)
+
+
+def show(run: Mapping[str, Any]) -> None:
+    out, text = display.console(), display.text
+    out.print(text(f"{run['run']} is ", "bold") + display.state(run["state"]) + text(f". {run['summary']}"))
+    facts = [f"task {run['task'] or 'none'}", f"runtime {run['runtime']}", f"reason {', '.join(run['reasons'])}"]
+    facts += [f"confidence {run['confidence']}", *(f"alert {name}" for name in run["alerts"]), *run["evidence"]]
+    facts += ["closed"] * run["closed"] + [f"a retry of {run['retry_of']}"] * bool(run["retry_of"])
+    out.print(text("; ".join(facts), "dim"), end="\n\n")
+
+    signals = display.grid("SIGNAL", "VALUE", "SOURCE", "AGE")
+    for name, value in _signals(run["window"], run["totals"]):
+        signal = run["window"]["signals"][name]
+        signals.add_row(name, text(value), signal["source"], "-" if signal["age_s"] is None else span(signal["age_s"]))
+    display.show(signals)
+
+    if run["stages"]:
+        stages = display.grid("STAGE", "TIME", "RESULT", "REASON CODES")
+        for stage in run["stages"]:
+            took = "-" if stage["ms"] is None else f"{stage['ms']:,.1f} ms"
+            stages.add_row(
+                text(stage["name"]), took, "ok" if stage["ok"] else "error", text(", ".join(stage["reasons"]))
+            )
+        out.print()
+        display.show(stages)
+
+    out.print(text("\nHistory (UTC)", "bold"))
+    history = display.grid("", "", "")
+    for entry in run["history"]:
+        history.add_row(_time(entry["at"]), display.state(entry["state"]), display.why(entry))
+    history.columns[0].no_wrap = history.columns[1].no_wrap = True
+    display.show(history)
+
+    for incident in run["incidents"]:
+        standing = incident["resolution"] or ("open, escalated" if incident["escalated"] else "open")
+        out.print(text(f"\nIncident {incident['id']} ({standing})", "bold"))
+        trail = display.grid("", "", "", "")
+        for entry in incident["trail"]:
+            trail.add_row(_time(entry["at"]), entry["stage"], text(entry["code"], "dim"), text(entry["text"]))
+        for column in trail.columns[:3]:
+            column.no_wrap = True
+        display.show(trail)
+    out.print(text("\nVersions: " + ", ".join(f"{name} {value}" for name, value in run["versions"].items()), "dim"))
+
+
+def _time(stamp: str) -> str:
+    return stamp[5:19].replace("T", " ")
+
+
+def _signals(window: Mapping[str, Any], totals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "reachability", window["reachability"] + (f" ({window['down_reason']})" if window["down_reason"] else "")
+    delta, length = window["progress_delta"], span(window["window_s"])
+    yield (
+        "progress",
+        (window["progress_error"] or "unknown") if delta is None else f"+{delta:g} in a window of {length}",
+    )
+    wait = window["dependency"]
+    yield (
+        "dependency",
+        f"{wait['kind']}, owner {wait['owner'] or 'none'}, due {_time(wait['due'])} UTC" if wait else "none",
+    )
+    yield "outcome", window["outcome"] + (f": {window['missing']}" if window["missing"] else "")
+    tokens = (
+        "unknown" if totals["input_tokens"] is None else f"{totals['input_tokens'] + (totals['output_tokens'] or 0):,}"
+    )
+    calls = f"model calls {totals['model_calls']}, tool calls {totals['tool_calls']}"
+    about = "an estimated " * totals["cost_estimated"]
+    yield "cost", f"{about}{dollars(totals['cost_usd'])} in all; tokens {tokens}, {calls}"

@@ -1,0 +1,76 @@
+import secrets
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+
+from watchd.adapter import Adapter
+from watchd.cli import display
+from watchd.cli.options import echo_json, json_option
+from watchd.config.load import Config, load_config
+from watchd.core.hashing import Hasher
+from watchd.core.replay import Replay
+from watchd.core.scrub import clean
+from watchd.errors import BadInputError
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="Use this config's tasks.")
+@json_option
+def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> None:
+    """Replay recorded runs on their own timestamps, and show each as of its last event.
+
+    A PATH is a runtime's folder, a transcript, or a file of events. No probe or action runs, and nothing is stored.
+    """
+    config = load_config(config_path)
+    scanner = _Scanner(config, config.adapters(Hasher(secrets.token_bytes(32))).values(), Replay(config.catalog))
+    for path in paths:
+        if not scanner.read(path):
+            scanner.problems.append(
+                f"{path}: no recorded runs found: expected transcripts, or events with `run` and `kind`"
+            )
+    if as_json:
+        for run in scanner.replay.views():
+            echo_json(run)
+    elif runs := list(scanner.replay.views()):
+        display.show_runs(runs, None)
+    for what, count in (+scanner.skipped).items():
+        click.echo(f"Skipped {what}: {count}", err=True)
+    if scanner.problems:
+        raise BadInputError("\n".join(scanner.problems))
+
+
+@dataclass
+class _Scanner:
+    config: Config
+    adapters: Iterable[Adapter]
+    replay: Replay
+    skipped: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+    def read(self, path: Path) -> bool:
+        """Whether an adapter knew it, or something in it."""
+        try:
+            if any(self._replay(adapter, path) for adapter in self.adapters):
+                return True
+            inside = [each for each in path.iterdir() if not each.is_symlink()] if path.is_dir() else []
+            # Oldest first, so that a session comes before the forks that copy it.
+            inside.sort(key=lambda each: (each.stat().st_mtime, each))
+            return sum(self.read(each) for each in inside if each.is_dir() or each.is_file()) > 0
+        except BadInputError as error:
+            self.problems.append(str(error))
+        except (OSError, EOFError, zlib.error) as error:
+            self.problems.append(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
+        return True
+
+    def _replay(self, adapter: Adapter, path: Path) -> bool:
+        events = adapter.scan(path, self.skipped)
+        sender, written = adapter.sender(local=False, followed=True), path.stat().st_mtime
+        for event in events or ():
+            clean(event, self.config.secrets)
+            self.replay.add(event, sender, written)
+        return events is not None

@@ -1,0 +1,64 @@
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import click
+
+from watchd.cli import display
+from watchd.cli.options import echo_json, json_option
+from watchd.cli.remote import Remote, with_remote
+from watchd.core.units import clock_time, parse_time
+
+
+@click.command()
+@click.option("--state", help="Only these states, separated by commas.")
+@click.option("--task", help="Only this task.")
+@json_option
+@with_remote
+def status(remote: Remote, state: str | None, task: str | None, as_json: bool) -> None:
+    """Show the open runs, with what needs attention first. --json prints one run a line."""
+    runs = list(open_runs(remote, state, task))
+    if as_json:
+        for run in runs:
+            echo_json(run)
+        return
+    if runs:
+        display.show_runs(runs, time.time())
+    else:
+        click.echo("No open run matches." if state or task else "No open runs.")
+    for index, (line, style) in enumerate(_remarks(remote.call("GET", "/v1/status"))):
+        display.console().print(display.text("\n" * (index == 0) + line, style))
+
+
+def open_runs(remote: Remote, state: str | None = None, task: str | None = None) -> Iterator[dict[str, Any]]:
+    cursor: str | None = ""
+    while cursor is not None:
+        query = urlencode({"state": state or "", "task": task or "", "limit": 1000, "cursor": cursor})
+        page = remote.call("GET", f"/v1/runs?{query}")
+        yield from page["runs"]
+        cursor = page["next"]
+
+
+def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for each in overview["approvals"]:
+        yield f"Waiting for approval, for run {each['run']}: {each['action']}", "bold"
+        yield f"  watchd approve {each['id']}, or deny, by {clock_time(parse_time(each['expires_at']))}", ""
+    if pause := overview["paused"]:
+        yield f"Recovery is paused, by {pause['by']}: {pause['reason'] or 'no reason given'}", "yellow"
+    if overview["braked"]:
+        yield "The brake is on: so many runs are failing together that watchd takes no action.", "yellow"
+    for each in overview["silences"]:
+        what = f"task {each['task']}" if each["task"] else f"run {each['run']}"
+        until = clock_time(parse_time(each["until"]))
+        yield f"Silence {each['id']}: {what}, until {until}, by {each['by']}: {each['reason']}", ""
+    for each in overview["undelivered"]:
+        counts = f"{each['retrying']} being retried, {each['given_up']} given up"
+        yield (
+            f"Undelivered notices for {each['owner']}, channel {each['channel'] + 1} ({counts}): {each['error']}",
+            "red",
+        )
+    for source, why in overview["source_errors"].items():
+        yield f"The source {source} cannot be read: {why}", "red"
+    for source, count in overview["skipped"].items():
+        yield f"Skipped since the start, as unknown or damaged: {count} records from {source}.", "dim"

@@ -1,0 +1,1 @@
+"""The daemon and scripted agents behind `watchd demo`."""
