@@ -1,0 +1,154 @@
+"""The real engine and a real SQLite file, on a clock that the test moves. Probes and actions are scripted."""
+
+import json
+import textwrap
+from functools import partial
+
+from sqlalchemy import text
+from watchd.adapters.native.schema import to_event
+
+from watchd.config.load import load_config
+from watchd.core.hashing import Hasher
+from watchd.core.run import Check, Reading
+from watchd.core.scrub import clean
+from watchd.core.units import parse_duration
+from watchd.daemon import evidence, operations
+from watchd.daemon.engine import Engine, RefusedError
+from watchd.store.database import Store
+
+START = 1_800_000_000.0
+OWNERS = """
+version: 1
+owners:
+  ops: [{webhook: "http://127.0.0.1:9/ops"}]
+  lead: [{webhook: "http://127.0.0.1:9/lead"}]
+"""
+
+
+class Timeline:
+    """`task` holds the keys of the task `job`, which `ops` owns. `more` holds other top-level keys."""
+
+    def __init__(self, folder, task="", more="", start=START):
+        self.folder, self.now, self.store = folder, start, None
+        # What the probes find. None stands for one that has not answered yet.
+        self.outcome, self.progress, self.reachable = "fail", 0, True
+        self.orders, self.nudges, self.probed, self._probes = [], [], [], []
+        self.restart(task, more)
+
+    def restart(self, task=None, more="", down="0s"):
+        """As after kill -9: only what was committed is left."""
+        if self.store:
+            self.store.close()
+        if task is not None:
+            keys = textwrap.indent(textwrap.dedent(task), "    ")
+            owner = "" if "owner:" in keys else "    owner: ops\n"
+            (self.folder / "watchd.yaml").write_text(
+                f"{OWNERS}{textwrap.dedent(more)}\ntasks:\n  job:\n{owner}{keys}\n"
+            )
+        self.now += parse_duration(down)
+        self.config = load_config(self.folder / "watchd.yaml")
+        self.store, self._probes = Store(self.config.settings.database), []
+        self.hasher = Hasher(self.store.key)
+        self.adapters = self.config.adapters(self.hasher)
+        self.engine = Engine(self.config, self.store, self.adapters)
+        self.do(Engine.tick)
+
+    def do(self, job, *arguments, **keywords):
+        (result,), effects = self.engine.transact(self.now, [lambda engine: job(engine, *arguments, **keywords)])
+        self.orders += effects.orders
+        self._probes += effects.probes
+        self._answer_probes()
+        if isinstance(result, RefusedError):
+            raise result
+        return result
+
+    def _answer_probes(self):
+        while order := next((each for each in self._probes if getattr(self, each.probe) is not None), None):
+            self._probes.remove(order)
+            self.probed.append(order.probe)
+            self.do(evidence.take_probe, order, self.result_of(order))
+
+    def result_of(self, order):
+        found = getattr(self, order.probe)
+        if order.probe == "outcome":
+            status = found() if callable(found) else found
+            missing = {"pass": None, "fail": "out.md does not exist", "error": "out.md cannot be read"}[status]
+            return Check(order.at, order.stops, order.task.outcome_version, status, missing)
+        if isinstance(found, str):
+            return Reading(order.at, error=found, version=order.task.progress_version)
+        return Reading(order.at, float(found), version=order.task.progress_version)
+
+    def wait(self, duration, every=None, do=None):
+        """Ticks once a second. `do` is called each `every`."""
+        seconds = parse_duration(duration) if isinstance(duration, str) else duration
+        period, end, elapsed = parse_duration(every or "1s"), self.now + seconds, 0
+        while self.now < end:
+            self.now, elapsed = min(self.now + 1, end), elapsed + 1
+            self.do(Engine.tick)
+            if do and elapsed % period == 0:
+                do()
+
+    def ingest(self, events, runtime="native", **sender):
+        for event in events:
+            clean(event, self.config.secrets)
+        return self.do(evidence.ingest, events, self.adapters[runtime].sender(**{"local": True} | sender))
+
+    def send(self, kind, run="r1", **fields):
+        """As POST /v1/events does, with the nudges of its reply."""
+        event = to_event({"run": run, "kind": kind, "task": "job"} | fields, self.hasher)
+        event.born = 1.0 if event.pid else None
+        self.ingest([event])
+        return self.collect(run)
+
+    def collect(self, run="r1"):
+        messages, _ = self.do(evidence.collect, [run])
+        self.nudges += [message.text for message in messages]
+        return [message.text for message in messages]
+
+    def repeat(self, duration, run="r1", every="10s", **fields):
+        """The same step, again and again."""
+        self.wait(duration, every, partial(self.send, "tool", run, name="login", args="x", result="denied", **fields))
+
+    def process(self, state, pid=42, run="r1"):
+        self.do(evidence.take_processes, {(run, pid): state})
+
+    def finish(self, result="done", detail="exit 0"):
+        """Ends the latest command."""
+        order = next(each for each in reversed(self.orders) if each.verb in ("start", "undo", "adopt", "push"))
+        self.do(evidence.take_result, order, result, detail)
+
+    def decide(self, approve=True, name=None):
+        name = name or self.notices("approval.requested")[-1]["approval"]["id"]
+        return self.do(operations.decide, name, approve=approve, by="oncall")
+
+    def view(self, run="r1"):
+        return self.do(operations.show_run, run)
+
+    def state(self, run="r1"):
+        return self.view(run)["state"]
+
+    def verdict(self, run="r1"):
+        view = self.view(run)
+        return view["state"], view["reasons"][0]
+
+    def states(self, run="r1"):
+        states = [entry["state"] for entry in self.view(run)["history"]]
+        return [state for index, state in enumerate(states) if index == 0 or state != states[index - 1]]
+
+    def trail(self, stage=None, run="r1"):
+        entries = [entry for incident in self.view(run)["incidents"] for entry in incident["trail"]]
+        return [entry["code"] for entry in entries if stage in (None, entry["stage"])]
+
+    def verbs(self):
+        return [order.verb for order in self.orders]
+
+    def notices(self, kind=None):
+        """Those that were posted, oldest first, each as its data with `type` and `owner`."""
+        with self.store.transaction():
+            rows = self.store._db.execute(text("SELECT * FROM notices WHERE status = 'posted' ORDER BY rowid")).all()
+        return [
+            json.loads(row.data) | {"type": row.type, "owner": row.owner} for row in rows if kind in (None, row.type)
+        ]
+
+    def told(self):
+        return [notice["type"] for notice in self.notices()]
