@@ -19,7 +19,7 @@ lint: .venv/dev.ok
 	@# The checkers need the packages laid out as they are installed.
 	@rm -rf build/lint && mkdir -p build/lint && cp -R watchd build/lint/ && cp -R adapters policies build/lint/watchd/
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --strict watchd
-	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/lint && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 format: .venv/dev.ok
 	$(BIN)/ruff format .

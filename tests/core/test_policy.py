@@ -1,0 +1,81 @@
+import pytest
+
+from watchd.config.document import ConfigError
+from watchd.config.policies import load_policy
+from watchd.core.window import Dependency, Window
+
+UP = {"window_s": 600, "reachability": "up", "contact_age_s": 4}
+QUIET = {"window_s": 600, "since_progress_s": 640, "progress_delta": 0}
+FIVE = {
+    "working": Window(**UP, progress_delta=3, since_progress_s=30, tool_calls=8),
+    "waiting": Window(**QUIET, reachability="up", contact_age_s=640, dependency=Dependency("approval", "ops")),
+    "stuck": Window(**UP | QUIET, tool_calls=19, cost_usd=0.18),
+    "unreachable": Window(**QUIET, reachability="down", contact_age_s=640),
+    "false_success": Window(**UP, claimed=True, outcome="fail", tool_calls=5),
+}
+ANY_TOOL_CALL = """
+  - {when: "tool_calls > 0", state: working, reason: busy}
+  - {when: "true", state: stuck, reason: not_busy}
+"""
+SILENCE = """
+  - {when: "contact_age_s > window_s", state: unreachable, reason: silent}
+  - {when: "true", state: working, reason: heard}
+"""
+
+
+@pytest.fixture
+def policy(tmp_path):
+    def make(rules):
+        (tmp_path / "mine.yaml").write_text(f"name: mine\nversion: 1\nrules:{rules}")
+        return load_policy("mine.yaml", tmp_path)
+
+    return make
+
+
+def wrong(policy):
+    return [truth for truth, window in FIVE.items() if policy.classify(window).state != truth]
+
+
+def test_the_default_policy_gets_all_five_windows_right():
+    assert wrong(load_policy("default")) == []
+
+
+def test_any_tool_call_takes_a_loop_and_a_false_done_for_health(policy):
+    assert wrong(policy(ANY_TOOL_CALL)) == ["waiting", "stuck", "unreachable", "false_success"]
+
+
+def test_silence_takes_a_wait_for_an_outage(policy):
+    assert wrong(policy(SILENCE)) == ["waiting", "stuck", "false_success"]
+
+
+@pytest.mark.parametrize("when", ["cost_usd > 2", "1 / tool_calls > 0", "tool_calls", "dependency.kind == 'tool'"])
+def test_a_rule_that_cannot_be_evaluated_gives_uncertain(policy, when):
+    verdict = policy(f'\n  - {{when: "{when}", state: working, reason: mine}}{SILENCE}').classify(Window(**UP))
+    assert (verdict.state, verdict.reasons) == ("uncertain", ["rule_error"])
+    assert "`mine`" in verdict.summary
+
+
+@pytest.mark.parametrize("outcome", ["fail", "error", "pending", "undefined"])
+def test_no_policy_can_call_a_run_complete_without_a_passing_outcome(policy, outcome):
+    trusting = policy('\n  - {when: "claimed", state: complete, reason: said_so}')
+    assert trusting.classify(Window(claimed=True, outcome=outcome)).state == "uncertain"
+
+
+@pytest.mark.parametrize(
+    ("when", "message"),
+    [
+        ('"false && claimd"', "mine.yaml:4: rules[0].when: a window has no field `claimd`: did you mean `claimed`?"),
+        ('"dependency.knd == 1"', "did you mean `kind`?"),
+        ('"claimed &&"', "mine.yaml:4: rules[0].when:"),
+        ("! claimed", "mine.yaml:4: YAML reads a leading ! as a tag"),
+    ],
+)
+def test_a_faulty_rule_is_refused_at_load(policy, when, message):
+    with pytest.raises(ConfigError) as refused:
+        policy(f"\n  - when: {when}\n    state: stuck\n    reason: mine")
+    assert message in str(refused.value)
+
+
+def test_a_macro_may_have_a_variable_of_its_own(policy):
+    rule = "\n  - {when: \"['fail', 'error'].exists(o, o == outcome)\", state: failed, reason: mine}"
+    assert policy(rule).classify(Window(outcome="error")).state == "failed"
