@@ -1,0 +1,91 @@
+"""Following a home folder: damaged, growing and unreadable files."""
+
+import json
+import os
+
+import pytest
+from watchd.adapters.claude_code.launch import replayable_flags
+
+from tests.claude_code.playback import Playback, append, load
+from watchd.daemon import operations
+
+
+@pytest.fixture
+def followed(timeline):
+    """A followed home, the path of a transcript in it, and the lines of a run with five tool calls."""
+    playback = Playback(timeline, "working", ["home"])
+    playback.look()
+    lines = [json.dumps(row["line"]) + "\n" for row in load("working")[1] if "line" in row]
+    return playback, playback.home / f"projects/p/{playback.session}.jsonl", lines
+
+
+def write(playback, path, text):
+    append(path, text)
+    os.utime(path, (playback.t.now, playback.t.now))
+    playback.t.wait("61s")
+    playback.look()
+
+
+def test_a_half_written_line_is_read_once_it_is_whole(followed):
+    playback, path, lines = followed
+    text = "".join(lines)
+    cut = text.index('"tool_result"')
+    write(playback, path, text[:cut])
+    assert playback.view()["totals"]["tool_calls"] == 0
+    write(playback, path, text[cut:])
+    assert (playback.view()["totals"]["tool_calls"], +playback.t.engine.skipped) == (5, {})
+
+
+def test_unknown_and_damaged_lines_are_skipped_and_counted(followed):
+    playback, path, lines = followed
+    bad = ['{"type": "new-thing"}\n', "not json\n", "[]\n", '{"type": "user", "message": 5}\n']
+    write(playback, path, "".join([*lines[:3], *bad, *lines[3:]]))
+    assert playback.view()["totals"]["tool_calls"] == 5
+    assert playback.t.do(operations.status)["skipped"] == {"claude_code": 4}
+
+
+def test_a_restart_or_a_replaced_file_counts_nothing_twice(followed):
+    playback, path, lines = followed
+    write(playback, path, "".join(lines[: len(lines) // 2]))
+    playback.t.restart()
+    playback.attach()
+    path.rename(path.with_suffix(".old"))
+    write(playback, path, "".join(lines))
+    assert (playback.view()["totals"]["tool_calls"], playback.view()["totals"]["model_calls"]) == (5, 6)
+
+
+def test_history_from_before_the_first_look_starts_no_run(followed):
+    playback, path, lines = followed
+    append(path, "".join(lines))
+    os.utime(path, (1, 1))
+    playback.t.wait("61s")
+    playback.look()
+    assert playback.t.engine.fleet.runs == {}
+
+
+def test_an_unreadable_source_makes_its_runs_uncertain_with_one_notice(timeline):
+    playback = Playback(timeline, "loop", ["home"])
+    t = playback.play(lambda row: "toolu_0004" in str(row)).t
+    playback.home.rename(t.folder / "elsewhere")
+    t.wait("3m", do=playback.look)
+    t.restart()
+    playback.attach()
+    t.wait("5s", do=playback.look)
+    assert (t.verdict(playback.session), t.told()) == (("uncertain", "source_unreadable"), ["source.unreadable"])
+    (t.folder / "elsewhere").rename(playback.home)
+    assert playback.play().view()["state"] == "false_success"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kept"),
+    [
+        (["-p", "a private prompt", "--session-id", "x", "--model=opus"], ["--model", "opus"]),
+        (["--permission-mode", "plan", "a private prompt"], ["--permission-mode", "plan"]),
+        (["--disallowedTools", "Bash", "Edit", "-p", "hello"], ["--disallowedTools", "Bash", "Edit"]),
+        (["--some-new-restriction"], None),
+        (["--append-system-prompt", "private"], None),
+        (["--settings", '{"env": {"KEY": "private"}}'], None),
+    ],
+)
+def test_a_resume_keeps_every_flag_that_matters_or_is_not_offered(arguments, kept):
+    assert replayable_flags(arguments) == kept
