@@ -62,8 +62,13 @@ class Intake(Protocol):
 
     def is_local(self, request: Request) -> bool: ...
 
-    async def accept(self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0) -> int:
-        """Returns once the events are committed, with the number that were new. Raises `UnavailableError`."""
+    async def accept(
+        self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
+    ) -> int:
+        """Returns once the events are committed, with the number that were new. Raises `UnavailableError`.
+
+        `followed` marks events from a source, whose runs are uncertain while that source cannot be read.
+        """
 
     async def report(self, adapter: Adapter, error: str | None) -> None:
         """Says why the source that `listen` serves cannot be read, or, with None, that it can again."""

@@ -1,86 +1,77 @@
-"""Custom agents and scripts: they send watchd's own events, and get their nudges in the reply."""
+"""Custom agents and scripts: they send watchd's own events, over HTTP, over MQTT or in files."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from pydantic import AfterValidator, Field
 
-from watchd import jsonlines
-from watchd.adapter import Adapter, Intake
+from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
 from watchd.core.events import Event
-from watchd.errors import BadInputError
+from watchd.core.hashing import Hasher
+from watchd.core.model import ConfigPath, Model
+from watchd.mqttclient import broker_url
 
-from .schema import BadEventError, to_event
+from . import files, recorded
+from .route import events_route
 
 if TYPE_CHECKING:
-    from starlette.requests import Request
+    from starlette.routing import Route
 
     from watchd.core.run import Run
 
-MAX_EVENTS = 100_000
-_LONGEST_HOLD_S = 60
-_LOOKS_NATIVE = re.compile(r'"(run|kind)"\s*:', re.IGNORECASE)
+    from .mqtt import Link
+
+
+class NativeSettings(Model):
+    mqtt: Annotated[str, AfterValidator(broker_url)] | None = None
+    mqtt_prefix: str = Field("watchd", pattern=r"^[^#+]*[^#+/]$")
+    mqtt_ca_file: ConfigPath | None = None
+    files: list[ConfigPath] = Field(default_factory=list)
 
 
 class Native(Adapter):
-    def routes(self, intake: Intake) -> list[Route]:
-        async def post(request: Request) -> Response:
-            events: list[Event] = []
-            position = line = 0
-            try:
-                text = jsonlines.decode(await intake.read_body(request))
-                for position, (line, data) in enumerate(jsonlines.values(text), 1):  # noqa: B007 (for the error)
-                    if position > MAX_EVENTS:
-                        return JSONResponse({"error": f"more than {MAX_EVENTS:,} events in one request"}, 413)
-                    events.append(to_event(data, self.hasher))
-            except jsonlines.BadJsonError as error:
-                return JSONResponse({"error": str(error), "position": position + 1, "field": None}, 400)
-            except BadEventError as error:
-                message = f"event {position} (line {line}): {error}"
-                return JSONResponse({"error": message, "position": position, "field": error.field}, 400)
-            accepted = await intake.accept(self, events, local=intake.is_local(request))
-            wait_s = _LONGEST_HOLD_S if any(event.kind == "claim" for event in events) else 0
-            messages, _ = await intake.collect(list(dict.fromkeys(event.run for event in events)), wait_s=wait_s)
-            nudges = [
-                {"run": each.run, "text": each.text} | ({"interrupt": True} if each.kind == "interrupt" else {})
-                for each in messages
-            ]
-            return JSONResponse({"accepted": accepted, "nudges": nudges})
+    Settings = NativeSettings
 
-        return [Route("/v1/events", post, methods=["POST"])]
+    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+        super().__init__(name, settings, hasher)
+        self._settings = settings if isinstance(settings, NativeSettings) else NativeSettings()
+        self._link: Link | None = None
+
+    def routes(self, intake: Intake) -> list[Route]:
+        return [events_route(self, intake)]
+
+    def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
+        return files.poll(self._settings.files, cursors, self.hasher, now) if self._settings.files else Batch()
+
+    async def listen(self, intake: Intake) -> None:
+        if self._settings.mqtt:
+            from .mqtt import Link
+
+            self._link = Link(self, self._settings.mqtt, self._settings.mqtt_prefix, self._settings.mqtt_ca_file)
+            await self._link.listen(intake)
 
     def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
-        return None if run.turn.ended or run.followed or kind == "halt" else "reply"
+        # What a hook does with an interrupt or a halt is for its own adapter to judge.
+        if run.turn.ended or kind == "halt" or (kind == "interrupt" and "hooks" in run.route):
+            return None
+        if run.route.get("via") == "mqtt":
+            return "push" if self._link and self._link.is_up else None
+        return None if run.followed else "reply"
+
+    async def push(self, route: Mapping[str, str], message: Message) -> None:
+        if self._link is None:
+            raise OSError("MQTT is no longer configured")
+        await self._link.push(message)
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
-        if path.is_dir():
-            return None
-        with jsonlines.open_text(path) as file:
-            head = file.read(65536).lstrip()
-        first_line = head.partition("\n")[0].strip()
-        whole = first_line.startswith("[") or first_line == "{"  # one JSON document, not one event a line
-        keys = {key.lower() for key in _LOOKS_NATIVE.findall(head if whole else "\n".join(head.split("\n")[:3]))}
-        return self._read(path, whole=whole) if len(keys) == 2 else None
+        return recorded.scan(path, self.hasher)
 
-    def _read(self, path: Path, *, whole: bool) -> Iterator[Event]:
-        problems = []
-        with jsonlines.open_text(path) as file:
-            for number, text in [(1, file.read())] if whole else enumerate(file, 1):
-                try:
-                    for position, (line, data) in enumerate(jsonlines.values(text, number), 1):
-                        try:
-                            yield to_event(data, self.hasher)
-                        except BadEventError as error:
-                            where = f"event {position}" if whole else f"line {line}"
-                            problems.append(f"{path}: {where}: {error}")
-                except jsonlines.BadJsonError as error:
-                    problems.append(f"{path}: {error}")
-        if problems:
-            more = [f"{path}: and {len(problems) - 10} more"] * (len(problems) > 10)
-            raise BadInputError("\n".join(problems[:10] + more))
+    def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
+        yield "# There is nothing to install. `watchd emit`, `watchd run` and the Python client read these:"
+        yield f"export WATCHD_URL={endpoint.url}"
+        if endpoint.token:
+            yield "export WATCHD_TOKEN=...  # the config's auth.ingest_token"

@@ -2,7 +2,8 @@
 # Each install-*.sh beside this file installs one agent program.
 set -eu
 missing=""
-for pair in curl:curl git:git ip:iproute2 unshare:util-linux tmux:tmux mosquitto:mosquitto chromium:chromium npm:npm; do
+for pair in curl:curl git:git ip:iproute2 unshare:util-linux tmux:tmux mosquitto:mosquitto chromium:chromium npm:npm \
+    openssl:openssl; do
     PATH="$PATH:/usr/sbin:/sbin" command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 if [ -n "$missing" ]; then

@@ -3,11 +3,11 @@
 import base64
 import binascii
 from typing import Annotated
-from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, Tag, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, Tag, field_validator
 
-from watchd.core.model import HttpUrl, Model, one_of
+from watchd.core.model import ConfigPath, HttpUrl, Model, one_of
+from watchd.mqttclient import broker_url
 
 
 def signing_key(secret: str) -> bytes:
@@ -45,16 +45,9 @@ class AppriseChannel(Model):
 
 
 class MqttChannel(Model):
-    mqtt: str
+    mqtt: Annotated[str, AfterValidator(broker_url)]
     topic: str = Field("", pattern=r"^[^#+]*$")
-
-    @field_validator("mqtt")
-    @classmethod
-    def _broker(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
-            raise ValueError("write the broker like mqtt://host:1883 or mqtts://user:password@host")
-        return url
+    ca_file: ConfigPath | None = None
 
 
 Channel = Annotated[

@@ -32,7 +32,8 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
             run = engine.find(event.run) or new_run(event, sender, engine.now)
             fold(run, event, sender, engine.now, engine.catalog, engine.sight)
             _inherit(engine, run, event)
-            engine.unwritten.events.append(event)
+            if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
+                engine.unwritten.events.append(event)
             engine.mark(run)
             new += 1
     return new

@@ -70,13 +70,15 @@ class Daemon:
             scheduler.shutdown(wait=False)
             await self._stop()
 
-    async def accept(self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0) -> int:
+    async def accept(
+        self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
+    ) -> int:
         local = local and names_this_host(events)
         admit(events, self.config.secrets, local=local)
 
         def job(engine: Engine) -> int:
             engine.skipped[adapter.name] += skipped
-            return evidence.ingest(engine, events, adapter.sender(local=local))
+            return evidence.ingest(engine, events, adapter.sender(local=local, followed=followed))
 
         return await self.writer.do(job)
 

@@ -1,0 +1,131 @@
+"""Follows NDJSON files through rotation, truncation and restarts.
+
+A cursor belongs to content, not to a name: it goes with whichever file holds the bytes that it has read.
+"""
+
+import glob
+import hashlib
+import socket
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from watchd.adapter import Batch
+from watchd.core.hashing import Hasher
+
+from .lenient import read_events
+
+_SAMPLE = 1024
+_PER_LOOK = 32 * 1024 * 1024  # and so the longest line
+_LINGER_S = 300  # a writer may go on with a file after it was renamed
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+
+
+@dataclass(frozen=True)
+class _Cursor:
+    path: str
+    inode: int
+    offset: int = 0
+    head: str = ""  # hashes of the first and the last bytes read
+    tail: str = ""
+    stamp: str = ""  # size and time at the last look
+    read_at: float = 0
+
+
+def _hash(path: Path, start: int, end: int) -> str:
+    with path.open("rb") as file:
+        file.seek(start)
+        return hashlib.sha256(file.read(end - start)).hexdigest()[:16]
+
+
+def _starts_alike(path: Path, cursor: _Cursor) -> bool:
+    return _hash(path, 0, min(cursor.offset, _SAMPLE)) == cursor.head
+
+
+def _continues(path: Path, cursor: _Cursor) -> bool:
+    if not cursor.offset:
+        return path.stat().st_ino == cursor.inode
+    return _starts_alike(path, cursor) and _hash(path, max(0, cursor.offset - _SAMPLE), cursor.offset) == cursor.tail
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def _relatives(path: Path, inode: int) -> Iterator[Path]:
+    """Where rotation may have put the file's content: the same inode first, then names like its own."""
+    files = [each for each in path.parent.iterdir() if each.is_file()] if path.parent.is_dir() else []
+    yield from (each for each in files if each.stat().st_ino == inode)
+    alike = (each for each in files if each.name.startswith(path.name.split(".")[0]) and each.suffix not in _COMPRESSED)
+    yield from sorted(alike, key=lambda each: (each == path, -each.stat().st_mtime))
+
+
+def _locate(cursor: _Cursor) -> Path | None:
+    path = Path(cursor.path)
+    if (
+        path.is_file()
+        and path.stat().st_ino == cursor.inode
+        and (_stamp(path) == cursor.stamp or _continues(path, cursor))
+    ):
+        return path
+    return next((each for each in _relatives(path, cursor.inode) if _continues(each, cursor)), None)
+
+
+def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, now: float) -> Batch:
+    batch = Batch()
+    found = (Path(name) for pattern in patterns for name in sorted(glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    listed = dict.fromkeys(path for path in found if path.is_file() and path.suffix not in _COMPRESSED)
+    taken: dict[Path, _Cursor] = {}
+
+    def follow(key: str, cursor: _Cursor, *, new: bool) -> None:
+        path = Path(cursor.path) if new else _locate(cursor)
+        if path is None or path in taken:
+            batch.cursors[key] = None
+            return
+        taken[path] = moved = _read(path, cursor, hasher, now, batch)
+        if path not in listed and now - moved.read_at > _LINGER_S:
+            batch.cursors[key] = None
+        elif new or moved != cursor:
+            batch.cursors[key] = asdict(moved)
+
+    try:
+        # Older content first, so that a rotated file's last lines come before the new file's first.
+        for key, fields in sorted(stored.items(), key=lambda item: item[1]["read_at"]):
+            follow(key, _Cursor(**fields), new=False)
+        for path in [each for each in listed if each not in taken and not _is_fresh_copy(each, taken)]:
+            follow(uuid.uuid4().hex, _Cursor(str(path), path.stat().st_ino, read_at=now), new=True)
+    except FileNotFoundError:
+        pass  # caught in mid-rotation; the next look goes on from the cursors so far
+    except OSError as error:
+        batch.errors[""] = f"{error.filename}: {error.strerror}"
+    return batch
+
+
+def _is_fresh_copy(path: Path, taken: Mapping[Path, _Cursor]) -> bool:
+    """copytruncate has copied a followed file, and has yet to truncate it."""
+    originals = (cursor for other, cursor in taken.items() if path.name.startswith(other.name) and cursor.offset)
+    return any(_starts_alike(path, cursor) for cursor in originals)
+
+
+def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch) -> _Cursor:
+    stamp = _stamp(path)
+    if stamp == cursor.stamp:
+        return replace(cursor, path=str(path))
+    with path.open("rb") as file:
+        file.seek(cursor.offset)
+        content = file.read(_PER_LOOK)
+    full = len(content) == _PER_LOOK
+    whole_lines = content[: content.rfind(b"\n") + 1] or (content if full else b"")
+    offset = cursor.offset + len(whole_lines)
+    head, tail = _hash(path, 0, min(offset, _SAMPLE)), _hash(path, max(0, offset - _SAMPLE), offset)
+    moved = _Cursor(str(path), path.stat().st_ino, offset, head, tail, "" if full else stamp, now)
+    events, skipped = read_events(whole_lines, hasher, path.name)
+    for event in events:
+        if event.host not in (None, socket.gethostname()):  # a log that was shipped from elsewhere
+            event.pid = event.workdir = None
+    batch.events += events
+    batch.skipped += skipped
+    return moved

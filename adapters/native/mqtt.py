@@ -1,0 +1,85 @@
+"""Takes events from `<prefix>/events`, and sends nudges to `<prefix>/nudges/<run>`."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import aiomqtt
+
+from watchd.adapter import Adapter, Intake, Message
+from watchd.core.events import Event
+from watchd.errors import UnavailableError
+from watchd.mqttclient import connect
+
+from .lenient import read_events
+from .route import nudge_json
+
+VIA_MQTT = {"via": "mqtt"}
+_RECONNECT_S = 1
+_CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts again
+
+
+class Link:
+    def __init__(self, adapter: Adapter, url: str, prefix: str, ca_file: Path | None) -> None:
+        self._adapter, self._url, self._prefix, self._ca_file = adapter, url, prefix, ca_file
+        self._client: aiomqtt.Client | None = None
+
+    @property
+    def is_up(self) -> bool:
+        return self._client is not None
+
+    async def listen(self, intake: Intake) -> None:
+        # A fixed id and a kept session make the broker hold what comes while watchd is away.
+        session = f"watchd-{self._adapter.hasher.exact('mqtt')}"
+        while True:
+            try:
+                client = connect(self._url, ca_file=self._ca_file, session=session)
+                # aiomqtt would acknowledge a message before it is stored, and has no public way to stop that.
+                client._client.manual_ack_set(True)
+                async with client:
+                    await self._serve(client, intake)
+            except (aiomqtt.MqttError, OSError) as error:
+                await intake.report(self._adapter, f"the MQTT broker: {error}")
+                await asyncio.sleep(_RECONNECT_S)
+
+    async def _serve(self, client: aiomqtt.Client, intake: Intake) -> None:
+        async def caught_up() -> None:
+            await asyncio.sleep(_CATCH_UP_S)
+            await intake.report(self._adapter, None)
+
+        granted: Any = await client.subscribe(f"{self._prefix}/events/#", qos=1)
+        if granted[0].is_failure:
+            raise aiomqtt.MqttError("it refuses the subscription")
+        self._client, catching_up = client, asyncio.create_task(caught_up())
+        try:
+            async for message in client.messages:
+                if not message.retain:  # a retained message comes again with every subscription
+                    await self._store(bytes(message.payload), intake)
+                client._client.ack(message.mid, message.qos)
+        finally:
+            self._client = None
+            catching_up.cancel()
+
+    async def _store(self, payload: bytes, intake: Intake) -> None:
+        events, skipped = read_events(payload, self._adapter.hasher, "mqtt")
+        runs = dict.fromkeys(event.run for event in events)
+        events += [Event(run=run, kind="start", id="watchd:via-mqtt", route=VIA_MQTT) for run in runs]
+        local = any(event.host for event in events)  # watchd then checks that it is this host that they name
+        while True:
+            try:
+                await intake.accept(self._adapter, events, local=local, skipped=skipped, followed=True)
+            except UnavailableError:
+                await asyncio.sleep(_RECONNECT_S)
+            else:
+                return
+
+    async def push(self, message: Message) -> None:
+        topic = f"{self._prefix}/nudges/{quote(message.run, safe='')}"
+        try:
+            if self._client is None:
+                raise aiomqtt.MqttError("not connected")
+            await self._client.publish(topic, json.dumps(nudge_json(message)), qos=1)
+        except aiomqtt.MqttError as error:
+            raise OSError(f"the MQTT broker: {error}") from None

@@ -1,0 +1,44 @@
+"""Reads files of native events for `watchd scan`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from watchd import jsonlines
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+from watchd.errors import BadInputError
+
+from .schema import BadEventError, to_event
+
+_KEYS = re.compile(r'"(run|kind)"\s*:', re.IGNORECASE)
+_SHOWN = 10
+
+
+def scan(path: Path, hasher: Hasher) -> Iterable[Event] | None:
+    if path.is_dir():
+        return None
+    with jsonlines.open_text(path) as file:
+        head = file.read(65536).lstrip()
+    first_line = head.partition("\n")[0].strip()
+    whole = first_line.startswith("[") or first_line == "{"  # one JSON document, not one event a line
+    keys = {key.lower() for key in _KEYS.findall(head if whole else "\n".join(head.split("\n")[:3]))}
+    return _read(path, hasher, whole=whole) if len(keys) == 2 else None
+
+
+def _read(path: Path, hasher: Hasher, *, whole: bool) -> Iterator[Event]:
+    """Yields every good event, and then raises for the bad ones."""
+    problems = []
+    with jsonlines.open_text(path) as file:
+        for number, text in [(1, file.read())] if whole else enumerate(file, 1):
+            try:
+                for position, (line, data) in enumerate(jsonlines.values(text, number), 1):
+                    try:
+                        yield to_event(data, hasher)
+                    except BadEventError as error:
+                        problems.append(f"{path}: {f'event {position}' if whole else f'line {line}'}: {error}")
+            except jsonlines.BadJsonError as error:
+                problems.append(f"{path}: {error}")
+    if problems:
+        more = [f"{path}: and {len(problems) - _SHOWN} more"] * (len(problems) > _SHOWN)
+        raise BadInputError("\n".join(problems[:_SHOWN] + more))

@@ -1,0 +1,39 @@
+"""An MQTT client from an address such as mqtts://user:password@host:8883."""
+
+from __future__ import annotations
+
+import ssl
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+if TYPE_CHECKING:
+    import aiomqtt
+
+_SECONDS = 15
+
+
+def broker_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
+        raise ValueError("write the broker like mqtt://host:1883 or mqtts://user:password@host")
+    return url
+
+
+def connect(url: str, *, ca_file: Path | None = None, session: str | None = None) -> aiomqtt.Client:
+    """It connects when it is entered. With a `session`, the broker keeps messages for it while it is away."""
+    import aiomqtt
+
+    broker = urlsplit(url)
+    tls = broker.scheme == "mqtts"
+    return aiomqtt.Client(
+        broker.hostname or "",
+        broker.port or (8883 if tls else 1883),
+        username=broker.username and unquote(broker.username),
+        password=broker.password and unquote(broker.password),
+        identifier=session,
+        clean_session=session is None,
+        tls_context=ssl.create_default_context(cafile=ca_file) if tls else None,
+        timeout=_SECONDS,
+        keepalive=_SECONDS,
+    )
