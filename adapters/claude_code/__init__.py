@@ -18,7 +18,7 @@ from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 from watchd.core.model import Command, ConfigPath, Model
 
-from . import connect, history, launch, telemetry
+from . import connect, history, launch, telemetry, wrapping
 from .records import MARK
 from .route import hook_route
 from .source import Source
@@ -48,10 +48,11 @@ class ClaudeCode(Adapter):
         super().__init__(name, settings, hasher)
         self._settings = settings if isinstance(settings, ClaudeSettings) else None
         self._host = host or Host()
-        self._source = self._settings and Source(self._settings.home, hasher, self._host)
+        self._wrappings: dict[str, str] = {}
+        self._source = self._settings and Source(self._settings.home, hasher, self._host, self._wrappings)
 
     def routes(self, intake: Intake) -> list[Route]:
-        return [hook_route(self, intake)]
+        return [hook_route(self, intake, self._wrappings if self._source else None)]
 
     def read_log(self, record: LogRecord) -> Iterable[Event]:
         return telemetry.events_of(record)
@@ -99,6 +100,9 @@ class ClaudeCode(Adapter):
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
         return history.scan(path, self.hasher, skipped)
+
+    def environment(self, endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+        return {wrapping.VARIABLE: wrapping.wrapping(run, environ)}
 
     def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
         yield from connect.connect(self._home(home), endpoint)

@@ -7,7 +7,7 @@ post() {
     curl -q --config "${0%/*}/curlrc" --silent --fail --max-time 0.9 --data-binary @- \
         -H Expect: -H 'Content-Type: application/json' -H "X-Watchd-Host: $host" -H "X-Watchd-Pid: $CLAUDE_PID" \
         -H "X-Watchd-Entrypoint: $CLAUDE_CODE_ENTRYPOINT" -H "X-Watchd-Task: $WATCHD_TASK" \
-        -H "X-Watchd-Retry-Of: $WATCHD_RETRY_OF"
+        -H "X-Watchd-Retry-Of: $WATCHD_RETRY_OF" -H "X-Watchd-Wrapping: $WATCHD_CLAUDE_RUN"
 }
 
 # While watchd checks a stopping agent's outcome, it answers with a request to send back. Asking again and again,

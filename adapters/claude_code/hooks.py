@@ -36,6 +36,7 @@ class Caller:
     entrypoint: str | None = None
     task: str | None = None
     retry_of: str | None = None
+    wrapping: str | None = None
     began: float | None = None  # when the process did, if it is on this host
 
 

@@ -18,12 +18,13 @@ from watchd.errors import BadInputError
 
 from . import hooks
 from .connect import ROUTE
+from .wrapping import rewrap, run_of
 
 _POLL_S = 0.3  # well inside the shim's time limit
 _HALT_S = 1
 
 
-def hook_route(adapter: Adapter, intake: Intake) -> Route:
+def hook_route(adapter: Adapter, intake: Intake, wrappings: dict[str, str] | None) -> Route:
     async def post(request: Request) -> Response:
         payload = _payload(await intake.read_body(request))
         if "watchd_hold" in payload:
@@ -34,17 +35,25 @@ def hook_route(adapter: Adapter, intake: Intake) -> Route:
             events = hooks.events_of(payload, caller, adapter.hasher) if name in hooks.SUBSCRIBED else []
         except (LookupError, TypeError, AttributeError, RecursionError):
             events = []
-        await intake.accept(adapter, events, local=local, skipped=int(not events))
-        return await reply(payload["session_id"], name, caller) if events and name in hooks.ANSWERED else Response()
+        session = payload["session_id"]
+        if caller.wrapping and local and wrappings is not None:
+            wrappings[session] = caller.wrapping
+        rewrapped = rewrap(events, {session: caller.wrapping} if caller.wrapping else {})
+        await intake.accept(adapter, rewrapped, local=local, skipped=int(not events))
+        return (
+            await reply(run_of(session, caller.wrapping), name, caller)
+            if events and name in hooks.ANSWERED
+            else Response()
+        )
 
-    async def reply(session: str, hook: str, caller: hooks.Caller) -> Response:
+    async def reply(run: str, hook: str, caller: hooks.Caller) -> Response:
         # Only the shim can ask again, and it alone sends a host. A plain HTTP hook is held in its one request.
         wait_s = 0 if hook != "Stop" else _POLL_S if caller.host else 60
-        messages, hold = await intake.collect([session], wait_s=wait_s)
+        messages, hold = await intake.collect([run], wait_s=wait_s)
         if messages and (answer := hooks.answer(hook, messages[0])):
             then = BackgroundTask(send_after_halt, messages[0], caller.pid) if messages[0].kind == "interrupt" else None
             return JSONResponse(answer, background=then if "continue" in answer else None)
-        return JSONResponse({"watchd_hold": session}) if hold and hook == "Stop" else Response()
+        return JSONResponse({"watchd_hold": run}) if hold and hook == "Stop" else Response()
 
     async def send_after_halt(message: Message, pid: int | None) -> None:
         await asyncio.sleep(_HALT_S)
@@ -77,4 +86,6 @@ def _caller(request: Request, *, local: bool) -> hooks.Caller:
     if pid and local:
         with contextlib.suppress(psutil.Error):
             began = psutil.Process(pid).create_time()
-    return hooks.Caller(pid, header("host"), header("entrypoint"), header("task"), header("retry-of"), began)
+    return hooks.Caller(
+        pid, header("host"), header("entrypoint"), header("task"), header("retry-of"), header("wrapping"), began
+    )

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Batch
+from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 
 from .status import Host, StatusFiles
 from .transcript import Memory, Transcript
+from .wrapping import rewrap
 
 _CURSOR = "transcript:"
 _IDLE_SHARE = 0.002  # of a core, for walking all transcripts; those of live sessions are read at every look
@@ -18,8 +20,9 @@ _LONGEST_WALK_PAUSE_S = 60
 
 
 class Source:
-    def __init__(self, home: Path, hasher: Hasher, host: Host) -> None:
-        self._home, self._hasher, self._host = home, hasher, host
+    def __init__(self, home: Path, hasher: Hasher, host: Host, wrappings: dict[str, str]) -> None:
+        """`wrappings` is filled by the hooks, which also see sessions that are too short for a look."""
+        self._home, self._hasher, self._host, self._wrappings = home, hasher, host, wrappings
         self._folders: dict[str, Path] = {}  # each session's project folder
         self._next_walk = 0.0
 
@@ -32,7 +35,7 @@ class Source:
             statuses = StatusFiles(self._home, self._host, cursors, batch)
             files = {path: None for session in sorted(statuses.sessions) for path in self._files_of(session)}
             if now >= self._next_walk:
-                files |= dict.fromkeys(self._walk(cursors, since, now, batch))
+                files |= dict.fromkeys(self._walk(cursors, since, now, batch, statuses.sessions))
         except OSError as error:
             return Batch(errors={"": f"{error.filename}: {error.strerror}"})
         for path in files:
@@ -40,8 +43,18 @@ class Source:
         # An unreadable file is tried at every look, so that its error does not come and go between walks.
         self._next_walk = 0 if batch.errors else self._next_walk
         dated = sorted([*statuses.changes, *batch.events], key=lambda event: event.at or now)
-        batch.events = [*dated, *statuses.exits]
+        batch.events = self._rewrap([*dated, *statuses.exits], statuses.wrappings, cursors, batch)
         return batch
+
+    def _rewrap(
+        self, events: list[Event], seen: dict[str, str], cursors: Mapping[str, Any], batch: Batch
+    ) -> list[Event]:
+        wrappings = {}
+        for session in {event.run for event in events}:
+            key = f"{_CURSOR}{session}:wrapping"  # among the transcript's cursors, so that it goes with them
+            if wrapping := seen.get(session) or self._wrappings.pop(session, None) or cursors.get(key):
+                wrappings[session] = batch.cursors[key] = wrapping
+        return rewrap(events, wrappings)
 
     def _projects(self) -> list[Path]:
         try:
@@ -57,7 +70,7 @@ class Source:
             yield folder / name
             yield from sorted((folder / session / "subagents").glob("agent-*.jsonl"))
 
-    def _walk(self, cursors: Mapping[str, Any], since: float, now: float, batch: Batch) -> list[Path]:
+    def _walk(self, cursors: Mapping[str, Any], since: float, now: float, batch: Batch, live: set[str]) -> list[Path]:
         began, changed, present = time.thread_time(), [], set()
         self._folders.clear()
         for project in self._projects():
@@ -71,6 +84,7 @@ class Source:
                 if status.st_size != cursor["size"] if cursor else status.st_mtime >= since:
                     self._folders[path.stem] = project
                     changed.append((status.st_mtime, path.stem))
+        present |= live
         batch.cursors |= {key: None for key in cursors if key.startswith(_CURSOR) and key.split(":")[1] not in present}
         self._next_walk = now + min((time.thread_time() - began) / _IDLE_SHARE, _LONGEST_WALK_PAUSE_S)
         return [path for _, session in sorted(changed) for path in self._files_of(session)]

@@ -17,6 +17,7 @@ from watchd.probes import processes
 
 from .launch import replayable_flags
 from .records import PROMPT, Record, is_interactive
+from .wrapping import VARIABLE
 
 _CURSOR = "status:"
 
@@ -82,6 +83,7 @@ class StatusFiles:
         self._host, self._batch = host, batch
         self.changes: list[Event] = []
         self.exits: list[Event] = []
+        self.wrappings: dict[str, str] = {}
         known = {key: cursor for key, cursor in cursors.items() if key.startswith(_CURSOR)}
         self.sessions = {cursor["session"] for cursor in known.values()}
         # Processes before files: a file that is still there after its process died was left by a kill.
@@ -118,6 +120,8 @@ class StatusFiles:
         route = {"inbox": str(pid)} if pid and status.messaging_socket_path else {}
         if arguments is not None and (flags := replayable_flags(arguments)) is not None:
             route["flags"] = json.dumps(flags)
+        if wrapping := environ.get(VARIABLE):
+            self.wrappings[status.session_id] = wrapping
         task, retry_of = environ.get("WATCHD_TASK") or None, environ.get("WATCHD_RETRY_OF") or None
         record = Record(status.session_id, status.started_at and status.started_at / 1000, None, task, retry_of)
         interactive = is_interactive(status.entrypoint)

@@ -9,7 +9,7 @@ from .records import Record
 
 
 def events_of(log: LogRecord) -> Iterator[Event]:
-    session = log.text("session.id")
+    session = log.text("watchd.run.id") or log.text("session.id")
     if log.body != "claude_code.api_request" or session is None:
         return
     record, request = Record(session, log.at, task=log.text("watchd.task")), log.text("request_id")

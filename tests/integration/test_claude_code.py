@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from tests.integration.claude import COST_PER_CALL, Claude, bash
-from tests.live import eventually
+from tests.live import WATCHD, eventually
 
 pytestmark = pytest.mark.isolated
 
@@ -161,3 +161,20 @@ def test_an_exited_run_is_resumed_with_its_flags_and_the_remaining_budget(watche
     assert len(claude.model.nudges) == 1
     (incident,) = view["incidents"]
     assert incident["action"]["action"].endswith("--max-budget-usd 0.9910 --permission-mode manual --allowedTools Bash")
+
+
+@pytest.mark.parametrize("script", [False, True], ids=["directly", "from a script"])
+def test_under_watchd_run_claude_code_reports_to_the_commands_run(watched, script):
+    claude, daemon = watched([bash("true"), "Done."], WRITE)
+    daemon.stop()
+    daemon.config.write_text(daemon.config.read_text().replace("runtime: claude_code, ", ""))
+    daemon.start()
+    wrapper = [*WATCHD, "run", "-c", daemon.config, "--run", "nightly", "--"]
+    then_write = ["sh", "-c", '"$@" && touch report.md', "sh"] * script
+    assert claude.headless(prefix=[*wrapper, *then_write]).wait(120) == 0
+    daemon.until("complete", "nightly")
+    eventually(
+        lambda: daemon.view("nightly")["totals"]["cost_usd"] == pytest.approx(claude.model.calls * COST_PER_CALL)
+    )
+    assert len(claude.model.nudges) == (0 if script else 1)
+    assert [run["run"] for run in daemon.http.get("/v1/runs").json()["runs"]] == ["nightly"]

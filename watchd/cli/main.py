@@ -13,6 +13,7 @@ _COMMANDS = {
     "serve": ("serve", "Run the daemon."),
     "check": ("check", "Validate a config."),
     "connect": ("connect", "Wire a runtime to watchd."),
+    "run": ("run", "Run any command as a watched run."),
     "emit": ("emit", "Send one event, from a shell script."),
     "status": ("status", "Show what needs attention."),
     "explain": ("explain", "Show why a run has its verdict, and what was done."),
