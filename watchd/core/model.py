@@ -12,6 +12,7 @@ from pydantic import (
     Discriminator,
     Field,
     ValidationInfo,
+    WithJsonSchema,
 )
 
 from watchd.core.units import parse_duration
@@ -48,7 +49,7 @@ def _http_url(url: str) -> str:
     return url
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration)]
+Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema({"format": "duration"})]
 Period = Annotated[Duration, Field(gt=0)]
 Dollars = Annotated[float, Field(gt=0)]
 Command = Annotated[list[str], BeforeValidator(_argument_list), Field(min_length=1)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from watchd.core.curve import Curve
 from watchd.core.events import DependencyKind, EndStatus, Stage
 from watchd.core.incident import Incident
 from watchd.core.loop import Loop
@@ -160,6 +161,7 @@ class Run:
     gains: int = 0  # how often it has made progress
     stops: int = 0  # how often it has claimed or ended
     totals: Totals = field(default_factory=Totals)
+    curve: Curve = field(default_factory=Curve)
     call_cost_usd: float = 0
     series_cost_usd: dict[str, float] = field(default_factory=dict)
     usage_at: float | None = None

@@ -31,6 +31,7 @@ def gain(run: Run, amount: float, at: float, window: float) -> None:
     current_slice(turn, window).gain += amount
     turn.last_gain, turn.gained_at, turn.quiet_s, turn.idle_cost_usd = amount, at, 0, 0
     run.gains += 1
+    run.curve.add(run.clock, amount, run.totals.cost_usd)
     for tool in run.tools.values():
         tool.quiet_s = 0
 
@@ -72,6 +73,7 @@ def add_cost(run: Run, event: Event, at: float, window: float) -> None:
     run.totals.cost_estimated |= event.estimated
     total = max(run.call_cost_usd, sum(run.series_cost_usd.values()))
     spent, run.totals.cost_usd = total - (run.totals.cost_usd or 0), total
+    run.curve.add(run.clock, 0, total)
     turn = run.turn
     # A running total does not say when the money went, so it can be laid to a turn only if there was just one.
     if (at >= turn.at) if event.series is None else (turn.number <= 1):

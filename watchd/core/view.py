@@ -1,12 +1,20 @@
 """Runs, incidents and approvals as users see them: the same in the API, `status` and `scan`."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote
 
 from watchd.core.describe import describe
 from watchd.core.incident import Approval, Execution, Incident
 from watchd.core.run import Run
-from watchd.core.units import timestamp
+from watchd.core.units import clock_time, dollars, parse_time, span, timestamp
+
+BY_ATTENTION = "false_success failed unreachable stuck uncertain waiting working starting complete ended".split()  # noqa: SIM905
+
+
+def path_segment(name: str) -> str:
+    return quote(name, safe="", errors="replace").replace("..", "%2E%2E")
 
 
 def _when(seconds: float | None) -> str | None:
@@ -42,6 +50,24 @@ def run_view(run: Run) -> dict[str, Any]:
         "stages": [asdict(stage) for stage in run.stages],
         "totals": asdict(run.totals) | {"cost_usd": None if cost is None else round(cost, 6)},
         "versions": asdict(verdict.versions),
+    }
+
+
+def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[str, str]:
+    """The five signals of a run's view, in words."""
+    delta, wait, down = window["progress_delta"], window["dependency"], window["down_reason"]
+    progress = window["progress_error"] or "unknown"
+    due = wait and clock_time(parse_time(wait["due"]))
+    judged = f" (judged with confidence {window['judge_confidence']:g})" if window.get("rubric") else ""
+    cost = "an estimated " * totals["cost_estimated"] + dollars(totals["cost_usd"])
+    used = totals["input_tokens"]
+    tokens = "" if used is None else f"tokens {used + (totals['output_tokens'] or 0):,}, "
+    return {
+        "reachability": window["reachability"] + (f" ({down})" if down else ""),
+        "progress": progress if delta is None else f"+{delta:g} in a window of {span(window['window_s'])}",
+        "dependency": f"{wait['kind']}, owner {wait['owner'] or 'none'}, due {due}" if wait else "none",
+        "outcome": window["outcome"] + (f": {window['missing']}" if window["missing"] else judged),
+        "cost": f"{cost}; {tokens}model calls {totals['model_calls']}, tool calls {totals['tool_calls']}",
     }
 
 

@@ -1,1 +1,1 @@
-"""The HTTP API and the approval page."""
+"""The HTTP API and the pages."""

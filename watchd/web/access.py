@@ -1,7 +1,7 @@
 """Who may call what."""
 
 import hmac
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -29,27 +29,43 @@ def _holder(token: str, tokens: Mapping[str, str]) -> str | None:
 
 
 class Access:
-    def __init__(self, service: Service, key: bytes) -> None:
-        self._auth, self._key = service.auth, key
-        self._operators = (service.auth and service.auth.operators) or {"local": local_operator_token(key)}
-        self._ingest = {"ingest": service.auth.ingest_token} if service.auth and service.auth.ingest_token else {}
+    def __init__(self, service: Callable[[], Service], key: bytes) -> None:
+        """`service` gives the present settings, which a reload may have changed."""
+        self._service, self._key = service, key
+
+    @property
+    def is_open(self) -> bool:
+        return self._service().auth is None
+
+    @property
+    def operators(self) -> dict[str, str]:
+        auth = self._service().auth
+        return auth.operators if auth and auth.operators else {"local": local_operator_token(self._key)}
+
+    @property
+    def _ingest(self) -> dict[str, str]:
+        auth = self._service().auth
+        return {"ingest": auth.ingest_token} if auth and auth.ingest_token else {}
+
+    def operator_with(self, token: str) -> str | None:
+        return _holder(token, self.operators)
 
     def sender(self, request: Request) -> None:
-        if self._auth is None:
+        if self.is_open:
             self._from_this_host(request)
-        elif not _holder(bearer(request), self._ingest | self._operators):
+        elif not _holder(bearer(request), self._ingest | self.operators):
             raise HTTPException(401, "send the ingest token in `Authorization: Bearer`", _CHALLENGE)
 
     def operator(self, request: Request) -> str:
         """The operator's name."""
-        if self._auth is None:
+        if self.is_open:
             self._from_this_host(request)
             return "local"
-        return self._one_of(bearer(request), self._operators, "an operator's token")
+        return self._one_of(bearer(request), self.operators, "an operator's token")
 
     def approver(self, token: str, approval: str) -> str:
         """Deciding always takes a token, even where nothing else does."""
-        tokens = self._operators | {"the notice's token": approval_token(self._key, approval)}
+        tokens = self.operators | {"the notice's token": approval_token(self._key, approval)}
         return self._one_of(token, tokens, "an operator's token, or the one in this approval's notice")
 
     def _one_of(self, token: str, tokens: Mapping[str, str], needed: str) -> str:

@@ -17,7 +17,7 @@ from watchd.core.units import parse_time
 from watchd.core.window import State
 from watchd.daemon import operations
 from watchd.daemon.engine import Engine
-from watchd.daemon.writer import Writer
+from watchd.daemon.service import Daemon
 from watchd.web.access import Access, bearer
 from watchd.web.intake import read_body
 
@@ -119,10 +119,6 @@ async def _decide(request: Request, by: str) -> Job:
     return partial(operations.decide, name=request.path_params["id"], approve=approve, by=by)
 
 
-async def _status(request: Request, _: str) -> Job:
-    return operations.status
-
-
 async def _pause(request: Request, by: str) -> Job:
     return partial(operations.pause, on=request.method == "POST", reason=(await _body(_Pause, request)).reason, by=by)
 
@@ -137,7 +133,10 @@ async def _unsilence(request: Request, _: str) -> Job:
     return partial(operations.remove_silence, name=request.path_params["id"])
 
 
-def api_routes(writer: Writer, access: Access) -> list[Route]:
+def api_routes(daemon: Daemon, access: Access) -> list[Route]:
+    async def status(request: Request, _: str) -> Job:
+        return lambda engine: operations.status(engine) | {"reload_error": daemon.reload_error}
+
     def route(
         methods: str,
         path: str,
@@ -145,12 +144,12 @@ def api_routes(writer: Writer, access: Access) -> list[Route]:
         who: Callable[[Request], str] = access.operator,
     ) -> Route:
         async def endpoint(request: Request) -> Response:
-            return JSONResponse(await writer.do(await job_for(request, who(request))))
+            return JSONResponse(await daemon.writer.do(await job_for(request, who(request))))
 
         return Route(path, endpoint, methods=methods.split())
 
     return [
-        route("GET", "/v1/status", _status),
+        route("GET", "/v1/status", status),
         route("GET", "/v1/runs", _runs),
         route("POST", "/v1/runs/{run:path}/close", _close),
         route("GET", "/v1/runs/{run:path}", _run),

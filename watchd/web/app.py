@@ -9,7 +9,8 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from watchd.config.load import Config
 from watchd.daemon.engine import RefusedError
@@ -19,14 +20,21 @@ from watchd.web.access import Access
 from watchd.web.api import api_routes
 from watchd.web.approval_page import approval_page
 from watchd.web.intake import HttpIntake
+from watchd.web.metrics import health_routes
+from watchd.web.pages import Pages
+from watchd.web.rendering import page
+from watchd.web.sessions import Sessions
 
 
-async def _as_json(_: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
+    status, message, headers = error.status if isinstance(error, RefusedError) else 400, str(error), None
     if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, UnavailableError):
-        return JSONResponse({"error": str(error)}, 503, {"Retry-After": "2"})
-    return JSONResponse({"error": str(error)}, error.status if isinstance(error, RefusedError) else 400)
+        status, message, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, UnavailableError):
+        status, headers = 503, {"Retry-After": "2"}
+    if request.scope["path"].startswith("/v1/"):
+        return JSONResponse({"error": message}, status, headers)
+    return page("problem.html", status, problem=message)
 
 
 def _for_senders(route: Route, access: Access) -> Route:
@@ -40,19 +48,18 @@ def _for_senders(route: Route, access: Access) -> Route:
 
 
 def build_app(daemon: Daemon) -> Starlette:
-    access, intake = Access(daemon.config.settings, daemon.key), HttpIntake(daemon)
-
-    async def health(request: Request) -> Response:
-        ready = daemon.writer.trouble is None or request.url.path == "/healthz"
-        return JSONResponse({"status": "ok" if ready else "cannot commit"}, 200 if ready else 503)
-
-    routes = [_for_senders(route, access) for adapter in daemon.adapters.values() for route in adapter.routes(intake)]
-    routes += [*api_routes(daemon.writer, access), approval_page(daemon.writer, access)]
-    routes += [Route("/healthz", health), Route("/readyz", health)]
+    access, intake = Access(lambda: daemon.config.settings, daemon.key), HttpIntake(daemon)
+    routes = [
+        *(_for_senders(route, access) for adapter in daemon.adapters.values() for route in adapter.routes(intake)),
+        *api_routes(daemon, access),
+        *health_routes(daemon),
+        *Pages(daemon, Sessions(access, daemon.key)).routes(),
+        approval_page(daemon.writer, access),
+        Mount("/static", StaticFiles(packages=[("watchd.web", "static")])),
+    ]
     errors = (HTTPException, RefusedError, UnavailableError, BadInputError, ClientDisconnect)
-    return Starlette(
-        routes=routes, exception_handlers=dict.fromkeys(errors, _as_json), lifespan=lambda _: daemon.running(intake)
-    )
+    handlers = dict.fromkeys(errors, _refuse)
+    return Starlette(routes=routes, exception_handlers=handlers, lifespan=lambda _: daemon.running(intake))
 
 
 def serve(config: Config) -> None:

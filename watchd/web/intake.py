@@ -35,4 +35,4 @@ async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
 class HttpIntake:
     def __init__(self, daemon: Daemon) -> None:
         self.adapters, self.accept, self.collect = daemon.adapters, daemon.accept, daemon.collect
-        self.report, self.read_body, self.is_local = daemon.report, read_body, access.is_local
+        self.report, self.read_body, self.is_local = daemon.watcher.report, read_body, access.is_local

@@ -1,0 +1,39 @@
+"""The geometry of a run's two charts, in percent of their width and height."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from watchd.core.units import dollars, parse_time, span
+
+_NARROWEST = 1.5  # a state that lasted an instant still shows
+_SEGMENTS = 40
+
+
+def timeline(history: Sequence[Mapping[str, Any]], end: float) -> list[dict[str, Any]]:
+    firsts = [next(entries) for _, entries in groupby(history, lambda entry: entry["state"])][-_SEGMENTS:]
+    starts = [parse_time(entry["at"]) for entry in firsts]
+    lengths = [max(0, stop - start) for start, stop in zip(starts, [*starts[1:], end], strict=True)]
+    scale = (100 - _NARROWEST * len(firsts)) / (sum(lengths) or 1)
+    segments, x = [], 0.0
+    for entry, seconds in zip(firsts, lengths, strict=True):
+        width = _NARROWEST + seconds * scale
+        segments.append({"state": entry["state"], "at": entry["at"], "seconds": seconds, "x": x, "width": width})
+        x += width
+    return segments
+
+
+def progress_plot(curve: Sequence[Sequence[float]], started_at: float, end: float) -> dict[str, Any] | None:
+    """Against cost, so that a flat stretch is money spent for nothing. Against time where cost is unknown."""
+    if not curve:
+        return None
+    _, progress, cost = curve[-1]
+    points = [(spent if cost else max(0, at - started_at), gained) for at, gained, spent in curve]
+    width = cost or max(end - started_at, points[-1][0], 1)
+    line = [(0.0, 0.0), *points, (width, progress)]
+    return {
+        "points": " ".join(f"{100 * x / width:.2f},{98 - 96 * y / (progress or 1):.2f}" for x, y in line),
+        "against": "cost" if cost else "time",
+        "x_end": dollars(cost) if cost else span(width),
+        "y_end": f"{progress:g}",
+    }

@@ -1,0 +1,133 @@
+"""The status page, a run's page, signing in, and the forms on them."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from watchd.core.units import parse_duration, parse_time
+from watchd.core.view import signal_values
+from watchd.daemon import operations
+from watchd.daemon.engine import Engine
+from watchd.daemon.overview import overview
+from watchd.daemon.service import Daemon
+from watchd.web import charts
+from watchd.web.rendering import page, read_form
+from watchd.web.sessions import Sessions, Visitor, check_form
+
+_LONGEST_SILENCE_S = 366 * 86400
+
+
+def _back(form: dict[str, str]) -> Response:
+    """To the page that the form was on, and never to another site."""
+    path = form.get("back", "")
+    return RedirectResponse(path if path.startswith(("/?", "/runs/")) else "/", 303)
+
+
+def _here(request: Request) -> str:
+    query = request.scope["query_string"].decode(errors="replace")
+    return f"{request.scope['raw_path'].decode(errors='replace')}{'?' * bool(query)}{query}"
+
+
+def _job(action: str, form: dict[str, str], visitor: Visitor) -> Callable[[Engine], Any]:
+    by = visitor.name
+    if action in ("approve", "deny"):
+        if not visitor.signed_in:  # any process on this host can open the page, the agent included
+            raise HTTPException(403, "deciding takes a token: use the link in the notice, or `watchd approve`")
+        return partial(operations.decide, name=form["id"], approve=action == "approve", by=by)
+    if action in ("pause", "unpause"):
+        return partial(operations.pause, on=action == "pause", reason=None, by=by)
+    if action == "silence":
+        kind, _, name = form["what"].partition(":")
+        task, run = (name, None) if kind == "task" else (None, name)
+        until = time.time() + min(parse_duration(form["duration"]), _LONGEST_SILENCE_S)
+        return partial(operations.add_silence, task=task, run=run, until=until, reason=form["reason"], by=by)
+    if action == "unsilence":
+        return partial(operations.remove_silence, name=form["id"])
+    if action == "close":
+        return partial(operations.close_run, name=form["id"], by=by)
+    raise HTTPException(404)
+
+
+class Pages:
+    def __init__(self, daemon: Daemon, sessions: Sessions) -> None:
+        self._daemon, self._sessions = daemon, sessions
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/", self._for_operators(self._overview)),
+            Route("/runs/{run:path}", self._for_operators(self._run)),
+            Route("/do/{action}", self._for_operators(self._do), methods=["POST"]),
+            Route("/signin", self._sign_in, methods=["POST"]),
+        ]
+
+    def _for_operators(
+        self, handle: Callable[[Request, Visitor], Awaitable[Response]]
+    ) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            visitor = self._sessions.visitor(request)
+            return (
+                await handle(request, visitor)
+                if visitor
+                else page("signin.html", 401, back=_here(request), wrong=False)
+            )
+
+        return endpoint
+
+    async def _overview(self, request: Request, visitor: Visitor) -> Response:
+        filters = {name: request.query_params.get(name, "").strip() for name in ("state", "task", "q")}
+        asked = request.query_params.get("page", "")[:9]
+        number = max(1, int(asked)) if asked.isdecimal() else 1
+        job = partial(overview, state=filters["state"], task=filters["task"], search=filters["q"].lower(), page=number)
+        found = await self._daemon.writer.do(job)
+        found["status"]["reload_error"] = self._daemon.reload_error
+        return page("overview.html", visitor=visitor, here=_here(request), filters=filters, **found)
+
+    async def _run(self, request: Request, visitor: Visitor) -> Response:
+        name = request.path_params["run"]
+
+        def job(engine: Engine) -> tuple[dict[str, Any], dict[str, Any], list[tuple[float, float, float]]]:
+            view, run = operations.show_run(engine, name), engine.find(name)
+            return view, operations.status(engine), list(run.curve.points) if run else []
+
+        run, status, curve = await self._daemon.writer.do(job)
+        over = run["closed"] or run["state"] in ("complete", "ended")
+        end = max(parse_time(run["updated_at"]), parse_time(run["state_since"])) if over else time.time()
+        return page(
+            "run.html",
+            visitor=visitor,
+            here=_here(request),
+            run=run,
+            status=status,
+            signals=signal_values(run["window"], run["totals"]),
+            timeline=charts.timeline(run["history"], end),
+            plot=charts.progress_plot(curve, parse_time(run["started_at"]), end),
+        )
+
+    async def _do(self, request: Request, visitor: Visitor) -> Response:
+        form, action = await read_form(request), request.path_params["action"]
+        check_form(request, form, visitor)
+        if action == "signout":
+            self._sessions.sign_out(response := _back({}))
+            return response
+        try:
+            job = _job(action, form, visitor)
+        except KeyError as error:
+            raise HTTPException(400, f"the form needs its {error.args[0]}") from None
+        except ValueError as error:
+            raise HTTPException(400, str(error)) from None
+        await self._daemon.writer.do(job)
+        return _back(form)
+
+    async def _sign_in(self, request: Request) -> Response:
+        form = await read_form(request)
+        check_form(request, form, None)
+        response, secure = _back(form), request.headers.get("origin", "").startswith("https://")
+        if self._sessions.sign_in(form.get("token", "").strip(), response, secure=secure):
+            return response
+        return page("signin.html", 401, back=form.get("back", ""), wrong=True)

@@ -1,0 +1,63 @@
+"""Who is at the browser. A cookie is signed over the operator's token, so changing the token signs them out."""
+
+import hmac
+import time
+from dataclasses import dataclass
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from watchd.web.access import Access
+
+_LIFETIME_S = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Visitor:
+    name: str
+    signed_in: bool
+    form_token: str  # every form carries it, and another site cannot know it
+
+
+class Sessions:
+    def __init__(self, access: Access, key: bytes) -> None:
+        self._access, self._key = access, key
+        # Cookies are shared by all ports of a host, and each daemon needs its own.
+        self._cookie = f"watchd-{self._sign('cookie')[:6]}"
+
+    def visitor(self, request: Request) -> Visitor | None:
+        if self._access.is_open:
+            return Visitor(self._access.operator(request), False, self._sign("form"))
+        cookie = request.cookies.get(self._cookie, "")
+        expires = cookie.partition(".")[0]
+        if expires.isascii() and expires.isdecimal() and float(expires) > time.time():
+            for name, token in self._access.operators.items():
+                if hmac.compare_digest(cookie.encode(), self._value(expires, token).encode()):
+                    return Visitor(name, True, self._sign(f"form {cookie}"))
+        return None
+
+    def sign_in(self, token: str, response: Response, *, secure: bool) -> bool:
+        if self._access.operator_with(token) is None:
+            return False
+        value = self._value(str(int(time.time() + _LIFETIME_S)), token)
+        # Lax, so that the link in a notice opens signed in.
+        response.set_cookie(self._cookie, value, _LIFETIME_S, secure=secure, httponly=True, samesite="lax")
+        return True
+
+    def sign_out(self, response: Response) -> None:
+        response.delete_cookie(self._cookie)
+
+    def _value(self, expires: str, token: str) -> str:
+        return f"{expires}.{self._sign(f'session {expires} {token}')}"
+
+    def _sign(self, text: str) -> str:
+        return hmac.new(self._key, text.encode(), "sha256").hexdigest()
+
+
+def check_form(request: Request, form: dict[str, str], visitor: Visitor | None) -> None:
+    foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if foreign or (
+        visitor and not hmac.compare_digest(form.get("form_token", "").encode(), visitor.form_token.encode())
+    ):
+        raise HTTPException(403, "that form did not come from this page: reload it, and try again")
