@@ -59,6 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-length", "0")
         self.end_headers()
 
+    do_GET = do_POST  # noqa: N815
+
     def log_message(self, *_):
         pass
 

@@ -27,10 +27,10 @@ def test_a_notice_is_signed_and_retried_under_one_id_across_a_restart(live):
     requests = daemon.hook.requests
     assert len(requests) > 1 and len({headers["webhook-id"] for _, headers, _ in requests}) == 1
     (notice,) = {json.dumps(Webhook(SECRET).verify(body, headers)) for _, headers, body in requests}
-    what, facts, advice = json.loads(notice)["data"]["text"].splitlines()
+    what, facts, advice, link = json.loads(notice)["data"]["text"].splitlines()
     assert what == "It ended in error (Größe überschritten)."
     assert facts.startswith("Run r1, since ") and facts.endswith("Cost so far: $0.42.")
-    assert advice.endswith("watchd explain r1")
+    assert advice.endswith("watchd explain r1") and link == f"{daemon.url}/runs/r1"
     with pytest.raises(WebhookVerificationError):
         Webhook(SECRET).verify(requests[0][2].replace(b"r1", b"r2"), requests[0][1])
 

@@ -70,8 +70,18 @@ def read_document(path: Path, environ: Mapping[str, str] | None = None) -> Docum
         ) from None
     except yaml.YAMLError:
         raise ConfigError(f"{path}: not UTF-8 text, or holds a control character: save it as UTF-8") from None
-    document.data = root and _Builder(document, os.environ if environ is None else environ).build(root, ())
+    document.data = root and _Builder(document, _variables() if environ is None else environ).build(root, ())
     return document
+
+
+def _variables() -> Mapping[str, str]:
+    """The environment, and systemd's credentials by their names."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    try:
+        credentials = list(Path(folder).iterdir()) if folder else []
+        return {path.name: path.read_text(errors="replace").strip() for path in credentials} | dict(os.environ)
+    except OSError as error:
+        raise ConfigError(f"{error.filename}: the credential cannot be read: {error.strerror}") from None
 
 
 def _syntax_hint(error: yaml.MarkedYAMLError, content: bytes) -> str:

@@ -15,9 +15,16 @@ from watchd.config.service import Service, is_loopback
 from watchd.config.validation import suggest, validate
 from watchd.core.actions import Brake
 from watchd.core.hashing import Hasher
-from watchd.core.model import Model
+from watchd.core.model import HttpUrl, Model, Period
 from watchd.core.policy import Policy
 from watchd.core.task import Catalog, Task
+
+
+class Heartbeat(Model):
+    """For a dead-man's switch, which raises the alarm when these requests stop."""
+
+    url: HttpUrl
+    every: Period = 60
 
 
 class Settings(Service):
@@ -25,6 +32,7 @@ class Settings(Service):
     sources: dict[str, Any] = Field(default_factory=dict)
     owners: dict[str, Channels] = Field(default_factory=dict)
     brake: Brake = Field(default_factory=lambda: Brake())
+    heartbeat: Heartbeat | None = None
     defaults: dict[str, Any] = Field(default_factory=dict)
     tasks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
@@ -38,11 +46,15 @@ class Settings(Service):
 
 @dataclass(frozen=True)
 class Config:
-    folder: Path
+    path: Path
     settings: Settings
     catalog: Catalog
     sources: Mapping[str, Model]
     secrets: Mapping[str, str]  # each secret, and what is shown in its place
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
 
     def adapters(self, hasher: Hasher) -> dict[str, Adapter]:
         return {name: each(name, self.sources.get(name), hasher) for name, each in adapter_classes().items()}
@@ -68,8 +80,20 @@ def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> 
     if problems:
         raise ConfigError("\n".join(problems))
     catalog = Catalog(tasks, defaults, _policies(located, document))
-    folder = document.path.absolute().parent
-    return Config(folder, settings, catalog, _sources(settings.sources, document), _secrets(settings, document))
+    sources = _sources(settings.sources, document)
+    return Config(document.path.absolute(), settings, catalog, sources, _secrets(settings, document))
+
+
+def reload_config(old: Config) -> Config:
+    new = load_config(old.path)
+    fixed = {
+        "listen": old.settings.listen == new.settings.listen,
+        "database": old.settings.database == new.settings.database,
+        "sources": old.sources == new.sources,
+    }
+    if changed := [key for key, same in fixed.items() if not same]:
+        raise ConfigError(f"{old.path}: a change to `{changed[0]}` takes a restart, not a reload")
+    return new
 
 
 def _task(name: str, keys: dict[str, Any], defaults: dict[str, Any], document: Document) -> Task:

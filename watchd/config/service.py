@@ -3,9 +3,9 @@
 import functools
 import ipaddress
 import operator
+import os
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -45,10 +45,15 @@ class Auth(Model):
         return self
 
 
+def _default_database() -> str:
+    """In systemd's state directory if there is one, as the config's own folder may be read-only."""
+    return f"{SQLITE}{Path(os.environ.get('STATE_DIRECTORY', '').split(':')[0], 'watchd.db')}"
+
+
 class Service(Model):
     listen: str = DEFAULT_LISTEN
     public_url: HttpUrl | None = None
-    database: str = Field(f"{SQLITE}watchd.db", validate_default=True)
+    database: str = Field(default_factory=_default_database, validate_default=True)
     auth: Auth | None = None
 
     @field_validator("listen")
@@ -84,10 +89,6 @@ class Service(Model):
     def link_url(self) -> str:
         """Where links in notices point."""
         return (self.public_url or self.local_url).rstrip("/")
-
-    @property
-    def public_host(self) -> str | None:
-        return urlsplit(self.public_url).hostname if self.public_url else None
 
 
 def load_service(path: Path) -> Service:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,7 +11,9 @@ import structlog
 
 from watchd.config.channels import Channel
 from watchd.config.load import Config
+from watchd.config.service import Service
 from watchd.core.scrub import scrub
+from watchd.core.view import path_segment
 from watchd.daemon.engine import Engine
 from watchd.daemon.tokens import approval_token
 from watchd.daemon.writer import Writer
@@ -24,13 +27,17 @@ log = structlog.get_logger()
 BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
 
 
-def parcel_of(notice: StoredNotice, key: bytes, link_url: str) -> Parcel:
-    """An approval's token joins its notice only here, on the way out."""
+def parcel_of(notice: StoredNotice, key: bytes, service: Service) -> Parcel:
+    """Links, and an approval's token, join a notice only here, on the way out."""
     data = notice.data
+    if data.get("run") and notice.type != "approval.requested":
+        # Without `auth`, pages open only on watchd's own host.
+        url = f"{service.link_url if service.auth else service.local_url}/runs/{path_segment(data['run'])}"
+        data = data | {"url": url, "text": f"{data['text']}\n{url}"}
     if notice.type == "approval.requested":
         name = data["approval"]["id"]
         token = approval_token(key, name)
-        url = f"{link_url}/approvals/{name}?token={token}"
+        url = f"{service.link_url}/approvals/{name}?token={token}"
         text = f"{data['text']}\nApprove or deny: {url}\nOr run: watchd approve {name}"
         data = data | {"approval": data["approval"] | {"token": token, "url": url}, "text": text}
     return Parcel(notice.id, notice.type, notice.at, data)
@@ -43,7 +50,7 @@ def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) ->
 
 
 @dataclass
-class Courier:
+class _Courier:
     owner: str
     position: int
     channel: Channel
@@ -51,7 +58,6 @@ class Courier:
     key: bytes
     writer: Writer
     http: Http
-    clock: Callable[[], float]
     news: asyncio.Event = field(default_factory=asyncio.Event)
     at_rest: asyncio.Lock = field(default_factory=asyncio.Lock)  # held from a send until it is recorded
 
@@ -59,7 +65,7 @@ class Courier:
         while True:
             self.news.clear()
             delivery = await self.writer.insist(lambda e: e.store.notices.next_delivery(self.owner, self.position))
-            pause = delivery.due - self.clock() if delivery else None
+            pause = delivery.due - time.time() if delivery else None
             if delivery and pause is not None and pause <= 0:
                 async with self.at_rest:
                     await self._deliver(delivery)
@@ -71,9 +77,9 @@ class Courier:
         try:
             await send(
                 self.channel,
-                parcel_of(delivery.notice, self.key, self.config.settings.link_url),
+                parcel_of(delivery.notice, self.key, self.config.settings),
                 self.http,
-                self.clock(),
+                time.time(),
             )
         except Exception as error:  # whatever a channel's library raises, the next notice must still go
             failure = error if isinstance(error, UndeliveredError) else UndeliveredError(type(error).__name__)
@@ -82,3 +88,30 @@ class Courier:
             await self.writer.insist(partial(note_failure, delivery=delivery, error=failure))
         else:
             await self.writer.insist(lambda engine: engine.store.notices.delivered(delivery))
+
+
+class Couriers:
+    def __init__(self, key: bytes, writer: Writer, http: Http) -> None:
+        self._key, self._writer, self._http = key, writer, http
+        self._running: list[tuple[_Courier, asyncio.Task[None]]] = []
+
+    def start(self, config: Config) -> None:
+        for owner, channels in config.settings.owners.items():
+            for position, channel in enumerate(channels):
+                courier = _Courier(owner, position, channel, config, self._key, self._writer, self._http)
+                self._running.append((courier, asyncio.create_task(courier.run())))
+
+    def wake(self, owners: Collection[str]) -> None:
+        for courier, _ in self._running:
+            if courier.owner in owners:
+                courier.news.set()
+
+    async def stop(self) -> None:
+        running, self._running = self._running, []
+        try:
+            with contextlib.suppress(TimeoutError):  # a notice in flight would otherwise be sent again
+                await asyncio.wait_for(asyncio.gather(*(courier.at_rest.acquire() for courier, _ in running)), 2)
+        finally:
+            for _, task in running:
+                task.cancel()
+        await asyncio.gather(*(task for _, task in running), return_exceptions=True)

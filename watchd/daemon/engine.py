@@ -74,6 +74,7 @@ class Engine:
     def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter]) -> None:
         self.config, self.store, self.adapters, self.catalog = config, store, adapters, config.catalog
         self.now = 0.0
+        self.stored: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self.probing: set[tuple[str, Probe]] = set()
         self.effects, self.unwritten = Effects(), _Unwritten()
@@ -97,6 +98,11 @@ class Engine:
             raise
         self._seen_at, self._restarted = now, True
         return results, self.effects
+
+    def reconfigure(self, config: Config) -> None:
+        self.flush()
+        self.config, self.catalog = config, config.catalog
+        self._load()
 
     def find(self, run: str) -> Run | None:
         return self.fleet.runs.get(run) or self.unwritten.runs.get(run) or self.store.runs.get(run)

@@ -36,6 +36,7 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
                 engine.unwritten.events.append(event)
             engine.mark(run)
             new += 1
+    engine.stored[sender.runtime] += new
     return new
 
 

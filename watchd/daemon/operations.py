@@ -133,5 +133,6 @@ def status(engine: Engine) -> dict[str, Any]:
         "silences": [_silence_view(each) for each in fleet.silences.values()],
         "undelivered": engine.store.notices.undelivered(engine.now - _WEEK),
         "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
+        "events": dict(+engine.stored),
         "skipped": dict(+engine.skipped),
     }

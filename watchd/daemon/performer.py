@@ -23,7 +23,7 @@ _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the 
 
 class Performer:
     def __init__(self, config: Config, adapters: Mapping[str, Adapter], writer: Writer, http: Http) -> None:
-        self._config, self._adapters, self._writer, self._http = config, adapters, writer, http
+        self.config, self._adapters, self._writer, self._http = config, adapters, writer, http
         self._stops: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing = False
@@ -58,7 +58,7 @@ class Performer:
         self._stops.pop(order.incident, None)
         result, detail = ending
         directory = str(order.work.directory or "")
-        private = dict(self._config.secrets) | ({directory: "."} if len(directory) > 1 else {})
+        private = dict(self.config.secrets) | ({directory: "."} if len(directory) > 1 else {})
         detail = detail and scrub(detail, private)
         if result != "sent":
             await self._writer.insist(lambda engine: evidence.take_result(engine, order, result, detail))
@@ -79,9 +79,9 @@ class Performer:
         if work.directory and await asyncio.to_thread(work.directory.resolve) != work.directory:
             return "not_started", "its working directory has become a link"
         command = work.undo if order.verb == "undo" else work.command
-        env = work.env | {"WATCHD_URL": self._config.settings.local_url, "WATCHD_INCIDENT": order.incident}
+        env = work.env | {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
         try:
-            child = await Child.start(command or [], work.directory or self._config.folder, env)
+            child = await Child.start(command or [], work.directory or self.config.folder, env)
         except CannotRunError as error:
             return "not_started", str(error)
         born = processes.born(child.pid)

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import signal
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from datetime import UTC
 from functools import partial
@@ -11,26 +13,29 @@ from typing import Any
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from watchd.adapter import Adapter, Batch, Intake, Message
-from watchd.config.load import Config
+from watchd.adapter import Adapter, Intake, Message
+from watchd.config.load import Config, reload_config
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
+from watchd.core.scrub import mask
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit, names_this_host
-from watchd.daemon.courier import Courier
+from watchd.daemon.courier import Couriers
 from watchd.daemon.engine import Effects, Engine, ProbeOrder
 from watchd.daemon.performer import Performer
 from watchd.daemon.prober import probe
+from watchd.daemon.systemd import Systemd
+from watchd.daemon.watcher import Watcher
 from watchd.daemon.writer import Writer
-from watchd.errors import UnavailableError
-from watchd.httpclient import Http
-from watchd.probes import processes
+from watchd.errors import BadInputError, UnavailableError
+from watchd.httpclient import Http, NoReplyError
 from watchd.store.database import Store
 
 log = structlog.get_logger()
 
 _TICK_S = 0.5
 _LOOK_S = 1
+_STALLED_S = 10
 _PROBES_PER_TASK = 4  # of each kind, so that one task's slow checks delay no other task
 
 
@@ -40,33 +45,40 @@ class Daemon:
         self.key = self._store.key
         self.adapters = config.adapters(Hasher(self.key))
         self.writer = Writer(Engine(config, self._store, self.adapters), time.time, self._perform)
-        self._http = Http()
+        self.watcher = Watcher(self.adapters, self.writer)
+        self.reload_error: str | None = None
+        self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
+        self.evaluated_at = time.time()
+        self._http, self._systemd = Http(), Systemd()
         self._performer = Performer(config, self.adapters, self.writer, self._http)
-        self._couriers = [
-            Courier(owner, position, channel, config, self.key, self.writer, self._http, time.time)
-            for owner, channels in config.settings.owners.items()
-            for position, channel in enumerate(channels)
-        ]
-        self._cursors: dict[str, dict[str, Any]] = {}
-        self._listen_errors: dict[str, dict[str, str]] = {}
+        self._couriers = Couriers(self.key, self.writer, self._http)
         self._probe_slots: dict[tuple[str | None, str], asyncio.Semaphore] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._reloading = asyncio.Lock()
+        self._pinged_at = 0.0
+
+    @property
+    def is_ready(self) -> bool:
+        return self.writer.trouble is None and time.time() - self.evaluated_at < _STALLED_S
 
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: self._spawn(self._reload()))
         await self._look()  # what happened while watchd was away comes before any verdict
-        for courier in self._couriers:
-            self._spawn(courier.run())
+        await self._tick()
+        self._couriers.start(self.config)
         for name in self.config.sources:
-            self._spawn(self._listen(self.adapters[name], intake))
+            self._spawn(self.watcher.listen(self.adapters[name], intake))
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         scheduler.add_job(self._tick, "interval", seconds=_TICK_S)
         scheduler.add_job(self._look, "interval", seconds=_LOOK_S)
         scheduler.start()
         log.info("started", url=self.config.settings.local_url, tasks=len(self.config.catalog.tasks))
+        self._say_ready()
         try:
             yield
         finally:
+            self._systemd.notify("STOPPING=1")
             scheduler.shutdown(wait=False)
             await self._stop()
 
@@ -82,9 +94,6 @@ class Daemon:
 
         return await self.writer.do(job)
 
-    async def report(self, adapter: Adapter, error: str | None) -> None:
-        self._listen_errors[adapter.name] = {"": error} if error else {}
-
     async def collect(self, runs: Sequence[str], *, wait_s: float) -> tuple[list[Message], bool]:
         deadline = time.monotonic() + wait_s
         while True:
@@ -96,24 +105,17 @@ class Daemon:
     def _perform(self, effects: Effects) -> None:
         for event, facts in effects.lines:
             log.info(event, **facts)
+            if "code" in facts:
+                self.steps[event, facts["code"]] += 1
         for order in effects.orders:
             self._performer.take(order)
         for probe_order in effects.probes:
             self._spawn(self._probe(probe_order))
-        for courier in self._couriers:
-            if courier.owner in effects.owners:
-                courier.news.set()
+        self._couriers.wake(effects.owners)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
-
-    async def _listen(self, adapter: Adapter, intake: Intake) -> None:
-        try:
-            await adapter.listen(intake)
-        except Exception as error:  # as for `poll`
-            log.exception("listener_failed", source=adapter.name)
-            await self.report(adapter, f"its adapter failed with {type(error).__name__}")
 
     async def _probe(self, order: ProbeOrder) -> None:
         async with self._probe_slots.setdefault((order.task_name, order.probe), asyncio.Semaphore(_PROBES_PER_TASK)):
@@ -123,43 +125,53 @@ class Daemon:
     async def _tick(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
             await self.writer.do(Engine.tick)
+            self.evaluated_at, heartbeat = time.time(), self.config.settings.heartbeat
+            if heartbeat and self.evaluated_at - self._pinged_at >= heartbeat.every:
+                self._pinged_at = self.evaluated_at
+                self._spawn(self._ping(heartbeat.url))
+        # Also when the commit failed: a restart cures a frozen engine, but not a full disk.
+        self._systemd.feed_watchdog()
+
+    async def _ping(self, url: str) -> None:
+        try:
+            reply = await self._http.request("GET", url, seconds=10)
+            why = None if reply.ok else f"HTTP {reply.status}"
+        except NoReplyError as error:
+            why = str(error)
+        if why:
+            log.warning("heartbeat_failed", why=why)
 
     async def _look(self) -> None:
-        """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
-            watched = await self.writer.do(evidence.watched_processes)
-            states = {(run, pid): processes.state_of(pid, born) for run, pid, born in watched}
-            batches = {name: await self._poll(name) for name in self.config.sources}
+            await self.watcher.look(self.config)
 
-            def job(engine: Engine) -> None:
-                for name, batch in batches.items():
-                    evidence.take_batch(engine, self.adapters[name], batch)
-                evidence.take_processes(engine, states)
+    async def _reload(self) -> None:
+        async with self._reloading:
+            self._systemd.reloading()
+            try:
+                config = await asyncio.to_thread(reload_config, self.config)
+            except BadInputError as error:
+                self.reload_error = mask(str(error), self.config.secrets)
+                log.error("reload_refused", why=self.reload_error)
+            else:
+                await self._couriers.stop()
+                await self.writer.insist(lambda engine: engine.reconfigure(config))
+                self.config = self._performer.config = config
+                self.reload_error = None
+                self._couriers.start(config)
+                log.info("reloaded", tasks=len(config.catalog.tasks))
+            self._say_ready()
 
-            await self.writer.do(job)
-            for name, batch in batches.items():
-                self._cursors[name].update(batch.cursors)
-                for key in [key for key, value in batch.cursors.items() if value is None]:
-                    del self._cursors[name][key]
-
-    async def _poll(self, source: str) -> Batch:
-        if source not in self._cursors:
-            self._cursors[source] = await self.writer.do(lambda engine: engine.store.facts.read(f"cursors.{source}"))
-        try:
-            batch = await asyncio.to_thread(self.adapters[source].poll, self._cursors[source], time.time())
-        except Exception as error:  # one faulty adapter must not blind watchd to the others
-            return Batch(errors={"": f"its adapter failed with {type(error).__name__}"})
-        admit(batch.events, self.config.secrets, local=True)
-        batch.errors |= self._listen_errors.get(source, {})
-        return batch
+    def _say_ready(self) -> None:
+        serving = f"Serving {self.config.settings.local_url}"
+        self._systemd.ready(f"Kept the old config: {self.reload_error}" if self.reload_error else serving)
 
     async def _stop(self) -> None:
         await self._performer.close()
-        with contextlib.suppress(TimeoutError):  # a notice in flight would otherwise be sent again after the restart
-            await asyncio.wait_for(asyncio.gather(*(courier.at_rest.acquire() for courier in self._couriers)), 2)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._couriers.stop()
         with contextlib.suppress(UnavailableError):
             await self.writer.do(Engine.note_alive)
         await self.writer.close()

@@ -1,0 +1,108 @@
+"""The shipped units, under a real systemd in private namespaces. It needs root."""
+
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.live import eventually
+
+ROOT = Path(__file__).parents[2]
+CONFIG = """
+version: 1
+listen: 127.0.0.1:{port}
+auth: {{operators: {{oncall: "${{TOKEN}}"}}}}
+tasks:
+  {task}: {{workdir: /tmp, outcome: [{{file: out.md}}]}}
+"""
+
+
+class Sandbox:
+    def __init__(self, folder, pid):
+        self.folder, self.pid = folder, pid
+
+    def run(self, *command):
+        env = {"PATH": "/opt/watchd/bin:/usr/bin:/bin", "WATCHD_TOKEN": "operator-token"}
+        enter = ["/usr/bin/nsenter", f"--target={self.pid}", "--all"]
+        return subprocess.run([*enter, *command], env=env, capture_output=True, text=True, timeout=120)
+
+    def show(self, name, unit="watchd"):
+        return self.run("systemctl", "show", "--value", f"--property={name}", unit).stdout.strip()
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    assert os.geteuid() == 0, "this test starts systemd in namespaces of its own, which takes root"
+    folder = tmp_path / "etc"
+    folder.mkdir(mode=0o755)
+    for name, port in (("watchd", 7318), ("agent", 7319)):
+        (folder / f"{name}.yaml").write_text(CONFIG.format(port=port, task="first"))
+        (folder / f"{name}.env").write_text("TOKEN=operator-token\n")
+    unified = next(part.mountpoint for part in psutil.disk_partitions(all=True) if part.fstype == "cgroup2")
+    own = next(line[3:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::"))
+    group = Path(unified + own, f"watchd-test-{uuid.uuid4().hex[:8]}")
+    group.mkdir()
+    namespaces = ["--pid", "--mount", "--net", "--uts", "--ipc", "--cgroup", "--fork", "--mount-proc", "--kill-child"]
+    script = ["sh", Path(__file__).with_name("systemd-sandbox.sh"), folder, ROOT, ROOT, sys.base_prefix]
+    join = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', group]
+    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+    outer = subprocess.Popen([*join, "unshare", *namespaces, *script], env=env, stdin=subprocess.DEVNULL)
+    try:
+        first = eventually(lambda: psutil.Process(outer.pid).children())[0]
+        eventually(lambda: first.name() == "systemd")  # before that, `run` would still see the host's files
+        sandbox = Sandbox(folder, first.pid)
+        eventually(lambda: sandbox.show("ActiveState", "default.target") == "active")
+        yield sandbox
+    finally:
+        outer.kill()
+        outer.wait()
+        eventually(lambda: "populated 0" in (group / "cgroup.events").read_text())
+        for path, _, _ in os.walk(group, topdown=False):
+            Path(path).rmdir()
+        print((folder / "log").read_text() if (folder / "log").exists() else "")
+
+
+def test_systemd_analyze_has_nothing_to_say(sandbox):
+    sandbox.run("sh", "-c", "mkdir -p /root/.local/bin /tmp/xdg && ln -s /opt/watchd/bin/watchd /root/.local/bin/")
+    as_user = ["env", "HOME=/root", "XDG_RUNTIME_DIR=/tmp/xdg"]
+    for unit, options in (("watchd.service", []), ("watchd@.service", []), ("user/watchd.service", ["--user"])):
+        verify = ["systemd-analyze", *options, "verify", "--recursive-errors=no", ROOT / "systemd" / unit]
+        result = sandbox.run(*as_user, *verify)
+        assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+def test_the_unit_becomes_ready_reloads_and_is_restarted_by_the_watchdog_when_frozen(sandbox):
+    assert sandbox.run("systemctl", "start", "watchd").returncode == 0
+    assert sandbox.run("watchd", "status").stdout == "No open runs.\n"
+    assert sandbox.run("stat", "--format=%U %a", "/var/lib/watchd/watchd.db").stdout == "watchd 600\n"
+    pid = sandbox.show("MainPID")
+
+    config = sandbox.folder / "watchd.yaml"
+    config.write_text(CONFIG.format(port=7318, task="second"))
+    assert sandbox.run("systemctl", "reload", "watchd").returncode == 0
+    # The hardening leaves /tmp and other users' processes in view.
+    sandbox.run("watchd", "run", "--task", "second", "--run", "r1", "--", "sh", "-c", "sleep 5; touch /tmp/out.md")
+    eventually(lambda: "complete" in sandbox.run("watchd", "status", "--task", "second").stdout)
+    assert "unreachable" not in sandbox.run("watchd", "explain", "r1").stdout
+
+    config.write_text("version: 1\ntsaks: {}")
+    assert sandbox.run("systemctl", "reload", "watchd").returncode != 0
+    assert "did you mean `tasks`?" in (sandbox.folder / "log").read_text()
+    assert (sandbox.show("MainPID"), sandbox.show("NRestarts")) == (pid, "0")
+
+    config.write_text(CONFIG.format(port=7318, task="second"))
+    sandbox.run("sh", "-c", f"kill -STOP {pid}")
+    eventually(lambda: sandbox.show("NRestarts") == "1" and sandbox.show("ActiveState") == "active", 60)
+    assert "complete" in sandbox.run("watchd", "status").stdout
+    assert sandbox.run("systemctl", "stop", "watchd").returncode == 0
+    assert sandbox.show("Result") == "success"
+
+
+def test_the_template_runs_as_the_agents_user(sandbox):
+    assert sandbox.run("systemctl", "start", "watchd@agent").returncode == 0
+    assert sandbox.run("watchd", "status", "--url", "http://127.0.0.1:7319").stdout == "No open runs.\n"
+    assert sandbox.run("stat", "--format=%U", "/var/lib/watchd-agent/watchd.db").stdout == "agent\n"

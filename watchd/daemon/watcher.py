@@ -1,0 +1,63 @@
+"""Looks at this host's processes and at the listed sources, and gives the engine what it finds."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import structlog
+
+from watchd.adapter import Adapter, Batch, Intake
+from watchd.config.load import Config
+from watchd.daemon import evidence
+from watchd.daemon.admission import admit
+from watchd.daemon.engine import Engine
+from watchd.daemon.writer import Writer
+from watchd.probes import processes
+
+log = structlog.get_logger()
+
+
+class Watcher:
+    def __init__(self, adapters: Mapping[str, Adapter], writer: Writer) -> None:
+        self._adapters, self._writer = adapters, writer
+        self._cursors: dict[str, dict[str, Any]] = {}
+        self._listen_errors: dict[str, dict[str, str]] = {}
+
+    async def report(self, adapter: Adapter, error: str | None) -> None:
+        self._listen_errors[adapter.name] = {"": error} if error else {}
+
+    async def listen(self, adapter: Adapter, intake: Intake) -> None:
+        try:
+            await adapter.listen(intake)
+        except Exception as error:  # one faulty adapter must not blind watchd to the others
+            log.exception("listener_failed", source=adapter.name)
+            await self.report(adapter, f"its adapter failed with {type(error).__name__}")
+
+    async def look(self, config: Config) -> None:
+        """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
+        watched = await self._writer.do(evidence.watched_processes)
+        states = {(run, pid): processes.state_of(pid, born) for run, pid, born in watched}
+        batches = {name: await self._poll(name, config) for name in config.sources}
+
+        def job(engine: Engine) -> None:
+            for name, batch in batches.items():
+                evidence.take_batch(engine, self._adapters[name], batch)
+            evidence.take_processes(engine, states)
+
+        await self._writer.do(job)
+        for name, batch in batches.items():
+            self._cursors[name].update(batch.cursors)
+            for key in [key for key, value in batch.cursors.items() if value is None]:
+                del self._cursors[name][key]
+
+    async def _poll(self, source: str, config: Config) -> Batch:
+        if source not in self._cursors:
+            self._cursors[source] = await self._writer.do(lambda engine: engine.store.facts.read(f"cursors.{source}"))
+        try:
+            batch = await asyncio.to_thread(self._adapters[source].poll, self._cursors[source], time.time())
+        except Exception as error:  # as for `listen`
+            return Batch(errors={"": f"its adapter failed with {type(error).__name__}"})
+        admit(batch.events, config.secrets, local=True)
+        batch.errors |= self._listen_errors.get(source, {})
+        return batch
