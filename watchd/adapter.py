@@ -89,6 +89,17 @@ class Adapter:
         """`settings` is None if the config does not list this source."""
         self.name, self.hasher = name, hasher
 
+    @classmethod
+    def is_installed(cls) -> bool:
+        """Whether `watchd init` should list this source. By default, whether the `home` of its settings exists."""
+        home = getattr(cls.Settings(), "home", None)
+        return isinstance(home, Path) and home.expanduser().is_dir()
+
+    async def diagnose(self, now: float) -> list[str]:
+        """For `watchd check --live`: what is wrong with the listed source, each with its fix."""
+        errors = dict.fromkeys(self.poll({}, now).errors.values())
+        return [f"{error}. Check the path, and run watchd as a user who may read it" for error in errors]
+
     def sender(self, *, local: bool, followed: bool = False) -> Sender:
         return Sender(self.name, self.version, local, followed)
 

@@ -54,6 +54,16 @@ class Native(Adapter):
             self._link = Link(self, self._settings.mqtt, self._settings.mqtt_prefix, self._settings.mqtt_ca_file)
             await self._link.listen(intake)
 
+    async def diagnose(self, now: float) -> list[str]:
+        settings, problems = self._settings, await super().diagnose(now)
+        missing = [pattern for pattern in settings.files if not files.matching([pattern])]
+        problems += [f"no file matches {pattern} yet. Check the pattern" for pattern in missing]
+        if settings.mqtt:
+            from .mqtt import try_broker
+
+            problems += await try_broker(settings.mqtt, settings.mqtt_ca_file)
+        return problems
+
     def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
         # What a hook does with an interrupt or a halt is for its own adapter to judge.
         if run.turn.ended or kind == "halt" or (kind == "interrupt" and "hooks" in run.route):

@@ -74,10 +74,14 @@ def _locate(cursor: _Cursor) -> Path | None:
     return next((each for each in _relatives(path, cursor.inode) if _continues(each, cursor)), None)
 
 
+def matching(patterns: Sequence[Path]) -> dict[Path, None]:
+    found = (Path(name) for pattern in patterns for name in sorted(glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    return dict.fromkeys(path for path in found if path.is_file() and path.suffix not in _COMPRESSED)
+
+
 def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, now: float) -> Batch:
     batch = Batch()
-    found = (Path(name) for pattern in patterns for name in sorted(glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
-    listed = dict.fromkeys(path for path in found if path.is_file() and path.suffix not in _COMPRESSED)
+    listed = matching(patterns)
     taken: dict[Path, _Cursor] = {}
 
     def follow(key: str, cursor: _Cursor, *, new: bool) -> None:

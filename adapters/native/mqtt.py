@@ -21,6 +21,14 @@ _RECONNECT_S = 1
 _CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts again
 
 
+async def try_broker(url: str, ca_file: Path | None) -> list[str]:
+    try:
+        async with connect(url, ca_file=ca_file):
+            return []
+    except (aiomqtt.MqttError, OSError) as error:
+        return [f"the MQTT broker: {error}. Check its address, the credentials and `mqtt_ca_file`"]
+
+
 class Link:
     def __init__(self, adapter: Adapter, url: str, prefix: str, ca_file: Path | None) -> None:
         self._adapter, self._url, self._prefix, self._ca_file = adapter, url, prefix, ca_file

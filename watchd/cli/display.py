@@ -10,8 +10,8 @@ from rich.text import Text
 
 from watchd.core.scrub import printable
 from watchd.core.units import dollars, parse_time, span
+from watchd.core.view import BY_ATTENTION
 
-# In the order of attention.
 STYLES = {
     "false_success": "bold red",
     "failed": "bold red",
@@ -24,7 +24,6 @@ STYLES = {
     "complete": "green",
     "ended": "dim",
 }
-_ORDER = list(STYLES)
 
 
 def console() -> Console:
@@ -63,7 +62,7 @@ def show_runs(runs: Iterable[Mapping[str, Any]], now: float | None) -> None:
     table = grid("STATE", "RUN", "TASK", "FOR" if now else "STARTED", "COST", "WHY")
     for column in (0, 3, 4):
         table.columns[column].no_wrap = True
-    for run in sorted(runs, key=lambda each: (_ORDER.index(each["state"]), each["started_at"])):
+    for run in sorted(runs, key=lambda each: (BY_ATTENTION.index(each["state"]), each["started_at"])):
         when = span(now - parse_time(run["state_since"])) if now else run["started_at"][:16].replace("T", " ")
         raised = run["alerts"] if now else dict.fromkeys(name for each in run["history"] for name in each["alerts"])
         reason = why({"summary": run["summary"], "alerts": raised})

@@ -10,6 +10,7 @@ from watchd.errors import BadInputError
 # Each command's module, and its line in `--help`.
 _COMMANDS = {
     "demo": ("demo", "Show each state and a recovery, with scripted agents."),
+    "init": ("init", "Write a starter config."),
     "serve": ("serve", "Run the daemon."),
     "check": ("check", "Validate a config."),
     "connect": ("connect", "Wire a runtime to watchd."),
@@ -54,6 +55,12 @@ class _Commands(click.Group):
 @click.version_option(package_name="agent-watchd", prog_name="watchd")
 def main() -> None:
     """Tells you whether each AI agent run is getting its promised result.
+
+    \b
+      watchd demo
+      watchd init && watchd serve
+      watchd run --task backup -- ./backup.sh
+      watchd status
 
     Exit status: 0 is success, 1 a failed check or request, 2 bad input.
     """

@@ -1,3 +1,5 @@
+import contextlib
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,22 +11,48 @@ from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
 from watchd.core.units import clock_time, parse_time
+from watchd.core.view import BY_ATTENTION
 
 
 @click.command()
 @click.option("--state", help="Only these states, separated by commas.")
 @click.option("--task", help="Only this task.")
+@click.option("--watch", is_flag=True, help="Show it again every two seconds, until Ctrl-C.")
 @json_option
 @with_remote
-def status(remote: Remote, state: str | None, task: str | None, as_json: bool) -> None:
-    """Show the open runs, with what needs attention first. --json prints one run a line."""
+def status(remote: Remote, state: str | None, task: str | None, watch: bool, as_json: bool) -> None:
+    """Show the open runs, with what needs attention first. --json prints one run a line.
+
+    \b
+      watchd status --state stuck,failed --task publish
+      watchd status --json | jq -r .run
+    """
+    if not watch:
+        _show(remote, state, task, as_json=as_json)
+        return
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            click.clear()
+            try:
+                _show(remote, state, task, as_json=as_json, screenful=sys.stdout.isatty())
+            except click.ClickException as error:  # the daemon may only be restarting
+                error.show()
+            sys.stdout.flush()
+            time.sleep(2)
+
+
+def _show(remote: Remote, state: str | None, task: str | None, *, as_json: bool, screenful: bool = False) -> None:
     runs = list(open_runs(remote, state, task))
     if as_json:
         for run in runs:
             echo_json(run)
         return
     if runs:
-        display.show_runs(runs, time.time())
+        runs.sort(key=lambda run: BY_ATTENTION.index(run["state"]))
+        rows = max(3, display.console().height // 2 - 3) if screenful else len(runs)
+        display.show_runs(runs[:rows], time.time())
+        if len(runs) > rows:
+            click.echo(f"... and {len(runs) - rows} more.")
     else:
         click.echo("No open run matches." if state or task else "No open runs.")
     for index, (line, style) in enumerate(_remarks(remote.call("GET", "/v1/status"))):
@@ -46,6 +74,8 @@ def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"  watchd approve {each['id']}, or deny, by {clock_time(parse_time(each['expires_at']))}", ""
     if pause := overview["paused"]:
         yield f"Recovery is paused, by {pause['by']}: {pause['reason'] or 'no reason given'}", "yellow"
+    if overview["reload_error"]:
+        yield f"The config was not reloaded: {overview['reload_error']}", "red"
     if overview["braked"]:
         yield "The brake is on: so many runs are failing together that watchd takes no action.", "yellow"
     for each in overview["silences"]:
