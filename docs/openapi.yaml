@@ -1,0 +1,291 @@
+openapi: 3.1.0
+info: {title: watchd, version: "1", description: See api.md for tokens and errors.}
+servers: [{url: "http://127.0.0.1:7318"}]
+security: [{token: []}]
+
+paths:
+  /v1/events:
+    post:
+      summary: Add native events. All are stored, or none.
+      parameters:
+        - {name: wait, in: query, schema: {type: number}, description: The most seconds to hold the reply for a nudge.}
+        - {name: nudges, in: query, schema: {type: boolean, default: true}, description: False collects none.}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              anyOf: [{$ref: "#/components/schemas/Event"}, {type: array, items: {$ref: "#/components/schemas/Event"}}]
+          application/x-ndjson: {schema: {type: string}}
+      responses:
+        "200":
+          description: Committed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [accepted, nudges]
+                properties:
+                  accepted: {type: integer, description: How many were new.}
+                  hold: {type: boolean}
+                  nudges:
+                    type: array
+                    items:
+                      type: object
+                      required: [run, text]
+                      properties: {run: &text {type: string}, text: *text, interrupt: {type: boolean}}
+        default: &error {$ref: "#/components/responses/Error"}
+  /v1/traces: &otlp
+    post:
+      summary: OTLP/HTTP, as its specification defines it.
+      requestBody: {content: {application/x-protobuf: {}, application/json: {}}}
+      responses: {"200": {description: "Committed, perhaps with partial success."}, default: {description: An OTLP status.}}
+  /v1/metrics: *otlp
+  /v1/logs: *otlp
+  /v1/claude-code/hooks:
+    post:
+      summary: A Claude Code hook's payload.
+      requestBody: {content: {application/json: {schema: {type: object, required: [session_id, hook_event_name]}}}}
+      responses: {"200": {description: "The hook's answer, or nothing."}, default: *error}
+
+  /v1/runs:
+    get:
+      summary: List runs, by id.
+      parameters:
+        - {name: state, in: query, schema: *text, description: "States, separated by commas."}
+        - {name: task, in: query, schema: *text}
+        - {name: closed, in: query, schema: {type: boolean, default: false}}
+        - &limit {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1}}
+        - {name: cursor, in: query, schema: *text}
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [runs, next]
+                properties:
+                  runs: {type: array, items: {$ref: "#/components/schemas/Run"}}
+                  next: &maybe {type: [string, "null"]}
+        default: *error
+  /v1/runs/{run}:
+    parameters: [&run {name: run, in: path, required: true, schema: *text}]
+    get:
+      summary: One run, with its history and incidents.
+      parameters: [{name: traces, in: query, schema: {type: boolean}, description: Adds its decision traces.}]
+      responses: &a-run
+        "200": {description: The run., content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
+        default: *error
+  /v1/runs/{run}/close:
+    parameters: [*run]
+    post: {summary: Stop watching a run., responses: *a-run}
+  /v1/incidents:
+    get:
+      summary: The latest incidents.
+      parameters: [{name: closed, in: query, schema: {type: boolean}}, *limit]
+      responses:
+        "200":
+          description: Newest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [incidents]
+                properties: {incidents: &incidents {type: array, items: {$ref: "#/components/schemas/Incident"}}}
+        default: *error
+  /v1/approvals:
+    get:
+      summary: The latest approvals.
+      parameters: [{name: status, in: query, schema: &status {enum: [pending, approved, denied, expired, void]}}, *limit]
+      responses:
+        "200":
+          description: Newest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [approvals]
+                properties: {approvals: &approvals {type: array, items: {$ref: "#/components/schemas/Approval"}}}
+        default: *error
+  /v1/approvals/{id}:
+    parameters: [&id {name: id, in: path, required: true, schema: *text}]
+    post:
+      summary: Decide, with an operator's token or the approval's own. 409 if it is no longer pending.
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, required: [decision], properties: {decision: {enum: [approve, deny]}}}
+      responses:
+        "200": {description: Decided., content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: *error
+  /v1/status:
+    get:
+      summary: Everything but the runs themselves.
+      responses: &a-status
+        "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: *error
+  /v1/pause:
+    post:
+      summary: Start no action.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {reason: *maybe}}}}}
+      responses: *a-status
+    delete: {summary: Allow actions again., responses: *a-status}
+  /v1/silences:
+    post:
+      summary: Silence a task or a run, for a duration or until a time.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [reason]
+              properties: {task: *maybe, run: *maybe, duration: *maybe, until: *maybe, reason: *text}
+      responses: &a-silence
+        "200": {description: The silence., content: {application/json: {schema: {$ref: "#/components/schemas/Silence"}}}}
+        default: *error
+  /v1/silences/{id}:
+    parameters: [*id]
+    delete: {summary: End a silence., responses: *a-silence}
+
+  /healthz:
+    get: {summary: The process answers., security: [], responses: {"200": {description: It does.}}}
+  /readyz:
+    get:
+      summary: Runs are being judged and committed.
+      security: []
+      responses: {"200": {description: They are.}, "503": {description: They are not.}}
+  /metrics:
+    get: {summary: Prometheus metrics., security: [], responses: {"200": {description: The text format.}}}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  responses:
+    Error:
+      description: Nothing was changed.
+      content:
+        application/json:
+          schema: {type: object, required: [error], properties: {error: *text, position: {type: integer}, field: *maybe}}
+  schemas:
+    Event:
+      type: object
+      required: [run, kind]
+      properties:
+        run: &name {type: string, maxLength: 200}
+        kind: {enum: [start, turn, heartbeat, tool_start, tool, usage, progress, wait, resume, claim, end]}
+        task: *name
+        at: {type: [string, number]}
+        id: *name
+        retry_of: *name
+        workdir: *text
+        pid: &count {type: integer}
+        host: *name
+        labels: &texts-by-name {type: object, additionalProperties: *text}
+        call: *name
+        name: *text
+        args: {}
+        result: {}
+        ok: &flag {type: boolean}
+        model: *text
+        input_tokens: *count
+        output_tokens: *count
+        cost_usd: {type: number}
+        value: {type: number}
+        reason: *text
+        dependency: {enum: [approval, input, external, tool, background, rate_limit]}
+        owner: *text
+        due: {type: [string, number]}
+        status: {enum: [ok, error, cancelled]}
+    Run:
+      type: object
+      required: [run, task, runtime, state, reasons, alerts, confidence, window, incident, totals, versions]
+      properties:
+        run: *text
+        task: *maybe
+        runtime: *text
+        started_at: &time {type: string, format: date-time}
+        updated_at: *time
+        closed: *flag
+        state: &state
+          enum: [starting, working, waiting, stuck, unreachable, false_success, failed, complete, ended, uncertain]
+        state_since: *time
+        reasons: &texts {type: array, items: *text}
+        alerts: *texts
+        confidence: {enum: [high, low]}
+        summary: *text
+        window: {type: object, description: See policies.md for its fields.}
+        incident: {anyOf: [{$ref: "#/components/schemas/Incident"}, {type: "null"}]}
+        retry_of: *maybe
+        evidence: *texts
+        stages: {type: array, items: {type: object}}
+        totals:
+          type: object
+          properties:
+            tool_calls: *count
+            model_calls: *count
+            input_tokens: {type: [integer, "null"]}
+            output_tokens: {type: [integer, "null"]}
+            cost_usd: {type: [number, "null"]}
+            cost_estimated: *flag
+        versions: *texts-by-name
+        history:
+          type: array
+          items: {type: object, properties: {at: *time, state: *state, reasons: *texts, alerts: *texts, summary: *text}}
+        incidents: *incidents
+    Incident:
+      type: object
+      properties:
+        id: *text
+        run: *text
+        cause: *state
+        opened_at: *time
+        closed_at: *maybe
+        resolution: {enum: [resolved, replaced, superseded, ended, expired, closed, null]}
+        decision: *maybe
+        escalated: *maybe
+        approval: {anyOf: [{$ref: "#/components/schemas/Approval"}, {type: "null"}]}
+        action:
+          type: [object, "null"]
+          properties:
+            kind: &kind {enum: [nudge, interrupt, resume, command, http]}
+            action: *text
+            started_at: *time
+            ended_at: *maybe
+            result: {enum: [sent, seen, running, done, failed, stopped, not_started, unknown]}
+            detail: *maybe
+            undo: {type: [object, "null"]}
+        trail: {type: array, items: {type: object, properties: {at: *time, stage: *text, code: *text, text: *text}}}
+    Approval:
+      type: object
+      properties:
+        id: *text
+        status: *status
+        incident: *text
+        run: *text
+        task: *maybe
+        cause: *state
+        kind: *kind
+        action: *text
+        evidence: *text
+        requested_at: *time
+        expires_at: *time
+        decided_by: *maybe
+        decided_at: *maybe
+    Silence:
+      type: object
+      properties: {id: *text, task: *maybe, run: *maybe, until: *time, reason: *text, by: *text}
+    Status:
+      type: object
+      properties:
+        states: &counts {type: object, additionalProperties: *count}
+        approvals: *approvals
+        paused: {type: [object, "null"], properties: {at: *time, reason: *maybe, by: *text}}
+        braked: *flag
+        silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
+        undelivered:
+          type: array
+          items: {type: object, properties: {owner: *text, channel: *count, retrying: *count, given_up: *count, error: *text}}
+        source_errors: *texts-by-name
+        reload_error: *maybe
+        events: *counts
+        skipped: *counts
