@@ -66,7 +66,7 @@ def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
             models = [each for each in models if str(part).strip("<>") == next(iter(each.model_fields))] or models
         elif fields := [each.model_fields[str(part)] for each in models if part in each.model_fields]:
             models = list(_models_in(fields[0].annotation))
-    return [key for each in models for key in each.model_fields]
+    return [field.alias or key for each in models for key, field in each.model_fields.items()]
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
