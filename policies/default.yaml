@@ -18,6 +18,10 @@ rules:
     state: uncertain
     reason: progress_while_down
     summary: "Progress goes on although {down}. Check what is still working."
+  - when: "!finished && reachability == 'down' && missed"
+    state: unreachable
+    reason: never_started
+    summary: "It was scheduled, and has not appeared within its grace.{unseen}"
   - when: "!finished && reachability == 'down'"
     state: unreachable
     reason: down
@@ -39,6 +43,10 @@ rules:
     escalate: true
 
   # 4. The run has stopped.
+  - when: "missed && ended == 'cancelled'"
+    state: ended
+    reason: next_run_began
+    summary: "It never started, but the task's next run has."
   - when: "idle"
     state: ended
     reason: idle
@@ -126,4 +134,7 @@ alerts:
 
 loop:
   memory: 40
-  repeats: 6
+  recent: 10
+  repeats: 7
+  same_error: 10
+  failures: 12

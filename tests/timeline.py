@@ -9,7 +9,7 @@ from watchd.adapters.native.schema import to_event
 
 from watchd.config.load import load_config
 from watchd.core.hashing import Hasher
-from watchd.core.run import Check, Reading
+from watchd.core.run import Check, Pins, Reading
 from watchd.core.scrub import clean
 from watchd.core.units import parse_duration
 from watchd.daemon import evidence, operations
@@ -32,6 +32,7 @@ class Timeline:
         self.folder, self.now, self.store = folder, start, None
         # What the probes find. None stands for one that has not answered yet.
         self.outcome, self.progress, self.reachable = "fail", 0, True
+        self.pins = {}
         self.orders, self.nudges, self.probed, self._probes = [], [], [], []
         self.restart(task, more)
 
@@ -74,6 +75,8 @@ class Timeline:
             status = found() if callable(found) else found
             missing = {"pass": None, "fail": "out.md does not exist", "error": "out.md cannot be read"}[status]
             return Check(order.at, order.stops, order.task.outcome_version, status, missing)
+        if order.probe == "pins":
+            return Pins(order.task.outcome_version, found)
         if isinstance(found, str):
             return Reading(order.at, error=found, version=order.task.progress_version)
         return Reading(order.at, float(found), version=order.task.progress_version)

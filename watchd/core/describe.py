@@ -10,6 +10,7 @@ _DOWN = {
     "heartbeat_missed": "its heartbeat stopped",
     "runtime_down": "its runtime does not answer",
     "probe_failed": "its reachability probe fails",
+    "never_started": "it never started",
 }
 _AWAITED = {
     "approval": "an approval",
@@ -19,10 +20,14 @@ _AWAITED = {
     "background": "background work",
     "rate_limit": "the model provider",
 }
+_STEPS = {"same_error": "{} calls that fail with the same error", "failures": "{} calls that fail"}
+_UNSEEN = " watchd was not running for part of that time, so it may have come and gone."
 
 
 def step_name(window: Window) -> str:
-    return f"the same {window.step} call" if window.step else "the same step"
+    if not window.step:
+        return "the same step"
+    return _STEPS.get(window.loop_rule or "", "the same {} call").format(window.step)
 
 
 def describe(summary: str, window: Window) -> str:
@@ -39,6 +44,7 @@ def describe(summary: str, window: Window) -> str:
         "step": step_name(window),
         "repeating": f" It is repeating {step_name(window)}." if window.repeating else "",
         "down": _DOWN.get(window.down_reason or "", "it does not answer"),
+        "unseen": _UNSEEN if window.unseen else "",
         "awaited": awaited,
         "waited": span(wait.waited_s if wait else 0),
         "missing": window.missing or "no detail was given",

@@ -7,7 +7,10 @@ import re
 # Parts of real output that differ between two runs of the same step.
 _VOLATILE = re.compile(
     r"(?:\b\d{4}-\d\d-\d\d[T ]|\b)\d\d?:\d\d:\d\d(?:[.,]\d+)?"
-    r"|\b\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|seconds?)\b"
+    r"|\b(?:\d+[hm] ?){0,2}\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
+    r"|\b(?:duration|elapsed|latency|took|timestamp)(?:_?(?:ms|s|seconds|time))?\W{1,4}\d[\d.:]*"
+    r"|\b(?:request|trace|correlation)[-_ ]?id\W{1,5}[\w-]+"
+    r"|/tmp/(?:tmp\.?\w{6,}|pytest-of-\w+/pytest-\d+)"
     r"|\bpid\W{0,3}\d+"
     r"|\b0x[0-9a-f]{8,}",
     re.IGNORECASE,
@@ -34,5 +37,5 @@ class Hasher:
         return None if value is None else self.exact(value)
 
     def result(self, value: object) -> str | None:
-        """Equal for results that differ only in times, durations, pids and addresses."""
+        """Equal for results that differ only in times, durations, pids, addresses, request ids and temporary names."""
         return None if value is None else self.exact(_VOLATILE.sub("#", _text(value).replace("\\n", "\n")))

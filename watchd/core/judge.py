@@ -1,5 +1,7 @@
 """The one path from a run to its verdict, for the daemon and for every replay."""
 
+from collections.abc import Callable
+
 from watchd.core import tally
 from watchd.core.run import Run
 from watchd.core.sight import Sight
@@ -8,24 +10,33 @@ from watchd.core.task import Catalog, Task
 from watchd.core.window import Versions
 
 
-def judge(run: Run, catalog: Catalog, now: float, sight: Sight, source_error: str | None = None) -> bool:
-    """Gives the run a new window and verdict, and returns whether the verdict changed."""
+def judge(
+    run: Run,
+    catalog: Catalog,
+    now: float,
+    sight: Sight,
+    source_error: str | None = None,
+    stopwatch: Callable[[], float] = float,
+) -> bool:
+    """Gives the run a new window and verdict, and returns whether the verdict changed.
+
+    `stopwatch` times the stages for the trace, and decides nothing.
+    """
     task, policy = catalog.task_of(run), catalog.policy_of(run)
+    began = stopwatch()
     tally.advance(run, now, sight)
-    window = build_window(run, task, policy, now, sight)
+    window = build_window(run, task, now, sight)
     window.source_error = source_error
+    built = stopwatch()
     verdict = policy.classify(window)
-    if verdict.state not in ("starting", "working", "stuck"):
-        window.confidence = "high"  # it does not rest on progress guessed from tool steps
-    if verdict.state == "uncertain":
-        window.confidence = "low"
-    if run.named_task is not None and run.task is None:
-        verdict.reasons.append("task_not_matched")
-        verdict.summary += " It names a task that does not exist, or whose `match` it does not satisfy."
+    verdict.stage_ms = {"window": round((built - began) * 1000, 3), "policy": round((stopwatch() - built) * 1000, 3)}
+    guessed = window.progress_guessed and verdict.state in ("starting", "working", "stuck")
+    doubted = verdict.state == "uncertain" or (window.unseen and verdict.state == "unreachable")
+    window.confidence = "low" if guessed or doubted else "high"
     verdict.versions = Versions(
         adapter=f"{run.runtime}/{run.adapter}",
         progress=task.progress_version or ("events" if run.reports_progress else "steps"),
-        outcome=task.outcome_version or "none",
+        outcome=(task.outcome_version or "none") + (f"+{window.rubric}" if window.rubric else ""),
         policy=f"{policy.label}.{task.thresholds_version}",
     )
     changed = not verdict.same_as(run.verdict)

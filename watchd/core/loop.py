@@ -1,43 +1,78 @@
-"""The loop detector: tells a step that shows something new from one that repeats."""
+"""The loop detector: tells a step that shows something new from one that repeats.
 
+A new call that succeeds never counts against a run, even if its result is an old one: a batch of edits may
+answer "ok" a thousand times. docs/policies.md gives the three rules and what they catch.
+"""
+
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from watchd.core.model import Model
+
+LoopRule = Literal["repeats", "same_error", "failures"]
 
 
 class LoopThresholds(Model):
     memory: int = Field(40, ge=2, le=500)  # how many steps are remembered
-    repeats: int = Field(6, ge=1)  # repetitions in a row that raise `repeating`
+    recent: int = Field(10, ge=1)
+    repeats: int = Field(7, ge=1)  # among the recent steps
+    same_error: int = Field(10, ge=2)  # among the remembered steps
+    failures: int = Field(12, ge=2)  # in a row
+
+    @model_validator(mode="after")
+    def _within_reach(self) -> Self:
+        if not self.repeats <= self.recent <= self.memory:
+            raise ValueError("`repeats` cannot be more than `recent`, nor `recent` more than `memory`")
+        return self
 
 
 @dataclass(slots=True)
 class Loop:
     calls: list[str] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
-    streak: int = 0
-    step: str | None = None  # the tool of the latest repetition
+    recent: list[str | None] = field(default_factory=list)  # each step's tool, if it was a repetition
+    errors: list[str | None] = field(default_factory=list)  # each step's error, since measured progress
+    failures: int = 0  # in a row
+    streak: int = 0  # repetitions in a row
+    rule: LoopRule | None = None  # the one that holds
+    step: str | None = None  # the tool that repeats
 
     def has_called(self, name: str, args: str | None) -> bool:
         return args is not None and f"{name}:{args}" in self.calls
 
     def add(self, name: str, args: str | None, result: str | None, ok: bool, thresholds: LoopThresholds) -> bool:
         """Whether the step is a repetition. One whose content is hidden cannot be called that."""
-        if args is None and result is None:
-            return False
-        call = f"{name}:{args}"
-        # The same error is no news, however the call was varied.
-        step = f"{call}:{result}" if ok or result is None else f"!{result}"
-        repeated = step in self.steps
-        self.calls = [*self.calls[1 - thresholds.memory :], call]
-        self.steps = [*self.steps[1 - thresholds.memory :], step]
-        self.streak, self.step = (self.streak + 1, name) if repeated else (0, None)
+        hidden = args is None and result is None
+        call, error = f"{name}:{args}", None if ok else result
+        step = f"!{error}" if error else f"{call}:{result}"  # the same error is no news, however the call was varied
+        self.failures = 0 if ok or hidden else self.failures + 1
+        seen = not hidden and step in self.steps
+        repeated = seen or self.failures >= thresholds.failures
+        self.calls = [*self.calls, call][-thresholds.memory :]
+        self.steps = [*self.steps, step][-thresholds.memory :]
+        self.errors = [*self.errors, error][-thresholds.memory :]
+        self.recent = [*self.recent, name if repeated else None][-thresholds.recent :]
+        self.streak = self.streak + 1 if repeated else 0
+        self.rule = self._rule(thresholds)
+        tools = Counter(filter(None, reversed(self.recent)))  # in a tie, the latest
+        self.step = tools.most_common(1)[0][0] if tools and (repeated or self.rule) else None
         return repeated
 
-    def repeating(self, thresholds: LoopThresholds) -> bool:
-        return self.streak >= thresholds.repeats
+    def _rule(self, thresholds: LoopThresholds) -> LoopRule | None:
+        if self.failures >= thresholds.failures and len(set(self.steps[-self.failures :])) > 1:
+            return "failures"
+        if len(self.recent) - self.recent.count(None) >= thresholds.repeats or self.failures >= thresholds.failures:
+            return "repeats"
+        # An error that has stopped coming is no longer a loop.
+        if any(
+            error and self.errors.count(error) >= thresholds.same_error for error in self.errors[-len(self.recent) :]
+        ):
+            return "same_error"
+        return None
 
     def clear(self) -> None:
         """Measured progress shows that the repetition is work."""
-        self.streak, self.step = 0, None
+        self.recent, self.errors, self.failures, self.streak, self.rule, self.step = [], [], 0, 0, None, None

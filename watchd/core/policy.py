@@ -54,6 +54,12 @@ class Rule(_Condition):
     summary: str | None = None
     escalate: bool = False
 
+    def verdict(self, window: Window) -> Verdict:
+        if self.state == "complete" and window.outcome != "pass":
+            summary = f"The rule `{self.reason}` calls it complete, but no outcome check has passed."
+            return Verdict("uncertain", ["complete_without_outcome"], [], summary)
+        return Verdict(self.state, [self.reason], [], self.summary or f"The rule `{self.reason}` holds.", self.escalate)
+
 
 class AlertRule(_Condition):
     alert: str = Field(pattern=r"^\w+$")
@@ -80,20 +86,20 @@ class Policy(Model):
             if holds:
                 verdict.alerts.append(rule.alert)
                 verdict.alert_summaries[rule.alert] = rule.summary or f"The alert `{rule.alert}` holds."
+        if not window.task_matched:
+            verdict.reasons.append("task_not_matched")
+            verdict.summary += " It names a task that does not exist, or whose `match` it does not satisfy."
         return verdict
 
     def _first_match(self, window: Window, context: cel.Context) -> Verdict:
-        for rule in self.rules:
+        for tried, rule in enumerate(self.rules, 1):
             holds = rule.holds(context)
-            if holds is None:
-                return self._cannot_evaluate(rule.reason)
-            if holds and rule.state == "complete" and window.outcome != "pass":
-                summary = f"The rule `{rule.reason}` calls it complete, but no outcome check has passed."
-                return Verdict("uncertain", ["complete_without_outcome"], [], summary)
-            if holds:
-                summary = rule.summary or f"The rule `{rule.reason}` holds."
-                return Verdict(rule.state, [rule.reason], [], summary, rule.escalate)
-        return Verdict("uncertain", ["no_rule"], [], f"No rule of the policy `{self.name}` holds.")
+            if holds is not False:
+                verdict = rule.verdict(window) if holds else self._cannot_evaluate(rule.reason)
+                verdict.rules_tried = tried
+                return verdict
+        summary = f"No rule of the policy `{self.name}` holds."
+        return Verdict("uncertain", ["no_rule"], [], summary, rules_tried=len(self.rules))
 
     def _cannot_evaluate(self, rule: str) -> Verdict:
         summary = f"The rule `{rule}` of the policy `{self.name}` could not be evaluated. Guard it against null fields."

@@ -3,11 +3,13 @@
 from typing import Literal
 
 from watchd.core import stops, tally
-from watchd.core.run import Check, ProcessState, Reading, Run
+from watchd.core.run import Check, Pins, ProcessState, Reading, Run
 from watchd.core.sight import Sight
 from watchd.core.task import Task
 
-Probe = Literal["progress", "reachable", "outcome"]
+Probe = Literal["progress", "reachable", "outcome", "pins"]
+
+_CONTENTS = 64
 
 
 def current_check(run: Run, task: Task) -> Check | None:
@@ -43,8 +45,10 @@ def probes_due(run: Run, task: Task) -> dict[Probe, float]:
             due["outcome"] = min(check.at + task.interval, run.turn.stop_arrived + task.settle)
         elif check.status != "pass":
             due["outcome"] = check.at + (task.interval if action and not action.failure else task.window)
-    if run.stopped or run.turn.idle:
+    if run.stopped or run.turn.idle or run.missed:
         return due
+    if task.pins and (run.pins is None or run.pins.version != task.outcome_version):
+        due["pins"] = 0
     if task.reachable:
         due["reachable"] = run.reach.at + task.interval if run.reach else 0
     if task.progress:
@@ -60,9 +64,12 @@ def take_progress(run: Run, task: Task, reading: Reading, now: float, sight: Sig
     if reading.version != task.progress_version or reading.at < turn.at:
         return
     if earlier is None:  # the first reading, or the first under a changed definition
-        turn.best = None
+        turn.best, turn.contents = None, []
         if turn.reading:
             turn.quiet_s = turn.age_s = 0
+    if reading.content:  # going back to an earlier content is no gain
+        reading.value = (turn.best or 0) + (reading.content not in turn.contents)
+        turn.contents = [*(each for each in turn.contents if each != reading.content), reading.content][-_CONTENTS:]
     if reading.value is not None and tally.measure(run, reading.value, reading.at, task.window):
         # Only a gain between two readings after the run went down shows that something still works.
         run.gained_while_down |= bool(earlier and run.down_since is not None and earlier.at >= run.down_since)
@@ -73,6 +80,17 @@ def take_progress(run: Run, task: Task, reading: Reading, now: float, sight: Sig
 def take_check(run: Run, check: Check) -> None:
     if check.stops == run.stops and check.at >= run.turn.at:
         run.turn.check = check
+
+
+def take_result(run: Run, task: Task, probe: Probe, result: Reading | Check | Pins, now: float, sight: Sight) -> None:
+    if isinstance(result, Check):
+        take_check(run, result)
+    elif isinstance(result, Pins):
+        run.pins = result
+    elif probe == "progress":
+        take_progress(run, task, result, now, sight)
+    else:
+        run.reach = result
 
 
 def take_process(run: Run, pid: int, state: ProcessState, now: float, sight: Sight) -> bool:

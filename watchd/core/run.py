@@ -74,6 +74,23 @@ class Reading:
     error: str | None = None
     version: str | None = None
     quiet_s: float = 0
+    content: str | None = None  # in place of a value: a digest, which is progress if it is new
+
+
+@dataclass(slots=True)
+class Pins:
+    """The digest of each of the outcome's pins, for those that were seen as they stood before the run."""
+
+    version: str | None
+    digests: dict[str, str]
+
+
+@dataclass(slots=True)
+class Firing:
+    """A scheduled run that never appeared."""
+
+    unseen: bool  # watchd was blind when it may have come
+    followed: bool = False  # by the task's next run
 
 
 @dataclass(slots=True)
@@ -85,6 +102,8 @@ class Check:
     version: str | None
     status: Literal["pass", "fail", "error"]
     missing: str | None = None
+    rubric: str | None = None  # its version, if a judge was asked
+    confidence: float | None = None  # the judge's
 
 
 @dataclass(slots=True)
@@ -102,6 +121,7 @@ class Turn:
     last_gain: float = 0
     gained_at: float | None = None
     reading: Reading | None = None
+    contents: list[str] = field(default_factory=list)
     loop: Loop = field(default_factory=Loop)
     cost_usd: float = 0
     idle_cost_usd: float = 0
@@ -136,6 +156,9 @@ class Run:
     named_task: str | None = None
     task: str | None = None
     retry_of: str | None = None
+    missed: Firing | None = None
+    fired_turn: int | None = None  # the latest turn that counted as a firing of the task's schedule
+    pins: Pins | None = None
     local: bool = False
     followed: bool = True  # all its evidence comes from a source that watchd reads
     workdir: str | None = None

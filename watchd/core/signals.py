@@ -2,7 +2,6 @@
 
 from watchd.core import readings
 from watchd.core.events import NEEDS_PERSON
-from watchd.core.policy import Policy
 from watchd.core.run import Run
 from watchd.core.sight import Sight
 from watchd.core.task import Task
@@ -10,12 +9,13 @@ from watchd.core.units import timestamp
 from watchd.core.window import Dependency, Signal, Window
 
 
-def build_window(run: Run, task: Task, policy: Policy, now: float, sight: Sight) -> Window:
+def build_window(run: Run, task: Task, now: float, sight: Sight) -> Window:
     """Also records on the run that it went down or that a tool became a dependency, as both pause the window."""
     window = Window(run=run.id, window_s=task.window, monotonic=task.monotonic)
+    window.task_matched = run.named_task is None or run.task is not None
     _reachability(window, run, task, now, sight)
     _dependency(window, run, task, now, sight)
-    _progress(window, run, task, policy, now)
+    _progress(window, run, task, now)
     _outcome(window, run, task, now)
     _cost(window, run, task, now)
     return window
@@ -31,7 +31,10 @@ def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight
     probe = run.reach if task.reachable and run.reach and run.reach.value is not None else None
     by_probe = Signal("probe", _age(now, probe.at if probe else None))
     by_events = Signal("events", _age(now, run.contact_at))
-    if states and "alive" not in states:
+    if run.missed:
+        down, signal = None if run.missed.followed else "never_started", Signal("schedule", _age(now, run.started_at))
+        window.reachability, window.missed, window.unseen = "up", True, run.missed.unseen
+    elif states and "alive" not in states:
         down, signal = "process_stopped" if "stopped" in states else "process_gone", Signal("process", 0)
         window.process_died = any(each.born is not None for each in run.processes.values())
     elif probe and not probe.value:
@@ -49,7 +52,8 @@ def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight
     else:
         run.down_since, run.gained_while_down = None, False
     window.progress_since_down = run.gained_while_down and now - (run.turn.gained_at or 0) < task.window
-    window.in_startup = sight.between(run.arrived_at, now) < (task.window if task.startup is None else task.startup)
+    startup = task.window if task.startup is None else task.startup
+    window.in_startup = not run.missed and sight.between(run.arrived_at, now) < startup
     window.contact_age_s = round(silence, 3)
     window.signals["reachability"] = signal
 
@@ -91,7 +95,7 @@ def _dependency(window: Window, run: Run, task: Task, now: float, sight: Sight) 
         window.signals["dependency"] = Signal("events", _age(now, run.contact_at))
 
 
-def _progress(window: Window, run: Run, task: Task, policy: Policy, now: float) -> None:
+def _progress(window: Window, run: Run, task: Task, now: float) -> None:
     turn, quiet, age = run.turn, run.turn.quiet_s, run.turn.age_s
     if task.progress:
         reading = readings.current_reading(run, task)
@@ -105,14 +109,14 @@ def _progress(window: Window, run: Run, task: Task, policy: Policy, now: float) 
         known = run.reports_progress or run.reports_steps
         source = "progress events" if run.reports_progress else "tool steps" if known else "none"
         window.signals["progress"] = Signal(source, _age(now, turn.gained_at))
-        window.confidence = "high" if run.reports_progress else "low"
+        window.progress_guessed = not run.reports_progress
     if turn.last_gain and quiet < task.window:
         recent = sum(each.gain for each in turn.slices if each.last > turn.age_s - task.window)
         window.progress_delta = max(recent, turn.last_gain)
     elif known:
         window.progress_delta = 0
     window.since_progress_s, window.age_s = quiet, age
-    window.repeating, window.step = turn.loop.repeating(policy.loop), turn.loop.step
+    window.repeating, window.loop_rule, window.step = turn.loop.rule is not None, turn.loop.rule, turn.loop.step
 
 
 def _outcome(window: Window, run: Run, task: Task, now: float) -> None:
@@ -125,6 +129,7 @@ def _outcome(window: Window, run: Run, task: Task, now: float) -> None:
     check = readings.current_check(run, task)
     if task.outcome and check:
         window.outcome, window.missing = check.status, check.missing
+        window.rubric, window.judge_confidence = check.rubric, check.confidence
         window.settled = readings.is_settled(run, task, check)
     elif task.outcome and (task.takes_claims_from(run) or turn.retried):
         window.outcome = "pending"

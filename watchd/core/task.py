@@ -9,11 +9,12 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from watchd.core.actions import Recovery
-from watchd.core.definitions import Predicate, ProgressDefinition, Reachable
+from watchd.core.definitions import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.core.hashing import version_of
 from watchd.core.model import ConfigPath, Dollars, Duration, Model, Period
 from watchd.core.policy import Policy
 from watchd.core.run import Run
+from watchd.core.schedule import Schedule
 
 
 class Match(Model):
@@ -47,6 +48,7 @@ class Task(Model):
     workdir: ConfigPath | None = None
     env: dict[str, str] = Field(default_factory=dict)
 
+    schedule: Schedule | None = None
     progress: ProgressDefinition | None = None
     outcome: list[Predicate] = Field(default_factory=list)
     reachable: Reachable | None = None
@@ -76,6 +78,10 @@ class Task(Model):
         return self.every or min(max(self.window / 5, 1), 60)
 
     @cached_property
+    def pins(self) -> list[str]:
+        return [pin for each in self.outcome if isinstance(each, CommandOutcome | JudgeOutcome) for pin in each.pin]
+
+    @cached_property
     def progress_version(self) -> str | None:
         return version_of(self.progress.model_dump(exclude_defaults=True)) if self.progress else None
 
@@ -86,12 +92,14 @@ class Task(Model):
     @cached_property
     def thresholds_version(self) -> str:
         thresholds = {"window", "startup", "heartbeat", "wait_due", "tool_timeout", "settle", "monotonic"}
-        return version_of(self.model_dump(include=thresholds | {"max_idle_cost_usd", "budget_usd"}))[:6]
+        return version_of(self.model_dump(include=thresholds | {"max_idle_cost_usd", "budget_usd", "schedule"}))[:6]
 
     def directory_for(self, run: Run) -> Path | None:
         """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""
         if self.workdir:
             return self.workdir
+        if run.missed:
+            return self.match.workdir if self.match else None
         trusted = run.local and self.match and self.match.workdir and self.match.holds_for(run)
         return Path(run.workdir) if trusted and run.workdir else None
 
@@ -111,7 +119,8 @@ class Catalog:
         """A run that names a task gets that task or none; any other gets the first that matches."""
         if run.named_task is not None:
             task = self.tasks.get(run.named_task)
-            run.task = run.named_task if task and (task.match is None or task.match.holds_for(run)) else None
+            fits = task and (run.missed or task.match is None or task.match.holds_for(run))
+            run.task = run.named_task if fits else None
         else:
             matching = (name for name, task in self.tasks.items() if task.match and task.match.holds_for(run))
             run.task = next(matching, None)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, with_config
 
 from watchd.core.events import DependencyKind, EndStatus
+from watchd.core.loop import LoopRule
 
 State = Literal[
     "starting",
@@ -49,6 +50,7 @@ class Window:
     window_s: float = 900
     age_s: float | None = None
     source_error: str | None = None
+    task_matched: bool = True
 
     reachability: Literal["up", "down", "unknown"] = "unknown"
     down_reason: str | None = None
@@ -56,12 +58,16 @@ class Window:
     in_startup: bool = False
     process_died: bool = False
     progress_since_down: bool = False
+    missed: bool = False
+    unseen: bool = False
 
     progress_delta: float | None = None
     since_progress_s: float = 0
     progress_error: str | None = None
+    progress_guessed: bool = False
     monotonic: bool = True
     repeating: bool = False
+    loop_rule: LoopRule | None = None
     step: str | None = None
 
     dependency: Dependency | None = None
@@ -75,6 +81,8 @@ class Window:
     outcome: Literal["pass", "fail", "error", "pending", "undefined"] = "undefined"
     settled: bool = True
     missing: str | None = None
+    rubric: str | None = None
+    judge_confidence: float | None = None
 
     tool_calls: int = 0
     model_calls: int = 0
@@ -100,7 +108,8 @@ class Window:
         return facts
 
 
-_PLAIN_FIELDS = [each.name for each in fields(Window) if each.name != "signals"]
+# `confidence` follows from the verdict, so a rule that read it would not replay.
+_PLAIN_FIELDS = [each.name for each in fields(Window) if each.name not in ("signals", "confidence")]
 DEPENDENCY_FIELDS = [each.name for each in fields(Dependency)]
 
 
@@ -121,6 +130,8 @@ class Verdict:
     escalate: bool = False
     alert_summaries: dict[str, str] = field(default_factory=dict)
     versions: Versions | None = None
+    rules_tried: int = 0
+    stage_ms: dict[str, float] = field(default_factory=dict)
 
     def same_as(self, other: "Verdict | None") -> bool:
         return other is not None and (self.state, self.reasons, self.alerts) == (

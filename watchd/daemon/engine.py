@@ -4,6 +4,7 @@ The engine is synchronous and is given the time. It performs nothing: what must 
 comes back as `Effects`, and only after the commit. If the commit fails, memory is loaded again.
 """
 
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,15 +13,17 @@ from typing import Any
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
+from watchd.core import schedule
 from watchd.core.events import Event
 from watchd.core.incident import Retry
 from watchd.core.judge import has_expired, judge, next_change
 from watchd.core.readings import Probe, probes_due
-from watchd.core.run import Run
+from watchd.core.run import Pins, Run
 from watchd.core.sight import Sight
 from watchd.core.task import Task
 from watchd.daemon.fleet import Fleet
 from watchd.daemon.outbox import Outbox
+from watchd.daemon.timetable import Timetable
 from watchd.recovery import incidents, recheck
 from watchd.recovery.step import Notice, Order, Step
 from watchd.store.database import Store
@@ -47,6 +50,13 @@ class ProbeOrder:
     since: float
     stops: int
     at: float
+    started_at: float
+    pins: Pins | None
+
+    @classmethod
+    def of(cls, probe: Probe, run: Run, task: Task, now: float) -> "ProbeOrder":
+        directory = task.directory_for(run)
+        return cls(probe, run.id, run.task, task, directory, run.turn.at, run.stops, now, run.started_at, run.pins)
 
 
 @dataclass
@@ -68,6 +78,7 @@ class _Unwritten:
 class Engine:
     fleet: Fleet
     outbox: Outbox
+    timetable: Timetable
     sight: Sight
     source_errors: dict[str, dict[str, str]]
 
@@ -117,6 +128,9 @@ class Engine:
     def tick(self) -> None:
         for name in [name for name, at in self._wake.items() if at <= self.now]:
             self.mark(self.fleet.runs[name], changed=False)
+        for run in self.timetable.missed(self.now, self.sight):
+            if self.find(run.id) is None:
+                self.mark(run)
         for silence in [each for each in self.fleet.silences.values() if each.until <= self.now]:
             self.fleet.set_silence(silence.id, None)
             self.mark_all()
@@ -124,6 +138,11 @@ class Engine:
             self.post(digest)
         if self.now - self._alive_at >= _ALIVE_EVERY_S:
             self.note_alive()
+
+    @property
+    def wake_at(self) -> float:
+        """When a tick will next have a run to judge."""
+        return min(self._wake.values(), default=float("inf"))
 
     def mark_all(self) -> None:
         for run in self.fleet.runs.values():
@@ -196,22 +215,28 @@ class Engine:
                 wake = min(wake, due)
             elif (run.id, probe) not in self.probing:
                 self.probing.add((run.id, probe))
-                order = ProbeOrder(
-                    probe, run.id, run.task, task, task.directory_for(run), run.turn.at, run.stops, self.now
-                )
-                self.effects.probes.append(order)
+                self.effects.probes.append(ProbeOrder.of(probe, run, task, self.now))
         self._wake[run.id] = wake
 
     def _judge(self, run: Run) -> None:
         errors = self.source_errors.get(run.runtime, {}) if run.followed else {}
-        if judge(run, self.catalog, self.now, self.sight, errors.get(run.id) or errors.get("")):
+        if judge(run, self.catalog, self.now, self.sight, errors.get(run.id) or errors.get(""), time.perf_counter):
             assert run.verdict
             self.unwritten.runs[run.id] = run
-            self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.now))
+            self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.catalog.policy_of(run), self.now))
             facts = {"run": run.id, "state": run.verdict.state, "reasons": run.verdict.reasons}
             self.effects.lines.append(("state", facts | {"alerts": run.verdict.alerts}))
         self.fleet.count(run)
         self._report_to_parent(run)
+        if self.timetable.note(run, self.now):
+            self.unwritten.runs[run.id] = run
+            self._follow_missed(run.task)
+
+    def _follow_missed(self, task: str | None) -> None:
+        for run in self.fleet.runs.values():
+            if run.task == task and run.missed and not run.missed.followed:
+                schedule.follow(run, self.now)
+                self.mark(run)
 
     def _report_to_parent(self, run: Run) -> None:
         parent = self.fleet.runs.get(run.retry_of or "")
@@ -233,6 +258,8 @@ class Engine:
     def _load(self) -> None:
         self.fleet = Fleet(self.config, self.store, self.adapters)
         self.outbox = Outbox(self.store.notices, self.config.settings.owners)
+        self.timetable = Timetable(self.catalog, self.store.facts, self.now)
+        self.store.runs.keep_policies(self.catalog.policies.values())
         sight = self.store.facts.read("sight")
         self.sight = Sight([(start, end) for start, end in sight.get("blind", [])])
         self.source_errors = self.store.facts.read("source_errors")

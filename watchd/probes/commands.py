@@ -26,16 +26,18 @@ class Child(asyncio.SubprocessProtocol):
 
     transport: asyncio.SubprocessTransport
 
-    def __init__(self) -> None:
-        self._output = {1: b"", 2: b""}
+    def __init__(self, keep: int) -> None:
+        self._output, self._keep = {1: b"", 2: b""}, keep
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
 
     @classmethod
-    async def start(cls, command: Sequence[str], directory: Path, env: Mapping[str, str]) -> Self:
+    async def start(
+        cls, command: Sequence[str], directory: Path, env: Mapping[str, str], keep: int = _KEPT_BYTES
+    ) -> Self:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         try:
             transport, child = await asyncio.get_running_loop().subprocess_exec(
-                cls,
+                lambda: cls(keep),
                 *command,
                 cwd=directory,
                 env=inherited | dict(env),
@@ -51,7 +53,7 @@ class Child(asyncio.SubprocessProtocol):
         return child
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._output[fd] = (self._output[fd] + data)[-_KEPT_BYTES:]
+        self._output[fd] = (self._output[fd] + data)[-self._keep :]
 
     def process_exited(self) -> None:
         self._exited.set()
@@ -65,8 +67,8 @@ class Child(asyncio.SubprocessProtocol):
         return self.transport.get_pid()
 
     @property
-    def stdout(self) -> str:
-        return self._output[1].decode(errors="replace")
+    def stdout_bytes(self) -> bytes:
+        return self._output[1]
 
     def last_lines(self, count: int = 3) -> str:
         streams = (data.decode(errors="replace").splitlines() for data in self._output.values())
@@ -81,10 +83,10 @@ class Child(asyncio.SubprocessProtocol):
 
 
 async def run_probe(
-    command: Sequence[str], directory: Path, env: Mapping[str, str], seconds: float
+    command: Sequence[str], directory: Path, env: Mapping[str, str], seconds: float, keep: int = _KEPT_BYTES
 ) -> tuple[int, Child]:
     """Its exit status and output. A probe leaves nothing running behind it."""
-    child = await Child.start(command, directory, env)
+    child = await Child.start(command, directory, env, keep)
     try:
         status = await asyncio.wait_for(child.wait(), seconds)
     except TimeoutError:

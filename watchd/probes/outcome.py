@@ -1,68 +1,69 @@
 """Checks a task's outcome. Each predicate returns what is missing, or None if it passes."""
 
-import asyncio
 import shlex
-import stat
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from watchd.core.definitions import CommandOutcome, FileOutcome, Predicate
-from watchd.core.units import span
+from watchd.core.definitions import CommandOutcome, FileOutcome, GitOutcome, HttpOutcome, JudgeOutcome, Predicate
+from watchd.probes import files, git, http, judge, pins
 from watchd.probes.commands import CannotRunError
 from watchd.probes.site import Site
 
-_TICK_S = 0.01  # file times come from a coarser clock
-_CHUNK = 1 << 20
+
+@dataclass
+class Outcome:
+    failures: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    judgements: list[judge.Judgement] = field(default_factory=list)
+
+    @property
+    def status(self) -> Literal["pass", "fail", "error"]:
+        """One failing predicate is proof enough, even if another cannot run."""
+        return "fail" if self.failures else "error" if self.errors else "pass"
+
+    @property
+    def missing(self) -> str | None:
+        return "; ".join(self.failures or self.errors) or None
 
 
-async def check_outcome(
-    predicates: Sequence[Predicate], site: Site
-) -> tuple[Literal["pass", "fail", "error"], str | None]:
-    """One failing predicate is proof enough, even if another cannot run."""
-    failures, errors = [], []
-    for predicate in predicates:
+async def check_outcome(predicates: Sequence[Predicate], site: Site) -> Outcome:
+    outcome = Outcome()
+    for predicate in sorted(predicates, key=lambda each: isinstance(each, JudgeOutcome)):
+        if isinstance(predicate, JudgeOutcome) and outcome.failures:
+            break  # a judge costs money, and could not change the result
         try:
-            if missing := await _check(predicate, site):
-                failures.append(missing)
+            if missing := await _check(predicate, site, outcome):
+                outcome.failures.append(missing)
         except CannotRunError as error:
-            errors.append(str(error))
-    if failures:
-        return "fail", "; ".join(failures)
-    return ("error", "; ".join(errors)) if errors else ("pass", None)
+            outcome.errors.append(str(error))
+    return outcome
 
 
-async def _check(predicate: Predicate, site: Site) -> str | None:
+async def _check(predicate: Predicate, site: Site, outcome: Outcome) -> str | None:
     if isinstance(predicate, FileOutcome):
-        return await asyncio.to_thread(_file, predicate, site)
-    return await _command(predicate, site)
-
-
-def _file(predicate: FileOutcome, site: Site) -> str | None:
-    name = predicate.file
-    try:
-        status = site.path(name).stat()
-        if predicate.fresh and status.st_mtime < site.since - _TICK_S:
-            return f"{name} is not from this run: it was last changed {span(site.since - status.st_mtime)} before it"
-        if predicate.contains is None:
-            return None
-        if not stat.S_ISREG(status.st_mode):
-            return f"{name} is not a regular file"
-        return None if _contains(site, name, predicate.contains) else f'{name} does not contain "{predicate.contains}"'
-    except (FileNotFoundError, NotADirectoryError):
-        return f"{name} does not exist"
-    except OSError as error:
-        raise CannotRunError(f"{name} cannot be read: {error.strerror}") from None
-
-
-def _contains(site: Site, name: str, wanted: str) -> bool:
-    with site.path(name).open(encoding="utf-8-sig", errors="replace") as file:
-        text = ""
-        while wanted not in text and (chunk := file.read(_CHUNK)):
-            text = text[-len(wanted) :] + chunk
-    return wanted in text
+        return await site.in_thread(predicate.file, lambda: files.check_file(predicate, site))
+    if isinstance(predicate, HttpOutcome):
+        return await http.check_http(predicate, site)
+    if isinstance(predicate, GitOutcome):
+        return await git.check_git(predicate, site)
+    await pins.require_unchanged(predicate.pin, site)
+    missing = await (
+        _command(predicate, site) if isinstance(predicate, CommandOutcome) else _judge(predicate, site, outcome)
+    )
+    await pins.require_unchanged(predicate.pin, site)  # the agent may still be at work
+    return missing
 
 
 async def _command(predicate: CommandOutcome, site: Site) -> str | None:
     status, child = await site.run(predicate.command, predicate.timeout)
     output = child.last_lines()
     return f"`{shlex.join(predicate.command)}` exits {status}{f' ({output})' if output else ''}" if status else None
+
+
+async def _judge(predicate: JudgeOutcome, site: Site, outcome: Outcome) -> str | None:
+    outcome.judgements.append(answer := await judge.ask(predicate, site))
+    said = f"the judge says {'pass' if answer.passed else 'fail'} with confidence {answer.confidence:g}"
+    if answer.confidence < predicate.min_confidence:
+        raise CannotRunError(f"{said}, expected at least {predicate.min_confidence:g}")
+    return None if answer.passed else said + (f" ({answer.reason})" if answer.reason else "")

@@ -1,7 +1,8 @@
 """Asks whether an agent answers."""
 
 from watchd.core.definitions import CommandReachable, Reachable
-from watchd.httpclient import NoReplyError
+from watchd.probes import http
+from watchd.probes.commands import CannotRunError
 from watchd.probes.site import Site
 
 
@@ -10,6 +11,9 @@ async def is_reachable(definition: Reachable, site: Site) -> bool:
         status, _ = await site.run(definition.command, definition.timeout)
         return status == 0
     try:
-        return (await site.http.request("GET", definition.http, seconds=definition.timeout)).status < 400
-    except NoReplyError:
+        status = (await http.get(definition, site, limit=1)).status
+    except CannotRunError:
         return False
+    if status in (401, 403, 407, 429):  # something answers, but will not say whether the agent does
+        raise CannotRunError(f"the probe was refused with {status}")
+    return status < 400

@@ -1,11 +1,19 @@
 """Where a probe runs, and what it knows of the run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from watchd.httpclient import Http
 from watchd.probes.commands import CannotRunError, Child, run_probe
+
+T = TypeVar("T")
+
+_FILE_SECONDS = 30
+_THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a slow disk cannot hold up the sources
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,8 @@ class Site:
     env: Mapping[str, str]
     since: float  # when the turn began
     http: Http
+    started_at: float = 0  # when the run began
+    pins: Mapping[str, str] = field(default_factory=dict)
 
     def directory(self) -> Path:
         if self.workdir is None:
@@ -35,6 +45,17 @@ class Site:
     def path(self, name: str) -> Path:
         path = Path(name).expanduser()
         return path if path.is_absolute() else self.directory() / path
+
+    async def in_thread(self, name: str, work: Callable[[], T]) -> T:
+        """For work that reads files or parses a body. `name` is what an error calls it."""
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(_THREADS.submit(work)), _FILE_SECONDS)
+        except TimeoutError:
+            raise CannotRunError(f"{name} could not be read within {_FILE_SECONDS}s") from None
+        except FileNotFoundError:
+            raise CannotRunError(f"{name} does not exist") from None
+        except OSError as error:
+            raise CannotRunError(f"{name} cannot be read: {error.strerror}") from None
 
     async def run(self, command: Sequence[str], seconds: float) -> tuple[int, Child]:
         return await run_probe(command, self.command_directory(), self.env, seconds)

@@ -1,15 +1,17 @@
 """Runs, their events, and the history of their verdicts."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
 from watchd.core.events import Event
+from watchd.core.policy import Policy
 from watchd.core.run import Run
-from watchd.core.view import history_entry
+from watchd.core.trace import SCHEMA, trace_of
+from watchd.store.facts import Facts
 from watchd.store.records import Records
 from watchd.store.schema import events, runs, seen, verdicts
 
@@ -63,15 +65,35 @@ class Runs(Records):
         self._insert(events, rows)
         self._insert(seen, [{"key": key, "run": run} for key, run in keys.items()])
 
-    def verdict_row(self, run: Run, now: float) -> dict[str, Any]:
-        """The verdict as it stands, with the window and the versions that it came from."""
-        parts = _RUN.dump_python(run, mode="json", include={"window": True, "verdict": {"versions"}})
-        data = history_entry(run, now) | {"window": parts["window"], "versions": parts["verdict"]["versions"]}
-        return {"run": run.id, "at": now, "data": json.dumps(data)}
+    def events_of(self, run: str) -> Iterator[tuple[float, Event]]:
+        """Each with its arrival."""
+        query = select(events.c.at, events.c.data).where(events.c.run == run).order_by(events.c.seq)
+        return ((at, _EVENT.validate_json(data)) for at, data in self._db.execute(query))
+
+    def updated_since(self, since: float) -> Iterator[Run]:
+        query = select(runs.c.data).where(runs.c.updated_at >= since).order_by(runs.c.updated_at)
+        return map(_RUN.validate_json, self._db.scalars(query))
+
+    def verdict_row(self, run: Run, policy: Policy, now: float) -> dict[str, Any]:
+        return {"run": run.id, "at": now, "data": json.dumps(trace_of(run, policy, now))}
 
     def add_verdicts(self, rows: Sequence[dict[str, Any]]) -> None:
         self._insert(verdicts, rows)
 
     def history(self, run: str) -> list[dict[str, Any]]:
+        """The traces of the run's latest verdicts, oldest first."""
         query = select(verdicts.c.data).where(verdicts.c.run == run).order_by(verdicts.c.seq.desc()).limit(_HISTORY)
         return [json.loads(data) for data in reversed(self._db.scalars(query).all())]
+
+    def keep_policies(self, policies: Iterable[Policy]) -> None:
+        """Once each, so that a trace can be replayed after its policy was edited."""
+        Facts(self._db).write("policies", {policy.label: policy.model_dump() for policy in policies})
+
+    def export(self, run: str) -> dict[str, Any]:
+        """The run's traces, with the policies that they name."""
+        traces, kept = self.history(run), Facts(self._db).read("policies")
+        return {
+            "schema": SCHEMA,
+            "traces": traces,
+            "policies": {each["policy"]: kept[each["policy"]] for each in traces},
+        }
