@@ -8,7 +8,7 @@ from watchd.core.actions import InterruptAction, NudgeAction
 from watchd.core.events import Event, Sender
 from watchd.core.fold import fold, new_run
 from watchd.core.incident import Result
-from watchd.core.run import Check, ProcessState, Reading, Run
+from watchd.core.run import Check, Pins, ProcessState, Reading, Run
 from watchd.core.scrub import scrub
 from watchd.daemon.engine import Engine, ProbeOrder
 from watchd.recovery import recheck
@@ -91,16 +91,11 @@ def take_processes(engine: Engine, states: Mapping[tuple[str, int], ProcessState
             engine.mark(run)
 
 
-def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check) -> None:
+def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins) -> None:
     engine.probing.discard((order.run, order.probe))
     if (run := engine.fleet.runs.get(order.run)) is None:
         return
-    if isinstance(result, Check):
-        readings.take_check(run, result)
-    elif order.probe == "progress":
-        readings.take_progress(run, engine.catalog.task_of(run), result, engine.now, engine.sight)
-    else:
-        run.reach = result
+    readings.take_result(run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.sight)
     engine.mark(run)
 
 
