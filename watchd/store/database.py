@@ -96,10 +96,16 @@ class Store:
                 raise
 
 
-def read_key(url: str) -> bytes:
-    """The hash key of a database that a daemon may be using."""
+@contextmanager
+def reading(url: str) -> Iterator[tuple[Facts, Runs]]:
+    """For reading a database that a daemon may be using."""
     path = _path_of(url)
     with _as_store_error(path):
         path.stat()
         with _engine(path).connect() as db:
-            return bytes.fromhex(Facts(db).read("key")["hash"])
+            yield Facts(db), Runs(db)
+
+
+def read_key(url: str) -> bytes:
+    with reading(url) as (facts, _):
+        return bytes.fromhex(facts.read("key")["hash"])
