@@ -34,13 +34,14 @@ def list_runs(engine: Engine, *, states: Sequence[str], task: str | None, closed
     return {"runs": runs, "next": names[limit - 1] if len(names) > limit else None}
 
 
-def show_run(engine: Engine, name: str) -> dict[str, Any]:
+def show_run(engine: Engine, name: str, *, traces: bool = False) -> dict[str, Any]:
     run, store = _run(engine, name), engine.store
     trails = store.incidents.trails(name)
     past = reversed(store.incidents.latest(run=name, limit=100))
     return run_view(run) | {
         "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(name)],
         "incidents": [incident_view(each) | {"trail": trails.get(each.id, [])} for each in past],
+        **(store.runs.export(name) if traces else {}),
     }
 
 

@@ -97,7 +97,8 @@ async def _runs(request: Request, _: str) -> Job:
 
 
 async def _run(request: Request, _: str) -> Job:
-    return partial(operations.show_run, name=request.path_params["run"])
+    traces = request.query_params.get("traces") == "true"
+    return partial(operations.show_run, name=request.path_params["run"], traces=traces)
 
 
 async def _close(request: Request, by: str) -> Job:
