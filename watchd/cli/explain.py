@@ -1,22 +1,58 @@
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import click
 
-from watchd.cli import display
+from watchd.cli import display, traces
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, segment, with_remote
+from watchd.core.spans import otlp_request
 from watchd.core.units import dollars, span
 
 
 @click.command()
 @click.argument("run")
+@click.option("--replay", is_flag=True, help="RUN is an exported file: judge its windows again, offline.")
+@click.option("--otlp", is_flag=True, help="Print the traces as OpenTelemetry spans, in OTLP/JSON.")
 @json_option
 @with_remote
-def explain(remote: Remote, run: str, as_json: bool) -> None:
-    """Show why RUN has its verdict: its signals, its history, and each incident's audit trail."""
-    view = remote.call("GET", f"/v1/runs/{segment(run)}")
-    (echo_json if as_json else show)(view)
+def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -> None:
+    """Show why RUN has its verdict: its signals, its history, each incident's audit trail, and the rules tried.
+
+    --json exports the run with its decision traces.
+    """
+    view = None if replay else remote.call("GET", f"/v1/runs/{segment(run)}?traces=true")
+    export = traces.parse_export(view, remote.url) if view else traces.read_export(Path(run))
+    if otlp:
+        echo_json(otlp_request(export.traces))
+    elif view is None:
+        _replay(export, as_json)
+    elif as_json:
+        echo_json(view)
+    else:
+        show(view)
+        traces.show_decision(export)
+
+
+def _replay(export: traces.Export, as_json: bool) -> None:
+    results = traces.replay(export)
+    same = sum(result["same"] for result in results)
+    if as_json:
+        for result in results:
+            echo_json(result)
+    else:
+        table = display.grid("AT (UTC)", "RECORDED", "REPLAYED", "WHY")
+        for trace, result in zip(export.traces, results, strict=True):
+            again = result["replayed"]
+            replayed = "the same" if result["same"] else " ".join([again["state"], *again["reasons"], *again["alerts"]])
+            why = display.why(trace.model_dump(include={"summary", "alerts"}))
+            table.add_row(display.text(_time(trace.at)), display.state(trace.state), display.text(replayed), why)
+        display.show(table)
+        traces.show_decision(export)
+        click.echo(f"\n{same} of {len(results)} verdicts replay as they were recorded.")
+    if same < len(results):
+        raise SystemExit(1)
 
 
 def show(run: Mapping[str, Any]) -> None:
@@ -78,7 +114,8 @@ def _signals(window: Mapping[str, Any], totals: Mapping[str, Any]) -> Iterator[t
         "dependency",
         f"{wait['kind']}, owner {wait['owner'] or 'none'}, due {_time(wait['due'])} UTC" if wait else "none",
     )
-    yield "outcome", window["outcome"] + (f": {window['missing']}" if window["missing"] else "")
+    judged = f" (judged with confidence {window['judge_confidence']:g})" if window["rubric"] else ""
+    yield "outcome", window["outcome"] + (f": {window['missing']}" if window["missing"] else judged)
     tokens = (
         "unknown" if totals["input_tokens"] is None else f"{totals['input_tokens'] + (totals['output_tokens'] or 0):,}"
     )

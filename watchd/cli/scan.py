@@ -1,4 +1,6 @@
+import contextlib
 import secrets
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -6,10 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from watchd.adapter import Adapter
 from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
+from watchd.cli.scan_report import show_report
 from watchd.config.load import Config, load_config
 from watchd.core.hashing import Hasher
 from watchd.core.replay import Replay
@@ -27,17 +32,23 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
     A PATH is a runtime's folder, a transcript, or a file of events. No probe or action runs, and nothing is stored.
     """
     config = load_config(config_path)
-    scanner = _Scanner(config, config.adapters(Hasher(secrets.token_bytes(32))).values(), Replay(config.catalog))
-    for path in paths:
-        if not scanner.read(path):
-            scanner.problems.append(
-                f"{path}: no recorded runs found: expected transcripts, or events with `run` and `kind`"
-            )
+    adapters = config.adapters(Hasher(secrets.token_bytes(32))).values()
+    columns = (TextColumn("Scanning"), BarColumn(), TextColumn("{task.fields[events]:,} events"), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        scanner = _Scanner(config, adapters, Replay(config.catalog), bar, bar.add_task("", total=None, events=0))
+        if not bar.disable and any(path.is_dir() for path in paths):  # within one file, the bar only pulses
+            bar.update(scanner.bar_task, total=sum(map(_size, paths)))
+        for path in paths:
+            if not scanner.read(path):
+                scanner.problems.append(
+                    f"{path}: no recorded runs found: expected transcripts, or events with `run` and `kind`"
+                )
     if as_json:
         for run in scanner.replay.views():
             echo_json(run)
     elif runs := list(scanner.replay.views()):
         display.show_runs(runs, None)
+        show_report(runs, scanner.replay.findings())
     for what, count in (+scanner.skipped).items():
         click.echo(f"Skipped {what}: {count}", err=True)
     if scanner.problems:
@@ -49,13 +60,19 @@ class _Scanner:
     config: Config
     adapters: Iterable[Adapter]
     replay: Replay
+    bar: Progress
+    bar_task: TaskID
+    events: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
 
     def read(self, path: Path) -> bool:
         """Whether an adapter knew it, or something in it."""
         try:
-            if any(self._replay(adapter, path) for adapter in self.adapters):
+            known = any(self._replay(adapter, path) for adapter in self.adapters)
+            if known or not path.is_dir():
+                self.bar.update(self.bar_task, advance=_size(path), events=self.events)
+            if known:
                 return True
             inside = [each for each in path.iterdir() if not each.is_symlink()] if path.is_dir() else []
             # Oldest first, so that a session comes before the forks that copy it.
@@ -73,4 +90,17 @@ class _Scanner:
         for event in events or ():
             clean(event, self.config.secrets)
             self.replay.add(event, sender, written)
+            self.events += 1
+            if self.events % 500 == 0:
+                self.bar.update(self.bar_task, events=self.events)
         return events is not None
+
+
+def _size(path: Path) -> int:
+    with contextlib.suppress(OSError):  # reading it will say what is wrong
+        return (
+            sum(_size(each) for each in path.iterdir() if not each.is_symlink())
+            if path.is_dir()
+            else path.stat().st_size
+        )
+    return 0

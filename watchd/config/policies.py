@@ -2,17 +2,70 @@
 
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-from watchd.config.document import ConfigError, read_document
-from watchd.config.validation import validate
-from watchd.core.policy import Policy
+from pydantic import Field
+
+from watchd.config.document import ConfigError, Document, read_document
+from watchd.config.validation import suggest, validate
+from watchd.core.loop import LoopThresholds
+from watchd.core.model import Model
+from watchd.core.policy import AlertRule, Policy, Rule
+
+_MAX_EXTENSIONS = 8
 
 
-def load_policy(name: str, folder: Path = Path()) -> Policy:
+class _PlacedRule(Rule):
+    before: str | None = Field(None, exclude=True)
+
+
+class _Extension(Model):
+    name: str
+    version: str
+    extends: str
+    rules: list[_PlacedRule] = Field(default_factory=list)
+    alerts: list[AlertRule] = Field(default_factory=list)
+    loop: dict[str, Any] = Field(default_factory=dict)
+
+
+def policy_path(name: str, folder: Path = Path()) -> Path:
     shipped = Path(str(files("watchd.policies") / f"{name}.yaml"))
     path = shipped if name.isidentifier() and shipped.is_file() else folder / Path(name).expanduser()
     if not path.exists():
         raise ConfigError(f"there is no policy `{name}`: write `default`, or the path of a YAML file")
-    document = read_document(path)
-    document.require_variables()
-    return validate(Policy, document.data, document)
+    return path
+
+
+def load_policy(name: str, folder: Path = Path(), _depth: int = 0) -> Policy:
+    document = read_document(policy_path(name, folder), {})
+    for location in document.unset:
+        raise ConfigError(document.problem(location, "a policy is exported with traces, so it cannot hold ${...}"))
+    if not (isinstance(document.data, dict) and document.data.get("extends")):
+        return validate(Policy, document.data, document)
+    own = validate(_Extension, document.data, document)
+    if _depth == _MAX_EXTENSIONS:
+        raise ConfigError(document.problem(["extends"], "these policies extend each other without end"))
+    base = load_policy(own.extends, document.path.parent, _depth + 1)
+    loop = validate(LoopThresholds, base.loop.model_dump() | own.loop, document, lambda where: ("loop", *where))
+    replaced = {rule.alert for rule in own.alerts}
+    alerts = [*(rule for rule in base.alerts if rule.alert not in replaced), *own.alerts]
+    return Policy(name=own.name, version=own.version, rules=_merged(own, base, document), alerts=alerts, loop=loop)
+
+
+def _merged(own: _Extension, base: Policy, document: Document) -> list[Rule]:
+    """A rule takes the place of the one with its reason, or goes before the one that it names, or else first."""
+    rules = list(base.rules)
+    first: list[Rule] = []
+    for index, placed in enumerate(own.rules):
+        rule, reasons = Rule(**placed.model_dump()), [each.reason for each in rules]
+        if placed.before and placed.before not in reasons:
+            message = f"no rule has the reason `{placed.before}`: {suggest(placed.before, reasons)}"
+            raise ConfigError(document.problem(["rules", index, "before"], message))
+        if placed.before:
+            rules.insert(reasons.index(placed.before), rule)
+            rules = [each for each in rules if each is rule or each.reason != rule.reason]
+        elif rule.reason in reasons:
+            rules[reasons.index(rule.reason)] = rule
+        else:
+            first.append(rule)
+    return first + rules

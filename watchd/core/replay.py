@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchd.core.events import Event, Sender
+from watchd.core.findings import Findings
 from watchd.core.fold import fold, new_run
 from watchd.core.judge import has_expired, judge, next_change
 from watchd.core.readings import current_check, has_outcome_to_check
@@ -20,18 +21,23 @@ _NOT_CHECKED = "a replay runs no outcome check"
 class _Replayed:
     run: Run
     history: list[dict[str, Any]] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
 
 
 class Replay:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, sight: Sight | None = None) -> None:
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
-        self._sight = Sight()
+        self._sight = sight or Sight()
         self._runs: dict[str, _Replayed] = {}
         self._seen: set[int] = set()
 
-    def add(self, event: Event, sender: Sender, default_time: float) -> None:
-        """An event with no date arrives with the run's previous one, or at `default_time` if it is the first."""
+    def add(self, event: Event, sender: Sender, default_time: float, *, arrived: bool = False) -> None:
+        """An event with no date arrives with the run's previous one, or at `default_time` if it is the first.
+
+        With `arrived`, the event is known to have arrived at `default_time`, whatever its date.
+        """
+        at = default_time if arrived else event.at
         replayed = self._runs.get(event.run)
         names = [hash(name) for name in event.identities()]
         repeat = not self._seen.isdisjoint(names)
@@ -42,17 +48,28 @@ class Replay:
                 replayed.run.copied = True
             return
         if replayed is None:
-            now = default_time if event.at is None else event.at
+            now = default_time if at is None else at
             replayed = self._runs[event.run] = _Replayed(new_run(event, sender, now))
-        now = max(replayed.run.clock, event.at or 0)
+        now = max(replayed.run.clock, at or 0)
         self._pass_time(replayed, now)
         fold(replayed.run, event, sender, now, self._catalog, self._sight)
+        replayed.findings.note_event(replayed.run)
+        if self._may_alert(replayed.run):  # the next event may end the alert in the same instant
+            self._judge(replayed, now)
 
-    def views(self) -> Iterator[dict[str, Any]]:
-        """Each run as of its last event."""
+    def findings(self) -> dict[str, Findings]:
+        """By run. They are whole once `views` has been read."""
+        return {name: replayed.findings for name, replayed in self._runs.items()}
+
+    def views(self, until: float = 0) -> Iterator[dict[str, Any]]:
+        """Each run as of its last event, or as of `until` if that is later."""
         for replayed in self._runs.values():
-            self._judge(replayed, replayed.run.clock)
+            self._pass_time(replayed, until)
+            self._judge(replayed, max(until, replayed.run.clock))
             yield run_view(replayed.run) | {"history": replayed.history}
+
+    def _may_alert(self, run: Run) -> bool:
+        return bool(run.turn.loop.rule) or run.turn.idle_cost_usd > self._catalog.task_of(run).max_idle_cost_usd
 
     def _pass_time(self, replayed: _Replayed, until: float) -> None:
         run = replayed.run
@@ -62,7 +79,8 @@ class Replay:
             task = self._catalog.task_of(run)
             if has_expired(run, task, now, self._sight):
                 return
-            now = next_change(run, task, now)
+            then, now = now, next_change(run, task, now)
+            replayed.findings.note_time(run, min(now, until) - then)
 
     def _judge(self, replayed: _Replayed, now: float) -> None:
         run, task = replayed.run, self._catalog.task_of(replayed.run)
@@ -70,9 +88,8 @@ class Replay:
             run.turn.check = Check(now + task.settle, run.stops, task.outcome_version, "error", _NOT_CHECKED)
         if judge(run, self._catalog, now, self._sight):
             replayed.history.append(history_entry(run, now))
+        replayed.findings.note_verdict(run)
 
 
 def _without_probes(task: Task) -> Task:
-    kept: dict[str, Any] = {name: getattr(task, name) for name in Task.model_fields}
-    kept.update(progress=None, reachable=None)
-    return Task.model_construct(**kept)
+    return task.but(progress=None, reachable=None)

@@ -56,6 +56,10 @@ class Schedule(Model):
         # From the second pass through a repeated hour, cronsim offers the first pass's firing, which is past.
         return next(due for each in CronSim(self.cron, self.local(moment)) if (due := each.timestamp()) > moment)
 
+    def preview(self, now: float) -> list[str]:
+        """The next three firings, in the schedule's own zone."""
+        return [self.local(now := self.after(now)).isoformat(" ") for _ in range(3)]
+
     def awaited_after_run(self, due: float, now: float) -> float:
         """The firing to wait for, once a run has appeared."""
         return self.after(max(due, now)) if due - now <= min(_EARLY_S, self.grace) else due

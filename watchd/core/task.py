@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -15,6 +15,17 @@ from watchd.core.model import ConfigPath, Dollars, Duration, Model, Period
 from watchd.core.policy import Policy
 from watchd.core.run import Run
 from watchd.core.schedule import Schedule
+
+THRESHOLDS = {
+    "window",
+    "startup",
+    "heartbeat",
+    "wait_due",
+    "tool_timeout",
+    "monotonic",
+    "max_idle_cost_usd",
+    "budget_usd",
+}
 
 
 class Match(Model):
@@ -91,8 +102,11 @@ class Task(Model):
 
     @cached_property
     def thresholds_version(self) -> str:
-        thresholds = {"window", "startup", "heartbeat", "wait_due", "tool_timeout", "settle", "monotonic"}
-        return version_of(self.model_dump(include=thresholds | {"max_idle_cost_usd", "budget_usd", "schedule"}))[:6]
+        return version_of(self.model_dump(include={*THRESHOLDS, "settle", "schedule"}))[:6]
+
+    def but(self, **changes: Any) -> "Task":
+        """A copy with other values, and without what was cached from the old ones."""
+        return Task.model_construct(**{name: getattr(self, name) for name in Task.model_fields} | changes)
 
     def directory_for(self, run: Run) -> Path | None:
         """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""

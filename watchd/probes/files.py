@@ -2,11 +2,11 @@
 
 import glob
 import hashlib
+import io
 import itertools
 import os
 import stat
 from pathlib import Path
-from typing import BinaryIO
 
 from watchd.core.definitions import FileOutcome
 from watchd.core.units import span
@@ -33,7 +33,7 @@ def matching(site: Site, pattern: str) -> list[Path]:
     return [path]
 
 
-def open_regular(path: Path) -> BinaryIO:
+def open_regular(path: Path) -> io.BufferedReader:
     """Opening a pipe would block for ever, and reading one would take what the agent is waiting for."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise CannotRunError(f"{path.name} is not a regular file")
@@ -47,7 +47,7 @@ def read(path: Path) -> Body:
 
 def digest(path: Path) -> str:
     with open_regular(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_file(predicate: FileOutcome, site: Site) -> str | None:

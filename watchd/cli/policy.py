@@ -1,0 +1,136 @@
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import click
+
+from watchd.cli import display
+from watchd.cli.options import config_option, echo_json, json_option, required
+from watchd.config.cases import load_cases
+from watchd.config.document import ConfigError, Document
+from watchd.config.load import load_config
+from watchd.config.policies import load_policy, policy_path
+from watchd.config.validation import suggest, validate
+from watchd.core.backtest import Change, changed_course, changed_verdicts
+from watchd.core.sight import Sight
+from watchd.core.task import THRESHOLDS, Catalog, Task
+from watchd.core.trace import Trace
+from watchd.core.units import parse_duration
+from watchd.daemon.rehearsal import rehearse
+from watchd.errors import BadInputError
+from watchd.store.database import StoreError, reading
+
+_CASES = ".cases.yaml"
+
+
+@click.group()
+def policy() -> None:
+    """Prove a policy before it may page anyone."""
+
+
+@policy.command()
+@click.argument("names", metavar="[POLICY]...", nargs=-1)
+@click.option("--cases", help="Run these cases instead: a file of cases, or `default` for the default policy's.")
+@config_option
+@json_option
+def test(names: tuple[str, ...], cases: str | None, config_path: Path | None, as_json: bool) -> None:
+    """Run the cases of each POLICY, which for NAME.yaml are in NAME.cases.yaml.
+
+    With no POLICY: those that the config uses, or the default policy.
+    """
+    folder = config_path.parent if config_path and not names else Path()
+    names = names or (tuple(load_config(config_path).catalog.policies) if config_path else ("default",))
+    results = []
+    for name in (name.replace(_CASES, ".yaml") for name in names):
+        loaded = load_policy(name, folder)
+        for case in load_cases(_cases_path(cases, Path()) if cases else _cases_path(name, folder, beside=True)):
+            results.append(faults := rehearse(case, loaded))
+            if as_json:
+                echo_json({"policy": loaded.label, "case": case.name, "passed": not faults, "faults": faults})
+            else:
+                click.echo("\n     ".join([f"{'FAIL' if faults else 'ok  '} {loaded.name}: {case.name}", *faults]))
+    if not as_json:
+        click.echo(f"{results.count([])} of {len(results)} cases passed.")
+    if any(results):
+        raise SystemExit(1)
+
+
+def _cases_path(name: str, folder: Path, *, beside: bool = False) -> Path:
+    path = policy_path(name, folder).with_suffix(_CASES) if beside or name == "default" else Path(name)
+    if not path.exists():
+        raise BadInputError(f"there are no cases in {path}: write them there, or name others with --cases")
+    return path
+
+
+@policy.command()
+@click.argument("name", metavar="[POLICY]", required=False)
+@click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="Try a task threshold, such as window=5m.")
+@click.option("--task", help="Only this task's runs.")
+@click.option("--since", type=parse_duration, metavar="DURATION", help="Only runs heard from within this time.")
+@config_option
+@json_option
+def backtest(
+    name: str | None,
+    settings: tuple[str, ...],
+    task: str | None,
+    since: float | None,
+    config_path: Path | None,
+    as_json: bool,
+) -> None:
+    """Show which stored verdicts POLICY, or a threshold, would change.
+
+    With neither: those that the config, as it now stands, would change. The database is only read.
+    """
+    config = load_config(required(config_path))
+    old, new = config.catalog, _candidate(config.catalog, name, settings)
+    if task is not None and task not in old.tasks:
+        raise BadInputError(f"there is no task `{task}`: {suggest(task, list(old.tasks))}")
+    changes: list[Change] = []
+    runs = verdicts = probed = 0
+    try:
+        with reading(config.settings.database) as (facts, stored):
+            sight = Sight(facts.read("sight").get("blind", []))
+            for run in stored.updated_since(time.time() - since if since else 0):
+                if task in (None, run.task):
+                    traces = [Trace.model_validate(each) for each in stored.history(run.id)]
+                    runs, verdicts = runs + 1, verdicts + len(traces)
+                    found = list(changed_verdicts(run, traces, new))
+                    probed += bool(old.task_of(run).progress)
+                    if not found and not old.task_of(run).progress:
+                        found += filter(None, [changed_course(run, list(stored.events_of(run.id)), sight, old, new)])
+                    changes += found
+    except StoreError as error:
+        raise BadInputError(f"{error}. A backtest reads the database that `watchd serve` writes") from None
+    _show(changes, as_json)
+    affected = len({change.run for change in changes})
+    click.echo(f"{affected} of {runs} runs would change; {verdicts} stored verdicts were judged again.", err=as_json)
+    if probed:
+        click.echo(f"The events of {probed} runs were not replayed: their progress came from a probe.", err=as_json)
+
+
+def _candidate(catalog: Catalog, name: str | None, settings: tuple[str, ...]) -> Catalog:
+    given = {key: value for key, _, value in (each.partition("=") for each in settings)}
+    for key in given.keys() - THRESHOLDS:
+        raise BadInputError(f"--set: `{key}` is not a threshold: {suggest(key, sorted(THRESHOLDS))}")
+    try:
+        parsed = validate(Task, given, Document(Path("--set"), given, {(): 1}))
+    except ConfigError as error:
+        raise BadInputError(str(error).replace("--set:1:", "--set:")) from None
+    changes = {key: getattr(parsed, key) for key in given}
+    return replace(
+        catalog,
+        tasks={each: task.but(**changes) for each, task in catalog.tasks.items()},
+        defaults=catalog.defaults.but(**changes),
+        policies=dict.fromkeys(catalog.policies, load_policy(name)) if name else catalog.policies,
+    )
+
+
+def _show(changes: list[Change], as_json: bool) -> None:
+    if as_json:
+        for change in changes:
+            echo_json(asdict(change))
+    elif changes:
+        table = display.grid("RUN", "AT (UTC)", "WAS", "WOULD BE", "FROM")
+        for each in changes:
+            table.add_row(display.text(each.run), each.at[:19].replace("T", " "), each.was, each.becomes, each.source)
+        display.show(table)

@@ -1,0 +1,99 @@
+"""A policy's cases: timelines, with the states and notices that they should bring."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, Tag, model_validator
+
+from watchd.config.document import read_document
+from watchd.config.validation import validate
+from watchd.core.events import DependencyKind, EndStatus
+from watchd.core.model import Duration, Model, Period, one_of
+from watchd.core.run import ProcessState
+from watchd.core.task import Task
+from watchd.core.window import State
+
+_WEEK = 7 * 86400
+_MAX_SENDS = 10_000
+
+
+class Send(Model):
+    """An event of the case's run. `{n}` in `args` or `result` is the number of the sending, so that each differs."""
+
+    send: Literal[
+        "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
+    ]
+    every: Period | None = None
+    times: int = Field(1, ge=1, le=_MAX_SENDS)
+    pid: int | None = None
+    call: str | None = None
+    name: str | None = None
+    args: str | None = None
+    result: str | None = None
+    ok: bool = True
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    value: float | None = None
+    dependency: DependencyKind = "external"
+    reason: str | None = None
+    due: Duration | None = None
+    status: EndStatus = "ok"
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.times * (self.every or 0) > _WEEK:
+            raise ValueError("a step may take a week at most")
+        return self
+
+
+class After(Model):
+    after: Annotated[Duration, Field(le=_WEEK)]
+
+
+class Findings(Model):
+    outcome: Literal["pass", "fail", "error"] = "fail"
+    progress: float | Literal["error"] = 0
+    reachable: bool = True
+    process: ProcessState = "alive"
+
+
+class Probes(Model):
+    probes: Findings
+
+
+class Expect(Model):
+    expect: State
+    reason: str | None = None
+    alerts: list[str] | None = None
+
+
+Step = Annotated[
+    Annotated[Send, Tag("<send>")]
+    | Annotated[After, Tag("<after>")]
+    | Annotated[Probes, Tag("<probes>")]
+    | Annotated[Expect, Tag("<expect>")],
+    one_of("send", "after", "probes", "expect"),
+]
+
+
+class Case(Model):
+    name: str
+    task: Task = Field(default_factory=lambda: Task())
+    timeline: list[Step] = Field(min_length=1)
+    notices: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if self.notices is None and not any(isinstance(step, Expect) for step in self.timeline):
+            raise ValueError("this case could never fail: add an `expect` step, or `notices`")
+        return self
+
+
+class _Cases(Model):
+    cases: list[Case] = Field(min_length=1)
+
+
+def load_cases(path: Path) -> list[Case]:
+    document = read_document(path, {})
+    return validate(_Cases, document.data, document).cases
