@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,13 +20,16 @@ def check(config_path: Path | None, as_json: bool) -> None:
     path = required(config_path)
     tasks = load_config(path).catalog.tasks
     warnings = [f"{name}: {warning}" for name, task in tasks.items() for warning in _warnings(task)]
+    firings = {name: task.schedule.preview(time.time()) for name, task in tasks.items() if task.schedule}
     if as_json:
-        echo_json({"config": str(path), "tasks": list(tasks), "warnings": warnings})
+        echo_json({"config": str(path), "tasks": list(tasks), "warnings": warnings, "firings": firings})
         return
     click.echo(f"{path} is valid.")
     for name, task in tasks.items():
         checks = f"{len(task.outcome)} outcome check{'s' * (len(task.outcome) != 1)}"
         click.echo(f"  {name}: mode {task.mode}, window {span(task.window)}, {checks}, owner {task.owner or 'none'}")
+        if name in firings:
+            click.echo(f"    next firings: {', '.join(firings[name])}")
     for warning in warnings:
         click.echo(f"Warning: {warning}")
 

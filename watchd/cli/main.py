@@ -26,6 +26,7 @@ _COMMANDS = {
     "close": ("decisions", "Stop watching a run."),
     "scan": ("scan", "Judge recorded runs, offline."),
     "classify": ("classify", "Judge windows with a policy, offline."),
+    "policy": ("policy", "Test a policy, or backtest it on stored verdicts."),
 }
 
 
