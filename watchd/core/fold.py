@@ -136,6 +136,8 @@ def _tool(arrival: _Arrival) -> None:
     name = event.name or (opened.name if opened else "tool")
     args = event.args or (opened.args if opened else None)
     tally.current_slice(run.turn, arrival.window).tool_calls += 1
+    if run.turn.loop.rule is None:
+        run.turn.looping_since = arrival.now
     repeated = run.turn.loop.add(name, args, event.result, event.ok, arrival.catalog.policy_of(run).loop)
     if not (repeated or run.reports_progress or arrival.catalog.task_of(run).progress):
         tally.gain(run, 1, arrival.at, arrival.window)

@@ -33,6 +33,12 @@ def is_settled(run: Run, task: Task, check: Check) -> bool:
     return check.status == "pass" or check.at >= run.turn.stop_arrived + task.settle
 
 
+def loop_in_doubt(run: Run, task: Task) -> bool:
+    """Where a probe measures progress, repetition is a loop only once the probe has looked and found no gain."""
+    reading = current_reading(run, task)
+    return bool(task.progress and run.turn.loop.rule and (reading is None or reading.at < run.turn.looping_since))
+
+
 def probes_due(run: Run, task: Task) -> dict[Probe, float]:
     """When each probe that the run has a use for should next begin."""
     due: dict[Probe, float] = {}
@@ -53,7 +59,7 @@ def probes_due(run: Run, task: Task) -> dict[Probe, float]:
         due["reachable"] = run.reach.at + task.interval if run.reach else 0
     if task.progress:
         reading = current_reading(run, task)
-        outdated = reading is None or reading.quiet_s < task.window <= run.turn.quiet_s
+        outdated = reading is None or reading.quiet_s < task.window <= run.turn.quiet_s or loop_in_doubt(run, task)
         due["progress"] = 0 if outdated or not reading else reading.at + task.interval
     return due
 

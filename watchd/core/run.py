@@ -123,6 +123,7 @@ class Turn:
     reading: Reading | None = None
     contents: list[str] = field(default_factory=list)
     loop: Loop = field(default_factory=Loop)
+    looping_since: float = 0
     cost_usd: float = 0
     idle_cost_usd: float = 0
 

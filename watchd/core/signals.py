@@ -116,7 +116,8 @@ def _progress(window: Window, run: Run, task: Task, now: float) -> None:
     elif known:
         window.progress_delta = 0
     window.since_progress_s, window.age_s = quiet, age
-    window.repeating, window.loop_rule, window.step = turn.loop.rule is not None, turn.loop.rule, turn.loop.step
+    window.repeating = turn.loop.rule is not None and not readings.loop_in_doubt(run, task)
+    window.loop_rule, window.step = turn.loop.rule if window.repeating else None, turn.loop.step
 
 
 def _outcome(window: Window, run: Run, task: Task, now: float) -> None:
