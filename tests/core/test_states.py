@@ -2,6 +2,7 @@
 
 import pytest
 
+from watchd.core.run import Check, Reading
 from watchd.core.units import timestamp
 from watchd.daemon import operations
 
@@ -366,3 +367,21 @@ def test_a_run_must_satisfy_all_of_a_match_even_if_it_names_the_task(timeline, s
     t.send("start", **start)
     assert t.view()["task"] == task
     assert ("task_not_matched" in t.view()["reasons"]) == (start["task"] is not None)
+
+
+def test_only_content_that_is_new_to_the_turn_is_progress(timeline):
+    t = timeline("window: 1m\nevery: 5s\nprogress: {git: changes}")
+    t.result_of = lambda order: Reading(order.at, content=t.progress, version=order.task.progress_version)
+    t.progress = "a"
+    t.send("start", pid=42)
+    for t.progress in "bababab":
+        t.wait("10s")
+    assert t.states() == ["starting", "working", "stuck"]
+
+
+def test_a_judges_rubric_and_confidence_are_stored_with_the_verdict(timeline):
+    t = timeline("outcome: [{judge: [grade]}]")
+    t.result_of = lambda order: Check(order.at, order.stops, order.task.outcome_version, "pass", None, "abc", 0.9)
+    t.send("claim")
+    trace = t.do(operations.show_run, "r1", traces=True)["traces"][-1]
+    assert (trace["window"]["judge_confidence"], trace["versions"]["outcome"][-4:]) == (0.9, "+abc")

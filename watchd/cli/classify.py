@@ -27,15 +27,15 @@ def classify(file: BinaryIO, name: str | None, config_path: Path | None) -> None
         policy = catalog.policies[catalog.defaults.policy]
     else:
         policy = load_policy(name or "default")
-    parser = TypeAdapter(Window)
+    parser, source = TypeAdapter(Window), getattr(file, "name", "<stdin>")
     try:
         for line, data in jsonlines.values(jsonlines.decode(file.read())):
-            window = _window(parser, data, f"{file.name}: line {line}")
+            window = _window(parser, data, f"{source}: line {line}")
             verdict = policy.classify(window)
             found = {"run": window.run, "state": verdict.state, "reasons": verdict.reasons, "alerts": verdict.alerts}
             echo_json(found | {"summary": describe(verdict.summary, window), "policy": policy.label})
     except jsonlines.BadJsonError as error:
-        raise BadInputError(f"{file.name}: {error}") from None
+        raise BadInputError(f"{source}: {error}") from None
 
 
 def _window(parser: TypeAdapter[Window], data: Any, where: str) -> Window:

@@ -60,7 +60,9 @@ def _under(task: Task, window: Window) -> Window:
     """The window as it would have stood under the task's thresholds, as far as the window itself can tell."""
     window = replace(window, **{name: getattr(task, name) for name in _WINDOW_FIELDS})
     if task.window != window.window_s and window.progress_delta is not None:
-        has_gained = window.progress_delta > 0 or (window.age_s or 0) > window.since_progress_s
+        signal = window.signals["progress"]  # unless it comes from a probe, its age is that of the latest gain
+        dated = signal.source != "probe" and signal.age_s is not None
+        has_gained = dated or window.progress_delta > 0 or (window.age_s or 0) > window.since_progress_s
         inside = has_gained and window.since_progress_s < task.window
         window.progress_delta = (window.progress_delta or 1) if inside else 0
     window.window_s = task.window

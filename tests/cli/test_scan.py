@@ -1,0 +1,87 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.live import WATCHD
+from tests.timeline import START
+
+LOGIN = {"kind": "tool", "name": "login", "args": "admin", "result": "denied"}
+
+
+def events(run, *timed):
+    return [{"run": run, "at": START + seconds} | event for seconds, event in timed]
+
+
+def looping():
+    steps = [(minute * 60, event) for minute in range(21) for event in ({"kind": "usage", "cost_usd": 0.1}, LOGIN)]
+    return events("looper", *steps, (1200, {"kind": "tool", "name": "read", "args": "manual"}))
+
+
+def waiting():
+    return events("waiter", (0, {"kind": "wait"}), (2700, {"kind": "resume"}), (2710, {"kind": "claim"}))
+
+
+@pytest.fixture
+def record(tmp_path):
+    def write(lines, encoding="utf-8", newline="\n"):
+        (path := tmp_path / "runs.ndjson").write_text("\n".join(map(json.dumps, lines)), encoding, newline=newline)
+        return path
+
+    return write
+
+
+def test_the_report_says_who_looped_or_waited_what_it_cost_and_what_is_unknown(cli, record):
+    lines = [" ".join(line.split()) for line in cli("scan", record(looping() + waiting())).stdout.splitlines()]
+    assert "looper 13m 5m - $2.00 the same login call" in lines
+    assert "waiter - - 45m - -" in lines
+    assert "2 runs: 1 looped (13m), 1 got stuck (5m), 1 waited (45m). Spent without progress: $2.00." in lines
+    assert "- What 1 run cost: no dollars are recorded." in lines
+
+
+def test_a_healthy_run_spends_nothing_without_progress(cli, record):
+    steps = [(n, event) for n in range(30) for event in ({"kind": "usage", "cost_usd": 1}, LOGIN | {"args": n})]
+    assert "1 run: 0 looped, 0 got stuck, 0 waited.\n" in cli("scan", record(events("r1", *steps))).stdout
+
+
+def test_a_loop_that_comes_and_goes_between_two_timestamps_is_seen(cli, record):
+    steps = [LOGIN] * 8 + [LOGIN | {"args": n} for n in range(10)]
+    run = json.loads(cli("scan", "--json", record({"run": "r1"} | step for step in steps)).stdout)
+    assert [entry["alerts"] for entry in run["history"]] == [["repeating"], []]
+
+
+def test_a_file_with_a_bom_and_crlf_gives_the_same_result(cli, record):
+    clean = cli("scan", "--json", record(looping())).stdout
+    assert cli("scan", "--json", record(looping(), "utf-8-sig", "\r\n")).stdout == clean != ""
+
+
+def test_no_probe_runs_and_a_claim_is_never_called_complete(cli, record, tmp_path):
+    (tmp_path / "c.yaml").write_text("{version: 1, defaults: {outcome: [{command: [touch, ran]}]}}")
+    run = json.loads(cli("scan", "--json", "-c", "c.yaml", record(waiting())).stdout)
+    assert (run["state"], (tmp_path / "ran").exists()) == ("uncertain", False)
+
+
+def test_a_bad_line_is_named_and_the_rest_is_still_shown(cli, record):
+    result = cli("scan", record([*waiting(), {"run": "r9", "kind": "dance"}]))
+    assert (result.exit_code, "waiter" in result.stdout, "line 4: kind" in result.stderr) == (2, True, True)
+
+
+def test_a_terminal_gets_a_progress_bar_and_the_output_stays_clean(record):
+    screen, terminal = pty.openpty()
+    command, env = [*WATCHD, "scan", "--json", record(waiting()).parent], {"TERM": "xterm", "LANG": "C.UTF-8"}
+    output = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=env).stdout
+    os.close(terminal)
+    with os.fdopen(screen, "rb", buffering=0) as shown:
+        assert (b"Scanning" in shown.read(4096), json.loads(output)["run"]) == (True, "waiter")
+
+
+def test_the_benchmark_counts_what_scan_flags_and_fails_a_missed_target(record):
+    step = {"t": None, "tool": "bash", "args": "a", "result": "b", "ok": True, "in_tokens": None}
+    runs = [{"id": str(n), "resolved": False, "exit": "exit_cost", "steps": [step] * n} for n in (1, 2, 3, 9)]
+    script = Path(__file__).parents[2] / "benchmarks/loops.py"
+    result = subprocess.run([sys.executable, script, record(runs)], capture_output=True, text=True)
+    assert (result.returncode, "limit-hit: 4 runs, repeating 1 (25.0%)" in result.stdout) == (1, True)
