@@ -105,7 +105,9 @@ def backtest(
     affected = len({change.run for change in changes})
     click.echo(f"{affected} of {runs} runs would change; {verdicts} stored verdicts were judged again.", err=as_json)
     if probed:
-        click.echo(f"The events of {probed} runs were not replayed: their progress came from a probe.", err=as_json)
+        click.echo(
+            f"Runs whose events were not replayed, because a probe measured their progress: {probed}.", err=as_json
+        )
 
 
 def _candidate(catalog: Catalog, name: str | None, settings: tuple[str, ...]) -> Catalog:
