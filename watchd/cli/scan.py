@@ -49,6 +49,8 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
     elif runs := list(scanner.replay.views()):
         display.show_runs(runs, None)
         show_report(runs, scanner.replay.findings())
+    elif not scanner.problems:
+        click.echo("The recordings hold no runs.")
     for what, count in (+scanner.skipped).items():
         click.echo(f"Skipped {what}: {count}", err=True)
     if scanner.problems:
