@@ -62,6 +62,9 @@ class Intake(Protocol):
 
     def is_local(self, request: Request) -> bool: ...
 
+    def takes_token(self, token: str) -> bool | None:
+        """For a server that `listen` runs. None without `auth`: that server must then stay on loopback."""
+
     async def accept(
         self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
     ) -> int:

@@ -50,10 +50,14 @@ class Access:
     def operator_with(self, token: str) -> str | None:
         return _holder(token, self.operators)
 
+    def takes_token(self, token: str) -> bool | None:
+        """Whether it may add evidence. None if there is no `auth`."""
+        return None if self.is_open else _holder(token, self._ingest | self.operators) is not None
+
     def sender(self, request: Request) -> None:
         if self.is_open:
             self._from_this_host(request)
-        elif not _holder(bearer(request), self._ingest | self.operators):
+        elif not self.takes_token(bearer(request)):
             raise HTTPException(401, "send the ingest token in `Authorization: Bearer`", _CHALLENGE)
 
     def operator(self, request: Request) -> str:
