@@ -111,7 +111,7 @@ def _turn(arrival: _Arrival) -> None:
         return
     attempts = turn.attempts if run.retry_of else 0
     run.turn = Turn(min(arrival.at, arrival.now), turn.number + 1, stepped_at=arrival.at, attempts=attempts)
-    run.waits.clear()
+    run.waits = {key: wait for key, wait in run.waits.items() if arrival.before(wait.at)}
     run.tools.clear()
 
 
