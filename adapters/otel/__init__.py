@@ -1,30 +1,73 @@
-"""The OTLP/HTTP receiver for logs. Each record is offered to the adapters that read logs."""
+"""OpenTelemetry: an OTLP receiver that reads the spans of agent frameworks, and passes on other adapters' records."""
 
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from pydantic import field_validator
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, Intake
+from watchd.adapter import Adapter, Endpoint, Intake, adapter_classes
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+from watchd.core.model import Model
 
-from .logs import LogReader, from_json, from_protobuf
+from . import files, over_http, variables
+from .receiver import Receiver
+from .records import Export
 
-_PROTOBUF = "application/x-protobuf"
+
+class OtelSettings(Model):
+    grpc: str | None = None
+
+    @field_validator("grpc")
+    @classmethod
+    def _host_and_port(cls, address: str | None) -> str | None:
+        host, _, port = (address or "").rpartition(":")
+        if address is not None and not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 65536):
+            raise ValueError("write a host and a port, such as 127.0.0.1:7317")
+        return address
 
 
 class Otel(Adapter):
+    Settings = OtelSettings
+
+    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+        super().__init__(name, settings, hasher)
+        self._grpc = settings.grpc if isinstance(settings, OtelSettings) else None
+        self._receiver: Receiver | None = None
+
     def routes(self, intake: Intake) -> list[Route]:
-        readers = [adapter for adapter in intake.adapters.values() if isinstance(adapter, LogReader)]
+        return over_http.routes(self.receiver(intake.adapters), intake)
 
-        async def post_logs(request: Request) -> Response:
-            protobuf = request.headers.get("content-type", "").startswith(_PROTOBUF)
-            records = list((from_protobuf if protobuf else from_json)(await intake.read_body(request)))
-            for reader in readers:
-                events = [event for record in records if record for event in reader.read_log(record)]
-                await intake.accept(reader, events, local=intake.is_local(request))
-            if rejected := records.count(None):
-                await intake.accept(self, [], local=False, skipped=rejected)
-                partial = {"rejectedLogRecords": str(rejected), "errorMessage": "malformed log records"}
-                return JSONResponse({"partialSuccess": partial})
-            return Response(b"", media_type=_PROTOBUF) if protobuf else JSONResponse({})
+    async def listen(self, intake: Intake) -> None:
+        if self._grpc:
+            from . import over_grpc
 
-        return [Route("/v1/logs", post_logs, methods=["POST"])]
+            await over_grpc.serve(self._grpc, self, self.receiver(intake.adapters), intake)
+
+    def receiver(self, adapters: Mapping[str, Adapter] | None = None) -> Receiver:
+        """One for all transports, as a trace may use several. A scan has no daemon to get the adapters from."""
+        if self._receiver is None:
+            adapters = adapters or {name: each(name, None, self.hasher) for name, each in adapter_classes().items()}
+            self._receiver = Receiver(self, list(adapters.values()))
+        return self._receiver
+
+    def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
+        exports = files.read(path)
+        return None if exports is None else self._replay(exports, skipped)
+
+    def _replay(self, exports: Iterable[Export], skipped: Counter[str]) -> Iterator[Event]:
+        for export in exports:
+            for events in self.receiver().translate(export).values():
+                yield from events
+            skipped["malformed OTLP records or attributes"] += export.rejected + export.ignored
+
+    def environment(self, endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+        return variables.for_run(endpoint, run, task, environ)
+
+    def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
+        return variables.shell_lines(endpoint)
+
+    def disconnect(self, home: Path | None) -> Iterator[str]:
+        return variables.undoing_lines()

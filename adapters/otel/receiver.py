@@ -1,0 +1,76 @@
+"""What HTTP, gRPC and files share: from a request's bytes to each adapter's events, and their commit."""
+
+import asyncio
+import threading
+from collections.abc import Iterable
+
+import structlog
+
+from watchd.adapter import Adapter, Intake
+from watchd.core.events import Event
+from watchd.errors import BadInputError, UnavailableError
+
+from . import wire_json
+from .logs import LogReader
+from .records import Export, Signal, SpanReader
+from .translator import Translator
+
+log = structlog.get_logger()
+
+MAX_PENDING = 128 * 1024 * 1024  # bytes of requests that are read but not yet committed
+
+
+def decode(signal: Signal, body: bytes, *, protobuf: bool) -> Export:
+    if not protobuf:
+        return wire_json.decode(signal, body)
+    from . import wire_protobuf
+
+    return wire_protobuf.decode(signal, body)
+
+
+class Receiver:
+    def __init__(self, own: Adapter, adapters: Iterable[Adapter]) -> None:
+        self._own, self._translator = own, Translator(own.hasher)
+        self._log_readers = [each for each in adapters if isinstance(each, LogReader)]
+        self._span_readers = [each for each in adapters if isinstance(each, SpanReader)]
+        self._lock, self._pending = threading.Lock(), 0
+
+    def translate(self, export: Export) -> dict[Adapter, list[Event]]:
+        events: dict[Adapter, list[Event]] = {}
+        with self._lock:
+            for reader in self._span_readers:
+                if spans := [span for span in export.spans if span.scope == reader.scope]:
+                    export.spans = [span for span in export.spans if span.scope != reader.scope]
+                    events[reader] = list(reader.read_spans(spans))
+            for each in self._log_readers:
+                events.setdefault(each, []).extend(event for record in export.logs for event in each.read_log(record))
+            return events | {self._own: self._translator.events(export)}
+
+    async def receive(
+        self, intake: Intake, signal: Signal, body: bytes, *, protobuf: bool, local: bool
+    ) -> tuple[int, str]:
+        """Returns, once the rest is committed, how many records were rejected and what to tell the sender."""
+        if self._pending + len(body) > MAX_PENDING:
+            raise UnavailableError("watchd is overloaded")
+        self._pending += len(body)
+        try:
+            # In a thread, so that a large request does not hold up a hook that an agent is waiting on.
+            export, events = await asyncio.to_thread(self._read, signal, body, protobuf)
+            for adapter, own in events.items():
+                skipped = export.rejected + export.ignored if adapter is self._own else 0
+                if own or skipped:
+                    await intake.accept(adapter, own, local=local, skipped=skipped)
+        except BadInputError:
+            log.warning("otlp_undecodable", signal=signal, size=len(body))
+            await intake.accept(self._own, [], local=local, skipped=1)
+            raise
+        finally:
+            self._pending -= len(body)
+        if not (export.rejected or export.ignored):
+            return 0, ""
+        log.warning("otlp_malformed", signal=signal, records=export.rejected, attributes=export.ignored)
+        return export.rejected, f"malformed: {export.rejected} records rejected, {export.ignored} attributes ignored"
+
+    def _read(self, signal: Signal, body: bytes, protobuf: bool) -> tuple[Export, dict[Adapter, list[Event]]]:
+        export = decode(signal, body, protobuf=protobuf)
+        return export, self.translate(export)

@@ -1,0 +1,107 @@
+"""What an OTLP request holds, whichever encoding it came in. These live for one request and are never stored."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from watchd.core.events import Event
+
+from .logs import LogRecord
+
+Signal = Literal["traces", "metrics", "logs"]
+Attributes = Mapping[str, Any]
+SpanEvent = tuple[str, Attributes]
+
+_REMOTE_PARENT = 0x200
+
+
+@dataclass(slots=True)
+class Span:
+    trace: str
+    id: str
+    parent: str
+    flags: int
+    start: float
+    end: float
+    failed: bool
+    scope: str
+    resource: Attributes
+    attributes: Attributes
+    events: Callable[[], list[SpanEvent]]  # read on demand: some frameworks put the whole history in them
+
+    @property
+    def is_whole(self) -> bool:
+        """A span with no end has not finished, whatever else it says."""
+        return is_id(self.trace, 32) and is_id(self.id, 16) and 0 <= self.start < 2e10 and 0 < self.end < 2e10
+
+    @property
+    def is_root(self) -> bool:
+        """Whether it is the outermost span of its process."""
+        return not self.parent or bool(self.flags & _REMOTE_PARENT)
+
+
+@dataclass(slots=True)
+class Beat:
+    """One export of metrics. Their values are not read."""
+
+    scope: str
+    resource: Attributes
+    at: float | None
+
+
+@dataclass
+class Export:
+    spans: list[Span] = field(default_factory=list)
+    beats: list[Beat] = field(default_factory=list)
+    logs: list[LogRecord] = field(default_factory=list)
+    rejected: int = 0  # records that were lost
+    ignored: int = 0  # attributes that were lost from records that were kept
+
+    def add_span(self, span: Span) -> None:
+        if span.is_whole:
+            self.spans.append(span)
+        else:
+            self.rejected += 1
+
+    def add_log(self, nanoseconds: int, trace: str, body: object, attributes: Attributes) -> None:
+        scalars = {key: value for key, value in attributes.items() if isinstance(value, str | int | float)}
+        self.logs.append(LogRecord(seconds(nanoseconds), body, scalars, trace if is_id(trace, 32) else None))
+
+
+@runtime_checkable
+class SpanReader(Protocol):
+    """An adapter that reads the spans of one instrumentation scope itself."""
+
+    scope: str
+
+    def read_spans(self, spans: Iterable[Span]) -> Iterable[Event]: ...
+
+
+def is_id(text: str, digits: int) -> bool:
+    return len(text) == digits and bool(text.strip("0"))
+
+
+def seconds(nanoseconds: int) -> float | None:
+    return nanoseconds / 1e9 if 0 < nanoseconds < 2**64 else None
+
+
+def first(attributes: Attributes, keys: Iterable[str]) -> Any:
+    """Aliases hold the same fact, so only one is read."""
+    for key in keys:
+        if (value := attributes.get(key)) is not None:
+            return value
+    return None
+
+
+def name(value: object) -> str | None:
+    return (str(value).strip() or None) if type(value) in (str, int) else None
+
+
+def amount(value: Any) -> float | None:
+    """A count or a price. One that makes no sense is unknown, not zero."""
+    try:
+        number = float(value) if type(value) in (int, float, str) else math.nan
+    except (ValueError, OverflowError):
+        return None
+    return number if 0 <= number < 1e12 else None

@@ -1,0 +1,71 @@
+"""Reads one span of an agent's trace."""
+
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+
+from . import dialects, prices
+from .content import fingerprints
+from .dialects import Dialect
+from .memory import Ending, Trace
+from .records import Attributes, Span, amount, first, name
+
+_CALLS_KEPT = 32
+
+
+def usage(span: Span, trace: Trace) -> Event:
+    """Only model spans count: agent spans repeat their children's usage, or hold a lifetime's."""
+    attributes = span.attributes
+    trace.first_model_at = min(trace.first_model_at, span.end)
+    if span.end > trace.model_at:
+        trace.model_at, trace.asked_for_tools = span.end, dialects.asks_for_tools(span)
+        trace.calls.clear()
+    event = Event(
+        run=trace.run,
+        kind="usage",
+        model=name(first(attributes, dialects.MODEL)),
+        input_tokens=_count(attributes, dialects.INPUT_TOKENS),
+        output_tokens=_count(attributes, dialects.OUTPUT_TOKENS),
+        cost_usd=amount(first(attributes, dialects.DOLLARS)),
+    )
+    if event.cost_usd is None and event.model and event.input_tokens is not None:
+        cached = _count(attributes, dialects.CACHE_READ) or 0, _count(attributes, dialects.CACHE_WRITE) or 0
+        tokens = (event.input_tokens, event.output_tokens or 0, *cached)
+        event.cost_usd = prices.estimate(event.model, name(first(attributes, dialects.PROVIDER)), span.end, tokens)
+        event.estimated = event.cost_usd is not None
+    return event
+
+
+def tool(span: Span, trace: Trace, dialect: Dialect, hasher: Hasher) -> Event | None:
+    """A call that needs approval may have two spans, one on each side of the pause. It counts once."""
+    attributes, content = span.attributes, dialect.result.read(span)
+    failed = has_failed(span)
+    if dialect.ran and not failed and content is None and first(attributes, dialect.ran) is None:
+        trace.gated_at = max(trace.gated_at, span.end)
+        if not dialect.counts_held:
+            return None
+    args, result = fingerprints(hasher, dialect.args.read(span), content)
+    tool_name = name(first(attributes, dialects.TOOL_NAME))
+    call = (tool_name, name(first(attributes, dialects.TOOL_CALL)), args)
+    trace.tool_at = max(trace.tool_at, span.end)
+    if span.end >= trace.model_at and len(trace.calls) < _CALLS_KEPT:
+        trace.calls.add(call)
+    if span.end < trace.first_model_at and call in trace.held_calls:
+        return Event(run=trace.run, kind="progress")  # with no value, it only reopens the run
+    return Event(run=trace.run, kind="tool", name=tool_name, args=args, result=result, ok=not failed)
+
+
+def ending(span: Span, trace: Trace, dialect: Dialect) -> Ending:
+    if has_failed(span):
+        # The type alone: an error's message may quote anything.
+        error = span.attributes.get("error.type") or dialects.event_attribute(span, "exception", "exception.type")
+        return Ending(paused=False, failed=True, error=name(error))
+    return Ending(dialect.paused(span, trace), calls=frozenset(trace.calls))
+
+
+def has_failed(span: Span) -> bool:
+    return span.failed or bool(span.attributes.get("error.type"))
+
+
+def _count(attributes: Attributes, keys: tuple[str, ...]) -> int | None:
+    number = amount(first(attributes, keys))
+    return None if number is None else int(number)
