@@ -13,7 +13,7 @@ from pathlib import Path
 
 from watchd.adapters.claude_code import ClaudeCode, hooks
 from watchd.adapters.claude_code.status import Host
-from watchd.adapters.otel import logs
+from watchd.adapters.otel.receiver import decode
 
 from watchd.daemon import evidence
 
@@ -107,7 +107,7 @@ class Playback:
         elif "logs" in self.channels:
             as_json = "logs" in row
             body = json.dumps(row["logs"]).encode() if as_json else base64.b64decode(row["logs_base64"])
-            records = (logs.from_json if as_json else logs.from_protobuf)(body)
+            records = decode("logs", body, protobuf=not as_json).logs
             events = [event for record in records for event in self.adapter.read_log(record)]
             for event in events:
                 event.task = self.host.task
