@@ -5,12 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from watchd.adapters.otel import Otel
 
 from tests.integration.chat_model import USAGE, ChatModel
-from tests.live import eventually, free_port
-from watchd.adapter import Endpoint
-from watchd.core.hashing import Hasher
+from tests.live import WATCHD, eventually, free_port
 
 pytestmark = pytest.mark.isolated
 both = pytest.mark.parametrize("protocol", ["http", "grpc"])
@@ -60,8 +57,8 @@ class Scene:
                 "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}",
             }
 
-    def start(self, *arguments):
-        command = [PYTHON, "-I", HERE / "pydantic_agent.py", *arguments]
+    def start(self, *arguments, under=()):
+        command = [*under, PYTHON, "-I", HERE / "pydantic_agent.py", *arguments]
         self.agent = subprocess.Popen(command, env=self.env, cwd=self.daemon.folder, stdin=subprocess.PIPE)
         return eventually(self.runs, 120)[0]
 
@@ -132,16 +129,18 @@ def test_structured_output_without_content_is_not_taken_for_a_pause(scene):
     assert scene.model.calls == 2
 
 
-def test_the_environment_of_a_wrapped_command_reports_to_its_run_and_leaves_the_claim_to_it(scene):
+def test_under_watchd_run_the_sdk_reports_to_that_run_and_only_the_exit_claims(scene):
     scene = scene(["write"])
-    own = {key: value for key, value in scene.env.items() if "OTLP" not in key}
-    own["OTEL_RESOURCE_ATTRIBUTES"] = "service.name=writer"
-    endpoint = Endpoint(scene.daemon.url, "in=token")
-    scene.env = own | Otel("otel", None, Hasher(b"")).environment(endpoint, "report@06:00", "report", own)
-    assert scene.start() == "report@06:00"
-    scene.finish()
-    view = scene.daemon.view("report@06:00")
+    scene.env = {key: value for key, value in scene.env.items() if "OTLP" not in key}
+    scene.env["OTEL_RESOURCE_ATTRIBUTES"] = "service.name=writer"
+    wrapper = [*WATCHD, "run", "-c", scene.daemon.config, "--task", "report", "--run", "report@06:00", "--"]
+    run = scene.start(under=[*wrapper, "/bin/sh", "-c", '"$@" && echo over >over && read answer', "sh"])
+    eventually((scene.daemon.folder / "over").exists, 120)
+    view = scene.daemon.view(run)
     assert (view["state"], view["task"], view["totals"]["model_calls"]) == ("working", "report", 2)
+    scene.finish()
+    scene.daemon.until("complete", run)
+    assert scene.runs() == ["report@06:00"]
 
 
 def test_graph_tool_call_exports_an_aborted_plan_as_a_failure(scene):
