@@ -25,6 +25,12 @@ def _age(now: float, then: float | None) -> float | None:
     return None if then is None else round(max(0, now - then), 3)
 
 
+def _contact_lasts(run: Run, task: Task) -> float:
+    """A model call comes between the last step and an unseen one. It must not make the silence after it `stuck`."""
+    halved = run.hides_open_steps and run.turn.quiet_s >= task.window
+    return task.heartbeat or (task.window / 2 if halved else task.window)
+
+
 def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight) -> None:
     silence = sight.between(run.contact_at, now)
     states = {each.state for each in run.processes.values()}
@@ -45,7 +51,7 @@ def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight
         down, signal = "heartbeat_missed", by_events
     else:
         down, signal = None, Signal("process", 0) if states else by_probe if probe else by_events
-        window.reachability = "up" if states or probe or silence < (task.heartbeat or task.window) else "unknown"
+        window.reachability = "up" if states or probe or silence < _contact_lasts(run, task) else "unknown"
     if down:
         window.reachability, window.down_reason = "down", down
         run.down_since = now if run.down_since is None else run.down_since
