@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from opentelemetry import _logs, metrics, trace
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import SimpleLogRecordProcessor
+from opentelemetry import logs, metrics, trace
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import TracerProvider
@@ -16,18 +16,18 @@ from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
 from pydantic_ai.models.instrumented import InstrumentationSettings
 
 if os.environ["OTEL_EXPORTER_OTLP_PROTOCOL"] == "grpc":
-    from opentelemetry.exporter.otlp.proto.grpc._log_exporter import OTLPLogExporter
+    from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter
     from opentelemetry.exporter.otlp.proto.grpc.metric_exporter import OTLPMetricExporter
     from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 else:
-    from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
+    from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
     from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
 trace.set_tracer_provider(tracing := TracerProvider())
 tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 metrics.set_meter_provider(MeterProvider([PeriodicExportingMetricReader(OTLPMetricExporter())]))
-_logs.set_logger_provider(logging := LoggerProvider())
+logs.set_logger_provider(logging := LoggerProvider())
 logging.add_log_record_processor(SimpleLogRecordProcessor(OTLPLogExporter()))
 Agent.instrument_all(InstrumentationSettings(include_content="--no-content" not in sys.argv))
 
@@ -57,7 +57,7 @@ def hang(text: str) -> str:
 
 @agent.tool_plain
 def review(text: str) -> str:
-    log = _logs.get_logger("agent")
+    log = logs.get_logger("agent")
     log.emit(attributes={"watchd.wait": "a review", "watchd.wait.due": "2h"})
     answer = input()
     log.emit(attributes={"watchd.resume": True})

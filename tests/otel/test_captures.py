@@ -84,7 +84,7 @@ def test_a_killed_run_whose_spans_never_finish_is_uncertain_even_if_its_outcome_
     sender.play(capture.requests, times=2)
     sender.timeline.wait("62s")
     assert sender.timeline.verdict(sender.runs[0]) == ("uncertain", "reachability_unknown")
-    assert "complete" not in sender.ever()
+    assert sender.ever() <= {"starting", "working", "uncertain"}
 
 
 def test_metrics_keep_a_promised_heartbeat_until_the_kill(playing):

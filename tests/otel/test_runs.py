@@ -169,11 +169,20 @@ def test_metrics_are_a_heartbeat_only_for_the_unfinished_runs_of_their_process(s
     sending, one = sender(), {"service.instance.id": "one"}
     sending.send(traces(tool(0), root(0, trace=SECOND), resource=one))
     sending.send(traces(tool(0, trace="c" * 32), resource={"service.instance.id": "two"}))
-    sending.timeline.wait("30s")
-    sending.send(metrics(30, one))
-    sending.timeline.wait("40s")
+    sending.timeline.wait("50s")
+    sending.send(metrics(50, one))
+    sending.timeline.wait("20s")
     assert sending.states() == ["stuck", "false_success", "uncertain"]
     assert sending.timeline.engine.fleet.runs[SECOND].contact_at == START
+
+
+def test_trace_silence_alone_is_uncertain_and_never_stuck(sender):
+    sending = sender()
+    sending.send(traces(tool(0)))
+    sending.timeline.wait("10s")
+    sending.send(traces(chat(10)))
+    sending.timeline.wait("70s")
+    assert (sending.timeline.states(TRACE), sending.timeline.told()) == (["working", "uncertain"], ["run.uncertain"])
 
 
 def test_a_run_that_retries_another_has_no_attempts_of_its_own(sender):
