@@ -26,7 +26,7 @@ def routes(receiver: Receiver, intake: Intake) -> list[Route]:
 
 def _route(receiver: Receiver, intake: Intake, signal: Signal) -> Route:
     async def post(request: Request) -> Response:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        media_type = request.headers.get("content-type", _JSON).partition(";")[0].strip().lower()
         protobuf = media_type == _PROTOBUF
         if media_type not in (_PROTOBUF, _JSON):
             return _refusal(415, f"the Content-Type must be {_PROTOBUF} or {_JSON}", protobuf)
