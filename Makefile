@@ -24,6 +24,7 @@ lint: .venv/dev.ok
 format: .venv/dev.ok
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+	$(BIN)/watchd check --schema > docs/config.schema.json
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("watchd needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -41,6 +41,11 @@ paths:
       responses: {"200": {description: "Committed, perhaps with partial success."}, default: {description: An OTLP status.}}
   /v1/metrics: *otlp
   /v1/logs: *otlp
+  /v1/graph-tool-call/traces:
+    post:
+      summary: A graph-tool-call trace.json.
+      requestBody: {content: {application/json: {schema: {type: object, required: [schema_version, trace_id]}}}}
+      responses: {"200": {description: Committed.}, default: *error}
   /v1/claude-code/hooks:
     post:
       summary: A Claude Code hook's payload.

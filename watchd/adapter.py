@@ -1,4 +1,4 @@
-"""What a runtime's adapter implements. docs/architecture.md describes how the daemon uses it.
+"""What a runtime's adapter implements. docs/adapters.md has an example.
 
 An adapter turns its runtime's records into events, and delivers messages. It never decides a state.
 """
@@ -16,6 +16,8 @@ from watchd.core.events import Event, Sender
 from watchd.core.hashing import Hasher
 from watchd.core.model import Model
 from watchd.errors import BadInputError
+
+__all__ = ["Adapter", "BadInputError", "Batch", "Endpoint", "Event", "Intake", "Message", "Model"]
 
 if TYPE_CHECKING:
     from starlette.requests import Request

@@ -12,6 +12,7 @@ from watchd.errors import BadInputError
 from .schema import BadEventError, to_event
 
 _KEYS = re.compile(r'"(run|kind)"\s*:', re.IGNORECASE)
+_OUTER = re.compile(r'^(?: {1,4}|\t)".*', re.MULTILINE)
 _SHOWN = 10
 
 
@@ -22,8 +23,10 @@ def scan(path: Path, hasher: Hasher) -> Iterable[Event] | None:
         head = file.read(65536).lstrip()
     first_line = head.partition("\n")[0].strip()
     whole = first_line.startswith("[") or first_line == "{"  # one JSON document, not one event a line
-    keys = {key.lower() for key in _KEYS.findall(head if whole else "\n".join(head.split("\n")[:3]))}
-    return _read(path, hasher, whole=whole) if len(keys) == 2 else None
+    # A pretty-printed object is an event only if the keys are its own, at the first level.
+    samples = head.split("\n")[:3] if not whole else [head] if first_line != "{" else ["".join(_OUTER.findall(head))]
+    native = any({key.lower() for key in _KEYS.findall(sample)} == {"run", "kind"} for sample in samples)
+    return _read(path, hasher, whole=whole) if native else None
 
 
 def _read(path: Path, hasher: Hasher, *, whole: bool) -> Iterator[Event]:

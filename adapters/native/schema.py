@@ -1,4 +1,4 @@
-"""The native event, as custom agents and scripts send it. docs/events.md describes it."""
+"""The native event, as custom agents and scripts send it. docs/custom-agents.md describes it."""
 
 import difflib
 from typing import Annotated, Any, Literal

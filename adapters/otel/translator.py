@@ -46,7 +46,7 @@ class Translator:
             if any(role for _, role in part):
                 runs.put(trace.run, None)
         events = [start(trace.run, head.resource, began, f"trace {trace.id}")]
-        events[0].origin, events[0].hides_open_steps = f"{trace.id}:{trace.run}", True
+        events[0].origin = f"{trace.id}:{trace.run}"
         if trace.run != trace.id and (kind := trace.begins or self._beginning(trace, part)):
             trace.begins = kind
             events.append(Event(run=trace.run, kind=kind, at=began, origin=f"{trace.id}:begin:{trace.run}"))

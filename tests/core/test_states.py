@@ -100,6 +100,15 @@ def test_a_missing_signal_is_uncertain_and_named(timeline, keys, every_10s, reas
     assert t.told() == ["run.uncertain"]
 
 
+def test_silence_after_a_step_and_a_model_call_is_never_stuck(timeline):
+    t = timeline("window: 1m")
+    t.send("tool", name="edit", args=1)
+    t.wait("10s")
+    t.send("usage")
+    t.wait("2m")
+    assert t.states() == ["working", "uncertain"]
+
+
 def test_research_is_uncertain_in_place_of_stuck(timeline):
     t = timeline("window: 1m\nmonotonic: false")
     t.repeat("2m")

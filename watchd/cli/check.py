@@ -1,11 +1,17 @@
+import asyncio
+import json
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from watchd.cli.options import config_option, echo_json, json_option, required
-from watchd.config.load import load_config
+from watchd.config.json_schema import config_schema
+from watchd.config.load import Config, load_config
 from watchd.core.actions import FAILING
 from watchd.core.definitions import FileOutcome, GitProgress
 from watchd.core.task import Task
@@ -14,15 +20,37 @@ from watchd.core.units import span
 
 @click.command()
 @config_option
+@click.option(
+    "--live", is_flag=True, help="Also read each source, run each probe, and send a test notice to each owner."
+)
+@click.option("--schema", is_flag=True, help="Print the config's JSON Schema instead.")
 @json_option
-def check(config_path: Path | None, as_json: bool) -> None:
-    """Validate a config, and point out what is valid but probably not meant."""
+def check(config_path: Path | None, live: bool, schema: bool, as_json: bool) -> None:
+    """Validate a config, and point out what is valid but probably not meant. No action is ever run."""
+    if schema:
+        click.echo(json.dumps(config_schema(), indent=1))
+        return
     path = required(config_path)
-    tasks = load_config(path).catalog.tasks
+    config = load_config(path)
+    trials = _try_out(config) if live else []
+    _report(path, config.catalog.tasks, trials, as_json=as_json)
+    if not all(trial["ok"] for trial in trials):
+        sys.exit(1)
+
+
+def _try_out(config: Config) -> list[dict[str, Any]]:
+    from watchd.daemon.trials import try_everything
+
+    return [asdict(trial) for trial in asyncio.run(try_everything(config))]
+
+
+def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]], *, as_json: bool) -> None:
     warnings = [f"{name}: {warning}" for name, task in tasks.items() for warning in _warnings(task)]
     firings = {name: task.schedule.preview(time.time()) for name, task in tasks.items() if task.schedule}
     if as_json:
-        echo_json({"config": str(path), "tasks": list(tasks), "warnings": warnings, "firings": firings})
+        echo_json(
+            {"config": str(path), "tasks": list(tasks), "warnings": warnings, "firings": firings, "trials": trials}
+        )
         return
     click.echo(f"{path} is valid.")
     for name, task in tasks.items():
@@ -32,6 +60,8 @@ def check(config_path: Path | None, as_json: bool) -> None:
             click.echo(f"    next firings: {', '.join(firings[name])}")
     for warning in warnings:
         click.echo(f"Warning: {warning}")
+    for trial in trials:
+        click.echo(f"{'ok  ' if trial['ok'] else 'FAIL'} {trial['what']}: {trial['found']}")
 
 
 def _warnings(task: Task) -> Iterator[str]:

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from watchd.cli.options import echo_json, json_option
-from watchd.cli.remote import Remote, segment, with_remote
+from watchd.cli.remote import Remote, with_remote
 from watchd.core.scrub import printable
 from watchd.core.units import clock_time, parse_time
+from watchd.core.view import path_segment
 
 
 def _say(reply: Any, as_json: bool, sentence: str) -> None:
@@ -20,7 +21,7 @@ def _say(reply: Any, as_json: bool, sentence: str) -> None:
 @with_remote
 def approve(remote: Remote, approval: str, as_json: bool) -> None:
     """Approve the action that ID names. `watchd status` lists those that wait."""
-    reply = remote.call("POST", f"/v1/approvals/{segment(approval)}", {"decision": "approve"})
+    reply = remote.call("POST", f"/v1/approvals/{path_segment(approval)}", {"decision": "approve"})
     _say(reply, as_json, f"Approved: {reply['action']}\nIt runs once, if it is still needed.")
 
 
@@ -30,7 +31,7 @@ def approve(remote: Remote, approval: str, as_json: bool) -> None:
 @with_remote
 def deny(remote: Remote, approval: str, as_json: bool) -> None:
     """Deny the action that ID names. The incident escalates, and you are not asked again."""
-    reply = remote.call("POST", f"/v1/approvals/{segment(approval)}", {"decision": "deny"})
+    reply = remote.call("POST", f"/v1/approvals/{path_segment(approval)}", {"decision": "deny"})
     _say(reply, as_json, f"Denied: {reply['action']}")
 
 
@@ -67,7 +68,7 @@ def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | N
       watchd silence --task publish --for 2h --reason "CMS upgrade"
     """
     if remove:
-        return _say(remote.call("DELETE", f"/v1/silences/{segment(remove)}"), as_json, "The silence has ended.")
+        return _say(remote.call("DELETE", f"/v1/silences/{path_segment(remove)}"), as_json, "The silence has ended.")
     if not (fields["reason"] and (fields["task"] or fields["run"]) and (fields["duration"] or fields["until"])):
         raise click.UsageError("give --task or --run, --for or --until, and --reason")
     reply = remote.call("POST", "/v1/silences", fields)
@@ -81,5 +82,5 @@ def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | N
 @with_remote
 def close(remote: Remote, run: str, as_json: bool) -> None:
     """Stop watching RUN. It keeps its verdict, and its incident closes unresolved."""
-    reply = remote.call("POST", f"/v1/runs/{segment(run)}/close")
+    reply = remote.call("POST", f"/v1/runs/{path_segment(run)}/close")
     _say(reply, as_json, f"Closed {reply['run']}, as {reply['state']}.")

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -6,9 +6,10 @@ import click
 
 from watchd.cli import display, traces
 from watchd.cli.options import echo_json, json_option
-from watchd.cli.remote import Remote, segment, with_remote
+from watchd.cli.remote import Remote, with_remote
 from watchd.core.spans import otlp_request
-from watchd.core.units import dollars, span
+from watchd.core.units import span
+from watchd.core.view import path_segment, signal_values
 
 
 @click.command()
@@ -22,7 +23,7 @@ def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -
 
     --json exports the run with its decision traces.
     """
-    view = None if replay else remote.call("GET", f"/v1/runs/{segment(run)}?traces=true")
+    view = None if replay else remote.call("GET", f"/v1/runs/{path_segment(run)}?traces=true")
     export = traces.parse_export(view, remote.url) if view else traces.read_export(Path(run))
     if otlp:
         echo_json(otlp_request(export.traces))
@@ -64,7 +65,7 @@ def show(run: Mapping[str, Any]) -> None:
     out.print(text("; ".join(facts), "dim"), end="\n\n")
 
     signals = display.grid("SIGNAL", "VALUE", "SOURCE", "AGE")
-    for name, value in _signals(run["window"], run["totals"]):
+    for name, value in signal_values(run["window"], run["totals"]).items():
         signal = run["window"]["signals"][name]
         signals.add_row(name, text(value), signal["source"], "-" if signal["age_s"] is None else span(signal["age_s"]))
     display.show(signals)
@@ -100,25 +101,3 @@ def show(run: Mapping[str, Any]) -> None:
 
 def _time(stamp: str) -> str:
     return stamp[5:19].replace("T", " ")
-
-
-def _signals(window: Mapping[str, Any], totals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "reachability", window["reachability"] + (f" ({window['down_reason']})" if window["down_reason"] else "")
-    delta, length = window["progress_delta"], span(window["window_s"])
-    yield (
-        "progress",
-        (window["progress_error"] or "unknown") if delta is None else f"+{delta:g} in a window of {length}",
-    )
-    wait = window["dependency"]
-    yield (
-        "dependency",
-        f"{wait['kind']}, owner {wait['owner'] or 'none'}, due {_time(wait['due'])} UTC" if wait else "none",
-    )
-    judged = f" (judged with confidence {window['judge_confidence']:g})" if window["rubric"] else ""
-    yield "outcome", window["outcome"] + (f": {window['missing']}" if window["missing"] else judged)
-    tokens = (
-        "unknown" if totals["input_tokens"] is None else f"{totals['input_tokens'] + (totals['output_tokens'] or 0):,}"
-    )
-    calls = f"model calls {totals['model_calls']}, tool calls {totals['tool_calls']}"
-    about = "an estimated " * totals["cost_estimated"]
-    yield "cost", f"{about}{dollars(totals['cost_usd'])} in all; tokens {tokens}, {calls}"

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 import click
 
@@ -79,10 +78,6 @@ class Remote:
                 data.get("error", reply.status)
             )
         return data
-
-
-def segment(name: str) -> str:
-    return quote(name, safe="", errors="replace").replace(".", "%2E")
 
 
 def with_remote(command: Callable[..., None]) -> Callable[..., None]:

@@ -55,7 +55,6 @@ class Event:
     task: str | None = None
     retry_of: str | None = None
     reports_steps: bool = False  # so a window without steps means no progress, not missing evidence
-    hides_open_steps: bool = False  # a step is reported only once it is over, so a long one looks like silence
 
     # start, and `pid` for exit
     workdir: str | None = None

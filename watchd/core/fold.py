@@ -23,7 +23,6 @@ def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, s
     run.contact_at = now
     run.followed &= sender.followed
     run.reports_steps |= event.reports_steps
-    run.hides_open_steps |= event.hides_open_steps
     if sender.runtime == run.runtime:
         run.adapter = sender.version
     if event.kind == "start":

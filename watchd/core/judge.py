@@ -53,8 +53,7 @@ def next_change(run: Run, task: Task, now: float) -> float:
         silence = window.contact_age_s or 0
         waits += [task.window - run.turn.quiet_s, task.window - run.turn.age_s, task.window - silence]
         waits += [task.window - (now - tool.since) for tool in run.tools.values()]
-        if run.hides_open_steps:
-            waits.append(task.window / 2 - silence)
+        waits.append(task.window / 2 - silence)
         if task.heartbeat:
             waits.append(task.heartbeat - silence + 0.001)
         if window.in_startup:

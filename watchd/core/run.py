@@ -181,7 +181,6 @@ class Run:
     closed_calls: list[str] = field(default_factory=list)
 
     reports_steps: bool = False
-    hides_open_steps: bool = False
     reports_progress: bool = False
     gains: int = 0  # how often it has made progress
     stops: int = 0  # how often it has claimed or ended

@@ -26,8 +26,8 @@ def _age(now: float, then: float | None) -> float | None:
 
 
 def _contact_lasts(run: Run, task: Task) -> float:
-    """A model call comes between the last step and an unseen one. It must not make the silence after it `stuck`."""
-    halved = run.hides_open_steps and run.turn.quiet_s >= task.window
+    """An event just after the last progress must not make the silence that follows it `stuck`."""
+    halved = run.turn.quiet_s >= task.window
     return task.heartbeat or (task.window / 2 if halved else task.window)
 
 

@@ -36,7 +36,7 @@ log = structlog.get_logger()
 _TICK_S = 0.5
 _LOOK_S = 1
 _STALLED_S = 10
-_PROBES_PER_TASK = 4  # of each kind, so that one task's slow checks delay no other task
+_PROBES_PER_TASK = 16  # of each kind, so that one task's slow checks delay no other task
 
 
 class Daemon:
