@@ -1,6 +1,7 @@
 # Becomes a real systemd, as process 1 of new namespaces, with the shipped units and nothing of the host's.
 # Arguments: a folder to use as /etc/watchd, the checkout, and the folders that the units' users must be able to read.
 set -eu
+umask 022
 config=$1 checkout=$2
 shift 2
 ip link set lo up
@@ -21,8 +22,10 @@ mount --rbind /run/dev /dev
 
 cp -a /etc/. /run/etc
 mount --bind /run/etc /etc
-for folder in /tmp /var /opt /root /home; do
-    mount -t tmpfs -o mode=755 tmpfs $folder
+# The checkout's parents may be closed to other users, so they are covered and made anew.
+top=/$(echo "$checkout" | cut -d/ -f2)
+for folder in /tmp /var /opt /root /home "$top"; do
+    [ "$folder" = /usr ] || mount -t tmpfs -o mode=755 tmpfs "$folder"
 done
 chmod 1777 /tmp
 mkdir -p -m 1777 /var/tmp

@@ -47,10 +47,11 @@ def sandbox(tmp_path):
     group = Path(unified + own, f"watchd-test-{uuid.uuid4().hex[:8]}")
     group.mkdir()
     namespaces = ["--pid", "--mount", "--net", "--uts", "--ipc", "--cgroup", "--fork", "--mount-proc", "--kill-child"]
-    script = ["sh", Path(__file__).with_name("systemd-sandbox.sh"), folder, ROOT, ROOT, sys.base_prefix]
+    script = ["sh", Path(__file__).with_name("systemd-sandbox.sh"), folder, ROOT, sys.base_prefix]
+    script += [ROOT / name for name in (".venv", "watchd", "adapters", "policies", "systemd")]
     join = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', group]
     env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
-    outer = subprocess.Popen([*join, "unshare", *namespaces, *script], env=env, stdin=subprocess.DEVNULL)
+    outer = subprocess.Popen([*join, "unshare", *namespaces, *script], env=env, cwd="/", stdin=subprocess.DEVNULL)
     try:
         first = eventually(lambda: psutil.Process(outer.pid).children())[0]
         eventually(lambda: first.name() == "systemd")  # before that, `run` would still see the host's files

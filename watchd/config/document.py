@@ -87,6 +87,8 @@ def _variables() -> Mapping[str, str]:
 def _syntax_hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
     lines = content.splitlines()
     line = lines[error.problem_mark.line] if error.problem_mark and error.problem_mark.line < len(lines) else b""
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return f"{error.problem}: the file has no-break spaces, as pasted text may: make them plain spaces"
     if b"\t" in line:
         return "indent with spaces, not tabs"
     hint = (
