@@ -22,8 +22,8 @@ lint: .venv/dev.ok
 	cd build/lint && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 format: .venv/dev.ok
+	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
-	$(BIN)/ruff check --fix .
 	$(BIN)/watchd check --schema > docs/config.schema.json
 
 $(BIN)/python:

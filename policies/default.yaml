@@ -32,7 +32,7 @@ rules:
     state: waiting
     reason: dependency
     summary: "Waiting for {awaited}."
-  - when: "dependency != null && dependency.kind == 'tool'"
+  - when: "dependency != null && dependency.kind == 'tool' && monotonic"
     state: stuck
     reason: tool_overdue
     summary: "It has waited {waited} for {awaited}."

@@ -59,8 +59,8 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Hasher) -> lis
 
 
 def _prompt_key(payload: Mapping[str, Any]) -> str:
-    """One for each agent: a subagent's finished tool does not answer the main agent's prompt."""
-    return f"{PROMPT}hook/{payload.get('agent_id', '')}/"
+    """One for each agent and tool, as another's result does not answer this prompt. A batch ends all of its agent's."""
+    return f"{PROMPT}hook/{payload.get('agent_id', '')}/{payload.get('tool_name', '')}"
 
 
 def _tool_events(record: Record, name: str, payload: Mapping[str, Any], _: Caller, hasher: Hasher) -> Iterator[Event]:
@@ -101,7 +101,7 @@ def _session_events(
         tasks = payload.get("background_tasks") or []
         yield from record.stop(background=any(task.get("status") in ("running", "pending") for task in tasks))
     elif name == "StopFailure":
-        yield record.failure(text_of(payload.get("error")) or "unknown")
+        yield from record.failure(text_of(payload.get("error")) or "unknown")
     elif name == "SessionEnd":
         yield record.event("exit", pid=caller.pid)
     elif notification == "idle_prompt" or (name == "SessionStart" and payload.get("source") != "compact"):

@@ -1,7 +1,7 @@
 """Events that more than one of Claude Code's channels report. They get the same id in each, so each counts once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from watchd.core.events import DependencyKind, Event, Kind
@@ -75,7 +75,9 @@ class Record:
             yield self.resume(ANY_WAIT)
             yield self.event("claim")
 
-    def failure(self, error: str) -> Event:
+    def failure(self, error: str) -> Iterator[Event]:
         if error == "rate_limit":
-            return self.wait(PROVIDER, "rate_limit", "a rate or usage limit")
-        return self.event("end", status="error", reason=error[:60])
+            yield replace(self.wait(PROVIDER, "rate_limit", "a rate or usage limit"), outlasts_error=True)
+        else:
+            yield self.resume(PROVIDER)
+            yield self.event("end", status="error", reason=error[:60])

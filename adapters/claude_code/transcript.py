@@ -71,7 +71,8 @@ class Transcript:
             yield from self._retry(record, row)
         elif kind == "attachment":
             yield from self._aside(record, row)
-        elif kind == "cost-state":
+        elif kind == "cost-state":  # written as the process exits, and its background work ends with it
+            memory.background = []
             if memory.started:
                 yield record.event("cost", series=str(row["startTime"]), cost_usd=_amount(row["totalCostUSD"]))
         elif not _BOOKKEEPING.fullmatch(kind):
@@ -111,7 +112,7 @@ class Transcript:
         main = not (self.subagent or row.get("isSidechain"))
         if message.get("model") == "<synthetic>":
             if row.get("isApiErrorMessage") and main:
-                yield record.failure(text_of(row.get("error")) or "unknown")
+                yield from record.failure(text_of(row.get("error")) or "unknown")
             return
         if memory.retrying:
             memory.retrying = False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from watchd.core.events import Event
 
-from .records import ANY_WAIT
+from .records import ANY_WAIT, BACKGROUND, PROMPT
 
 VARIABLE = "WATCHD_CLAUDE_RUN"
 _WHOLE, _PART = "whole:", "part:"
@@ -28,7 +28,8 @@ def rewrap(events: Iterable[Event], wrappings: Mapping[str, str]) -> list[Event]
         part = bool(wrapped and wrapped.startswith(_PART))
         run = run_of(event.run, wrapped)
         if wrapped and event.kind == "exit":
-            kept.append(Event(run=run, kind="resume", at=event.at, key=ANY_WAIT))
+            over = [ANY_WAIT] if part else [PROMPT, BACKGROUND]  # a usage limit stands, unless a script goes on
+            kept += [Event(run=run, kind="resume", at=event.at, key=key) for key in over]
         elif not (part and event.kind in ("turn", "claim", "end", "idle")):
             kept.append(replace(event, run=run, interactive=event.interactive and not part) if wrapped else event)
     return kept

@@ -185,8 +185,8 @@ def test_trace_silence_alone_is_uncertain_and_never_stuck(sender):
     assert (sending.timeline.states(TRACE), sending.timeline.told()) == (["working", "uncertain"], ["run.uncertain"])
 
 
-def test_a_run_that_retries_another_has_no_attempts_of_its_own(sender):
+def test_a_run_that_retries_another_says_so(sender):
     sending = sender()
     sending.send(traces(tool(0)))
     sending.send(traces(tool(1, trace=SECOND), resource=NAMED | {"watchd.retry_of": TRACE}))
-    assert sending.timeline.engine.fleet.runs["r1"].turn.attempts == 1
+    assert sending.timeline.view()["retry_of"] == TRACE

@@ -1,3 +1,4 @@
+import contextlib
 import signal
 import sys
 import time
@@ -31,7 +32,8 @@ def demo(keep: bool) -> None:
         if keep:
             out.print(f"\nStill up at {remote.url}, until Ctrl-C. Try: watchd status -c {config_path}")
             sys.stdout.flush()
-            signal.pause()
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.pause()
 
 
 def _follow(remote: Remote) -> list[dict[str, Any]]:

@@ -93,6 +93,7 @@ class Event:
     owner: str | None = None
     due: float | None = None
     due_in: float | None = None
+    outlasts_error: bool = False  # the process will exit in error because of this wait, which is no failure
     status: EndStatus = "ok"
     maybe_paused: bool = False  # on a claim: this runtime looks the same when it pauses for approval
 

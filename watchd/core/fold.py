@@ -11,6 +11,7 @@ from watchd.core.task import Catalog
 
 _KEPT = 32  # of each thing that a sender could pile up without end
 _WORK = ("turn", "tool_start", "tool", "progress", "heartbeat")
+_NEWS = (*_WORK, "claim", "end", "wait")
 
 
 def new_run(event: Event, sender: Sender, now: float) -> Run:
@@ -27,6 +28,8 @@ def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, s
         run.adapter = sender.version
     if event.kind == "start":
         _describe(run, event, sender, now)
+    if event.retry_of != run.id:
+        run.retry_of = run.retry_of or event.retry_of
     named = run.named_task is None and event.task is not None
     if named:
         run.named_task = event.task
@@ -38,10 +41,14 @@ def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, s
         run.processes = {
             pid: each for pid, each in run.processes.items() if each.state != "gone" or not arrival.after(each.since)
         }
-    if event.kind in (*_WORK, "claim", "end", "wait") and arrival.after(run.turn.stopped_at):
-        run.closed = False
+    if event.kind in (("turn",) if run.dismissed else _NEWS) and arrival.after(run.turn.stopped_at):
+        run.closed = run.dismissed = False
     if handle := _HANDLERS.get(event.kind):
+        stops_before = run.stops
         handle(arrival)
+        if run.stops != stops_before:
+            run.turn.stop_lag_s = now - arrival.at if sender.followed else 0
+            run.turn.stop_outcome = catalog.task_of(run).outcome_version
 
 
 @dataclass(slots=True)
@@ -63,7 +70,9 @@ class _Arrival:
         return moment is None or self.event.at is None or self.event.at > moment
 
     def before(self, moment: float | None) -> bool:
-        return moment is not None and self.event.at is not None and self.event.at < moment
+        at = self.event.at
+        # A date in whole seconds may stand for any instant of that second.
+        return moment is not None and at is not None and at < (moment if at % 1 else moment // 1)
 
     def is_current_step(self) -> bool:
         """Whether the event belongs to the turn in hand. If it is dated after a claim, it reopens the run."""
@@ -109,8 +118,7 @@ def _turn(arrival: _Arrival) -> None:
     if arrival.event.retry_of or (run.incident and run.incident.executing):
         arrival.is_current_step()  # a retry's request must not refill the attempts
         return
-    attempts = turn.attempts if run.retry_of else 0
-    run.turn = Turn(min(arrival.at, arrival.now), turn.number + 1, stepped_at=arrival.at, attempts=attempts)
+    run.turn = Turn(min(arrival.at, arrival.now), turn.number + 1, stepped_at=arrival.at)
     run.waits = {key: wait for key, wait in run.waits.items() if arrival.before(wait.at)}
     run.tools.clear()
 
@@ -159,19 +167,24 @@ def _usage(arrival: _Arrival) -> None:
 def _wait(arrival: _Arrival) -> None:
     run, event = arrival.run, arrival.event
     declared = not event.key
-    if (run.turn.number and arrival.before(run.turn.at)) or (not declared and arrival.before(run.turn.stopped_at)):
+    over_at = run.turn.resumed_at if declared else run.turn.stopped_at
+    if (run.turn.number and arrival.before(run.turn.at)) or arrival.before(over_at):
         return
     if not declared and event.dependency == "background":
         arrival.is_current_step()  # another channel may have taken the same stop for a claim
     due = event.due if event.due_in is None else arrival.now + event.due_in
     earlier = run.waits.get(event.key)
     since = earlier.since if earlier and earlier.kind == event.dependency else arrival.now
-    run.waits[event.key] = Wait(event.dependency, arrival.at, since, declared, event.reason, event.owner, due)
+    run.waits[event.key] = Wait(
+        event.dependency, arrival.at, since, declared, event.reason, event.owner, due, event.outlasts_error
+    )
 
 
 def _resume(arrival: _Arrival) -> None:
     run = arrival.run
     run.turn.idle = False
+    if not arrival.event.key:
+        run.turn.resumed_at = arrival.event.at
     run.waits = {
         key: wait for key, wait in run.waits.items() if not key.startswith(arrival.event.key) or arrival.before(wait.at)
     }

@@ -66,5 +66,7 @@ def next_change(run: Run, task: Task, now: float) -> float:
 
 
 def has_expired(run: Run, task: Task, now: float, sight: Sight) -> bool:
+    """Not in the look that changes its state, which must still be answered. History from a source closes at once."""
     wait = run.window and run.window.dependency
-    return sight.between(run.contact_at, now) >= task.expire and not (wait and not wait.overdue)
+    silent = sight.between(run.contact_at, now) >= task.expire and run.verdict_at < now
+    return (silent or (run.stopped and run.turn.stop_lag_s >= task.expire)) and not (wait and not wait.overdue)

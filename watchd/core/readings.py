@@ -13,8 +13,10 @@ _CONTENTS = 64
 
 
 def current_check(run: Run, task: Task) -> Check | None:
+    """Work that passed stays done when the outcome is edited."""
     check = run.turn.check
-    return check if check and (check.stops, check.version) == (run.stops, task.outcome_version) else None
+    valid = check and check.stops == run.stops and (check.status == "pass" or check.version == task.outcome_version)
+    return check if valid else None
 
 
 def current_reading(run: Run, task: Task) -> Reading | None:
@@ -84,7 +86,7 @@ def take_progress(run: Run, task: Task, reading: Reading, now: float, sight: Sig
 
 
 def take_check(run: Run, check: Check) -> None:
-    if check.stops == run.stops and check.at >= run.turn.at:
+    if check.stops == run.stops and check.at >= max(run.turn.at, run.turn.stop_arrived):
         run.turn.check = check
 
 

@@ -28,6 +28,7 @@ class Wait:
     reason: str | None = None
     owner: str | None = None
     due: float | None = None
+    outlasts_error: bool = False
 
 
 @dataclass(slots=True)
@@ -130,6 +131,9 @@ class Turn:
     stepped_at: float = 0  # the date of the latest step
     stopped_at: float | None = None  # the date of the claim or end
     stop_arrived: float = 0
+    stop_lag_s: float = 0  # how old the stop was when watchd read it from a source
+    stop_outcome: str | None = None  # the version of the outcome then
+    resumed_at: float | None = None  # the date of the latest declared resume
     claimed: bool = False
     ended: EndStatus | None = None
     end_reason: str | None = None
@@ -153,6 +157,7 @@ class Run:
     clock: float  # how far the turn's ages have been advanced
     turn: Turn
     closed: bool = False
+    dismissed: bool = False  # an operator closed it, so only a new turn opens it again
 
     named_task: str | None = None
     task: str | None = None
@@ -200,6 +205,11 @@ class Run:
     @property
     def stopped(self) -> bool:
         return self.turn.stopped_at is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        """For anything but a tool, which can hang."""
+        return any(wait.kind != "tool" for wait in self.waits.values())
 
     @property
     def gone(self) -> bool:

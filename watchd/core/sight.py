@@ -14,6 +14,14 @@ class Sight:
             start = min(start, self.blind.pop()[0])
         self.blind = [*self.blind[-_KEPT:], (start, end)]
 
+    def after(self, start: float, seconds: float) -> float:
+        """When watchd will have looked for that long, if it is blind no more."""
+        end = start + seconds
+        for first, last in self.blind:
+            if first < end and last > start:
+                end += last - max(first, start)
+        return end
+
     def between(self, start: float, end: float) -> float:
         """Seconds that watchd was looking."""
         seconds = end - start

@@ -76,8 +76,18 @@ def _await_long_tools(run: Run, task: Task, now: float, sight: Sight) -> None:
                 turn.quiet_s, turn.age_s = turn.quiet_s - refund, turn.age_s - refund
 
 
+def _let_chat_rest(run: Run, task: Task, now: float, sight: Sight) -> None:
+    """What a person's chat leaves running for that long is a server, not work that is overdue."""
+    for key, wait in list(run.waits.items()):
+        left_running = wait.kind == "background" and not wait.declared and not task.takes_claims_from(run)
+        if left_running and sight.between(wait.since, now) >= task.wait_due:
+            del run.waits[key]
+            run.turn.idle = True
+
+
 def _dependency(window: Window, run: Run, task: Task, now: float, sight: Sight) -> None:
     _await_long_tools(run, task, now, sight)
+    _let_chat_rest(run, task, now, sight)
     if run.waits:
         wait = min(run.waits.values(), key=lambda each: (each.kind not in NEEDS_PERSON, not each.declared, each.since))
         waited = sight.between(wait.since, now)

@@ -25,12 +25,12 @@ def end(run: Run, status: EndStatus, reason: str | None, at: float, now: float) 
     if turn.ended != status:  # two channels may report one end
         _stop(run, at, now)
     turn.claimed, turn.ended, turn.end_reason = False, status, reason or turn.end_reason
-    run.waits.clear()
+    run.waits = {key: wait for key, wait in run.waits.items() if wait.outlasts_error and status == "error"}
 
 
 def reopen(run: Run) -> None:
     turn = run.turn
-    if run.stopped:
+    if run.stopped or (turn.retried and turn.check and turn.check.status == "pass"):
         turn.stopped_at, turn.claimed, turn.ended, turn.end_reason = None, False, None, None
         turn.check, turn.retried = None, False
 

@@ -11,7 +11,7 @@ _MAX_SERIES = 100
 def advance(run: Run, now: float, sight: Sight) -> None:
     """Brings the turn's ages up to `now`. Call it before anything that could start or end a pause."""
     seconds, run.clock = sight.between(run.clock, now), now
-    if run.waits and run.incident and run.incident.action:
+    if run.is_waiting and run.incident and run.incident.action:
         run.incident.action.waited_s += seconds
     long_tool = any(tool.awaited and not tool.repeats for tool in run.tools.values())
     if not (run.waits or long_tool or run.down_since is not None or run.stopped or run.turn.idle):
@@ -32,8 +32,8 @@ def gain(run: Run, amount: float, at: float, window: float) -> None:
     turn.last_gain, turn.gained_at, turn.quiet_s, turn.idle_cost_usd = amount, at, 0, 0
     run.gains += 1
     run.curve.add(run.clock, amount, run.totals.cost_usd)
-    for tool in run.tools.values():
-        tool.quiet_s = 0
+    for tool in run.tools.values():  # a run that gains is not waiting for them, and their results may be lost
+        tool.quiet_s, tool.since, tool.awaited = 0, run.clock, False
 
 
 def measure(run: Run, value: float, at: float, window: float) -> bool:

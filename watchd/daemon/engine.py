@@ -173,7 +173,7 @@ class Engine:
         self.store.runs.add_verdicts(unwritten.verdicts)
 
     def step(self, run: Run, *, collecting: bool = False) -> Step:
-        return Step(run, self.catalog.task_of(run), self.fleet, self.now, collecting)
+        return Step(run, self.catalog.task_of(run), self.fleet, self.now, self.sight, collecting)
 
     def respond(self, run: Run, *, collecting: bool = False) -> Step:
         step = self.step(run, collecting=collecting)
@@ -202,6 +202,7 @@ class Engine:
         self.effects.orders += [order for order in step.orders if order.verb != "reply"]
         if run.closed:
             self.fleet.count(run)
+            self._report_to_parent(run)
             for index in (self.fleet.runs, self._wake, self._marked):
                 index.pop(run.id, None)
         else:
@@ -243,7 +244,8 @@ class Engine:
         action = parent and parent.incident and parent.incident.action
         if parent and action and run.verdict and run.arrived_at >= action.execution.started_at:
             # Another task's outcome says nothing about this one's.
-            state = "ended" if run.verdict.state == "complete" and run.task != parent.task else run.verdict.state
+            says_nothing = run.task != parent.task if run.verdict.state == "complete" else run.closed
+            state = "ended" if says_nothing else run.verdict.state
             retry = Retry(state, run.gains > 0, run.verdict_at, run.totals.cost_usd)
             if action.retries.get(run.id) != retry:
                 action.retries[run.id] = retry

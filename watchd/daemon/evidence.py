@@ -14,8 +14,6 @@ from watchd.daemon.engine import Engine, ProbeOrder
 from watchd.recovery import recheck
 from watchd.recovery.step import Notice, Order
 
-_NO_ATTEMPTS_LEFT = 1_000_000
-
 
 def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
     """Returns how many of the events were new."""
@@ -31,21 +29,12 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
         if not earlier:
             run = engine.find(event.run) or new_run(event, sender, engine.now)
             fold(run, event, sender, engine.now, engine.catalog, engine.sight)
-            _inherit(engine, run, event)
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)
             new += 1
     engine.stored[sender.runtime] += new
     return new
-
-
-def _inherit(engine: Engine, run: Run, event: Event) -> None:
-    """A run that an action started shares the attempts of the run that it retries."""
-    if event.retry_of and event.retry_of != run.id and run.retry_of is None:
-        parent = engine.find(event.retry_of)
-        run.retry_of = event.retry_of
-        run.turn.attempts = max(1, parent.turn.attempts) if parent else _NO_ATTEMPTS_LEFT
 
 
 def take_batch(engine: Engine, adapter: Adapter, batch: Batch) -> None:
@@ -151,7 +140,7 @@ def _should_hold(engine: Engine, run: Run) -> bool:
         and isinstance(task.recovery.false_success, NudgeAction | InterruptAction)
         and run.turn.attempts < task.recovery.max_attempts
         and step.window.claimed
-        and not run.waits
+        and not (run.waits or run.retry_of)
         and engine.fleet.route(run, "nudge") == "reply"
     )
     undecided = step.verifying or bool(incident and incident.decision == "gathering")

@@ -11,14 +11,14 @@ _LIVE = ("pending", "approved")
 
 def values_for(step: Step, incident: Incident) -> dict[str, str]:
     """What was approved is what runs, even if a check has since worded its finding differently."""
-    approval, values = _live(incident), plans.values_now(step)
+    approval, values = live(incident), plans.values_now(step)
     frozen = {name: approval.proposal.values[name] for name in ("missing", "step")} if approval else {}
     return values | frozen
 
 
 def obtain(step: Step, incident: Incident, plan: Plan) -> str | None:
     """None if this very plan is approved and the evidence has been looked at again since; else a reason code."""
-    approval = _live(incident)
+    approval = live(incident)
     if approval is None:
         _request(step, incident, plan)
         return "needs_approval"
@@ -29,7 +29,7 @@ def obtain(step: Step, incident: Incident, plan: Plan) -> str | None:
 
 def review(step: Step, incident: Incident) -> None:
     """Ends an approval that has expired, or that no longer means what its reader saw."""
-    approval = _live(incident)
+    approval = live(incident)
     if approval is None:
         return
     if incident.cause != approval.cause or incident.turn != step.run.turn.number:
@@ -45,7 +45,7 @@ def review(step: Step, incident: Incident) -> None:
 
 
 def void(step: Step, incident: Incident, why: str) -> None:
-    if approval := _live(incident):
+    if approval := live(incident):
         approval.status = "void"
         step.record(incident, "approval", "void", f"Approval {approval.id} is void: {why}.")
 
@@ -59,7 +59,7 @@ def decide(step: Step, incident: Incident, *, approve: bool, by: str) -> None:
         escalation.escalate(step, incident, "approval_denied")
 
 
-def _live(incident: Incident) -> Approval | None:
+def live(incident: Incident) -> Approval | None:
     approval = incident.approval
     return approval if approval and approval.status in _LIVE and incident.action is None else None
 

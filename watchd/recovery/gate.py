@@ -14,6 +14,8 @@ GATHER_S = 2
 _LONGEST_GATHER_S = 30
 _LONGEST_MESSAGE_GATHER_S = 5  # a stopping agent is being held
 _DAY = 86400
+_HISTORY_S = 3600
+_HOLDS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "notify_mode")
 
 
 def consider(step: Step, incident: Incident) -> None:
@@ -31,10 +33,12 @@ def consider(step: Step, incident: Incident) -> None:
     route = step.world.route(step.run, kind) if kind in plans.MESSAGES else None
     if kind in plans.MESSAGES and route is None:
         return _cannot_deliver(step, incident, "no_route", plan)
+    if incident.decision in _HOLDS:
+        incident.released_at = step.now
     code = held(step) or _gathering(step, incident, plan)
-    if not code and plans.needs_approval(step, definition):
+    if not code and (plans.needs_approval(step, definition) or approvals.live(incident)):
         code = approvals.obtain(step, incident, plan)
-    if code:
+    if code := code or _outdated(step, incident):
         incident.ready_at = None
         return _decide(step, incident, code, plan)
     if route == "reply" and not step.collecting:
@@ -44,7 +48,7 @@ def consider(step: Step, incident: Incident) -> None:
 
 def held(step: Step) -> str | None:
     """Why nothing at all may be done to this run now, whatever the policy says of it."""
-    if any(wait.kind != "tool" for wait in step.run.waits.values()):
+    if step.run.is_waiting:
         return "run_is_waiting"
     if step.world.is_paused():
         return "paused"
@@ -61,8 +65,11 @@ def _spent(step: Step, incident: Incident) -> str | None:
         return "already_acted"
     if incident.escalated:
         return "already_escalated"
-    if step.run.turn.attempts >= limits.max_attempts:
+    turn = step.run.turn
+    if turn.attempts >= limits.max_attempts or step.run.retry_of:  # a retry is never retried
         return "attempts_spent"
+    if step.run.stopped and (turn.stop_lag_s > _HISTORY_S or turn.stop_outcome != step.task.outcome_version):
+        return "old_news"
     # Once capped, an incident stays so: a day later its owner has taken over.
     if (
         incident.decision == "daily_cap"
@@ -70,6 +77,12 @@ def _spent(step: Step, incident: Incident) -> str | None:
     ):
         return "daily_cap"
     return None
+
+
+def _outdated(step: Step, incident: Incident) -> str | None:
+    """While recovery was held, or watchd was away, someone may have put it right."""
+    woke_at = step.sight.blind[-1][1] if step.sight.blind else 0
+    return None if step.has_evidence_since(max(incident.released_at, woke_at)) else "checking_again"
 
 
 def _gathering(step: Step, incident: Incident, plan: Plan) -> str | None:
@@ -93,7 +106,7 @@ def _decide(step: Step, incident: Incident, code: str, plan: Plan | None = None)
 
 def _await_collection(step: Step, incident: Incident, plan: Plan) -> None:
     incident.ready_at = incident.ready_at or step.now
-    if step.has_come(incident.ready_at + min(step.task.window, step.task.recovery.max_duration)):
+    if step.has_come(step.sight.after(incident.ready_at, min(step.task.window, step.task.recovery.max_duration))):
         _cannot_deliver(step, incident, "not_collected", plan)
     else:
         _decide(step, incident, "ready", plan)

@@ -13,7 +13,7 @@ def respond(step: Step) -> None:
     run = step.run
     if run.incident:
         recheck.enforce_limits(step, run.incident)
-    if step.window.source_error and step.verdict.state == "uncertain":
+    if step.window.source_error and step.verdict.state == "uncertain" and not (run.waits or run.stopped):
         return  # the source gets one notice, and nothing is concluded about runs that cannot be seen
     notices.alerts(step)
     troubled = _calls_for_notice(step)
@@ -53,6 +53,7 @@ def close_run(step: Step, resolution: str) -> None:
             recheck.finish(step, incident, "stopped", "the run was closed")
         close(step, resolution)
     step.run.closed = step.changed = True
+    step.run.dismissed = resolution == "closed"
 
 
 def _calls_for_notice(step: Step) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from watchd.core.describe import describe
+from watchd.core.events import NEEDS_PERSON
 from watchd.core.incident import Incident
 from watchd.core.units import clock_time, dollars, timestamp
 from watchd.core.view import approval_view, summary_of
@@ -19,7 +20,9 @@ def announce(step: Step, incident: Incident, troubled: bool) -> None:
     escalating = incident.escalated is not None and "escalated" not in incident.notified
     # An escalation to the same owner in the same breath says it all.
     said_anyway = escalating and incident.escalated == "overdue" and escalate_to == _owner(step)
-    if troubled and _first(incident, state) and not said_anyway:
+    # Each wait needs its own answer, perhaps from someone else.
+    since = min((wait.since for wait in step.run.waits.values() if wait.kind in NEEDS_PERSON), default=0)
+    if troubled and _first(incident, f"waiting {since}" if state == "waiting" else state) and not said_anyway:
         lines = [wording.watchd_did(step, incident), wording.advice(step)]
         _send(step, incident, f"run.{state}", _owner(step), wording.HEADLINES[state], summary_of(step.run), lines)
     if approval and approval.status == "pending" and _first(incident, approval.id):

@@ -39,7 +39,7 @@ def finish(step: Step, incident: Incident, result: Result, detail: str | None) -
         text += " Its cost is unknown, so only time bounded it."
     step.record(incident, "action", execution.result, text)
     if action.proposal.kind not in plans.MESSAGES and result != "not_started" and incident.turn == turn.number:
-        turn.retried, turn.stop_arrived = True, step.now
+        turn.retried, turn.stop_arrived, turn.check = True, step.now, None
 
 
 def after_restart(step: Step, incident: Incident) -> None:
@@ -76,7 +76,7 @@ def _message_failure(step: Step, action: Action) -> str | None:
     state, execution = step.verdict.state, action.execution
     if execution.result not in ("sent", "seen"):
         return "not_delivered"
-    if step.run.waits or step.verifying:
+    if step.run.is_waiting or step.verifying:
         return None
     if (step.run.stops > action.stops and state not in _UNDER_WAY) or (state in FAILING and state != action.cause):
         return "no_recovery"
@@ -85,7 +85,7 @@ def _message_failure(step: Step, action: Action) -> str | None:
     began = execution.started_at + action.waited_s
     deadlines = {"time_limit": began + step.task.recovery.max_duration}
     if state == action.cause:
-        deadlines["no_recovery"] = began + step.task.window
+        deadlines["no_recovery"] = step.sight.after(began, step.task.window)
     code = min(deadlines, key=deadlines.__getitem__)
     return code if step.has_come(deadlines[code]) and step.has_evidence_since(deadlines[code]) else None
 
@@ -101,7 +101,8 @@ def _command_failure(step: Step, action: Action) -> str | None:
         return None
     # An outcome check answers at once. Progress and reachability take a window to show.
     answered = execution.result in ("failed", "stopped") or (run.stopped and step.task.outcome)
-    if answered or (step.has_come(ended + step.task.window) and step.has_evidence_since(ended + step.task.window)):
+    due = step.sight.after(ended, step.task.window)
+    if answered or (step.has_come(due) and step.has_evidence_since(due)):
         return execution.limit or "no_recovery"
     return None
 

@@ -9,6 +9,7 @@ from watchd.core.hashing import Hasher
 from watchd.core.incident import ActionKind, Approval, Incident, Proposal
 from watchd.core.readings import Probe, current_check, current_reading, has_outcome_to_check
 from watchd.core.run import Run
+from watchd.core.sight import Sight
 from watchd.core.task import Task
 from watchd.core.window import Verdict, Window
 
@@ -99,6 +100,7 @@ class Step:
     task: Task
     world: World
     now: float
+    sight: Sight
     collecting: bool = False  # the run is on the line, so a message can go back in the reply
 
     notices: list[Notice] = field(default_factory=list)

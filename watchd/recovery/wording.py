@@ -23,6 +23,7 @@ REFUSALS = {
     "already_acted": "this incident has had its one action",
     "already_escalated": "this incident is already with a person",
     "attempts_spent": "the run has no attempts left",
+    "old_news": "the run stopped long before watchd heard of it, or before its outcome was defined as it is now",
     "daily_cap": "the task has reached its daily cap",
     "no_route": "there is no route by which a message could reach the run, so no attempt was spent",
     "not_collected": "the run never called in to collect the message, so no attempt was spent",
