@@ -33,6 +33,7 @@ class Message:
     run: str
     kind: Literal["nudge", "interrupt", "halt"]
     text: str
+    incident: str = ""  # set for a push, as an idempotency key
 
 
 @dataclass

@@ -121,7 +121,7 @@ class Performer:
         return "done" if reply.ok else "failed", f"HTTP {reply.status}"
 
     async def _push(self, order: Order, stop: asyncio.Event) -> Ending:
-        message = Message(order.run, "nudge" if order.kind == "nudge" else "interrupt", order.work.text)
+        message = Message(order.run, "nudge" if order.kind == "nudge" else "interrupt", order.work.text, order.incident)
         try:
             await self._until_stopped(self._adapters[order.runtime].push(order.route, message), order, stop)
         except OSError as error:
