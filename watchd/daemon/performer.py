@@ -5,6 +5,8 @@ import json
 from collections.abc import Awaitable, Mapping
 from typing import Any
 
+import structlog
+
 from watchd.adapter import Adapter, Message
 from watchd.config.load import Config
 from watchd.core.incident import Result
@@ -15,6 +17,8 @@ from watchd.httpclient import Http, NoReplyError
 from watchd.probes import processes
 from watchd.probes.commands import CannotRunError, Child
 from watchd.recovery.step import Order
+
+log = structlog.get_logger()
 
 Ending = tuple[Result, str | None]
 
@@ -29,7 +33,9 @@ class Performer:
         self._closing = False
 
     def take(self, order: Order) -> None:
-        if order.verb != "stop":
+        if order.verb == "halt":
+            self._keep(asyncio.create_task(self._halt(order)))
+        elif order.verb != "stop":
             self._stops[order.incident] = stop = asyncio.Event()
             self._keep(asyncio.create_task(self._perform(order, stop)))
         elif order.incident in self._stops:
@@ -119,6 +125,13 @@ class Performer:
         if reply is None:
             return "stopped", "no reply came, so the request may or may not have taken effect"
         return "done" if reply.ok else "failed", f"HTTP {reply.status}"
+
+    async def _halt(self, order: Order) -> None:
+        """The incident has escalated already, so a failure is only logged."""
+        try:
+            await self._adapters[order.runtime].push(order.route, Message(order.run, "halt", "", order.incident))
+        except OSError as error:
+            log.warning("halt_failed", run=order.run, why=scrub(error.strerror or str(error), self.config.secrets))
 
     async def _push(self, order: Order, stop: asyncio.Event) -> Ending:
         message = Message(order.run, "nudge" if order.kind == "nudge" else "interrupt", order.work.text, order.incident)

@@ -63,6 +63,10 @@ def conclude(step: Step, incident: Incident) -> None:
         step.record(incident, "recheck", action.failure, wording.still_missing(step.run))
         # A message to a stopped agent started a turn, and watchd stops only what it started.
         action.halt = message and action.failure.endswith("_limit") and action.cause != "stuck"
+        if action.halt and not step.run.stopped and step.world.route(step.run, "halt") == "push":
+            action.halt = False
+            step.record(incident, "action", "halted", "Told the runtime to stop the turn that the message started.")
+            step.order("halt")
         if not message and _undo(step, incident, action):
             return  # the escalation waits, so that it can say how the undo went
     escalation.escalate(step, incident, action.failure)

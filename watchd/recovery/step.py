@@ -14,6 +14,7 @@ from watchd.core.task import Task
 from watchd.core.window import Verdict, Window
 
 Route = Literal["reply", "push"]
+Verb = Literal["reply", "push", "halt", "start", "undo", "stop", "adopt"]
 Stage = Literal["verdict", "notice", "decision", "approval", "action", "recheck", "undo", "escalation", "closed"]
 
 
@@ -31,7 +32,7 @@ class World(Protocol):
     def could_brake(self) -> bool: ...
     def last_failure_at(self) -> float: ...
     def actions_since(self, task: str | None, since: float) -> int: ...
-    def route(self, run: Run, kind: ActionKind) -> Route | None: ...
+    def route(self, run: Run, kind: ActionKind | Literal["halt"]) -> Route | None: ...
     def resume_command(self, run: Run, text: str, budget_usd: float) -> list[str] | None: ...
 
 
@@ -65,7 +66,7 @@ class Plan:
 class Order:
     """Something for the daemon to do, once the decision is committed."""
 
-    verb: Literal["reply", "push", "start", "undo", "stop", "adopt"]
+    verb: Verb
     run: str
     runtime: str
     incident: str
@@ -137,7 +138,7 @@ class Step:
             self.approvals[incident.approval.id] = incident.approval
         self.changed = True
 
-    def order(self, verb: Literal["reply", "push", "start", "undo", "stop", "adopt"], work: Work | None = None) -> None:
+    def order(self, verb: Verb, work: Work | None = None) -> None:
         run, incident = self.run, self.run.incident
         assert incident and incident.action
         pid, born = (incident.executing.pid, incident.executing.born) if incident.executing else (None, None)
