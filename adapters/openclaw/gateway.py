@@ -1,0 +1,109 @@
+"""The running gateway: whether it answers, and messages to its sessions through OpenClaw's own command."""
+
+import asyncio
+import json
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from watchd.adapter import Message
+from watchd.httpclient import Http, NoReplyError
+from watchd.probes.commands import CannotRunError, run_probe
+
+from .files import MALFORMED, UnreadableError
+from .ledger import latest_turns
+from .storage import Agent
+from .transcript import MARK
+
+_HEALTH_S = 10
+_MISSES = 3  # in a row, before it counts as down
+_CALL_S = 120  # the command takes up to a minute on a busy host
+
+
+class Gateway:
+    def __init__(self, home: Path, url: str | None, command: list[str], env: Mapping[str, str]) -> None:
+        self._home, self._url, self._command = home, url, command
+        port = url and urlsplit(url).port
+        self._env = {"OPENCLAW_STATE_DIR": str(home), **({"OPENCLAW_GATEWAY_PORT": str(port)} if port else {}), **env}
+        self._misses = 0
+        self._interrupting: dict[str, float] = {}  # until when
+        self.up: bool | None = None
+        # From the latest look at the sessions.
+        self.wanted = False
+        self.busy: set[str] = set()
+
+    async def watch(self) -> None:
+        if self._url is None:
+            return
+        http = Http()
+        try:
+            while True:
+                await self.check(http)
+                await asyncio.sleep(1)
+        finally:
+            await http.close()
+
+    async def check(self, http: Http) -> None:
+        """Asks only while a turn is open."""
+        if not (self.wanted and self._url):
+            self.up, self._misses = None, 0
+            return
+        try:
+            reply = await http.request("GET", f"{self._url.rstrip('/')}/healthz", seconds=_HEALTH_S)
+            answered = reply.ok and json.loads(reply.body)["ok"] is True  # any unknown path gets 200 and a page
+        except (NoReplyError, *MALFORMED):
+            answered = False
+        self._misses = 0 if answered else self._misses + 1
+        self.up = True if answered else False if self._misses >= _MISSES else None
+
+    def is_interrupting(self, session: str, now: float) -> bool:
+        return now < self._interrupting.get(session, 0)
+
+    async def send(self, agent: str, message: Message) -> None:
+        """Raises OSError if the message was not accepted."""
+        try:
+            key, turn = await asyncio.to_thread(self._address, agent, message.run)
+        except UnreadableError as error:
+            raise OSError(str(error)) from None
+        own_turn = f"watchd-{message.incident}"  # OpenClaw names a turn by its idempotency key
+        if message.kind == "halt":
+            await self._call("sessions.abort", key=key, runId=own_turn)
+            return
+        try:
+            if message.kind == "interrupt" and message.run in self.busy:
+                self._interrupting[message.run] = math.inf
+                await self._abort(key, turn)
+            await self._call("agent", sessionKey=key, message=f"{MARK} {message.text}", idempotencyKey=own_turn)
+        except BaseException:
+            self._interrupting.pop(message.run, None)
+            raise
+        if message.run in self._interrupting:
+            self._interrupting[message.run] = time.time() + _CALL_S
+
+    def _address(self, agent: str, run: str) -> tuple[str, str | None]:
+        session = Agent(self._home / "agents" / agent, 0).sessions(time.time()).get(run)
+        if session is None or not session.current:
+            raise OSError("the session has been reset or deleted")  # its key now leads to other work
+        return session.key, latest_turns(self._home, [run]).get(run)
+
+    async def _abort(self, key: str, turn: str | None) -> None:
+        if turn is None:  # without it, an abort also drops the messages that people have queued
+            raise OSError("OpenClaw has no audit record of the turn, so it cannot be stopped")
+        if (await self._call("sessions.abort", key=key, runId=turn)).get("status") != "aborted":
+            raise OSError("OpenClaw did not stop the turn, so no message was sent")
+
+    async def _call(self, method: str, **parameters: str) -> dict[str, Any]:
+        arguments = ["gateway", "call", method, "--params", json.dumps(parameters), "--timeout", "60000", "--json"]
+        try:
+            status, child = await run_probe([*self._command, *arguments], self._home, self._env, _CALL_S)
+        except CannotRunError as error:
+            raise OSError(str(error)) from None
+        if status:  # its output may quote the session's key
+            raise OSError(f"`openclaw gateway call {method}` exited with {status}")
+        try:
+            return dict(json.loads(child.stdout_bytes[child.stdout_bytes.index(b"{") :]))
+        except MALFORMED:
+            return {}

@@ -1,0 +1,78 @@
+"""Reads a recorded home, an agent's database or one transcript for `watchd scan`."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from watchd.core.events import Event
+from watchd.core.hashing import Hasher
+from watchd.errors import BadInputError
+from watchd.jsonlines import open_binary
+
+from .cron import failure_events
+from .files import MALFORMED, UnreadableError
+from .ledger import Ledger, read_ledger
+from .standing import Standing
+from .storage import DATABASE, Agent, Session, agent_folders
+from .transcript import Transcript
+
+
+def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
+    if path.is_dir():
+        known = any(path.glob(f"agents/*/agent/{DATABASE}")) or any(path.glob("agents/*/sessions/sessions.json"))
+        return _home(path, None, hasher, skipped) if known else None
+    if path.name == DATABASE and len(parents := path.absolute().parents) > 3 and parents[0].name == "agent":
+        return _home(parents[3], parents[1], hasher, skipped)
+    session = _session_in(path) if ".jsonl" in path.suffixes else None
+    return _file(path, Transcript(session, Ledger(), hasher), skipped) if session else None
+
+
+def _home(home: Path, only: Path | None, hasher: Hasher, skipped: Counter[str]) -> Iterator[Event]:
+    problems = []
+    try:
+        ledger = read_ledger(home, 0)
+        folders = [only] if only else agent_folders(home)
+    except UnreadableError as error:
+        raise BadInputError(f"{home}: {error}") from None
+    for folder in folders:
+        try:
+            agent = Agent(folder, 0)
+            for session in agent.sessions(math.inf).values():
+                yield from _events(Transcript(session, ledger, hasher), agent.rows(session, None).lines, skipped)
+        except UnreadableError as error:
+            problems.append(f"{folder}: {error}")
+    for firing in () if only else ledger.failures:
+        yield from failure_events(firing, ledger)
+    if problems:
+        raise BadInputError("\n".join(problems))
+
+
+def _session_in(path: Path) -> Session | None:
+    with open_binary(path) as file:
+        try:
+            header = json.loads(file.readline(65536))
+            return Session(str(header["id"])) if header["type"] == "session" and "cwd" in header else None
+        except MALFORMED:
+            return None
+
+
+def _file(path: Path, transcript: Transcript, skipped: Counter[str]) -> Iterator[Event]:
+    with open_binary(path) as lines:
+        yield from _events(transcript, lines, skipped)
+
+
+def _events(transcript: Transcript, lines: Iterable[bytes | str], skipped: Counter[str]) -> Iterator[Event]:
+    memory = transcript.memory
+    for line in lines:
+        events = transcript.read(line)
+        if memory.unknown:
+            skipped[f"transcripts of an {memory.unknown}"] += 1
+            return
+        yield from events
+    skipped["unknown or damaged transcript lines"] += transcript.skipped
+    if memory.open:
+        standing = Standing(transcript.session, memory, transcript.ledger, math.inf)
+        ending = standing.ending()
+        yield from [transcript.stop(ending)] if ending else standing.waits()

@@ -1,0 +1,68 @@
+"""Provider retries, which show in the gateway's log and nowhere else until the last one fails."""
+
+import contextlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from watchd.core.units import parse_time
+
+from .files import MALFORMED, Lines, reading, seconds
+
+_RETRY = re.compile(r"transient same-model retry \d+/\d+ .* reason=(\w{1,30}): delayMs=(\d+)")
+_KEPT = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    at: float
+    next_at: float
+    reason: str
+
+
+class GatewayLog:
+    """It makes no events, so it needs no stored cursor: after a restart it is read again."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._positions: dict[int, list[int]] = {}  # by inode, which a rotated file keeps
+        self._turns: dict[str, str] = {}  # a retry's line names no turn, but shares a trace id with one that does
+        self.retries: dict[str, Retry] = {}  # the latest of each turn
+        self.skipped = 0
+
+    def read(self, since: float) -> None:
+        positions = {}
+        with reading(self._path):
+            for written, inode, path in sorted(self._files()):
+                if written >= since or inode in self._positions:
+                    with contextlib.suppress(FileNotFoundError):
+                        for line in (lines := Lines(path, self._positions.get(inode))):
+                            self._take(line)
+                        positions[inode] = lines.position
+        self._positions = positions
+
+    def _files(self) -> list[tuple[float, int, Path]]:
+        folder, stem = (self._path, "openclaw") if self._path.is_dir() else (self._path.parent, self._path.stem)
+        found = []
+        with contextlib.suppress(FileNotFoundError):
+            for path in folder.iterdir():
+                if path == self._path or (path.name.startswith(stem) and path.suffix == ".log"):
+                    with contextlib.suppress(FileNotFoundError):
+                        found.append(((status := path.stat()).st_mtime, status.st_ino, path))
+        return found
+
+    def _take(self, line: bytes) -> None:
+        if b"embedded_run_agent_end" not in line and b"same-model retry" not in line:
+            return
+        try:
+            record = json.loads(line)
+            trace, body = record.get("traceId"), record["1"]
+            if isinstance(body, dict):
+                self._turns = {**dict(list(self._turns.items())[-_KEPT:]), trace: str(body["runId"])}
+            elif (match := _RETRY.match(body)) and (turn := trace and self._turns.get(trace)):
+                at = parse_time(record["time"])
+                retry = Retry(at, at + seconds(int(match[2])), match[1].replace("_", " "))
+                self.retries = {**dict(list(self.retries.items())[-_KEPT:]), turn: retry}
+        except MALFORMED:
+            self.skipped += 1

@@ -1,0 +1,180 @@
+"""Finds an agent's sessions and their transcript rows, in SQLite or in JSONL files, by what is on disk."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .files import Cached, Lines, UnreadableError, database, reading, seconds, tables, with_journal
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DATABASE = "openclaw-agent.sqlite"
+_TRANSCRIPT = re.compile(r"([\w-]+)\.jsonl(\.(?:reset|deleted)\.[\dTZ.:-]+)?")
+_LONGEST_ROW = 64 << 20
+_WARM_S = 3600  # a file that changed this lately is looked at every time; the others once a minute
+
+_SESSIONS = """
+SELECT session_id, session_key, status, ended_at, channel, coalesce(transcript_updated_at, updated_at) AS written,
+    (SELECT generation FROM transcript_rewrite_watermarks AS m WHERE m.session_id = w.session_id),
+    (SELECT max(seq) FROM transcript_events AS e WHERE e.session_id = w.session_id),
+    (SELECT current_session_id FROM session_nodes AS n WHERE n.session_key = w.session_key)
+FROM session_windows AS w WHERE written >= ? OR status = 'running' ORDER BY created_at
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """What OpenClaw's index says of one transcript."""
+
+    id: str
+    agent: str = ""
+    key: str = ""  # its address, which may hold a chat account and is never stored
+    current: bool = False  # the key still leads to it
+    status: str | None = None
+    ended_at: float = 0
+    has_channel: bool = False
+    written_at: float = 0
+    extent: str = ""  # changes whenever the transcript does
+    file: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Where `position` is, once `lines` have been taken. `restarted` says that they begin at the first row."""
+
+    lines: Iterable[bytes | str]
+    restarted: bool
+    position: Callable[[], Any]
+
+
+class Agent:
+    """One folder under `agents`. Sessions that have been still from before `since` are left out."""
+
+    def __init__(self, folder: Path, since: float) -> None:
+        self.name, self._since = folder.name, since
+        self._database, self._folder = folder / "agent" / DATABASE, folder / "sessions"
+        self._index = self._folder / "sessions.json"
+        self._in_database = Cached(with_journal(self._database), self._list_database)
+        self._in_files = Cached([self._folder, self._index], self._list_files)
+
+    def sessions(self, now: float) -> dict[str, Session]:
+        in_files = (_measured(each) if _is_warm(each, now) else each for each in self._in_files.get(now))
+        # An upgrade leaves the old files beside the database.
+        return {each.id: each for each in (*in_files, *self._in_database.get(now))}
+
+    def rows(self, session: Session, position: Any) -> Rows:
+        """`position` is None, or one that an earlier `Rows` gave, perhaps in the other layout."""
+        if session.file:
+            lines = Lines(session.file, position if isinstance(position, list) else None)
+            return Rows(lines, lines.restarted, lambda: lines.position)
+        generation, _, last = session.extent.partition("/")
+        continues = isinstance(position, dict) and position["generation"] == generation and position["seq"] <= int(last)
+        with database(self._database) as db:
+            found = db.execute(
+                "SELECT event_json, event_zstd FROM transcript_events"
+                " WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
+                (session.id, position["seq"] if continues else -1, int(last)),
+            ).fetchall()
+        texts = (text or _decompress(frame) for text, frame in found)
+        return Rows(texts, not continues, lambda: {"generation": generation, "seq": int(last)})
+
+    def _list_database(self) -> list[Session]:
+        with reading(self._database):
+            if not self._database.exists():
+                return []
+        with database(self._database) as db:
+            if not any(name.startswith(("session_", "transcript_")) for name in tables(db)):
+                return []  # it holds other things in releases that keep transcripts in files
+            db.execute("SELECT event_json, event_zstd FROM transcript_events LIMIT 0")
+            return [
+                Session(
+                    id=str(name),
+                    agent=self.name,
+                    key=key,
+                    current=current == name,
+                    status=status,
+                    ended_at=seconds(ended),
+                    has_channel=bool(channel),
+                    written_at=seconds(written),
+                    extent=f"{generation}/{int(last)}",
+                )
+                for name, key, status, ended, channel, written, generation, last, current in db.execute(
+                    _SESSIONS, (self._since * 1000,)
+                )
+                if last is not None
+            ]
+
+    def _list_files(self) -> list[Session]:
+        names: list[str] = []
+        with reading(self._folder), contextlib.suppress(FileNotFoundError):
+            names = os.listdir(self._folder)  # noqa: PTH208 (thousands of paths are slow to build)
+        indexed, found = self._read_index(), []
+        for match in filter(None, map(_TRANSCRIPT.fullmatch, names)):
+            session = indexed.get(match[1]) or Session(match[1], self.name)
+            if match[2]:  # a reset has put it aside, so nothing more will happen in it
+                session = replace(session, current=False, status="archived")
+            session = _measured(replace(session, file=self._folder / match[0]))
+            if session.written_at >= self._since or session.status == "running":
+                found.append(session)
+        return sorted(found, key=lambda each: each.written_at)
+
+    def _read_index(self) -> dict[str, Session]:
+        """By the stem of each one's file."""
+        with reading(self._index):
+            try:
+                entries = json.loads(self._index.read_bytes())
+            except FileNotFoundError:
+                return {}
+            # A cron firing is listed under its own key and its job's. Only the shorter one lasts.
+            ordered = sorted(entries.items(), key=lambda pair: -len(pair[0]))
+            usable = [(key, entry) for key, entry in ordered if isinstance(entry, dict) and entry.get("sessionId")]
+            if entries and not any(isinstance(entry, dict) for entry in entries.values()):
+                raise UnreadableError(f"{self._index.name}: unknown format")
+            return dict(self._indexed(key, entry) for key, entry in usable)
+
+    def _indexed(self, key: str, entry: Mapping[str, Any]) -> tuple[str, Session]:
+        name, has_channel = str(entry["sessionId"]), bool(entry.get("channel") or entry.get("lastChannel"))
+        ended, written = seconds(entry.get("endedAt")), seconds(entry.get("updatedAt"))
+        stem = os.path.basename(entry.get("sessionFile") or "").removesuffix(".jsonl")  # noqa: PTH119
+        session = Session(name, self.name, key, True, entry.get("status"), ended, has_channel, written)
+        return stem if stem.startswith(name) else name, session
+
+
+def agent_folders(home: Path) -> list[Path]:
+    with reading(home):
+        home.stat()
+        try:
+            return sorted(path for path in (home / "agents").iterdir() if path.is_dir())
+        except FileNotFoundError:
+            return []
+
+
+def _is_warm(session: Session, now: float) -> bool:
+    return session.status == "running" or now - session.written_at < _WARM_S
+
+
+def _measured(session: Session) -> Session:
+    assert session.file
+    try:
+        status = session.file.stat()
+    except OSError:
+        return session  # it has just been renamed, or reading it will say why not
+    written = max(session.written_at, status.st_mtime)
+    return replace(session, written_at=written, extent=f"{status.st_mtime_ns}/{status.st_size}")
+
+
+def _decompress(frame: bytes) -> bytes:
+    """A damaged frame gives a row that the parser counts as malformed."""
+    try:
+        return zstd.ZstdDecompressor().decompress(frame, _LONGEST_ROW) or b"?"
+    except (zstd.ZstdError, TypeError):
+        return b"?"
