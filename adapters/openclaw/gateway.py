@@ -76,7 +76,10 @@ class Gateway:
             if message.kind == "interrupt" and message.run in self.busy:
                 self._interrupting[message.run] = math.inf
                 await self._abort(key, turn)
-            await self._call("agent", sessionKey=key, message=f"{MARK} {message.text}", idempotencyKey=own_turn)
+            # Once a cron firing is over, its key alone would open an empty session, and its job's key is refused.
+            firing = {"sessionId": message.run} if key.endswith(f":run:{message.run}") else {}
+            text = f"{MARK} {message.text}"
+            await self._call("agent", sessionKey=key, message=text, idempotencyKey=own_turn, **firing)
         except BaseException:
             self._interrupting.pop(message.run, None)
             raise
@@ -86,8 +89,9 @@ class Gateway:
     def _address(self, agent: str, run: str) -> tuple[str, str | None]:
         session = Agent(self._home / "agents" / agent, 0).sessions(time.time()).get(run)
         if session is None or not session.current:
-            raise OSError("the session has been reset or deleted")  # its key now leads to other work
-        return session.key, latest_turns(self._home, [run]).get(run)
+            raise OSError("the session has been replaced or deleted")
+        turn = latest_turns(self._home, [run]).get(run)
+        return (turn.key or session.key, turn.id) if turn else (session.key, None)
 
     async def _abort(self, key: str, turn: str | None) -> None:
         if turn is None:  # without it, an abort also drops the messages that people have queued

@@ -37,6 +37,12 @@ class FailedFiring:
         return self.session or f"{self.job}@{self.at:.3f}"
 
 
+@dataclass(frozen=True, slots=True)
+class Turn:
+    id: str  # OpenClaw's "run id"
+    key: str | None  # the session key under which it ran
+
+
 @dataclass
 class Ledger:
     """Each table is used if it is there. Approvals and background work are listed by session key."""
@@ -69,18 +75,18 @@ def read_ledger(home: Path, since: float) -> Ledger:
     return ledger
 
 
-def latest_turns(home: Path, sessions: list[str]) -> dict[str, str]:
-    """OpenClaw's own id (its "run id") for the turn that each session started last, where it keeps an audit."""
+def latest_turns(home: Path, sessions: list[str]) -> dict[str, Turn]:
+    """The turn that each session started last, where OpenClaw keeps an audit."""
     if not sessions or not _state(home).exists():
         return {}
     with database(_state(home)) as db:
         if "audit_events" not in tables(db):
             return {}
         query = (
-            "SELECT run_id FROM audit_events WHERE session_id = ? AND action = 'agent.run.started'"
+            "SELECT run_id, session_key FROM audit_events WHERE session_id = ? AND action = 'agent.run.started'"
             " ORDER BY sequence DESC LIMIT 1"
         )
-        return {session: turn for session in sessions for (turn,) in db.execute(query, (session,))}
+        return {session: Turn(*row) for session in sessions for row in db.execute(query, (session,))}
 
 
 def _state(home: Path) -> Path:

@@ -176,7 +176,7 @@ class Source:
         look.batch.skipped, self._log.skipped = look.batch.skipped + self._log.skipped, 0
         latest = max((retry.at for retry in self._log.retries.values()), default=0)
         turns = latest_turns(self._home, [name for name, memory in memories.items() if memory.at < latest])
-        return {name: self._log.retries[turn] for name, turn in turns.items() if turn in self._log.retries}
+        return {name: self._log.retries[turn.id] for name, turn in turns.items() if turn.id in self._log.retries}
 
     def _settle(self, transcript: Transcript, cursor: Cursor, retry: Retry | None, look: _Look) -> None:
         session, memory, events = transcript.session, transcript.memory, look.batch.events

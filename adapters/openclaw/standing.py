@@ -67,8 +67,7 @@ class Standing:
         return Event(run=run, kind="wait", at=at, key=f"{ANY_WAIT}{key}", dependency=kind, reason=reason, due=due)
 
     def _of_this_turn(self, holds: dict[str, list[Hold]]) -> list[Hold]:
-        # A cron firing's key loses its `:run:` part when the firing succeeds.
-        keys = (self.session.key, f"{self.session.key}:run:{self.session.id}")
+        keys = (self.session.lasting_key, f"{self.session.lasting_key}:run:{self.session.id}")
         return [hold for key in keys for hold in holds.get(key, ()) if hold.began_at >= self.memory.turn_at]
 
     def _approvals(self) -> list[Hold]:

@@ -26,7 +26,8 @@ _SESSIONS = """
 SELECT session_id, session_key, status, ended_at, channel, coalesce(transcript_updated_at, updated_at) AS written,
     (SELECT generation FROM transcript_rewrite_watermarks AS m WHERE m.session_id = w.session_id),
     (SELECT max(seq) FROM transcript_events AS e WHERE e.session_id = w.session_id),
-    (SELECT current_session_id FROM session_nodes AS n WHERE n.session_key = w.session_key)
+    (SELECT current_session_id FROM session_nodes AS n
+        WHERE n.session_key = replace(w.session_key, ':run:' || w.session_id, ''))
 FROM session_windows AS w WHERE written >= ? OR status = 'running' ORDER BY created_at
 """
 
@@ -38,13 +39,18 @@ class Session:
     id: str
     agent: str = ""
     key: str = ""  # its address, which may hold a chat account and is never stored
-    current: bool = False  # the key still leads to it
+    current: bool = False  # `lasting_key` still leads to it
     status: str | None = None
     ended_at: float = 0
     has_channel: bool = False
     written_at: float = 0
     extent: str = ""  # changes whenever the transcript does
     file: Path | None = None
+
+    @property
+    def lasting_key(self) -> str:
+        """A cron firing's own key folds into its job's when it succeeds."""
+        return self.key.removesuffix(f":run:{self.id}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +151,9 @@ class Agent:
         name, has_channel = str(entry["sessionId"]), bool(entry.get("channel") or entry.get("lastChannel"))
         ended, written = seconds(entry.get("endedAt")), seconds(entry.get("updatedAt"))
         stem = os.path.basename(entry.get("sessionFile") or "").removesuffix(".jsonl")  # noqa: PTH119
-        session = Session(name, self.name, key, True, entry.get("status"), ended, has_channel, written)
+        session = Session(
+            name, self.name, key, f":run:{name}" not in key, entry.get("status"), ended, has_channel, written
+        )
         return stem if stem.startswith(name) else name, session
 
 
