@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,13 @@ from watchd.jsonlines import open_binary
 
 from .transcript import Transcript
 
-_SESSION = re.compile(rb'"sessionId": ?"([\w-]+)"')
+
+def _session_of(line: bytes) -> str | None:
+    try:
+        row = json.loads(line)
+        return row["sessionId"] if row["type"] and re.fullmatch(r"[\w-]+", row["sessionId"]) else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
 
 
 def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
@@ -21,11 +28,10 @@ def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] |
     if path.is_dir() or ".jsonl" not in path.suffixes:
         return None
     with open_binary(path) as file:
-        head = (line for line in itertools.islice(file, 20) if b'"type"' in line and b'"timestamp"' in line)
-        found = next((match for line in head if (match := _SESSION.search(line))), None)
-    if found is None:
+        session = next(filter(None, map(_session_of, itertools.islice(file, 20))), None)
+    if session is None:
         return None
-    session, subagent = found[1].decode(), path.parent.name == "subagents"
+    subagent = path.parent.name == "subagents"
     if subagent and any(path.parents[2].glob(f"{session}.jsonl*")):
         return []
 
