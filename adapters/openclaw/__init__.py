@@ -37,6 +37,9 @@ class OpenClaw(Adapter):
     async def listen(self, intake: Intake) -> None:
         await self.gateway.watch()
 
+    async def diagnose(self, now: float) -> list[str]:
+        return [*await super().diagnose(now), *await self.gateway.diagnose()]
+
     def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
         if not (self._listed and run.route.get("agent")) or run.runtime_down:
             return None

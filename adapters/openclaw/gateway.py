@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,13 +52,25 @@ class Gateway:
         if not (self.wanted and self._url):
             self.up, self._misses = None, 0
             return
-        try:
-            reply = await http.request("GET", f"{self._url.rstrip('/')}/healthz", seconds=_HEALTH_S)
-            answered = reply.ok and json.loads(reply.body)["ok"] is True  # any unknown path gets 200 and a page
-        except (NoReplyError, *MALFORMED):
-            answered = False
+        answered = await self._answers(http)
         self._misses = 0 if answered else self._misses + 1
         self.up = True if answered else False if self._misses >= _MISSES else None
+
+    async def diagnose(self) -> list[str]:
+        problems, http = [], Http()
+        if self._url and not await self._answers(http):
+            problems.append("its gateway does not answer. Start it, or correct `gateway`")
+        await http.close()
+        if shutil.which(self._command[0], path=self._env.get("PATH")) is None:
+            problems.append(f"`{self._command[0]}`, which sends nudges, was not found. Set `command` to its full path")
+        return problems
+
+    async def _answers(self, http: Http) -> bool:
+        try:
+            reply = await http.request("GET", f"{(self._url or '').rstrip('/')}/healthz", seconds=_HEALTH_S)
+            return reply.ok and json.loads(reply.body)["ok"] is True  # any unknown path gets 200 and a page
+        except (NoReplyError, *MALFORMED):
+            return False
 
     def is_interrupting(self, session: str, now: float) -> bool:
         return now < self._interrupting.get(session, 0)

@@ -24,7 +24,9 @@ def test_check_live_tries_everything_but_actions_and_says_how_to_fix_what_fails(
     hook = Receiver()
     (tmp_path / "watchd.yaml").write_text(f"""
 version: 1
-sources: {{claude_code: {{home: nowhere}}}}
+sources:
+  claude_code: {{home: nowhere}}
+  openclaw: {{home: ., log: ., gateway: "{hook.url}", command: [no-such-program]}}
 owners:
   ops: [{{webhook: "{hook.url}/ops"}}, {{webhook: "http://127.0.0.1:{free_port()}/private-path"}}]
 tasks:
@@ -44,6 +46,7 @@ tasks:
         "owner ops, channel 1",
     ]
     assert "Check the path" in trials["source claude_code"]["found"]
+    assert all(hint in trials["source openclaw"]["found"] for hint in ("correct `gateway`", "Set `command`"))
     assert "`no-such-program` cannot be used" in trials["task job, progress"]["found"]
     assert (result.exit_code, hook.types(), (tmp_path / "acted").exists()) == (1, ["test"], False)
     assert "private-path" not in result.output
