@@ -1,7 +1,9 @@
 """Runs, their events, and the history of their verdicts."""
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -13,9 +15,9 @@ from watchd.core.run import Run
 from watchd.core.trace import SCHEMA, trace_of
 from watchd.store.facts import Facts
 from watchd.store.records import Records
-from watchd.store.schema import events, runs, seen, verdicts
+from watchd.store.schema import events, packs, runs, seen, verdicts
 
-_RUN, _EVENT = TypeAdapter(Run), TypeAdapter(Event)
+_RUN, _ARRIVAL = TypeAdapter(Run), TypeAdapter(tuple[float, list[Event]])
 _KNOWN = select(seen.c.key, seen.c.run).where(seen.c.key.in_(bindparam("keys", expanding=True)))
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _KEYS_PER_QUERY = 5000
@@ -45,6 +47,7 @@ class Runs(Records):
                 "task": run.task,
                 "state": run.verdict.state if run.verdict else "starting",
                 "closed": run.closed,
+                "closed_at": run.clock if run.closed else None,
                 "updated_at": run.contact_at,
                 "data": _RUN.dump_json(run).decode(),
             }
@@ -58,17 +61,25 @@ class Runs(Records):
         return {key: run for chunk in chunks for key, run in self._db.execute(_KNOWN, {"keys": chunk})}
 
     def add_events(self, new: Sequence[Event], keys: dict[str, str], now: float) -> None:
+        by_run: dict[str, list[Event]] = {}
+        for event in new:
+            by_run.setdefault(event.run, []).append(event)
         rows = [
-            {"run": event.run, "at": now, "data": _EVENT.dump_json(event, exclude_defaults=True).decode()}
-            for event in new
+            {"run": run, "at": now, "data": _ARRIVAL.dump_json((now, own), exclude_defaults=True).decode()}
+            for run, own in by_run.items()
         ]
         self._insert(events, rows)
-        self._insert(seen, [{"key": key, "run": run} for key, run in keys.items()])
+        self._insert(seen, [{"key": key, "run": run, "at": now} for key, run in keys.items()])
 
     def events_of(self, run: str) -> Iterator[tuple[float, Event]]:
         """Each with its arrival."""
-        query = select(events.c.at, events.c.data).where(events.c.run == run).order_by(events.c.seq)
-        return ((at, _EVENT.validate_json(data)) for at, data in self._db.execute(query))
+        packed, loose = (
+            self._db.scalars(select(table.c.data).where(table.c.run == run).order_by(table.c.seq)).all()
+            for table in (packs, events)
+        )
+        for line in chain((line for pack in packed for line in zlib.decompress(pack).splitlines()), loose):
+            at, own = _ARRIVAL.validate_json(line)
+            yield from ((at, event) for event in own)
 
     def updated_since(self, since: float) -> Iterator[Run]:
         query = select(runs.c.data).where(runs.c.updated_at >= since).order_by(runs.c.updated_at)

@@ -1,20 +1,20 @@
 """The tables. Times are epoch seconds, and `data` is JSON. A change here needs a migration."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
 
 
-def _journal(name: str, *columns: Column[str]) -> Table:
-    """Rows that are only ever added, and read by run in the order of writing."""
+def _journal(name: str, *columns: Column[str], data: type[Text | LargeBinary] = Text) -> Table:
+    """Rows that are never changed, and are read by run in the order of writing."""
     return Table(
         name,
         metadata,
         Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
         Column("run", Text, nullable=False, index=True),
-        Column("at", Double, nullable=False),
+        Column("at", Double, nullable=False, index=True),
         *columns,
-        Column("data", Text, nullable=False),
+        Column("data", data, nullable=False),
     )
 
 
@@ -33,6 +33,7 @@ runs = Table(
     Column("task", Text),
     Column("state", Text, nullable=False),
     Column("closed", Boolean, nullable=False),
+    Column("closed_at", Double, index=True),
     Column("updated_at", Double, nullable=False),
     Column("data", Text, nullable=False),
     Index("ix_runs_closed", "closed", "id"),
@@ -42,9 +43,11 @@ seen = Table(
     metadata,
     Column("key", Text, primary_key=True),
     Column("run", Text, nullable=False),
+    Column("at", Double, nullable=False, index=True),
     sqlite_with_rowid=False,
 )
-events = _journal("events")
+events = _journal("events")  # a row holds all that one commit brought for one run
+packs = _journal("packs", data=LargeBinary)  # older rows of `events`, compressed; `at` is that of the newest
 verdicts = _journal("verdicts")
 trail = _journal("trail", Column("incident", Text, nullable=False))
 incidents = Table(

@@ -29,15 +29,21 @@ def upgrade() -> None:
         sa.Column("task", sa.Text),
         _required("state"),
         _required("closed", sa.Boolean),
+        sa.Column("closed_at", sa.Double, index=True),
         _required("updated_at", sa.Double),
         _required("data"),
         sa.Index("ix_runs_closed", "closed", "id"),
     )
-    op.create_table("seen", _key("key"), _required("run"), sqlite_with_rowid=False)
-    for name, more in (("events", []), ("verdicts", []), ("trail", [_required("incident")])):
-        op.create_table(
-            name, _seq(), _required("run", index=True), _required("at", sa.Double), *more, _required("data")
-        )
+    op.create_table(
+        "seen", _key("key"), _required("run"), _required("at", sa.Double, index=True), sqlite_with_rowid=False
+    )
+    for name, more in (
+        ("events", [_required("data")]),
+        ("packs", [_required("data", sa.LargeBinary)]),
+        ("verdicts", [_required("data")]),
+        ("trail", [_required("incident"), _required("data")]),
+    ):
+        op.create_table(name, _seq(), _required("run", index=True), _required("at", sa.Double, index=True), *more)
     op.create_table(
         "incidents",
         _key("id"),
