@@ -1,0 +1,78 @@
+"""Compresses old events, and deletes what has outlived `retention`, a little at a time.
+
+Nothing that a decision can still need is deleted: an open run, its latest verdict, an open incident with its
+trail and action, a pending approval, or a notice that is still to be sent.
+"""
+
+import zlib
+
+from sqlalchemy import ColumnElement, Table, exists, select
+
+from watchd.store.records import Records
+from watchd.store.schema import (
+    actions,
+    approvals,
+    deliveries,
+    events,
+    incidents,
+    notices,
+    packs,
+    runs,
+    seen,
+    trail,
+    verdicts,
+)
+
+PACK_AFTER_S = 3600
+ROWS = 2000  # of each table in one transaction, which evidence has to wait for
+
+
+class Retention(Records):
+    def sweep(self, now: float, retention: float) -> bool:
+        """Whether there is more to do."""
+        return self._pack(now - PACK_AFTER_S) or any(self._delete(*each) for each in _expired(now - retention))
+
+    def _pack(self, before: float) -> bool:
+        """A run's newer rows go along with its old ones, so it is packed once an hour and the packs are large."""
+        oldest = select(events.c.run).where(events.c.at < before).order_by(events.c.at).limit(ROWS // 20)
+        names, room = dict.fromkeys(self._db.scalars(oldest)), ROWS
+        for run in names:
+            query = select(events).where(events.c.run == run).order_by(events.c.seq).limit(room)
+            if rows := self._db.execute(query).all():
+                data = zlib.compress("\n".join(row.data for row in rows).encode())
+                self._insert(packs, [{"run": run, "at": rows[-1].at, "data": data}])
+                self._db.execute(events.delete().where(events.c.seq.in_([row.seq for row in rows])))
+            if not (room := room - len(rows)):
+                break
+        return bool(names)
+
+    def _delete(self, table: Table, *conditions: ColumnElement[bool]) -> bool:
+        (key,) = table.primary_key
+        some = select(key).where(*conditions).limit(ROWS).correlate(None)
+        # The conditions again, for a row that another node has changed since it was chosen.
+        return self._db.execute(table.delete().where(key.in_(some), *conditions)).rowcount == ROWS
+
+
+def _expired(before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...]]]:
+    """In an order in which each deletion frees the next."""
+    later = verdicts.alias()
+    superseded = exists().where(later.c.run == verdicts.c.run, later.c.seq > verdicts.c.seq)
+    recent = exists().where(trail.c.run == incidents.c.run, trail.c.incident == incidents.c.id, trail.c.at >= before)
+    old_notice = exists().where(notices.c.id == deliveries.c.notice, notices.c.at < before)
+    return [
+        (seen, seen.c.at < before),
+        (packs, packs.c.at < before),
+        (runs, runs.c.closed_at < before),
+        (verdicts, verdicts.c.at < before, superseded | ~exists().where(runs.c.id == verdicts.c.run)),
+        (incidents, incidents.c.at < before, incidents.c.closed, ~recent),
+        (trail, trail.c.at < before, ~exists().where(incidents.c.id == trail.c.incident)),
+        (actions, actions.c.at < before, ~exists().where(incidents.c.id == actions.c.incident)),
+        (approvals, approvals.c.at < before, approvals.c.status != "pending"),
+        (deliveries, deliveries.c.due.is_(None), old_notice),
+        (
+            notices,
+            notices.c.at < before,
+            notices.c.status != "held",
+            notices.c.id.not_in(select(deliveries.c.notice)),
+        ),
+    ]
