@@ -24,6 +24,7 @@ _COMMANDS = {
     "unpause": ("decisions", "Allow recovery again."),
     "silence": ("decisions", "Hold the notices and actions of a task or a run."),
     "close": ("decisions", "Stop watching a run."),
+    "backup": ("backup", "Copy the database, also while the daemon runs."),
     "scan": ("scan", "Judge recorded runs, offline."),
     "classify": ("classify", "Judge windows with a policy, offline."),
     "policy": ("policy", "Test a policy, or backtest it on stored verdicts."),

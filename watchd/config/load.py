@@ -33,6 +33,7 @@ class Settings(Service):
     owners: dict[str, Channels] = Field(default_factory=dict)
     brake: Brake = Field(default_factory=lambda: Brake())
     heartbeat: Heartbeat | None = None
+    retention: Period = 30 * 86400
     defaults: dict[str, Any] = Field(default_factory=dict)
     tasks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
@@ -42,6 +43,13 @@ class Settings(Service):
         if version != 1:
             raise ValueError("this watchd reads only `version: 1`")
         return version
+
+    @field_validator("retention")
+    @classmethod
+    def _at_least_a_day(cls, retention: float) -> float:
+        if retention < 86400:
+            raise ValueError("write 1d or more: `max_per_day` counts the actions of the last day")
+        return retention
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from watchd.daemon.courier import Couriers
 from watchd.daemon.engine import Effects, Engine, ProbeOrder
 from watchd.daemon.performer import Performer
 from watchd.daemon.prober import probe
+from watchd.daemon.retention import keep_sweeping
 from watchd.daemon.systemd import Systemd
 from watchd.daemon.watcher import Watcher
 from watchd.daemon.writer import Writer
@@ -67,6 +68,7 @@ class Daemon:
         await self._look()  # what happened while watchd was away comes before any verdict
         await self._tick()
         self._couriers.start(self.config)
+        self._spawn(keep_sweeping(self.writer))
         for name in self.config.sources:
             self._spawn(self.watcher.listen(self.adapters[name], intake))
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})

@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from watchd.store.facts import Facts
 from watchd.store.incidents import Incidents
 from watchd.store.notices import Notices
+from watchd.store.retention import Retention
 from watchd.store.runs import Runs
 
 
@@ -75,6 +76,7 @@ class Store:
             stack.callback(engine.dispose)
             self._db = db = stack.enter_context(engine.connect())
             self.facts, self.runs, self.incidents, self.notices = Facts(db), Runs(db), Incidents(db), Notices(db)
+            self.retention = Retention(db)
             with db.begin():
                 config = Config(attributes={"connection": db})
                 config.set_main_option("script_location", "watchd.store:migrations")
