@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test integration lint format
+.PHONY: demo test integration bench lint format
 
 demo: .venv/run.ok
 	@$(BIN)/watchd demo
@@ -12,6 +12,9 @@ test: .venv/dev.ok
 integration: .venv/dev.ok
 	@sh tests/integration/install.sh
 	$(BIN)/pytest tests/integration
+
+bench: .venv/run.ok
+	@$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/dev.ok
 	$(BIN)/ruff check .
