@@ -4,17 +4,35 @@ import hashlib
 import json
 import re
 
-# Parts of real output that differ between two runs of the same step.
-_VOLATILE = re.compile(
-    r"(?:\b\d{4}-\d\d-\d\d[T ]|\b)\d\d?:\d\d:\d\d(?:[.,]\d+)?"
-    r"|\b(?:\d+[hm] ?){0,2}\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
-    r"|\b(?:duration|elapsed|latency|took|timestamp)(?:_?(?:ms|s|seconds|time))?\W{1,4}\d[\d.:]*"
-    r"|\b(?:request|trace|correlation)[-_ ]?id\W{1,5}[\w-]+"
-    r"|/tmp/(?:tmp\.?\w{6,}|pytest-of-\w+/pytest-\d+)"
-    r"|\bpid\W{0,3}\d+"
-    r"|\b0x[0-9a-f]{8,}",
-    re.IGNORECASE,
+# Parts of real output that differ between two runs of the same step. Trying every pattern at every character would
+# cost more than all else that is done with a result, so these run only on text that holds one of their words.
+_LABELLED = [
+    (words.split(), re.compile(pattern, re.IGNORECASE))
+    for words, pattern in (
+        (
+            "duration elapsed latency took timestamp",
+            r"\b(?:duration|elapsed|latency|took|timestamp)(?:_?(?:ms|s|seconds|time))?\W{1,4}\d[\d.:]*",
+        ),
+        ("request trace correlation", r"\b(?:request|trace|correlation)[-_ ]?id\W{1,5}[\w-]+"),
+        ("/tmp/", r"/tmp/(?:tmp\.?\w{6,}|pytest-of-\w+/pytest-\d+)"),
+        ("pid", r"\bpid\W{0,3}\d+"),
+    )
+]
+# Times, durations and addresses. The first digit stands outside the choice, which lets `re` skip ahead to it.
+_NUMERIC = re.compile(
+    r"[0-9](?<!\w.)(?i:"
+    r"(?:\d{3}-\d\d-\d\d[T ]\d)?\d?:\d\d:\d\d(?:[.,]\d+)?"
+    r"|\d*(?:[hm] ?\d+){0,2}(?:\.\d+)? ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
+    r"|(?<=0)x[0-9a-f]{8,})"
 )
+
+
+def _steady(text: str) -> str:
+    lower = text.lower()
+    for words, pattern in _LABELLED:
+        if any(map(lower.__contains__, words)):
+            text = pattern.sub("#", text)
+    return _NUMERIC.sub("#", text)
 
 
 def _text(value: object) -> str:
@@ -38,4 +56,4 @@ class Hasher:
 
     def result(self, value: object) -> str | None:
         """Equal for results that differ only in times, durations, pids, addresses, request ids and temporary names."""
-        return None if value is None else self.exact(_VOLATILE.sub("#", _text(value).replace("\\n", "\n")))
+        return None if value is None else self.exact(_steady(_text(value).replace("\\n", "\n")))

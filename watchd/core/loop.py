@@ -51,14 +51,16 @@ class Loop:
         self.failures = 0 if ok or hidden else self.failures + 1
         seen = not hidden and step in self.steps
         repeated = seen or self.failures >= thresholds.failures
-        self.calls = [*self.calls, call][-thresholds.memory :]
-        self.steps = [*self.steps, step][-thresholds.memory :]
-        self.errors = [*self.errors, error][-thresholds.memory :]
-        self.recent = [*self.recent, name if repeated else None][-thresholds.recent :]
+        self.calls.append(call)
+        self.steps.append(step)
+        self.errors.append(error)
+        self.recent.append(name if repeated else None)
+        kept = thresholds.memory
+        del self.calls[:-kept], self.steps[:-kept], self.errors[:-kept], self.recent[: -thresholds.recent]
         self.streak = self.streak + 1 if repeated else 0
         self.rule = self._rule(thresholds)
-        tools = Counter(filter(None, reversed(self.recent)))  # in a tie, the latest
-        self.step = tools.most_common(1)[0][0] if tools and (repeated or self.rule) else None
+        tools = Counter(filter(None, reversed(self.recent))) if repeated or self.rule else None
+        self.step = tools.most_common(1)[0][0] if tools else None  # in a tie, the latest
         return repeated
 
     def _rule(self, thresholds: LoopThresholds) -> LoopRule | None:
@@ -67,10 +69,9 @@ class Loop:
         if len(self.recent) - self.recent.count(None) >= thresholds.repeats or self.failures >= thresholds.failures:
             return "repeats"
         # An error that has stopped coming is no longer a loop.
-        if any(
-            error and self.errors.count(error) >= thresholds.same_error for error in self.errors[-len(self.recent) :]
-        ):
-            return "same_error"
+        for error in filter(None, self.errors[-len(self.recent) :]):
+            if self.errors.count(error) >= thresholds.same_error:
+                return "same_error"
         return None
 
     def clear(self) -> None:

@@ -77,8 +77,14 @@ class Policy(Model):
     def label(self) -> str:
         return f"{self.name}/{self.version}+{version_of(self.model_dump())[:6]}"
 
+    @cached_property
+    def fields_read(self) -> list[str]:
+        """Handing a field to CEL costs as much as trying a rule, and most policies read only half of them."""
+        words = {word for rule in (*self.rules, *self.alerts) for word in re.findall(r"\w+", rule.when)}
+        return [name for name in _FIELDS if name in words and hasattr(Window, name)]
+
     def classify(self, window: Window) -> Verdict:
-        context = cel.Context(variables=window.facts())
+        context = cel.Context(variables=window.facts(self.fields_read))
         alerts = [(rule, rule.holds(context)) for rule in self.alerts]
         broken = next((rule.alert for rule, holds in alerts if holds is None), None)
         verdict = self._cannot_evaluate(broken) if broken else self._first_match(window, context)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from watchd.core.events import MAX_ID_LENGTH, Event
 
@@ -34,7 +35,7 @@ _PERSONAL = [
 
 def printable(text: str) -> str:
     """Without terminal escapes, control characters, or lone surrogates, which no database accepts."""
-    return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
+    return text if text.isprintable() else _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
 def mask(text: str, secrets: Mapping[str, str] | None = None) -> str:
@@ -56,18 +57,28 @@ def scrub(text: str, secrets: Mapping[str, str] | None = None, *, limit: int = 5
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+@lru_cache(4096)
+def _scrub_again(text: str, secrets: tuple[tuple[str, str], ...]) -> str:
+    return scrub(text, dict(secrets), limit=200)
+
+
+def _short(text: str, secrets: Mapping[str, str]) -> str:
+    """The same few names of tools and models come with every event."""
+    return _scrub_again(text, tuple(secrets.items())) if len(text) <= 200 else scrub(text, secrets, limit=200)
+
+
 def clean(event: Event, secrets: Mapping[str, str]) -> None:
     """Makes an event fit to keep, whatever its adapter let through."""
     for name in ("reason", "owner", "name", "model"):
         if text := getattr(event, name):
-            setattr(event, name, scrub(text, secrets, limit=200))
+            setattr(event, name, _short(text, secrets))
     for name in ("run", "id", "origin", "task", "retry_of", "host", "call", "key", "series", "evidence"):
-        if text := getattr(event, name):
+        if (text := getattr(event, name)) and (len(text) > MAX_ID_LENGTH or not text.isprintable()):
             setattr(event, name, printable(text[:MAX_ID_LENGTH]))
     if event.workdir:
         event.workdir = printable(event.workdir[:4096])
     if event.labels:
-        event.labels = {scrub(key, limit=200): scrub(value, limit=200) for key, value in event.labels.items()}
+        event.labels = {_short(key, {}): _short(value, {}) for key, value in event.labels.items()}
     for stage in event.stages or ():
         stage.name = scrub(stage.name, secrets, limit=100)
         stage.reasons = [scrub(reason, secrets, limit=100) for reason in stage.reasons[:32]]

@@ -1,5 +1,6 @@
 """A window is all that a policy may know of a run; a verdict is what the policy makes of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -97,9 +98,9 @@ class Window:
     confidence: Literal["high", "low"] = "high"
     signals: dict[str, Signal] = field(default_factory=dict)
 
-    def facts(self) -> dict[str, Any]:
-        """The variables of a rule."""
-        facts = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+    def facts(self, only: Iterable[str] | None = None) -> dict[str, Any]:
+        """The variables of a rule: all of them, or the given fields and those that are derived."""
+        facts = {name: getattr(self, name) for name in (_PLAIN_FIELDS if only is None else only)}
         wait = self.dependency
         facts["dependency"] = wait and {name: getattr(wait, name) for name in DEPENDENCY_FIELDS}
         facts["age_s"] = self.since_progress_s if self.age_s is None else self.age_s

@@ -3,10 +3,13 @@
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from dataclasses import fields
+from itertools import chain, compress
+from operator import attrgetter, ne
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 from sqlalchemy import bindparam, select
 
 from watchd.core.events import Event
@@ -22,6 +25,14 @@ _KNOWN = select(seen.c.key, seen.c.run).where(seen.c.key.in_(bindparam("keys", e
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
+_NAMES, _DEFAULTS = [each.name for each in fields(Event)], [each.default for each in fields(Event)]
+_values_of = attrgetter(*_NAMES)
+
+
+def _without_defaults(event: Event) -> dict[str, Any]:
+    """Several times as fast as pydantic's `exclude_defaults`."""
+    values = _values_of(event)
+    return dict(compress(zip(_NAMES, values, strict=True), map(ne, values, _DEFAULTS)))
 
 
 class Runs(Records):
@@ -61,13 +72,10 @@ class Runs(Records):
         return {key: run for chunk in chunks for key, run in self._db.execute(_KNOWN, {"keys": chunk})}
 
     def add_events(self, new: Sequence[Event], keys: dict[str, str], now: float) -> None:
-        by_run: dict[str, list[Event]] = {}
+        by_run: dict[str, list[dict[str, Any]]] = {}
         for event in new:
-            by_run.setdefault(event.run, []).append(event)
-        rows = [
-            {"run": run, "at": now, "data": _ARRIVAL.dump_json((now, own), exclude_defaults=True).decode()}
-            for run, own in by_run.items()
-        ]
+            by_run.setdefault(event.run, []).append(_without_defaults(event))
+        rows = [{"run": run, "at": now, "data": to_json((now, own)).decode()} for run, own in by_run.items()]
         self._insert(events, rows)
         self._insert(seen, [{"key": key, "run": run, "at": now} for key, run in keys.items()])
 
