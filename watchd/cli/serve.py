@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import click
@@ -16,6 +17,9 @@ def serve(config_path: Path | None) -> None:
 
     config = load_config(required(config_path))
     configure_logging()
+    # By default the collector walks every module and open run again and again, for a tenth of the cost of ingest.
+    gc.freeze()
+    gc.set_threshold(50_000)
     try:
         app.serve(config)
     except StoreError as error:

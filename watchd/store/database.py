@@ -51,6 +51,8 @@ def _engine(path: Path) -> Engine:
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")  # an acknowledgement or an intent must survive a power cut
+        connection.execute("PRAGMA wal_autocheckpoint=8000")  # pages; every commit rewrites many of the same ones
+        connection.execute("PRAGMA cache_size=-16000")  # kB
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
