@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, bindparam, func, select
 
 from watchd.store.records import Records
 from watchd.store.schema import deliveries, notices
+
+_POSTED = select(notices.c.type).where(
+    notices.c.owner == bindparam("owner"), notices.c.status == "posted", notices.c.at > bindparam("since")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +44,8 @@ class Notices(Records):
         self._insert(deliveries, [] if held else [waiting | {"channel": index} for index in range(channels)])
 
     def posted_since(self, owner: str, since: float, but: Sequence[str]) -> int:
-        recent = (notices.c.owner == owner, notices.c.at > since, notices.c.status == "posted")
-        return self._db.scalar(select(func.count()).where(*recent, notices.c.type.not_in(but))) or 0
+        kinds = self._db.scalars(_POSTED, {"owner": owner, "since": since})
+        return sum(kind not in but for kind in kinds)
 
     def held_spans(self) -> list[tuple[str, float, float]]:
         """For each owner with notices held: when the first and the last came."""

@@ -85,7 +85,7 @@ notices = Table(
     Column("at", Double, nullable=False),
     Column("status", Text, nullable=False, index=True),  # posted, held (for a digest) or digested
     Column("data", Text, nullable=False),
-    Index("ix_notices_owner", "owner", "at"),
+    Index("ix_notices_owner", "owner", "status", "at"),
 )
 deliveries = Table(
     "deliveries",

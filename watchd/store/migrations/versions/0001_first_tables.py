@@ -70,7 +70,7 @@ def upgrade() -> None:
         _required("at", sa.Double),
         _required("status", index=True),
         _required("data"),
-        sa.Index("ix_notices_owner", "owner", "at"),
+        sa.Index("ix_notices_owner", "owner", "status", "at"),
     )
     op.create_table(
         "deliveries",
