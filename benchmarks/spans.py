@@ -15,10 +15,9 @@ from benchmarks.samples import BATCH, RUNS, span_batches
 from watchd.core.events import Event
 from watchd.store.database import Store
 
-_WANTED = {
-    f"gen_ai.{key}"
-    for key in ["operation.name", "conversation.id", "agent.name", "request.model", "response.model", "response.id", "usage.input_tokens", "usage.output_tokens", "tool.name", "tool.call.id", "tool.call.arguments", "tool.call.result"]
-}
+_KEYS = """operation.name conversation.id agent.name request.model response.model response.id usage.input_tokens
+usage.output_tokens tool.name tool.call.id tool.call.arguments tool.call.result"""
+_WANTED = {f"gen_ai.{key}" for key in _KEYS.split()}
 
 
 def _decode(batches: list[bytes]) -> None:

@@ -40,9 +40,14 @@ class Caller:
     began: float | None = None  # when the process did, if it is on this host
 
 
-def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Hasher) -> list[Event]:
+def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Hasher, *, known: bool = False) -> list[Event]:
+    """`known`: an earlier hook from the same process has been committed, so its description would be dropped."""
     name = payload["hook_event_name"]
     record = Record(payload["session_id"], task=caller.task, retry_of=caller.retry_of)
+    translate = _tool_events if "Tool" in name else _session_events
+    events = list(translate(record, name, payload, caller, hasher))
+    if known:
+        return events
     first = name == "SessionStart"
     # Hooks may be installed in mid-session, so any of them can be the first news of a run. Its files are then
     # as fresh as its process.
@@ -54,8 +59,7 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Hasher) -> lis
         interactive=is_interactive(caller.entrypoint),
         route={"hooks": "yes"},
     )
-    translate = _tool_events if "Tool" in name else _session_events
-    return [start, *translate(record, name, payload, caller, hasher)]
+    return [start, *events]
 
 
 def _prompt_key(payload: Mapping[str, Any]) -> str:

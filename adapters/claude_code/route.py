@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import psutil
@@ -16,35 +18,43 @@ from watchd.adapter import Adapter, Intake, Message
 from watchd.core.events import MAX_ID_LENGTH
 from watchd.errors import BadInputError
 
+from ..otel.memory import Recent
 from . import hooks
 from .connect import ROUTE
 from .wrapping import rewrap, run_of
 
 _POLL_S = 0.3  # well inside the shim's time limit
 _HALT_S = 1
+_SESSIONS = 10_000
+_DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
 
 
 def hook_route(adapter: Adapter, intake: Intake, wrappings: dict[str, str] | None) -> Route:
+    # Every hook describes its session, and only the first description is kept. Making one takes a look at the process.
+    described: Recent[tuple[str, int | None, str | None], float] = Recent(_SESSIONS)
+
     async def post(request: Request) -> Response:
-        payload = _payload(await intake.read_body(request))
+        payload, caller = _payload(await intake.read_body(request)), _caller(request)
         if "watchd_hold" in payload:
-            return await reply(str(payload["watchd_hold"]), "Stop", _caller(request, local=False))
-        local, name = intake.is_local(request), payload["hook_event_name"]
-        caller = _caller(request, local=local)
+            return await reply(str(payload["watchd_hold"]), "Stop", caller)
+        local, name, session = intake.is_local(request), payload["hook_event_name"], payload["session_id"]
+        who = session, caller.pid, caller.wrapping
+        known = name != "SessionStart" and time.time() < described.get(who, 0)
+        if local and caller.pid and not known:
+            with contextlib.suppress(psutil.Error):
+                caller = replace(caller, began=psutil.Process(caller.pid).create_time())
         try:
-            events = hooks.events_of(payload, caller, adapter.hasher) if name in hooks.SUBSCRIBED else []
+            events = hooks.events_of(payload, caller, adapter.hasher, known=known) if name in hooks.SUBSCRIBED else None
         except (LookupError, TypeError, AttributeError, RecursionError):
-            events = []
-        session = payload["session_id"]
+            events = None
         if caller.wrapping and local and wrappings is not None:
             wrappings[session] = caller.wrapping
-        rewrapped = rewrap(events, {session: caller.wrapping} if caller.wrapping else {})
-        await intake.accept(adapter, rewrapped, local=local, skipped=int(not events))
-        return (
-            await reply(run_of(session, caller.wrapping), name, caller)
-            if events and name in hooks.ANSWERED
-            else Response()
-        )
+        rewrapped = rewrap(events or [], {session: caller.wrapping} if caller.wrapping else {})
+        await intake.accept(adapter, rewrapped, local=local, skipped=int(events is None))
+        if events and not known and name != "SessionStart":
+            described.put(who, time.time() + _DESCRIBED_S)
+        answered = events is not None and name in hooks.ANSWERED
+        return await reply(run_of(session, caller.wrapping), name, caller) if answered else Response()
 
     async def reply(run: str, hook: str, caller: hooks.Caller) -> Response:
         # Only the shim can ask again, and it alone sends a host. A plain HTTP hook is held in its one request.
@@ -77,15 +87,12 @@ def _payload(body: bytes) -> Mapping[str, Any]:
     return payload
 
 
-def _caller(request: Request, *, local: bool) -> hooks.Caller:
+def _caller(request: Request) -> hooks.Caller:
     def header(name: str) -> str | None:
         return request.headers.get(f"x-watchd-{name}", "").encode("latin-1").decode(errors="replace") or None
 
     digits = header("pid") or ""
-    pid, began = int(digits) if digits.isdecimal() and len(digits) < 10 else None, None
-    if pid and local:
-        with contextlib.suppress(psutil.Error):
-            began = psutil.Process(pid).create_time()
+    pid = int(digits) if digits.isdecimal() and len(digits) < 10 else None
     return hooks.Caller(
-        pid, header("host"), header("entrypoint"), header("task"), header("retry-of"), header("wrapping"), began
+        pid, header("host"), header("entrypoint"), header("task"), header("retry-of"), header("wrapping")
     )

@@ -17,7 +17,7 @@ from .translator import Translator
 
 log = structlog.get_logger()
 
-MAX_PENDING = 128 * 1024 * 1024  # bytes of requests that are read but not yet committed
+MAX_PENDING = 16 * 1024 * 1024  # bytes of other requests, read but not yet committed, past which one is refused
 
 
 def decode(signal: Signal, body: bytes, *, protobuf: bool) -> Export:
@@ -50,7 +50,7 @@ class Receiver:
         self, intake: Intake, signal: Signal, body: bytes, *, protobuf: bool, local: bool
     ) -> tuple[int, str]:
         """Returns, once the rest is committed, how many records were rejected and what to tell the sender."""
-        if self._pending + len(body) > MAX_PENDING:
+        if self._pending >= MAX_PENDING:
             raise UnavailableError("watchd is overloaded")
         self._pending += len(body)
         try:

@@ -49,7 +49,7 @@ def trace_of(run: Run, policy: Policy, now: float) -> dict[str, Any]:
         rules[-1]["holds"] = {"no_rule": False, "rule_error": None}.get(verdict.reasons[0], True)
     return history_entry(run, now) | {
         "schema": SCHEMA,
-        "window": asdict(run.window),
+        "window": run.window.as_data(),
         "versions": asdict(verdict.versions),
         "policy": policy.label,
         "rules": rules,

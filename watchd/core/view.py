@@ -43,7 +43,7 @@ def run_view(run: Run) -> dict[str, Any]:
         "alerts": list(verdict.alerts),
         "confidence": window.confidence,
         "summary": summary_of(run),
-        "window": asdict(window) | ages,
+        "window": window.as_data() | ages,
         "incident": run.incident and incident_view(run.incident),
         "retry_of": run.retry_of,
         "evidence": list(run.evidence),

@@ -1,7 +1,7 @@
 """A window is all that a policy may know of a run; a verdict is what the policy makes of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
 from pydantic import ConfigDict, with_config
@@ -107,6 +107,13 @@ class Window:
         facts["claimed"] = self.claimed or self.ended == "ok"
         facts["finished"] = bool(self.claimed or self.ended or self.idle or (self.retried and self.outcome == "pass"))
         return facts
+
+    def as_data(self) -> dict[str, Any]:
+        """What `asdict` gives, in a tenth of its time."""
+        data = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        data["dependency"] = self.dependency and asdict(self.dependency)
+        signals = {name: {"source": each.source, "age_s": each.age_s} for name, each in self.signals.items()}
+        return data | {"confidence": self.confidence, "signals": signals}
 
 
 # `confidence` follows from the verdict, so a rule that read it would not replay.

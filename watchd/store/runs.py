@@ -22,6 +22,7 @@ from watchd.store.schema import events, packs, runs, seen, verdicts
 
 _RUN, _ARRIVAL = TypeAdapter(Run), TypeAdapter(tuple[float, list[Event]])
 _KNOWN = select(seen.c.key, seen.c.run).where(seen.c.key.in_(bindparam("keys", expanding=True)))
+_KNOWN_ONE = select(seen.c.key, seen.c.run).where(seen.c.key == bindparam("key"))
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
@@ -68,6 +69,8 @@ class Runs(Records):
 
     def known(self, keys: Sequence[str]) -> dict[str, str]:
         """Those of the keys that an earlier event had, each with its run."""
+        if len(keys) == 1:  # as for most hooks; a list has its statement written anew each time
+            return {row.key: row.run for row in self._db.execute(_KNOWN_ONE, {"key": keys[0]})}
         chunks = (keys[start : start + _KEYS_PER_QUERY] for start in range(0, len(keys), _KEYS_PER_QUERY))
         return {key: run for chunk in chunks for key, run in self._db.execute(_KNOWN, {"keys": chunk})}
 
