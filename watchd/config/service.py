@@ -17,6 +17,7 @@ DEFAULT_LISTEN = "127.0.0.1:7318"
 SQLITE = "sqlite:///"
 
 
+@functools.lru_cache(256)  # asked several times for each request
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
