@@ -1,5 +1,6 @@
 """Judges recorded events on their own timestamps. No probe or action runs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,13 +25,28 @@ class _Replayed:
     findings: Findings = field(default_factory=Findings)
 
 
+class _Seen:
+    """The names of all events so far, in eight bytes each. A set takes ten times that, and most of a scan's memory."""
+
+    def __init__(self) -> None:
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+
+    def add(self, name: str) -> bool:
+        """Whether it was there already."""
+        number = hash(name)
+        bucket, digest = self._buckets[number % 4096], number.to_bytes(8, signed=True)
+        if not (known := digest in bucket):
+            bucket += digest
+        return known
+
+
 class Replay:
     def __init__(self, catalog: Catalog, sight: Sight | None = None) -> None:
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
         self._sight = sight or Sight()
         self._runs: dict[str, _Replayed] = {}
-        self._seen: set[int] = set()
+        self._seen = _Seen()
 
     def add(self, event: Event, sender: Sender, default_time: float, *, arrived: bool = False) -> None:
         """An event with no date arrives with the run's previous one, or at `default_time` if it is the first.
@@ -39,11 +55,9 @@ class Replay:
         """
         at = default_time if arrived else event.at
         replayed = self._runs.get(event.run)
-        names = [hash(name) for name in event.identities()]
-        repeat = not self._seen.isdisjoint(names)
-        copied = bool(event.origin and names[-1] in self._seen and (not event.id or names[0] not in self._seen))
-        self._seen.update(names)
-        if repeat:
+        known = [self._seen.add(name) for name in event.identities()]
+        if any(known):
+            copied = event.origin and known[-1] and not (event.id and known[0])
             if replayed and copied:
                 replayed.run.copied = True
             return

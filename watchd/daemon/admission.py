@@ -10,8 +10,8 @@ from watchd.probes import processes
 
 
 def names_this_host(events: Iterable[Event]) -> bool:
-    here = socket.gethostname().lower()
-    return all(event.host is None or event.host.lower() in (here, here.split(".")[0], "localhost") for event in events)
+    hosts = {event.host.lower() for event in events if event.host is not None}
+    return not hosts or hosts <= {here := socket.gethostname().lower(), here.split(".")[0], "localhost"}
 
 
 def admit(events: Iterable[Event], secrets: Mapping[str, str], *, local: bool) -> None:

@@ -18,11 +18,9 @@ from watchd.core.run import Run
 from watchd.core.trace import SCHEMA, trace_of
 from watchd.store.facts import Facts
 from watchd.store.records import Records
-from watchd.store.schema import events, packs, runs, seen, verdicts
+from watchd.store.schema import events, packs, runs, verdicts
 
 _RUN, _ARRIVAL = TypeAdapter(Run), TypeAdapter(tuple[float, list[Event]])
-_KNOWN = select(seen.c.key, seen.c.run).where(seen.c.key.in_(bindparam("keys", expanding=True)))
-_KNOWN_ONE = select(seen.c.key, seen.c.run).where(seen.c.key == bindparam("key"))
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
@@ -69,18 +67,26 @@ class Runs(Records):
 
     def known(self, keys: Sequence[str]) -> dict[str, str]:
         """Those of the keys that an earlier event had, each with its run."""
-        if len(keys) == 1:  # as for most hooks; a list has its statement written anew each time
-            return {row.key: row.run for row in self._db.execute(_KNOWN_ONE, {"key": keys[0]})}
-        chunks = (keys[start : start + _KEYS_PER_QUERY] for start in range(0, len(keys), _KEYS_PER_QUERY))
-        return {key: run for chunk in chunks for key, run in self._db.execute(_KNOWN, {"keys": chunk})}
+        chunks = (tuple(keys[start : start + _KEYS_PER_QUERY]) for start in range(0, len(keys), _KEYS_PER_QUERY))
+        query = "SELECT key, run FROM seen WHERE key IN ({})"
+        found = (self._db.exec_driver_sql(query.format(self._marks(len(chunk))), chunk).all() for chunk in chunks)
+        return {key: run for rows in found for key, run in rows}
 
     def add_events(self, new: Sequence[Event], keys: dict[str, str], now: float) -> None:
         by_run: dict[str, list[dict[str, Any]]] = {}
         for event in new:
             by_run.setdefault(event.run, []).append(_without_defaults(event))
-        rows = [{"run": run, "at": now, "data": to_json((now, own)).decode()} for run, own in by_run.items()]
-        self._insert(events, rows)
-        self._insert(seen, [{"key": key, "run": run, "at": now} for key, run in keys.items()])
+        rows = [(run, now, to_json((now, own)).decode()) for run, own in by_run.items()]
+        self._append("events (run, at, data)", rows)
+        self._append("seen (key, run, at)", [(key, run, now) for key, run in keys.items()])
+
+    # These run for every event, and SQLAlchemy's handling of their parameters would cost as much as the database.
+    def _append(self, columns: str, rows: list[tuple[Any, ...]]) -> None:
+        if rows:
+            self._db.exec_driver_sql(f"INSERT INTO {columns} VALUES ({self._marks(len(rows[0]))})", rows)
+
+    def _marks(self, count: int) -> str:
+        return ",".join(["?" if self._db.dialect.paramstyle == "qmark" else "%s"] * count)
 
     def events_of(self, run: str) -> Iterator[tuple[float, Event]]:
         """Each with its arrival."""
