@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from watchd.core.hashing import Hasher
+from watchd.core.hashing import Hasher, as_text
 
 _PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 
@@ -33,5 +33,5 @@ def fingerprints(hasher: Hasher, args: object, result: object) -> tuple[str | No
 def _shown(value: object) -> str | None:
     if value is None:
         return None
-    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+    text = as_text(value)
     return None if any(each in text for each in _PLACEHOLDERS) else text

@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 
+_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)  # `dumps` would build one for each call
+
 # Parts of real output that differ between two runs of the same step. Trying every pattern at every character would
 # cost more than all else that is done with a result, so these run only on text that holds one of their words.
 _LABELLED = [
@@ -35,13 +37,13 @@ def _steady(text: str) -> str:
     return _NUMERIC.sub("#", text)
 
 
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else _ENCODER.encode(value)
 
 
 def version_of(content: object) -> str:
     """A short name for a definition that changes whenever its content does."""
-    return hashlib.sha256(_text(content).encode(errors="replace")).hexdigest()[:12]
+    return hashlib.sha256(as_text(content).encode(errors="replace")).hexdigest()[:12]
 
 
 class Hasher:
@@ -49,11 +51,11 @@ class Hasher:
         self._key = key
 
     def exact(self, value: object, *, size: int = 8) -> str:
-        return hashlib.blake2b(_text(value).encode(errors="replace"), key=self._key, digest_size=size).hexdigest()
+        return hashlib.blake2b(as_text(value).encode(errors="replace"), key=self._key, digest_size=size).hexdigest()
 
     def args(self, value: object) -> str | None:
         return None if value is None else self.exact(value)
 
     def result(self, value: object) -> str | None:
         """Equal for results that differ only in times, durations, pids, addresses, request ids and temporary names."""
-        return None if value is None else self.exact(_steady(_text(value).replace("\\n", "\n")))
+        return None if value is None else self.exact(_steady(as_text(value).replace("\\n", "\n")))
