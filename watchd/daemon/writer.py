@@ -15,7 +15,6 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 _MAX_WAITING = 10_000
-_TURNS = 3  # of the event loop: one to read a request, and two for it to reach `do`
 
 
 class Writer:
@@ -51,7 +50,6 @@ class Writer:
 
     async def _drain(self) -> None:
         while self._waiting:
-            await self._gather()
             group, self._waiting = [each for each in self._waiting if not each[1].cancelled()], []
             results = await self._commit([job for job, _ in group])
             for (_, future), result in zip(group, results, strict=True):
@@ -61,11 +59,6 @@ class Writer:
                     future.set_exception(result)
                 else:
                     future.set_result(result)
-
-    async def _gather(self) -> None:
-        """Lets requests that have already arrived join in. Small commits, beside a busy loop, cost far more a job."""
-        for _ in range(_TURNS):
-            await asyncio.sleep(0)
 
     async def _commit(self, jobs: list[Callable[[Engine], Any]]) -> list[Any]:
         loop = asyncio.get_running_loop()
