@@ -124,9 +124,10 @@ def test_a_notice_that_was_given_up_goes_with_its_delivery(timeline):
 
 
 def test_a_run_that_reopens_in_the_transaction_of_a_sweep_keeps_its_record(timeline):
-    t = timeline("", TWO_DAYS)
+    t = timeline("expire: 10s", TWO_DAYS)
     t.send("tool", name="write")
-    t.do(operations.close_run, "r1", "oncall")
+    t.wait("11s")
+    assert t.view()["closed"]
     t.restart(down="3d")
     sender = t.adapters["native"].sender(local=True)
     t.engine.transact(t.now, [lambda e: evidence.ingest(e, [Event(run="r1", kind="tool")], sender), sweep])
