@@ -4,6 +4,10 @@ version: 1
 
 rules:
   # 1. watchd cannot see the run.
+  - when: "node_gone && !idle && ended != 'cancelled' && (!finished || outcome == 'pending' || !settled)"
+    state: uncertain
+    reason: node_gone
+    summary: "The only node that can watch it is gone."
   - when: "!finished && source_error != null && dependency == null"
     state: uncertain
     reason: source_unreadable

@@ -46,6 +46,7 @@ class Execution:
     detail: str | None = None
     pid: int | None = None
     born: float | None = None
+    node: str | None = None  # of several nodes, the one that runs it
     orphan: bool = False  # watchd restarted while it ran
     limit: str | None = None  # the limit that it passed
 

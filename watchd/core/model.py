@@ -53,5 +53,6 @@ Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema({"fo
 Period = Annotated[Duration, Field(gt=0)]
 Dollars = Annotated[float, Field(gt=0)]
 Command = Annotated[list[str], BeforeValidator(_argument_list), Field(min_length=1)]
+NodeName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,100}$")]
 ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]

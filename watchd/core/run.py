@@ -166,6 +166,8 @@ class Run:
     fired_turn: int | None = None  # the latest turn that counted as a firing of the task's schedule
     pins: Pins | None = None
     local: bool = False
+    node: str | None = None  # of several nodes, the one that it is local to
+    node_gone: bool = False
     followed: bool = True  # all its evidence comes from a source that watchd reads
     workdir: str | None = None
     host: str | None = None

@@ -13,6 +13,7 @@ def build_window(run: Run, task: Task, now: float, sight: Sight) -> Window:
     """Also records on the run that it went down or that a tool became a dependency, as both pause the window."""
     window = Window(run=run.id, window_s=task.window, monotonic=task.monotonic)
     window.task_matched = run.named_task is None or run.task is not None
+    window.node_gone = run.node_gone
     _reachability(window, run, task, now, sight)
     _dependency(window, run, task, now, sight)
     _progress(window, run, task, now)

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from watchd.core.actions import Recovery
 from watchd.core.definitions import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.core.hashing import version_of
-from watchd.core.model import ConfigPath, Dollars, Duration, Model, Period
+from watchd.core.model import ConfigPath, Dollars, Duration, Model, NodeName, Period
 from watchd.core.policy import Policy
 from watchd.core.run import Run
 from watchd.core.schedule import Schedule
@@ -56,6 +56,7 @@ class Task(Model):
     escalate_to: str | None = None
     mode: Literal["observe", "notify", "recover"] = "notify"
     policy: str = "default"
+    node: NodeName | None = None
     workdir: ConfigPath | None = None
     env: dict[str, str] = Field(default_factory=dict)
 

@@ -51,6 +51,7 @@ class Window:
     window_s: float = 900
     age_s: float | None = None
     source_error: str | None = None
+    node_gone: bool = False
     task_matched: bool = True
 
     reachability: Literal["up", "down", "unknown"] = "unknown"
