@@ -22,6 +22,7 @@ from watchd.store.schema import events, packs, runs, verdicts
 
 _RUN, _ARRIVAL = TypeAdapter(Run), TypeAdapter(tuple[float, list[Event]])
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
+_SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
 _NAMES, _DEFAULTS = [each.name for each in fields(Event)], [each.default for each in fields(Event)]
@@ -38,6 +39,10 @@ class Runs(Records):
     def get(self, run: str) -> Run | None:
         data = self._db.scalar(_ONE, {"id": run})
         return None if data is None else _RUN.validate_json(data)
+
+    def some(self, names: Sequence[str]) -> Iterator[Run]:
+        for start in range(0, len(names), _KEYS_PER_QUERY):
+            yield from map(_RUN.validate_json, self._db.scalars(_SOME, {"ids": names[start : start + _KEYS_PER_QUERY]}))
 
     def open_runs(self) -> list[Run]:
         return [_RUN.validate_json(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
