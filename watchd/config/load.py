@@ -97,6 +97,8 @@ def reload_config(old: Config) -> Config:
     fixed = {
         "listen": old.settings.listen == new.settings.listen,
         "database": old.settings.database == new.settings.database,
+        "node": old.settings.node == new.settings.node,
+        "lease": old.settings.lease == new.settings.lease,
         "sources": old.sources == new.sources,
     }
     if changed := [key for key, same in fixed.items() if not same]:
@@ -125,6 +127,8 @@ def _disagreements(settings: Settings, tasks: Mapping[Any, Task]) -> Iterator[tu
             if owner is not None and owner not in settings.owners and not inherited:
                 hint = suggest(owner, list(settings.owners)) if settings.owners else "add it under `owners`"
                 yield (*where, key), f"there is no owner `{owner}`: {hint}"
+        if task.node not in (None, settings.node) and not settings.is_shared:
+            yield (*where, "node"), "with SQLite there is no other node: remove this, or give `database` a PostgreSQL"
         if task.match and task.match.runtime not in (None, *runtimes):
             hint = suggest(task.match.runtime or "", runtimes)
             yield (*where, "match", "runtime"), f"there is no runtime `{task.match.runtime}`: {hint}"
