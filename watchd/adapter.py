@@ -65,6 +65,9 @@ class Intake(Protocol):
 
     def is_local(self, request: Request) -> bool: ...
 
+    def nodes(self) -> Sequence[str]:
+        """This node's name, then those of the absent nodes that it stands in for. Empty with SQLite."""
+
     def takes_token(self, token: str) -> bool | None:
         """For a server that `listen` runs. None without `auth`: that server must then stay on loopback."""
 

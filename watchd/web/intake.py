@@ -74,4 +74,5 @@ class HttpIntake:
     def __init__(self, daemon: Daemon) -> None:
         self.adapters, self.accept, self.collect = daemon.adapters, daemon.accept, daemon.collect
         self.report, self.read_body, self.is_local = daemon.watcher.report, Backlog().read_body, access.is_local
+        self.nodes = daemon.nodes
         self.takes_token = access.Access(lambda: daemon.config.settings, daemon.key).takes_token
