@@ -4,17 +4,20 @@ import functools
 import ipaddress
 import operator
 import os
+import socket
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from watchd.config.document import read_document
 from watchd.config.validation import validate
-from watchd.core.model import HttpUrl, Model
+from watchd.core.model import Duration, HttpUrl, Model, NodeName
 
 DEFAULT_LISTEN = "127.0.0.1:7318"
 SQLITE = "sqlite:///"
+POSTGRESQL = "postgresql://"
 
 
 @functools.lru_cache(256)  # asked several times for each request
@@ -51,11 +54,24 @@ def _default_database() -> str:
     return f"{SQLITE}{Path(os.environ.get('STATE_DIRECTORY', '').split(':')[0], 'watchd.db')}"
 
 
+def _postgresql_address(url: str) -> str:
+    """A password with a stray `@` or `/` would be read as part of a host or database, which errors do name."""
+    try:
+        parts = urlsplit(url)
+        if parts.port != 0 and url.count("@") == parts.netloc.count("@") <= 1 and parts.path.strip("/"):
+            return url
+    except ValueError:
+        pass
+    raise ValueError(f"write it like {POSTGRESQL}user:password@host:5432/watchd, with the password percent-encoded")
+
+
 class Service(Model):
     listen: str = DEFAULT_LISTEN
     public_url: HttpUrl | None = None
     database: str = Field(default_factory=_default_database, validate_default=True)
     auth: Auth | None = None
+    node: NodeName = Field(default_factory=socket.gethostname)
+    lease: Duration = Field(15, ge=6)
 
     @field_validator("listen")
     @classmethod
@@ -68,10 +84,17 @@ class Service(Model):
     @field_validator("database")
     @classmethod
     def _from_config_folder(cls, url: str, info: ValidationInfo) -> str:
+        if url.startswith(POSTGRESQL):
+            return _postgresql_address(url)
         if not url.startswith(SQLITE) or url in (SQLITE, f"{SQLITE}:memory:"):
-            raise ValueError(f"write {SQLITE} and a file's path, such as {SQLITE}watchd.db")
+            raise ValueError(f"write {SQLITE} and a file's path, such as {SQLITE}watchd.db, or a {POSTGRESQL} address")
         folder = (info.context or {}).get("folder", Path.cwd())
         return f"{SQLITE}{Path(folder, Path(url.removeprefix(SQLITE)).expanduser())}"
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other nodes may use the same database."""
+        return self.database.startswith(POSTGRESQL)
 
     @property
     def host(self) -> str:
@@ -99,4 +122,6 @@ def load_service(path: Path) -> Service:
     data = document.data if isinstance(document.data, dict) else {}
     for top, *keys, last in (where for where in document.unset if where[0] == "auth" and len(where) > 1):
         functools.reduce(operator.getitem, keys, data[top]).pop(last)
+    if ("database",) in document.unset:
+        del data["database"]
     return validate(Service, {key: data[key] for key in ("listen", "database", "auth") if key in data}, document)

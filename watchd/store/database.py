@@ -1,20 +1,17 @@
-"""Opens the database for one daemon, brings its tables up to date, and runs transactions."""
+"""Opens the database, brings its tables up to date, and runs transactions."""
 
-import fcntl
-import os
 import secrets
-import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, StatementError
 
+from watchd.config.service import POSTGRESQL
+from watchd.store import postgresql, sqlite
+from watchd.store.changes import Changes
 from watchd.store.facts import Facts
 from watchd.store.incidents import Incidents
 from watchd.store.notices import Notices
@@ -23,66 +20,52 @@ from watchd.store.runs import Runs
 
 
 class StoreError(Exception):
-    """The database cannot be used just now. Nothing of the transaction was kept."""
+    """The database cannot be used just now. Nothing of the transaction was kept, unless only its reply was lost."""
 
 
 @contextmanager
-def _as_store_error(path: Path) -> Iterator[None]:
+def _as_store_error(url: str) -> Iterator[None]:
     try:
         yield
-    except DBAPIError as error:
-        raise StoreError(f"{path}: {error.orig}") from None
-    except CommandError:
-        raise StoreError(f"{path} was written by a newer watchd: upgrade watchd to open it") from None
-    except BlockingIOError:
-        raise StoreError(f"{path} is in use by another watchd: stop that one, or give this one its own") from None
-    except OSError as error:
-        raise StoreError(f"{path}: {error.strerror}") from None
-
-
-def _path_of(url: str) -> Path:
-    return Path(url.removeprefix("sqlite:///"))
-
-
-def _engine(path: Path) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"isolation_level": None})
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: Any) -> None:
-        connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=FULL")  # an acknowledgement or an intent must survive a power cut
-        connection.execute("PRAGMA wal_autocheckpoint=8000")  # pages; every commit rewrites many of the same ones
-        connection.execute("PRAGMA cache_size=-16000")  # kB
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")  # the driver would leave reads and migrations outside the transaction
-
-    return engine
+    except (StatementError, CommandError, OSError, ImportError) as error:
+        shared = url.startswith(POSTGRESQL)
+        name = postgresql.shown(url) if shared else sqlite.path_of(url)
+        match error.orig if isinstance(error, StatementError) and not isinstance(error, DBAPIError) else error:
+            case DBAPIError(orig=cause):
+                why = f": {str(cause).partition(chr(10))[0]}"  # later lines quote rows
+            case CommandError():
+                why = " was written by a newer watchd: upgrade watchd to open it"
+            case BlockingIOError() if shared:
+                why = " has another node of this name: give this one its own `node`"
+            case BlockingIOError():
+                why = " is in use by another watchd: stop that one, or give this one its own"
+            case OSError(strerror=text):
+                why = f": {text}"
+            case ImportError() if shared:
+                why = " needs psycopg: install watchd with its `postgresql` extra"
+            case _:
+                raise
+        raise StoreError(f"{name}{why}") from None
 
 
 class Store:
-    """Not for two threads at once."""
+    """Not for two threads at once. `node` and `lease` count only on PostgreSQL."""
 
-    def __init__(self, url: str) -> None:
-        self._path = path = _path_of(url)
-        with ExitStack() as stack, _as_store_error(path):
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            # Two daemons on one file would each act on every incident.
-            lock = os.open(f"{path.resolve()}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-            stack.callback(os.close, lock)
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not path.exists():
-                path.touch(0o600)
-            engine = _engine(path)
+    def __init__(self, url: str, node: str | None = None, lease: float = 15) -> None:
+        self._url, self._patience, shared = url, lease / 3, url.startswith(POSTGRESQL)
+        with ExitStack() as stack, _as_store_error(url):
+            if not shared:
+                stack.enter_context(sqlite.claimed(sqlite.path_of(url)))
+            engine = postgresql.engine(url, node) if shared else sqlite.engine(sqlite.path_of(url))
             stack.callback(engine.dispose)
             self._db = db = stack.enter_context(engine.connect())
-            self.facts, self.runs, self.incidents, self.notices = Facts(db), Runs(db), Incidents(db), Notices(db)
+            self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
+            self.facts, self.changes = Facts(db, node if shared else None), Changes(db)
             self.retention = Retention(db)
-            with db.begin():
-                config = Config(attributes={"connection": db})
-                config.set_main_option("script_location", "watchd.store:migrations")
-                command.upgrade(config, "head")
+            with self.transaction():
+                if shared:
+                    self.take_turn()
+                self._migrate()
                 if not self.facts.read("key"):
                     self.facts.write("key", {"hash": secrets.token_hex(32)})
                 self.key = bytes.fromhex(self.facts.read("key")["hash"])
@@ -91,7 +74,7 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Begins at the first query, so one that asks nothing of the database costs nothing."""
-        with _as_store_error(self._path):
+        with _as_store_error(self._url):
             try:
                 yield
                 self._db.commit()
@@ -99,15 +82,31 @@ class Store:
                 self._db.rollback()
                 raise
 
+    def take_turn(self) -> float:
+        """On PostgreSQL, before a transaction writes: shuts the other nodes out, and returns the server's time."""
+        return postgresql.take_turn(self._db, self._patience)
+
+    def _migrate(self) -> None:
+        if not self._db.in_transaction():
+            self._db.begin()  # Alembic would commit one that it began itself
+        config = Config(attributes={"connection": self._db})
+        config.set_main_option("script_location", "watchd.store:migrations")
+        command.upgrade(config, "head")
+
 
 @contextmanager
 def reading(url: str) -> Iterator[tuple[Facts, Runs]]:
     """For reading a database that a daemon may be using."""
-    path = _path_of(url)
-    with _as_store_error(path):
-        path.stat()
-        with _engine(path).connect() as db:
-            yield Facts(db), Runs(db)
+    with _as_store_error(url), ExitStack() as stack:
+        if url.startswith(POSTGRESQL):
+            engine = postgresql.engine(url)
+            engine.update_execution_options(isolation_level="REPEATABLE READ")
+        else:
+            (path := sqlite.path_of(url)).stat()
+            engine = sqlite.engine(path)
+        stack.callback(engine.dispose)
+        db = stack.enter_context(engine.connect())
+        yield Facts(db), Runs(db)
 
 
 def read_key(url: str) -> bytes:

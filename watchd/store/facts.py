@@ -4,20 +4,37 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from watchd.store.records import Records
 from watchd.store.schema import facts
 
+_OF_ONE_NODE = ("cursors.", "source_errors")  # each node reads its own host's files
+
 
 class Facts(Records):
+    def __init__(self, connection: Connection, node: str | None = None) -> None:
+        super().__init__(connection)
+        self._node = node
+        self.written: set[str] = set()  # scopes, for telling other nodes
+
+    def of(self, node: str) -> "Facts":
+        return Facts(self._db, node)
+
     def read(self, scope: str) -> dict[str, Any]:
+        scope = self._stored_as(scope)
         rows = self._db.execute(select(facts.c.name, facts.c.data).where(facts.c.scope == scope))
         return {name: json.loads(data) for name, data in rows}
 
     def write(self, scope: str, values: Mapping[str, Any]) -> None:
         """None deletes a value."""
+        if values:
+            self.written.add(scope)
+        scope = self._stored_as(scope)
         kept = {name: value for name, value in values.items() if value is not None}
         self._upsert(facts, [{"scope": scope, "name": name, "data": json.dumps(value)} for name, value in kept.items()])
         for name in values.keys() - kept.keys():
             self._db.execute(facts.delete().where(facts.c.scope == scope, facts.c.name == name))
+
+    def _stored_as(self, scope: str) -> str:
+        return f"{scope}@{self._node}" if self._node and scope.startswith(_OF_ONE_NODE) else scope

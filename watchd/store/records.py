@@ -5,12 +5,12 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Table
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.dialects import postgresql, sqlite
 
 
 @cache
-def _upsert(table: Table) -> Executable:
-    statement = insert(table)
+def _upsert(table: Table, dialect: str) -> Executable:
+    statement = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
     changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
 
@@ -25,4 +25,4 @@ class Records:
 
     def _upsert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
-            self._db.execute(_upsert(table), rows)
+            self._db.execute(_upsert(table, self._db.dialect.name), rows)

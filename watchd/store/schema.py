@@ -87,6 +87,13 @@ notices = Table(
     Column("data", Text, nullable=False),
     Index("ix_notices_owner", "owner", "status", "at"),
 )
+# What each transaction changed, for the other nodes to read. It stays empty on SQLite.
+changes = Table(
+    "changes",
+    metadata,
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", Text, nullable=False),
+)
 deliveries = Table(
     "deliveries",
     metadata,

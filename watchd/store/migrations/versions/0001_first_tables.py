@@ -73,6 +73,9 @@ def upgrade() -> None:
         sa.Index("ix_notices_owner", "owner", "status", "at"),
     )
     op.create_table(
+        "changes", sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False), _required("data")
+    )
+    op.create_table(
         "deliveries",
         _seq(),
         _required("notice"),
