@@ -1,6 +1,7 @@
 """Takes events from `<prefix>/events`, and sends nudges to `<prefix>/nudges/<run>`."""
 
 import asyncio
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from .route import nudge_json
 
 VIA_MQTT = {"via": "mqtt"}
 _RECONNECT_S = 1
+_DRAIN_AGAIN_S = 5  # a node that is back takes its session, and must not lose it again before that is known
 _CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts again
 
 
@@ -32,6 +34,7 @@ async def try_broker(url: str, ca_file: Path | None) -> list[str]:
 class Link:
     def __init__(self, adapter: Adapter, url: str, prefix: str, ca_file: Path | None) -> None:
         self._adapter, self._url, self._prefix, self._ca_file = adapter, url, prefix, ca_file
+        self._events = f"{prefix}/events/#"
         self._client: aiomqtt.Client | None = None
 
     @property
@@ -39,36 +42,67 @@ class Link:
         return self._client is not None
 
     async def listen(self, intake: Intake) -> None:
+        if not intake.nodes():
+            return await self._subscribe(None, self._events, intake)
+        # The broker gives each message to one node of the group.
+        topic = f"$share/watchd-{self._adapter.hasher.exact('mqtt')}/{self._events}"
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._subscribe(intake.nodes()[0], topic, intake))
+            draining: dict[str, asyncio.Task[None]] = {}
+            while True:
+                absent = set(intake.nodes()[1:] if self.is_up else ())
+                for node in draining.keys() - absent:
+                    draining.pop(node).cancel()
+                for node in absent - draining.keys():
+                    draining[node] = group.create_task(self._drain(node, topic, intake))
+                await asyncio.sleep(_RECONNECT_S / 4)
+
+    def _session_of(self, node: str | None) -> aiomqtt.Client:
         # A fixed id and a kept session make the broker hold what comes while watchd is away.
-        session = f"watchd-{self._adapter.hasher.exact('mqtt')}"
+        session = self._adapter.hasher.exact(f"mqtt {node}" if node else "mqtt")
+        client = connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
+        # aiomqtt would acknowledge a message before it is stored, and has no public way to stop that.
+        client._client.manual_ack_set(True)
+        return client
+
+    async def _drain(self, node: str, topic: str, intake: Intake) -> None:
+        """The broker goes on giving an absent node its share, until its session leaves the group."""
+        while True:
+            with contextlib.suppress(aiomqtt.MqttError, OSError):  # this node's own session reports a broker's faults
+                async with self._session_of(node) as client:
+                    await client.unsubscribe(topic)
+                    await self._take(client, intake)
+            await asyncio.sleep(_DRAIN_AGAIN_S)
+
+    async def _subscribe(self, node: str | None, topic: str, intake: Intake) -> None:
         while True:
             try:
-                client = connect(self._url, ca_file=self._ca_file, session=session)
-                # aiomqtt would acknowledge a message before it is stored, and has no public way to stop that.
-                client._client.manual_ack_set(True)
-                async with client:
-                    await self._serve(client, intake)
+                async with self._session_of(node) as client:
+                    await self._serve(client, topic, intake)
             except (aiomqtt.MqttError, OSError) as error:
                 await intake.report(self._adapter, f"the MQTT broker: {error}")
                 await asyncio.sleep(_RECONNECT_S)
 
-    async def _serve(self, client: aiomqtt.Client, intake: Intake) -> None:
+    async def _serve(self, client: aiomqtt.Client, topic: str, intake: Intake) -> None:
         async def caught_up() -> None:
             await asyncio.sleep(_CATCH_UP_S)
             await intake.report(self._adapter, None)
 
-        granted: Any = await client.subscribe(f"{self._prefix}/events/#", qos=1)
+        granted: Any = await client.subscribe(topic, qos=1)
         if granted[0].is_failure:
             raise aiomqtt.MqttError("it refuses the subscription")
         self._client, catching_up = client, asyncio.create_task(caught_up())
         try:
-            async for message in client.messages:
-                if not message.retain:  # a retained message comes again with every subscription
-                    await self._store(bytes(message.payload), intake)
-                client._client.ack(message.mid, message.qos)
+            await self._take(client, intake)
         finally:
             self._client = None
             catching_up.cancel()
+
+    async def _take(self, client: aiomqtt.Client, intake: Intake) -> None:
+        async for message in client.messages:
+            if not message.retain:  # a retained message comes again with every subscription
+                await self._store(bytes(message.payload), intake)
+            client._client.ack(message.mid, message.qos)
 
     async def _store(self, payload: bytes, intake: Intake) -> None:
         events, skipped = read_events(payload, self._adapter.hasher, "mqtt")

@@ -64,14 +64,18 @@ class _Courier:
     async def run(self) -> None:
         while True:
             self.news.clear()
-            delivery = await self.writer.insist(lambda e: e.store.notices.next_delivery(self.owner, self.position))
-            pause = delivery.due - time.time() if delivery else None
+            delivery, now = await self.writer.insist(self._next)
+            pause = delivery.due - now if delivery else None
             if delivery and pause is not None and pause <= 0:
                 async with self.at_rest:
                     await self._deliver(delivery)
             else:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self.news.wait(), pause)
+
+    def _next(self, engine: Engine) -> tuple[Delivery | None, float]:
+        mine = engine.delivers_to(self.owner)
+        return engine.store.notices.next_delivery(self.owner, self.position) if mine else None, engine.now
 
     async def _deliver(self, delivery: Delivery) -> None:
         try:

@@ -2,11 +2,12 @@
 
 The engine is synchronous and is given the time. It performs nothing: what must happen outside the database
 comes back as `Effects`, and only after the commit. If the commit fails, memory is loaded again.
+`watchd.daemon.node` extends it for several nodes.
 """
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,7 @@ class Effects:
     probes: list[ProbeOrder] = field(default_factory=list)
     owners: set[str] = field(default_factory=set)  # who has new notices
     lines: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # for the log
+    act_by: float = float("inf")  # when the lease that the orders were decided under runs out
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Engine:
     timetable: Timetable
     sight: Sight
     source_errors: dict[str, dict[str, str]]
+    nodes: Sequence[str] = ()  # this one, and those that it stands in for
 
     def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter]) -> None:
         self.config, self.store, self.adapters, self.catalog = config, store, adapters, config.catalog
@@ -99,11 +102,9 @@ class Engine:
         self.now, self.effects, self.unwritten, self._marked = now, Effects(), _Unwritten(), {}
         try:
             with self.store.transaction():
-                if not self._loaded:
-                    self._load()
-                self._mind_the_gap()
+                self._begin()
                 results = [self._attempt(job) for job in jobs]
-                self.flush()
+                self._end()
         except BaseException:
             self._loaded = False
             raise
@@ -113,7 +114,7 @@ class Engine:
     def reconfigure(self, config: Config) -> None:
         self.flush()
         self.config, self.catalog = config, config.catalog
-        self._load()
+        self._load(self.fleet.runs.values())
 
     def find(self, run: str) -> Run | None:
         return self.fleet.runs.get(run) or self.unwritten.runs.get(run) or self.store.runs.get(run)
@@ -126,9 +127,9 @@ class Engine:
             self.unwritten.runs[run.id] = run
 
     def tick(self) -> None:
-        for name in [name for name, at in self._wake.items() if at <= self.now]:
+        for name in self._due():
             self.mark(self.fleet.runs[name], changed=False)
-        for run in self.timetable.missed(self.now, self.sight):
+        for run in self.timetable.missed(self.now, self.sight_for):
             if self.find(run.id) is None:
                 self.mark(run)
         for silence in [each for each in self.fleet.silences.values() if each.until <= self.now]:
@@ -151,6 +152,32 @@ class Engine:
     def note_alive(self) -> None:
         self._alive_at = self.now
         self.store.facts.write("sight", {"alive_at": self.now})
+
+    def leave(self) -> None:
+        self.note_alive()
+
+    # A lone daemon sees, holds and delivers everything. A node among others answers these otherwise.
+
+    def sight_for(self, task: Task) -> Sight:
+        return self.sight
+
+    def sight_of(self, run: Run) -> Sight:
+        return self.sight
+
+    def sees(self, run: str) -> bool:
+        """Whether the run's processes are on this host."""
+        return True
+
+    def trusts(self, order: ProbeOrder) -> bool:
+        """Whether a probe's result still counts."""
+        return True
+
+    def delivers_to(self, owner: str) -> bool:
+        return True
+
+    def describe(self) -> dict[str, Any]:
+        """What it adds to the status."""
+        return {}
 
     def post(self, notice: Notice) -> None:
         self.outbox.post(notice, self.now)
@@ -177,7 +204,8 @@ class Engine:
 
     def respond(self, run: Run, *, collecting: bool = False) -> Step:
         step = self.step(run, collecting=collecting)
-        if has_expired(run, step.task, self.now, self.sight) and not (run.incident and run.incident.executing):
+        expired = has_expired(run, step.task, self.now, self.sight_of(run))
+        if expired and not (run.incident and run.incident.executing):
             incidents.close_run(step, "expired")
         else:
             incidents.respond(step)
@@ -219,9 +247,16 @@ class Engine:
                 self.effects.probes.append(ProbeOrder.of(probe, run, task, self.now))
         self._wake[run.id] = wake
 
+    def _due(self) -> list[str]:
+        return [name for name, at in self._wake.items() if at <= self.now]
+
+    def _source_error(self, run: Run) -> str | None:
+        errors = self.source_errors.get(run.runtime, {})
+        return errors.get(run.id) or errors.get("")
+
     def _judge(self, run: Run) -> None:
-        errors = self.source_errors.get(run.runtime, {}) if run.followed else {}
-        if judge(run, self.catalog, self.now, self.sight, errors.get(run.id) or errors.get(""), time.perf_counter):
+        sight, error = self.sight_of(run), self._source_error(run) if run.followed else None
+        if judge(run, self.catalog, self.now, sight, error, time.perf_counter):
             assert run.verdict
             self.unwritten.runs[run.id] = run
             self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.catalog.policy_of(run), self.now))
@@ -257,26 +292,43 @@ class Engine:
         except RefusedError as error:
             return error
 
-    def _load(self) -> None:
-        self.fleet = Fleet(self.config, self.store, self.adapters)
+    def _begin(self) -> None:
+        if not self._loaded:
+            self._load(self.store.runs.open_runs())
+        if not self._restarted:
+            alive_at = self.store.facts.read("sight").get("alive_at", self.now)
+            self._seen_at = max([alive_at, *(run.clock for run in self.fleet.runs.values())])
+            self._adopt(each for each in self.fleet.runs.values() if each.incident and each.incident.executing)
+        self._mind_the_gap()
+
+    def _end(self) -> None:
+        self.flush()
+
+    def _load(self, runs: Iterable[Run]) -> None:
+        self.fleet = Fleet(self.config, self.store, self.adapters, runs)
         self.outbox = Outbox(self.store.notices, self.config.settings.owners)
         self.timetable = Timetable(self.catalog, self.store.facts, self.now)
         self.store.runs.keep_policies(self.catalog.policies.values())
-        sight = self.store.facts.read("sight")
-        self.sight = Sight([(start, end) for start, end in sight.get("blind", [])])
+        self._read_sight()
         self.source_errors = self.store.facts.read("source_errors")
         self.probing.clear()
         self._wake = dict.fromkeys(self.fleet.runs, 0)
         self._loaded = True
-        if not self._restarted:
-            self._seen_at = max([sight.get("alive_at", self.now), *(run.clock for run in self.fleet.runs.values())])
-            for run in [each for each in self.fleet.runs.values() if each.incident and each.incident.executing]:
-                assert run.incident
-                recheck.after_restart(step := self.step(run), run.incident)
-                self.apply(step)
+
+    def _adopt(self, runs: Iterable[Run]) -> None:
+        for run in list(runs):
+            assert run.incident
+            recheck.after_restart(step := self.step(run), run.incident)
+            self.apply(step)
+
+    def _read_sight(self) -> None:
+        self.sight = Sight([(start, end) for start, end in self.store.facts.read("sight").get("blind", [])])
 
     def _mind_the_gap(self) -> None:
         if self.now - self._seen_at > (BLIND_AFTER_S if self._restarted else 0):
-            self.sight.lost(self._seen_at, self.now)
-            self.store.facts.write("sight", {"blind": self.sight.blind})
-            self.note_alive()
+            self._lose_sight(self._seen_at)
+
+    def _lose_sight(self, since: float) -> None:
+        self.sight.lost(since, self.now)
+        self.store.facts.write("sight", {"blind": self.sight.blind})
+        self.note_alive()

@@ -1,6 +1,6 @@
 """The open runs and the operators' switches: the committed state, held in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 
 from watchd.adapter import Adapter
@@ -33,17 +33,20 @@ class Pause:
 class Fleet:
     """It is the `World` of `watchd.recovery`."""
 
-    def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter]) -> None:
+    def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter], runs: Iterable[Run]) -> None:
         self._config, self._store, self._adapters = config, store, adapters
         self.hasher, self.secrets = Hasher(store.key), config.secrets
-        self.runs = {run.id: run for run in store.runs.open_runs()}
+        self.runs = {run.id: run for run in runs}
         self.failing: set[str] = set()
         self._last_failure_at = 0.0
         for run in self.runs.values():
             config.catalog.assign(run)
             self.count(run)
-        self.silences = {name: Silence(**data) for name, data in store.facts.read("silences").items()}
-        paused = store.facts.read("switches").get("pause")
+        self.read_switches()
+
+    def read_switches(self) -> None:
+        self.silences = {name: Silence(**data) for name, data in self._store.facts.read("silences").items()}
+        paused = self._store.facts.read("switches").get("pause")
         self.pause = Pause(**paused) if paused else None
 
     def count(self, run: Run) -> None:

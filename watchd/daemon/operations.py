@@ -136,4 +136,5 @@ def status(engine: Engine) -> dict[str, Any]:
         "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
         "events": dict(+engine.stored),
         "skipped": dict(+engine.skipped),
+        **engine.describe(),
     }

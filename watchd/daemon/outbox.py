@@ -29,6 +29,10 @@ class Outbox:
         self._notices.add(stored, channels=self._channels.get(notice.owner, 0), held=held)
         self._holding |= held
 
+    def look_again(self) -> None:
+        """Another node may have held notices."""
+        self._holding = True
+
     def due_digests(self, now: float) -> list[Notice]:
         spans = self._notices.held_spans() if self._holding else []
         self._holding = bool(spans)

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import math
+import time
 from collections.abc import Awaitable, Mapping
 from typing import Any
 
@@ -12,6 +14,7 @@ from watchd.config.load import Config
 from watchd.core.incident import Result
 from watchd.core.scrub import scrub
 from watchd.daemon import evidence
+from watchd.daemon.engine import Engine
 from watchd.daemon.writer import Writer
 from watchd.httpclient import Http, NoReplyError
 from watchd.probes import processes
@@ -23,6 +26,16 @@ log = structlog.get_logger()
 Ending = tuple[Result, str | None]
 
 _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the database is failing
+_TOO_LATE: Ending = ("not_started", "this node's lease ran out first")
+
+
+def report(engine: Engine, order: Order, result: Result, detail: str | None) -> None:
+    """A result counts once: the reply to its commit can be lost, and another node can have given it up."""
+    run = engine.fleet.runs.get(order.run)
+    if run and (incident := run.incident) and (action := incident.action):
+        awaited = {"start": action.execution, "undo": action.undo}.get(order.verb, incident.executing)
+        if order.verb == "push" or (awaited and awaited.result == "running"):
+            evidence.take_result(engine, order, result, detail)
 
 
 class Performer:
@@ -32,12 +45,13 @@ class Performer:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing = False
 
-    def take(self, order: Order) -> None:
+    def take(self, order: Order, act_by: float = math.inf) -> None:
+        """Nothing is started after `act_by`: by then another node may have taken the run over."""
         if order.verb == "halt":
-            self._keep(asyncio.create_task(self._halt(order)))
+            self._keep(asyncio.create_task(self._halt(order, act_by)))
         elif order.verb != "stop":
             self._stops[order.incident] = stop = asyncio.Event()
-            self._keep(asyncio.create_task(self._perform(order, stop)))
+            self._keep(asyncio.create_task(self._perform(order, stop, act_by)))
         elif order.incident in self._stops:
             self._stops[order.incident].set()
 
@@ -53,21 +67,24 @@ class Performer:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _perform(self, order: Order, stop: asyncio.Event) -> None:
+    async def _perform(self, order: Order, stop: asyncio.Event, act_by: float) -> None:
         if self._closing:
             ending: Ending = ("not_started", "watchd was stopping")
+        elif order.verb == "adopt":
+            ending = await self._adopt(order, stop)
+        elif time.time() > act_by:
+            ending = _TOO_LATE
+        elif order.verb == "push":
+            ending = await self._push(order, stop)
         else:
-            performers = {"push": self._push, "adopt": self._adopt}
-            ending = await performers.get(order.verb, self._request if order.work.request else self._command)(
-                order, stop
-            )
+            ending = await (self._request(order, stop) if order.work.request else self._command(order, stop, act_by))
         self._stops.pop(order.incident, None)
         result, detail = ending
         directory = str(order.work.directory or "")
         private = dict(self.config.secrets) | ({directory: "."} if len(directory) > 1 else {})
         detail = detail and scrub(detail, private)
         if result != "sent":
-            await self._writer.insist(lambda engine: evidence.take_result(engine, order, result, detail))
+            await self._writer.insist(lambda engine: report(engine, order, result, detail))
 
     async def _until_stopped(self, work: Awaitable[Any], order: Order, stop: asyncio.Event) -> Any:
         """The work's result, or None if it must be stopped first."""
@@ -78,12 +95,14 @@ class Performer:
         stopping.cancel()
         return None if working.cancel() else working.result()
 
-    async def _command(self, order: Order, stop: asyncio.Event) -> Ending:
+    async def _command(self, order: Order, stop: asyncio.Event, act_by: float) -> Ending:
         work = order.work
         if order.kind == "resume" and await asyncio.to_thread(self._adapters[order.runtime].is_live, order.run):
             return "not_started", "another process has the run open"
         if work.directory and await asyncio.to_thread(work.directory.resolve) != work.directory:
             return "not_started", "its working directory has become a link"
+        if time.time() > act_by:  # the looks above may have taken long
+            return _TOO_LATE
         command = work.undo if order.verb == "undo" else work.command
         env = work.env | {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
         try:
@@ -126,9 +145,11 @@ class Performer:
             return "stopped", "no reply came, so the request may or may not have taken effect"
         return "done" if reply.ok else "failed", f"HTTP {reply.status}"
 
-    async def _halt(self, order: Order) -> None:
+    async def _halt(self, order: Order, act_by: float) -> None:
         """The incident has escalated already, so a failure is only logged."""
         try:
+            if time.time() > act_by:
+                raise OSError(_TOO_LATE[1])
             await self._adapters[order.runtime].push(order.route, Message(order.run, "halt", "", order.incident))
         except OSError as error:
             log.warning("halt_failed", run=order.run, why=scrub(error.strerror or str(error), self.config.secrets))

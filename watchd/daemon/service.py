@@ -17,11 +17,13 @@ from watchd.adapter import Adapter, Intake, Message
 from watchd.config.load import Config, reload_config
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
+from watchd.core.run import Check, Pins, Reading
 from watchd.core.scrub import mask
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit, names_this_host
 from watchd.daemon.courier import Couriers
 from watchd.daemon.engine import Effects, Engine, ProbeOrder
+from watchd.daemon.node import NodeEngine
 from watchd.daemon.performer import Performer
 from watchd.daemon.prober import probe
 from watchd.daemon.retention import keep_sweeping
@@ -40,12 +42,21 @@ _STALLED_S = 10
 _PROBES_PER_TASK = 16  # of each kind, so that one task's slow checks delay no other task
 
 
+def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins) -> None:
+    if engine.trusts(order):
+        evidence.take_probe(engine, order, result)
+    else:
+        engine.probing.discard((order.run, order.probe))
+
+
 class Daemon:
     def __init__(self, config: Config) -> None:
-        self.config, self._store = config, Store(config.settings.database)
+        settings = config.settings
+        self.config, self._store = config, Store(settings.database, settings.node, settings.lease)
         self.key = self._store.key
         self.adapters = config.adapters(Hasher(self.key))
-        self.writer = Writer(Engine(config, self._store, self.adapters), time.time, self._perform)
+        self._engine = (NodeEngine if settings.is_shared else Engine)(config, self._store, self.adapters)
+        self.writer = Writer(self._engine, time.time, self._perform)
         self.watcher = Watcher(self.adapters, self.writer)
         self.reload_error: str | None = None
         self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
@@ -61,6 +72,9 @@ class Daemon:
     @property
     def is_ready(self) -> bool:
         return self.writer.trouble is None and time.time() - self.evaluated_at < _STALLED_S
+
+    def nodes(self) -> Sequence[str]:
+        return self._engine.nodes
 
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
@@ -110,7 +124,7 @@ class Daemon:
             if "code" in facts:
                 self.steps[event, facts["code"]] += 1
         for order in effects.orders:
-            self._performer.take(order)
+            self._performer.take(order, effects.act_by)
         for probe_order in effects.probes:
             self._spawn(self._probe(probe_order))
         self._couriers.wake(effects.owners)
@@ -122,7 +136,7 @@ class Daemon:
     async def _probe(self, order: ProbeOrder) -> None:
         async with self._probe_slots.setdefault((order.task_name, order.probe), asyncio.Semaphore(_PROBES_PER_TASK)):
             result = await probe(order, self.config, self._http)
-        await self.writer.insist(partial(evidence.take_probe, order=order, result=result))
+        await self.writer.insist(partial(take_probe, order=order, result=result))
 
     async def _tick(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
@@ -175,7 +189,7 @@ class Daemon:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._couriers.stop()
         with contextlib.suppress(UnavailableError):
-            await self.writer.do(Engine.note_alive)
+            await self.writer.do(lambda engine: engine.leave())
         await self.writer.close()
         await self._http.close()
         self._store.close()

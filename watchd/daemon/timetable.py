@@ -1,11 +1,11 @@
 """The firing that each scheduled task is waiting for. It is stored, so a restart neither loses nor repeats one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from watchd.core.run import Run
 from watchd.core.schedule import missed_run
 from watchd.core.sight import Sight
-from watchd.core.task import Catalog
+from watchd.core.task import Catalog, Task
 from watchd.store.facts import Facts
 
 _SCOPE = "schedules"
@@ -24,6 +24,12 @@ class Timetable:
             else:  # a new schedule promises nothing about the past
                 self._await(name, schedule.after(now))
 
+    def read_again(self) -> None:
+        """Another node has seen a firing come, or go missing."""
+        for name, stored in self._facts.read(_SCOPE).items():
+            if name in self._schedules and stored["version"] == self._schedules[name].version:
+                self._due[name] = stored["due"]
+
     def note(self, run: Run, now: float) -> bool:
         """Whether the run, or its latest turn, has just appeared for a scheduled task."""
         schedule = self._schedules.get(run.task or "")
@@ -35,8 +41,9 @@ class Timetable:
         self._await(run.task, schedule.awaited_after_run(self._due[run.task], now))
         return True
 
-    def missed(self, now: float, sight: Sight) -> Iterator[Run]:
+    def missed(self, now: float, sight_for: Callable[[Task], Sight]) -> Iterator[Run]:
         for name, schedule in self._schedules.items():
+            sight = sight_for(self._catalog.tasks[name])
             if (due := schedule.missed(self._due[name], now, sight)) is not None:
                 self._await(name, schedule.after(due))
                 match = self._catalog.tasks[name].match

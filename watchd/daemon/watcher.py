@@ -18,6 +18,10 @@ from watchd.probes import processes
 log = structlog.get_logger()
 
 
+def _processes_here(engine: Engine) -> list[tuple[str, int, float | None]]:
+    return [each for each in evidence.watched_processes(engine) if engine.sees(each[0])]
+
+
 class Watcher:
     def __init__(self, adapters: Mapping[str, Adapter], writer: Writer) -> None:
         self._adapters, self._writer = adapters, writer
@@ -36,7 +40,7 @@ class Watcher:
 
     async def look(self, config: Config) -> None:
         """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
-        watched = await self._writer.do(evidence.watched_processes)
+        watched = await self._writer.do(_processes_here)
         states = {(run, pid): processes.state_of(pid, born) for run, pid, born in watched}
         batches = {name: await self._poll(name, config) for name in config.sources}
 
