@@ -28,7 +28,7 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
             engine.mark(copy)
         if not earlier:
             run = engine.find(event.run) or new_run(event, sender, engine.now)
-            fold(run, event, sender, engine.now, engine.catalog, engine.sight)
+            fold(run, event, sender, engine.now, engine.catalog, engine.sight_of(run))
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)
@@ -76,7 +76,7 @@ def watched_processes(engine: Engine) -> list[tuple[str, int, float | None]]:
 def take_processes(engine: Engine, states: Mapping[tuple[str, int], ProcessState]) -> None:
     for (name, pid), state in states.items():
         run = engine.fleet.runs.get(name)
-        if run and readings.take_process(run, pid, state, engine.now, engine.sight):
+        if run and readings.take_process(run, pid, state, engine.now, engine.sight_of(run)):
             engine.mark(run)
 
 
@@ -84,7 +84,7 @@ def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins
     engine.probing.discard((order.run, order.probe))
     if (run := engine.fleet.runs.get(order.run)) is None:
         return
-    readings.take_result(run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.sight)
+    readings.take_result(run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.sight_of(run))
     engine.mark(run)
 
 
