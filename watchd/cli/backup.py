@@ -15,7 +15,7 @@ def backup(target: Path, config_path: Path | None) -> None:
     from watchd.store.backup import back_up
     from watchd.store.database import StoreError
 
-    url = load_service(required(config_path)).database
+    url = load_service(required(config_path), "database").database
     if not url.startswith(SQLITE):
         raise BadInputError("this command copies only SQLite: back up PostgreSQL with pg_dump")
     if target.exists():

@@ -115,13 +115,13 @@ class Service(Model):
         return (self.public_url or self.local_url).rstrip("/")
 
 
-def load_service(path: Path) -> Service:
+def load_service(path: Path, *needed: str) -> Service:
     """Only how to reach the daemon. A token whose variable is unset is left out: a command needs only its own."""
     document = read_document(path)
-    document.require_variables("listen")
+    document.require_variables("listen", *needed)
     data = document.data if isinstance(document.data, dict) else {}
     for top, *keys, last in (where for where in document.unset if where[0] == "auth" and len(where) > 1):
         functools.reduce(operator.getitem, keys, data[top]).pop(last)
-    if ("database",) in document.unset:
+    if ("database",) in document.unset:  # its address may hold a password that only the daemon is given
         del data["database"]
     return validate(Service, {key: data[key] for key in ("listen", "database", "auth") if key in data}, document)
