@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.integration.postgresql import database, postgresql  # noqa: F401
+
 _INSIDE = "WATCHED_TEST_IS_ISOLATED"
 
 
