@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import math
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -19,6 +21,7 @@ from .route import nudge_json
 
 VIA_MQTT = {"via": "mqtt"}
 _RECONNECT_S = 1
+_FAILING_S = 60
 _DRAIN_AGAIN_S = 5  # a node that is back takes its session, and must not lose it again before that is known
 _CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts again
 
@@ -75,13 +78,17 @@ class Link:
             await asyncio.sleep(_DRAIN_AGAIN_S)
 
     async def _subscribe(self, node: str | None, topic: str, intake: Intake) -> None:
+        failed_at = -math.inf
         while True:
             try:
                 async with self._session_of(node) as client:
                     await self._serve(client, topic, intake)
             except (aiomqtt.MqttError, OSError) as error:
-                await intake.report(self._adapter, f"the MQTT broker: {error}")
-                await asyncio.sleep(_RECONNECT_S)
+                # A node's first failure may only mean that its stand-in had the session, so it tries again at once.
+                if node is None or time.monotonic() - failed_at < _FAILING_S:
+                    await intake.report(self._adapter, f"the MQTT broker: {error}")
+                    await asyncio.sleep(_RECONNECT_S)
+                failed_at = time.monotonic()
 
     async def _serve(self, client: aiomqtt.Client, topic: str, intake: Intake) -> None:
         async def caught_up() -> None:
