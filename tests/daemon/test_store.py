@@ -1,42 +1,107 @@
-import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import text
 
-from watchd.store.database import Store, StoreError
+from watchd.core.events import Event, Sender
+from watchd.core.fold import new_run
+from watchd.core.incident import Approval, Incident, Proposal
+from watchd.store.database import Store, StoreError, read_key, reading
+from watchd.store.notices import StoredNotice
 from watchd.store.schema import metadata
+
+NOW = time.time()
 
 
 @pytest.fixture
-def url(tmp_path):
+def database(tmp_path):
     return f"sqlite:///{tmp_path}/watchd.db"
 
 
-def test_the_migrations_build_the_schema(url):
-    with closing(Store(url)) as store:
+def run_named(name):
+    return new_run(Event(run=name, kind="start"), Sender("native", "1"), NOW)
+
+
+class TestAnyDatabase:
+    """The integration tests run these on PostgreSQL too."""
+
+    @pytest.fixture
+    def store(self, database):
+        with closing(Store(database, "a")) as store:
+            yield store
+
+    def test_the_migrations_build_the_schema(self, store):
         assert compare_metadata(MigrationContext.configure(store._db), metadata) == []
 
-
-def test_a_second_action_for_one_incident_cannot_commit(url):
-    with closing(Store(url)) as store:
+    def test_a_second_action_for_one_incident_cannot_commit(self, store):
         with store.transaction():
             store.incidents.add_action("i1", "job", 1)
+        store.incidents.add_action("i2", "job", 2)
         with pytest.raises(StoreError), store.transaction():
             store.incidents.add_action("i1", "job", 2)
+        assert store.incidents.actions_since("job", 0) == 1
+
+    def test_a_database_from_a_newer_watchd_is_refused(self, database):
+        with closing(Store(database)) as store, store.transaction():
+            store._db.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+        with pytest.raises(StoreError, match="newer watchd"):
+            Store(database)
+
+    def test_the_same_daemon_twice_is_refused(self, store, database):
+        with pytest.raises(StoreError, match=r"another (watchd|node)"):
+            Store(database, "a")
+
+    def test_runs_and_events_come_back_as_they_were_saved(self, store, database):
+        runs, events = [run_named(name) for name in ("r1", "r2", "r3")], [Event(run="r1", kind="tool", name="é\0")]
+        with store.transaction():
+            store.runs.save(runs)
+            runs[1].closed, runs[0].gains = True, 2**40
+            store.runs.save(runs)
+            store.runs.add_events(events, {"key": "r1"}, NOW)
+        assert store.runs.page(states=["starting"], task=None, closed=False, after="r1", limit=5) == ["r3"]
+        assert store.runs.known(["key", "other"]) == {"key": "r1"}
+        assert list(store.runs.some(["r1", "r9"])) == runs[:1]
+        with reading(database) as (_, stored):
+            assert stored.get("r2") == runs[1] and list(stored.events_of("r1")) == [(NOW, events[0])]
+        assert read_key(database) == store.key
+
+    def test_a_name_with_nul_finds_nothing(self, store):
+        assert store.runs.get("a\0b") is None and store.incidents.approval("\0") is None
+        assert store.runs.page(states=["\0"], task="\0", closed=False, after="\0", limit=5) == []
+
+    def test_facts_are_replaced_and_deleted(self, store):
+        store.facts.write("cursors.native", {"one": 1, "two": 2})
+        store.facts.write("cursors.native", {"one": [3], "two": None})
+        assert store.facts.read("cursors.native") == {"one": [3]}
+
+    def test_incidents_and_approvals_are_found_by_their_latest_state(self, store):
+        incident, records = Incident("i1", "r1", NOW, 0, "stuck", NOW), store.incidents
+        approval = Approval("a1", "i1", "r1", None, "stuck", Proposal("http", "POST", "f", {}), "", NOW, NOW + 1)
+        for incident.closed_at, approval.status in ((None, "pending"), (NOW, "void")):
+            records.save([incident])
+            records.save_approvals([approval])
+            records.add_trail("r1", NOW, [("i1", {"code": approval.status})])
+        assert (records.latest(limit=5, closed=False), records.latest(limit=5, closed=True)) == ([], [incident])
+        assert (records.approvals(limit=5, status="pending"), records.approval("a1")) == ([], approval)
+        assert [entry["code"] for entry in records.trails("r1")["i1"]] == ["pending", "void"]
+
+    def test_a_failed_delivery_waits_behind_the_next(self, store):
+        notices = store.notices
+        for name in ("first", "second"):
+            notices.add(StoredNotice(name, "ops", "run.stuck", NOW, {}), channels=1)
+        notices.failed(notices.next_delivery("ops", 0), "HTTP 500", NOW + 1)
+        second = notices.next_delivery("ops", 0)
+        assert second.notice.id == "second"
+        notices.delivered(second)
+        assert notices.next_delivery("ops", 0).tries == 1
+        assert [(each["retrying"], each["error"]) for each in notices.undelivered(0)] == [(1, "HTTP 500")]
 
 
-def test_a_database_from_a_newer_watchd_is_refused(url, tmp_path):
-    Store(url).close()
-    with closing(sqlite3.connect(tmp_path / "watchd.db")) as db, db:
-        db.execute("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(StoreError, match="newer watchd"):
-        Store(url)
-
-
-def test_a_file_that_is_no_database_is_named_and_left_alone(url, tmp_path):
+def test_a_file_that_is_no_database_is_named_and_left_alone(database, tmp_path):
     (tmp_path / "watchd.db").write_text("my notes " * 100)
     with pytest.raises(StoreError, match=r"watchd\.db: file is not a database"):
-        Store(url)
+        Store(database)
     assert (tmp_path / "watchd.db").read_text() == "my notes " * 100
