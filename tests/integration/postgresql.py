@@ -55,17 +55,20 @@ class PostgreSQL:
         self.ask(f"CREATE DATABASE {name} OWNER watchd")
         return self.url(name)
 
+    def __enter__(self):
+        self.start()
+        self.ask(f"CREATE ROLE watchd LOGIN PASSWORD '{PASSWORD}'")  # with no more rights than the manual gives
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with tempfile.TemporaryDirectory() as folder:  # the server's user cannot enter pytest's folders
-        server = PostgreSQL(Path(folder))
-        server.start()
-        try:
-            server.ask(f"CREATE ROLE watchd LOGIN PASSWORD '{PASSWORD}'")  # with no more rights than the manual gives
-            yield server
-        finally:
-            server.stop()
+    # The server's user cannot enter pytest's folders.
+    with tempfile.TemporaryDirectory() as folder, PostgreSQL(Path(folder)) as server:
+        yield server
 
 
 @pytest.fixture
