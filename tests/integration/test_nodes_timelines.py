@@ -288,6 +288,16 @@ def test_an_intent_whose_commit_went_unanswered_is_not_waited_for_or_repeated(no
     assert a.verbs() == ["adopt"] and a.trail("action") == ["started", "restarted"]
 
 
+def test_while_a_node_is_late_no_other_acts_on_a_check(nodes):
+    a, _, c = cluster = nodes(f"{RETRY}node: a")
+    cluster.wait(3, without=[c])
+    a.send("claim")
+    cluster.wait(8, without=[c])
+    assert cluster.started() == [] and a.probed == ["outcome"]
+    cluster.wait(3)
+    assert cluster.started() == [("r1", "a")]
+
+
 def test_a_probe_from_before_a_lost_lease_does_not_count(nodes):
     a, *_ = cluster = nodes(f"{RETRY}node: a")
     a.outcome = None

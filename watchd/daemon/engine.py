@@ -200,7 +200,7 @@ class Engine:
         self.store.runs.add_verdicts(unwritten.verdicts)
 
     def step(self, run: Run, *, collecting: bool = False) -> Step:
-        return Step(run, self.catalog.task_of(run), self.fleet, self.now, self.sight, collecting)
+        return Step(run, self.catalog.task_of(run), self.fleet, self.now, self.sight_of(run), collecting)
 
     def respond(self, run: Run, *, collecting: bool = False) -> Step:
         step = self.step(run, collecting=collecting)

@@ -19,10 +19,11 @@ from watchd.core.sight import Sight
 from watchd.core.task import Task
 from watchd.core.units import timestamp
 from watchd.daemon import placement
+from watchd.daemon.custody import Custody, give_up
 from watchd.daemon.engine import Effects, Engine, ProbeOrder
 from watchd.daemon.roster import RENEW_S, SCOPE, Roster
-from watchd.recovery import incidents, recheck
-from watchd.recovery.step import Notice, Order, Step
+from watchd.recovery import incidents
+from watchd.recovery.step import Notice, Step
 from watchd.store.changes import Change
 from watchd.store.database import Store, StoreError
 
@@ -40,20 +41,12 @@ class NodeEngine(Engine):
         self._states: dict[str, str] = {}
         self._sights: dict[str, Sight] = {}
         self._errors: dict[str, dict[str, dict[str, str]]] = {}  # the other nodes' source errors
-        self._change = Change()
-        self._performing: dict[tuple[str, float], Order] = {}  # by incident and start
+        self._change, self._late = Change(), False
+        self._custody = Custody(self.name)
 
     def transact(self, now: float, jobs: Sequence[Callable[[Engine], Any]]) -> tuple[list[Any], Effects]:
         results, effects = super().transact(now, jobs)
-        # Only now is it known that these orders will be given.
-        for order in effects.orders:
-            if order.verb in ("start", "undo", "adopt") and (key := self._executing(order.run)):
-                self._performing[key] = order
-        for key, order in list(self._performing.items()):
-            if self._executing(order.run) != key:  # it has ended, or another node has closed it or given it up
-                del self._performing[key]
-                if not any(other[0] == order.incident for other in self._performing):
-                    effects.orders.append(Order("stop", order.run, order.runtime, order.incident, order.kind))
+        effects.orders += self._custody.note(effects.orders, self.fleet.runs)
         absent = [name for name in self.roster.leases if name not in self.roster.up]
         self.nodes = [self.name, *(name for name in absent if self.roster.node_for(name) == self.name)]
         return results, effects
@@ -131,11 +124,6 @@ class NodeEngine(Engine):
         needed = self._needed(run)
         return needed if needed in self.roster.up else self.roster.node_for(run.id)
 
-    def _executing(self, name: str) -> tuple[str, float] | None:
-        incident = self.fleet.runs[name].incident if name in self.fleet.runs else None
-        execution = incident and incident.executing
-        return (incident.id, execution.started_at) if incident and execution and execution.node == self.name else None
-
     def _would_reply(self, step: Step) -> bool:
         """A message that goes back in a reply is the one action that needs nothing of the holder."""
         run, state = step.run, step.verdict.state
@@ -146,16 +134,11 @@ class NodeEngine(Engine):
 
     def _stand_in(self, step: Step, absent: str) -> None:
         """For a run whose node is away: gives up on its command, and closes it when it expires."""
-        run, incident = step.run, step.run.incident
-        if incident and (execution := incident.executing):
+        run = step.run
+        if run.incident and run.incident.executing:
             if self.roster.state(absent) == "gone":
-                if lease := self.roster.leases.get(absent):
-                    lease.commands.append({"run": run.id, "incident": incident.id, "pid": execution.pid})
-                    lease.commands[-1] |= {"born": execution.born, "started_at": execution.started_at}
-                    lease.commands[-1] |= {"limit_s": step.task.recovery.max_duration}
-                    self.roster.save(absent)
-                execution.orphan = True
-                recheck.finish(step, incident, "unknown", f"the node {absent} was lost while it ran")
+                give_up(step, self.roster.leases.get(absent))
+                self.roster.save(absent)
                 self.mark(run)
         elif has_expired(run, step.task, self.now, self.sight):
             incidents.close_run(step, "expired")
@@ -166,6 +149,8 @@ class NodeEngine(Engine):
         if self._holder(run) != self.name:
             self._wake.pop(run.id, None)
         elif self._needed(run) in (None, self.name):
+            if step.probes and self._late:  # no result would be fresh enough for the gate, which would ask without end
+                step.probes, step.wake_at = set(), min(step.wake_at, self.now + 1)
             super()._schedule(step)
         else:
             self._wake[run.id] = self.now + step.task.interval
@@ -252,29 +237,17 @@ class NodeEngine(Engine):
             self._lose_sight(since)
         if roster.renew(self.name, self._lease, starting=not self._restarted):
             self._joined_at = self.now
-            self._adopt_leftovers()
+            self.effects.orders += self._custody.reclaim(roster.leases[self.name], self.now)
+            roster.save(self.name)
         for name in roster.expire():
             self.effects.lines.append(("node_gone", {"node": name}))
             for notice in placement.notices_for_gone(name, self.catalog, self.fleet.runs.values()):
                 self.post(notice)
+        self._late = roster.blind_since() is not None
         states: dict[str, str] = {name: lease.state for name, lease in roster.leases.items()}
         if reloaded or states != self._states or self._joined_at == self.now:
             self._states = states
             self.mark_all()
             self.effects.owners.update(self.config.settings.owners)
-        if reloaded:  # also after a commit whose reply was lost: its orders were never given
-            started = [run for run in self.fleet.runs.values() if self._executing(run.id)]
-            self._adopt(run for run in started if self._executing(run.id) not in self._performing)
-
-    def _adopt_leftovers(self) -> None:
-        """Commands that were given up while this node was gone are still held to their deadlines."""
-        lease, running = self.roster.leases[self.name], {incident for incident, _ in self._performing}
-        for each in lease.commands:
-            if each["incident"] not in running:
-                left = max(0, each["started_at"] + each["limit_s"] - self.now)
-                process = {"pid": each["pid"], "born": each["born"]}
-                self.effects.orders.append(
-                    Order("adopt", each["run"], "", each["incident"], "command", limit_s=left, **process)
-                )
-        lease.commands = []
-        self.roster.save(self.name)
+        if reloaded:
+            self._adopt(self._custody.unattended(self.fleet.runs.values()))

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from watchd.core.sight import Sight
 from watchd.daemon.engine import BLIND_AFTER_S
@@ -20,7 +20,8 @@ class Lease:
     # A node that has `stopped` has handed its work over. It is `gone`, like any other, when its lease runs out.
     state: Literal["up", "stopped", "gone"]
     away: list[tuple[float, float]] = field(default_factory=list)
-    commands: list[dict[str, Any]] = field(default_factory=list)  # those that it may have left running
+    # Those that it may have left running: run, incident, pid, the process's birth, and deadline.
+    commands: list[tuple[str, str, int | None, float | None, float]] = field(default_factory=list)
 
 
 class Roster:
