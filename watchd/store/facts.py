@@ -4,11 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from watchd.store.records import Records
 from watchd.store.schema import facts
 
+_READ = select(facts.c.name, facts.c.data).where(facts.c.scope == bindparam("scope"))
 _OF_ONE_NODE = ("cursors.", "source_errors")  # each node reads its own host's files
 
 
@@ -22,8 +23,7 @@ class Facts(Records):
         return Facts(self._db, node)
 
     def read(self, scope: str) -> dict[str, Any]:
-        scope = self._stored_as(scope)
-        rows = self._db.execute(select(facts.c.name, facts.c.data).where(facts.c.scope == scope))
+        rows = self._db.execute(_READ, {"scope": self._stored_as(scope)})
         return {name: json.loads(data) for name, data in rows}
 
     def write(self, scope: str, values: Mapping[str, Any]) -> None:
