@@ -291,6 +291,10 @@ components:
           type: array
           items: {type: object, properties: {owner: *text, channel: *count, retrying: *count, given_up: *count, error: *text}}
         source_errors: *texts-by-name
+        nodes:
+          description: Only on PostgreSQL.
+          type: object
+          additionalProperties: {type: object, properties: {state: {enum: [up, stopped, gone]}, seen_at: *time}}
         reload_error: *maybe
         events: *counts
         skipped: *counts
