@@ -88,6 +88,8 @@ def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             f"Undelivered notices for {each['owner']}, channel {each['channel'] + 1} ({counts}): {each['error']}",
             "red",
         )
+    for name in [name for name, node in overview.get("nodes", {}).items() if node["state"] == "gone"]:
+        yield f"The node {name} is gone. Runs that only it can watch are uncertain.", "red"
     for source, why in overview["source_errors"].items():
         yield f"The source {source} cannot be read: {why}", "red"
     for source, count in overview["skipped"].items():
