@@ -155,6 +155,7 @@ def test_killing_one_node_and_freezing_another_loses_nothing_and_repeats_nothing
         eventually(lambda: all(c.view(run)["state"] == "false_success" for run in late), 60)
         took = time.monotonic() - lost_at
         assert states(c) == {"a": "gone", "b": "gone", "c": "up"}
+        assert "The node a is gone" in c.cli("status").stdout
         b.process.send_signal(signal.SIGCONT)
         a.start()
         eventually(lambda: set(states(c).values()) == {"up"})
