@@ -1,5 +1,6 @@
 import asyncio
 import json
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -53,8 +54,11 @@ def daemon(live, broker):
 
 
 def test_a_broker_restart_in_mid_stream_and_bad_messages_lose_nothing(broker, daemon):
-    publish(broker.url, [*calls(0, 1000), "not json", f"{{\n{json.dumps(calls(1000, 1001)[0])}", *calls(1001, 2000)])
+    publish(broker.url, [*calls(0, 1000), "not json", f"{{\n{json.dumps(calls(1000, 1001)[0])}"])
+    daemon.process.send_signal(signal.SIGSTOP)  # or it may keep up
+    publish(broker.url, calls(1001, 2000))
     broker.stop()
+    daemon.process.send_signal(signal.SIGCONT)
     assert daemon.until("uncertain")["reasons"] == ["source_unreadable"]
     assert counted(daemon) < 2000, "the restart must fall in mid-stream"
     broker.start()
