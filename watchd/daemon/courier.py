@@ -62,36 +62,41 @@ class _Courier:
     at_rest: asyncio.Lock = field(default_factory=asyncio.Lock)  # held from a send until it is recorded
 
     async def run(self) -> None:
+        delivery, pause = await self.writer.insist(self._next)
         while True:
-            self.news.clear()
-            delivery, now = await self.writer.insist(self._next)
-            pause = delivery.due - now if delivery else None
-            if delivery and pause is not None and pause <= 0:
+            if delivery and not pause:
                 async with self.at_rest:
-                    await self._deliver(delivery)
+                    failure = await self._deliver(delivery)
+                    self.news.clear()
+                    # One job, as under load each waits for a commit that it shares with evidence.
+                    delivery, pause = await self.writer.insist(partial(self._next, sent=delivery, failure=failure))
             else:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self.news.wait(), pause)
+                self.news.clear()
+                delivery, pause = await self.writer.insist(self._next)
 
-    def _next(self, engine: Engine) -> tuple[Delivery | None, float]:
-        mine = engine.delivers_to(self.owner)
-        return engine.store.notices.next_delivery(self.owner, self.position) if mine else None, engine.now
+    def _next(
+        self, engine: Engine, sent: Delivery | None = None, failure: UndeliveredError | None = None
+    ) -> tuple[Delivery | None, float | None]:
+        """Records how the last delivery went, and returns the next with the seconds until it is due."""
+        notices = engine.store.notices
+        if sent and failure:
+            note_failure(engine, sent, failure)
+        elif sent:
+            notices.delivered(sent)
+        delivery = notices.next_delivery(self.owner, self.position) if engine.delivers_to(self.owner) else None
+        return delivery, max(0, delivery.due - engine.now) if delivery else None
 
-    async def _deliver(self, delivery: Delivery) -> None:
+    async def _deliver(self, delivery: Delivery) -> UndeliveredError | None:
         try:
-            await send(
-                self.channel,
-                parcel_of(delivery.notice, self.key, self.config.settings),
-                self.http,
-                time.time(),
-            )
+            await send(self.channel, parcel_of(delivery.notice, self.key, self.config.settings), self.http, time.time())
         except Exception as error:  # whatever a channel's library raises, the next notice must still go
             failure = error if isinstance(error, UndeliveredError) else UndeliveredError(type(error).__name__)
             why = scrub(str(failure), self.config.secrets)
             log.warning("notice_failed", owner=self.owner, channel=self.position, type=delivery.notice.type, why=why)
-            await self.writer.insist(partial(note_failure, delivery=delivery, error=failure))
-        else:
-            await self.writer.insist(lambda engine: engine.store.notices.delivered(delivery))
+            return failure
+        return None
 
 
 class Couriers:
