@@ -229,11 +229,13 @@ class Engine:
             self.post(notice)
         self.effects.orders += [order for order in step.orders if order.verb != "reply"]
         if run.closed:
-            self.fleet.count(run)
+            self.fleet.drop(run.id)
             self._report_to_parent(run)
-            for index in (self.fleet.runs, self._wake, self._marked):
+            for index in (self._wake, self._marked):
                 index.pop(run.id, None)
         else:
+            if step.changed:
+                self.fleet.count(run)
             self._schedule(step)
 
     def _schedule(self, step: Step) -> None:

@@ -9,6 +9,7 @@ from watchd.core.actions import FAILING
 from watchd.core.hashing import Hasher
 from watchd.core.incident import ActionKind
 from watchd.core.run import Run
+from watchd.daemon.ranking import Ranking
 from watchd.recovery.step import Route
 from watchd.store.database import Store
 
@@ -38,7 +39,8 @@ class Fleet:
         self.hasher, self.secrets = Hasher(store.key), config.secrets
         self.runs = {run.id: run for run in runs}
         self.failing: set[str] = set()
-        self._last_failure_at = 0.0
+        self.in_incident: set[str] = set()
+        self.ranking, self._last_failure_at = Ranking(), 0.0
         for run in self.runs.values():
             config.catalog.assign(run)
             self.count(run)
@@ -50,13 +52,21 @@ class Fleet:
         self.pause = Pause(**paused) if paused else None
 
     def count(self, run: Run) -> None:
-        """Keeps the brake's count in step with a run's verdict."""
-        if run.verdict and run.verdict.state in FAILING and not run.closed:
+        """Keeps the brake's count and the status page's order in step with an open run's verdict and incident."""
+        self.ranking.put(run)
+        (self.in_incident.add if run.incident else self.in_incident.discard)(run.id)
+        if run.verdict and run.verdict.state in FAILING:
             if run.id not in self.failing:
                 self._last_failure_at = max(self._last_failure_at, run.verdict_at)
             self.failing.add(run.id)
         else:
             self.failing.discard(run.id)
+
+    def drop(self, name: str) -> None:
+        self.runs.pop(name, None)
+        self.ranking.remove(name)
+        self.failing.discard(name)
+        self.in_incident.discard(name)
 
     def set_pause(self, pause: Pause | None) -> None:
         self.pause = pause

@@ -209,8 +209,7 @@ class NodeEngine(Engine):
 
     def _catch_up(self, change: Change) -> None:
         for name in change.runs:
-            self.fleet.failing.discard(name)
-            self.fleet.runs.pop(name, None)
+            self.fleet.drop(name)
             self._wake.pop(name, None)
         for run in self.store.runs.some(list(change.runs)):
             if not run.closed:

@@ -1,6 +1,5 @@
 """The engine's jobs for operators: look-ups and decisions."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -128,7 +127,7 @@ def status(engine: Engine) -> dict[str, Any]:
     """Everything but the runs themselves that an operator should know at a glance."""
     fleet = engine.fleet
     return list_approvals(engine, status="pending", limit=1000) | {
-        "states": dict(Counter(run.verdict.state for run in fleet.runs.values() if run.verdict)),
+        "states": fleet.ranking.counts(),
         "paused": fleet.pause and asdict(fleet.pause) | {"at": timestamp(fleet.pause.at)},
         "braked": fleet.is_braked(),
         "silences": [_silence_view(each) for each in fleet.silences.values()],

@@ -1,18 +1,16 @@
 """The engine's job behind the status page."""
 
+import heapq
+from collections.abc import Sequence
 from typing import Any
 
 from watchd.core.run import Run
-from watchd.core.view import BY_ATTENTION, run_view
+from watchd.core.view import run_view
 from watchd.daemon import operations
 from watchd.daemon.engine import Engine
 
 PAGE = 50
 _NEEDING = 8
-
-
-def _order(run: Run) -> tuple[int, float, str]:
-    return BY_ATTENTION.index(run.verdict.state) if run.verdict else 0, -run.verdict_at, run.id
 
 
 def _needs_a_person(engine: Engine, run: Run) -> bool:
@@ -24,22 +22,29 @@ def _needs_a_person(engine: Engine, run: Run) -> bool:
     return bool(incident.escalated or (run.verdict and run.verdict.state == incident.cause and not in_hand))
 
 
+def _found(engine: Engine, state: str, task: str, search: str) -> Sequence[int]:
+    """Positions in the ranking. Only a task or a search takes a look at each run."""
+    runs, order = engine.fleet.runs, engine.fleet.ranking.order
+    positions = engine.fleet.ranking.positions(state) if state else range(len(order))
+    if not (task or search):
+        return positions
+    return [at for at in positions if search in (name := order[at][-1]).lower() and task in ("", runs[name].task)]
+
+
 def overview(engine: Engine, *, state: str, task: str, search: str, page: int) -> dict[str, Any]:
-    status, everything = operations.status(engine), engine.fleet.runs.values()
-    needing = [run for run in everything if _needs_a_person(engine, run)]
-    needing.sort(key=lambda run: (not (run.incident and run.incident.escalated), _order(run)))
-    found = [
-        run
-        for run in everything
-        if run.verdict and state in ("", run.verdict.state) and task in ("", run.task) and search in run.id.lower()
-    ]
+    status, runs, ranking = operations.status(engine), engine.fleet.runs, engine.fleet.ranking
+    needing = [runs[name] for name in engine.fleet.in_incident if _needs_a_person(engine, runs[name])]
+    first = heapq.nsmallest(
+        _NEEDING, needing, key=lambda run: (not (run.incident and run.incident.escalated), ranking.places[run.id])
+    )
+    found = _found(engine, state, task, search)
     pages = max(1, -(-len(found) // PAGE))
     page = min(page, pages)
     return {
         "status": status,
-        "needing": [run_view(run) for run in needing[:_NEEDING]],
+        "needing": [run_view(run) for run in first],
         "more_needing": max(0, len(needing) - _NEEDING),
-        "runs": [run_view(run) for run in sorted(found, key=_order)[(page - 1) * PAGE : page * PAGE]],
+        "runs": [run_view(runs[ranking.order[at][-1]]) for at in found[(page - 1) * PAGE : page * PAGE]],
         "found": len(found),
         "page": page,
         "pages": pages,
