@@ -7,3 +7,11 @@ class BadInputError(Exception):
 
 class UnavailableError(Exception):
     """The daemon cannot commit just now. Nothing was stored, and the sender should try again."""
+
+
+class TooManyRunsError(UnavailableError):
+    """The events of open runs were stored. `refused` others were not, as there is no room for their runs."""
+
+    def __init__(self, limit: int, refused: int) -> None:
+        super().__init__(f"watchd is at its limit of {limit:,} open runs: only the events of open runs were stored")
+        self.refused = refused

@@ -4,48 +4,161 @@ import gzip
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TextIO, cast
 
+MAX_SIZE = 64 * 2**20  # of a request, a line, or a value over several lines
+MAX_VALUES = 4_000_000  # two bytes of JSON can take a hundred in memory
+TOO_LONG = f"longer than the limit of {MAX_SIZE // 2**20} MiB"
+TOO_DEEP = "JSON nested too deeply: keep to the limit of 500 levels"
+_BLOCK = 65536
+_DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
+_TOKEN = re.compile(r'([\[{])|([\]}])|"(?:[^"\\]++|\\.)*+"?|[\w.+-]+')
+_LINE_END = re.compile(r"\n|\Z")
+_PRETTY_END = re.compile(r"\n(?![ \t\]}])|\Z")
 
 
 class BadJsonError(ValueError):
-    """The message names the line."""
+    """The message names the line, and quotes nothing."""
 
 
 def open_binary(path: Path) -> BinaryIO:
     return cast(BinaryIO, gzip.open(path) if path.suffix == ".gz" else path.open("rb"))
 
 
-def open_text(path: Path) -> io.TextIOWrapper:
-    with open_binary(path) as file:
-        encoding = json.detect_encoding(file.read(4))
-    return io.TextIOWrapper(open_binary(path), encoding, errors="replace")
+def open_text(path: Path) -> TextIO:
+    return text_of(open_binary(path))
+
+
+def text_of(source: BinaryIO | bytes) -> TextIO:
+    file = io.BufferedReader(cast(io.RawIOBase, io.BytesIO(source) if isinstance(source, bytes) else source))
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace")
 
 
 def decode(content: bytes) -> str:
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
-def values(text: str, line: int = 1) -> Iterator[tuple[int, Any]]:
-    """Each value with the line on which it begins. The items of an array all have the array's line."""
-    decoder, counted, first_line = json.JSONDecoder(), 0, line
-    position = _skip_space(text, 0)
-    while position < len(text):
-        line, counted = line + text.count("\n", counted, position), position
+def lines(path: Path) -> Iterator[str]:
+    """Those of a recording. One that is too long ends the reading, as it may never end."""
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_SIZE + 1), ""), 1):
+            if len(line) > MAX_SIZE:
+                raise BadJsonError(f"line {number}: {TOO_LONG}")
+            yield line
+
+
+def finished_lines(file: BinaryIO) -> Iterator[bytes]:
+    """Those of a file that is still being written. One that is too long comes in pieces, which `loads` refuses."""
+    while (line := file.readline(MAX_SIZE + 1)).endswith(b"\n") or len(line) > MAX_SIZE:
+        yield line
+
+
+def loads(content: str | bytes) -> Any:
+    """Exactly one value."""
+    if len(content) > MAX_SIZE:
+        raise BadJsonError(TOO_LONG)
+    text = content if isinstance(content, str) else decode(content)
+    try:
+        value, end = _parse(text, _skip_space(text, 0))
+        if (end := _skip_space(text, end)) < len(text):
+            raise json.JSONDecodeError("Extra data", text, end)
+    except json.JSONDecodeError as error:
+        raise BadJsonError(_not_json(error, 1, 0)) from None
+    return value
+
+
+def read_bytes(path: Path) -> bytes:
+    """With one byte past the limit, if there is more."""
+    with open_binary(path) as file:
+        return file.read(MAX_SIZE + 1)
+
+
+def _refuse(error: BadJsonError) -> None:
+    raise error from None
+
+
+def values(file: TextIO, on_bad: Callable[[BadJsonError], None] = _refuse) -> Iterator[tuple[int, Any]]:
+    """Each value with the line on which it begins. The items of an array all have the array's line.
+
+    If `on_bad` returns, reading goes on at the next line, but not after one that is too long.
+    """
+    text, position, end, line = "", 0, 0, 1  # `text` holds whole lines, and `line` is that of `position`
+    while True:
+        end = _skip_space(text, end)
+        line, position = line + text.count("\n", position, end), end
+        if position == len(text):
+            text, position, end = _block(file, _BLOCK), 0, 0
+            if not text:
+                return
+            continue
+        if len(text) - position > MAX_SIZE and text.find("\n", position, position + MAX_SIZE) < 0:
+            return on_bad(BadJsonError(f"line {line}: {TOO_LONG}"))
         try:
-            value, end = decoder.raw_decode(text, position)
+            value, end = _parse(text, position)
         except json.JSONDecodeError as error:
-            at = first_line + min(error.lineno - 1, text.rstrip().count("\n"))
-            raise BadJsonError(f"line {at}: not valid JSON: {error.msg} (column {error.colno})") from None
-        except (ValueError, RecursionError):
-            raise BadJsonError(f"line {line}: JSON nested too deeply, or a number too long") from None
-        yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
-        position = _skip_space(text, end)
+            size = len(text) - position
+            if _is_unfinished(error) and size > MAX_SIZE:
+                return on_bad(BadJsonError(f"line {line}: {TOO_LONG}"))
+            if _is_unfinished(error) and (more := _block(file, min(size, MAX_SIZE - size))):
+                text, position, end = text[position:] + more, 0, 0
+                continue
+            on_bad(BadJsonError(_not_json(error, line, position)))
+            end = _after(_PRETTY_END if text.find("\n", position, error.pos) >= 0 else _LINE_END, text, position)
+        except BadJsonError as error:
+            on_bad(BadJsonError(f"line {line}: {error}"))
+            end = _after(_PRETTY_END, text, position)
+        else:
+            yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
+
+
+def _block(file: TextIO, size: int) -> str:
+    return file.read(size) + file.readline(MAX_SIZE + 1)
+
+
+def _parse(text: str, position: int) -> tuple[Any, int]:
+    if len(text) - position > 2 * MAX_VALUES and _is_crowded(text, position):
+        raise BadJsonError(f"more than the limit of {MAX_VALUES:,} JSON keys and values")
+    try:
+        return _DECODER.raw_decode(text, position)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        raise BadJsonError(TOO_DEEP) from None
+    except ValueError:
+        raise BadJsonError("a number with more digits than the limit of 4,300") from None
+
+
+def _is_crowded(text: str, position: int) -> bool:
+    """Counts the parts of the value at `position` without building it."""
+    count = depth = 0
+    for token in _TOKEN.finditer(text, position):
+        kind = token.lastindex
+        count, depth = count + (kind != 2), depth + (kind == 1) - (kind == 2)
+        if depth <= 0 or count > MAX_VALUES:
+            break
+    return count > MAX_VALUES
+
+
+def _is_unfinished(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated") or _skip_space(error.doc, error.pos) == len(error.doc)
+
+
+def _not_json(error: json.JSONDecodeError, line: int, position: int) -> str:
+    """`line` is that of `position`, where the value begins."""
+    if _is_unfinished(error):
+        return f"line {line}: not valid JSON: it is cut off, or a bracket or quote is not closed"
+    below = error.doc.count("\n", position, error.pos)
+    begins = f", in the value that begins on line {line}" if below else ""
+    return f"line {line + below}: not valid JSON: {error.msg.removesuffix(' at')} (column {error.colno}){begins}"
+
+
+def _after(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.search(text, position)
+    return match.end() if match else position
 
 
 def _skip_space(text: str, position: int) -> int:
-    match = _SPACE.match(text, position)
-    return match.end() if match else position
+    return _after(_SPACE, text, position)

@@ -18,9 +18,10 @@ from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 from watchd.core.model import Command, ConfigPath, Model
 
+from ..otel.memory import Recent
 from . import connect, history, launch, telemetry, wrapping
 from .records import MARK
-from .route import hook_route
+from .route import SESSIONS, hook_route
 from .source import Source
 from .status import Host, read_status, status_files
 
@@ -48,7 +49,7 @@ class ClaudeCode(Adapter):
         super().__init__(name, settings, hasher)
         self._settings = settings if isinstance(settings, ClaudeSettings) else None
         self._host = host or Host()
-        self._wrappings: dict[str, str] = {}
+        self._wrappings: Recent[str, str] = Recent(SESSIONS)
         self._source = self._settings and Source(self._settings.home, hasher, self._host, self._wrappings)
 
     def routes(self, intake: Intake) -> list[Route]:

@@ -2,24 +2,23 @@
 
 import heapq
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from watchd import jsonlines
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
-from watchd.jsonlines import open_binary
 
 from .transcript import Transcript
 
 
-def _session_of(line: bytes) -> str | None:
+def _session_of(line: str) -> str | None:
     try:
-        row = json.loads(line)
+        row = jsonlines.loads(line)
         return row["sessionId"] if row["type"] and re.fullmatch(r"[\w-]+", row["sessionId"]) else None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError):
         return None
 
 
@@ -27,8 +26,7 @@ def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] |
     """A session's transcript is read together with its subagents'."""
     if path.is_dir() or ".jsonl" not in path.suffixes:
         return None
-    with open_binary(path) as file:
-        session = next(filter(None, map(_session_of, itertools.islice(file, 20))), None)
+    session = next(filter(None, map(_session_of, itertools.islice(jsonlines.lines(path), 20))), None)
     if session is None:
         return None
     subagent = path.parent.name == "subagents"
@@ -37,9 +35,8 @@ def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] |
 
     def events(file: Path, subagent: bool) -> Iterator[Event]:
         transcript = Transcript(session, hasher, subagent)
-        with open_binary(file) as lines:
-            for line in lines:
-                yield from transcript.read(line)
+        for line in jsonlines.lines(file):
+            yield from transcript.read(line)
         skipped["unknown or damaged transcript lines"] += transcript.skipped
 
     subagents = sorted((path.parent / session / "subagents").glob("agent-*.jsonl*"))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from watchd import jsonlines
 from watchd.adapter import Adapter, Intake, Message
 from watchd.core.events import MAX_ID_LENGTH
 from watchd.errors import BadInputError
@@ -25,13 +25,13 @@ from .wrapping import rewrap, run_of
 
 _POLL_S = 0.3  # well inside the shim's time limit
 _HALT_S = 1
-_SESSIONS = 10_000
+SESSIONS = 10_000
 _DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
 
 
-def hook_route(adapter: Adapter, intake: Intake, wrappings: dict[str, str] | None) -> Route:
+def hook_route(adapter: Adapter, intake: Intake, wrappings: Recent[str, str] | None) -> Route:
     # Every hook describes its session, and only the first description is kept. Making one takes a look at the process.
-    described: Recent[tuple[str, int | None, str | None], float] = Recent(_SESSIONS)
+    described: Recent[tuple[str, int | None, str | None], float] = Recent(SESSIONS)
 
     async def post(request: Request) -> Response:
         payload, caller = _payload(await intake.read_body(request)), _caller(request)
@@ -48,7 +48,7 @@ def hook_route(adapter: Adapter, intake: Intake, wrappings: dict[str, str] | Non
         except (LookupError, TypeError, AttributeError, RecursionError):
             events = None
         if caller.wrapping and local and wrappings is not None:
-            wrappings[session] = caller.wrapping
+            wrappings.put(session, caller.wrapping)
         rewrapped = rewrap(events or [], {session: caller.wrapping} if caller.wrapping else {})
         await intake.accept(adapter, rewrapped, local=local, skipped=int(events is None))
         if events and not known and name != "SessionStart":
@@ -75,9 +75,9 @@ def hook_route(adapter: Adapter, intake: Intake, wrappings: dict[str, str] | Non
 
 def _payload(body: bytes) -> Mapping[str, Any]:
     try:
-        payload = json.loads(body)
-    except (ValueError, RecursionError):
-        payload = None
+        payload = jsonlines.loads(body)
+    except jsonlines.BadJsonError as error:
+        raise BadInputError(f"a hook's payload is one JSON object: {error}") from None
     if not isinstance(payload, dict):
         raise BadInputError("a hook's payload is one JSON object")
     for field in () if "watchd_hold" in payload else ("session_id", "hook_event_name"):

@@ -9,6 +9,7 @@ from typing import Any
 from watchd.adapter import Batch
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
+from watchd.jsonlines import finished_lines
 
 from .status import Host, StatusFiles
 from .transcript import Memory, Transcript
@@ -105,9 +106,7 @@ class Source:
             transcript = Transcript(session, self._hasher, session != path.stem, memory)
             with path.open("rb") as file:
                 file.seek(offset)
-                for line in file:
-                    if not line.endswith(b"\n"):
-                        break  # half written: it is read once it is whole
+                for line in finished_lines(file):
                     batch.events += transcript.read(line)
                     offset += len(line)
         except FileNotFoundError:

@@ -11,6 +11,7 @@ import psutil
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from watchd import jsonlines
 from watchd.adapter import Batch
 from watchd.core.events import DependencyKind, Event
 from watchd.probes import processes
@@ -64,7 +65,7 @@ class Host:
 def read_status(path: Path) -> Status | None:
     """None also while the file is being written."""
     try:
-        return Status.model_validate_json(path.read_bytes())
+        return Status.model_validate(jsonlines.loads(jsonlines.read_bytes(path)))
     except (FileNotFoundError, ValueError):
         return None
 

@@ -1,6 +1,5 @@
 """Turns the lines of one transcript into events."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 from watchd.core.units import parse_time
+from watchd.jsonlines import loads
 
 from .hooks import tool_args
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
@@ -45,11 +45,11 @@ class Transcript:
     memory: Memory = field(default_factory=Memory)
     skipped: int = 0
 
-    def read(self, line: bytes) -> list[Event]:
+    def read(self, line: bytes | str) -> list[Event]:
         if not line.strip():
             return []
         try:
-            return list(self._events(json.loads(line)))
+            return list(self._events(loads(line)))
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
             self.skipped += 1
             return []

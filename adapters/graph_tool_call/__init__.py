@@ -1,6 +1,5 @@
 """graph-tool-call: the trace that it writes when a request is over, as a file or as an OTLP export."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,7 +35,7 @@ class GraphToolCall(Adapter):
 
     def routes(self, intake: Intake) -> list[Route]:
         async def post(request: Request) -> Response:
-            reading = self._read(jsonlines.decode(await intake.read_body(request)))
+            reading = self._read(await intake.read_body(request))
             if reading.skipped:
                 log.warning("trace_malformed", source=self.name, records=reading.skipped)
             new = await intake.accept(self, reading.events, local=intake.is_local(request), skipped=reading.skipped)
@@ -59,7 +58,7 @@ class GraphToolCall(Adapter):
             if not all(f'"{key}"' in head for key in ("schema_version", "graph_tool_call_version")):
                 return None
             try:
-                reading = self._read(head + file.read())
+                reading = self._read(head + file.read(jsonlines.MAX_SIZE))
             except BadInputError as error:
                 raise BadInputError(f"{path}: {error}") from None
         skipped["malformed graph-tool-call records"] += reading.skipped
@@ -73,8 +72,10 @@ class GraphToolCall(Adapter):
     def disconnect(self, home: Path | None) -> Iterator[str]:
         return variables.undoing_lines()
 
-    def _read(self, text: str) -> Reading:
+    def _read(self, text: str | bytes) -> Reading:
         try:
-            return Reading(json.loads(text), self.hasher)
-        except (ValueError, RecursionError):
-            raise BadInputError("the trace is not valid JSON: it may still be being written") from None
+            return Reading(jsonlines.loads(text), self.hasher)
+        except jsonlines.BadJsonError as error:
+            raise BadInputError(f"the trace cannot be read: {error}") from None
+        except RecursionError:
+            raise BadInputError(f"the trace cannot be read: {jsonlines.TOO_DEEP}") from None

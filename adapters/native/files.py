@@ -3,22 +3,26 @@
 A cursor belongs to content, not to a name: it goes with whichever file holds the bytes that it has read.
 """
 
+import contextlib
 import glob
 import hashlib
+import json
 import socket
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from watchd import jsonlines
 from watchd.adapter import Batch
 from watchd.core.hashing import Hasher
 
 from .lenient import read_events
+from .schema import MAX_EVENTS
 
 _SAMPLE = 1024
-_PER_LOOK = 32 * 1024 * 1024  # and so the longest line
+_PER_LOOK = 32 * 1024 * 1024
 _LINGER_S = 300  # a writer may go on with a file after it was renamed
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
@@ -119,10 +123,11 @@ def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch)
     if stamp == cursor.stamp:
         return replace(cursor, path=str(path))
     with path.open("rb") as file:
+        if json.detect_encoding(file.read(4)) not in ("utf-8", "utf-8-sig"):  # its lines cannot be cut at a byte
+            batch.errors[f"file {path.name}"] = f"{path.name} is not in UTF-8, as a followed file must be"
+            return replace(cursor, path=str(path))
         file.seek(cursor.offset)
-        content = file.read(_PER_LOOK)
-    full = len(content) == _PER_LOOK
-    whole_lines = content[: content.rfind(b"\n") + 1] or (content if full else b"")
+        whole_lines, full = _take_lines(file)
     offset = cursor.offset + len(whole_lines)
     head, tail = _hash(path, 0, min(offset, _SAMPLE)), _hash(path, max(0, offset - _SAMPLE), offset)
     moved = _Cursor(str(path), path.stat().st_ino, offset, head, tail, "" if full else stamp, now)
@@ -133,3 +138,19 @@ def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch)
     batch.events += events
     batch.skipped += skipped
     return moved
+
+
+def _take_lines(file: BinaryIO) -> tuple[bytes, bool]:
+    """One look's share of the whole lines, and whether more may be waiting."""
+    start, taken = file.tell(), bytearray()
+    for count, line in enumerate(jsonlines.finished_lines(file), 1):
+        taken += line
+        if count >= MAX_EVENTS or len(taken) >= _PER_LOOK:
+            return bytes(taken), True
+    # Editors leave the last line without its end. An object that has closed cannot grow.
+    file.seek(start + len(taken))
+    last = file.readline(jsonlines.MAX_SIZE)
+    with contextlib.suppress(jsonlines.BadJsonError):
+        if last.rstrip() in (b"}", b"]") or isinstance(jsonlines.loads(last), dict | list):
+            taken += last
+    return bytes(taken), False

@@ -1,5 +1,7 @@
 """Reads events where nobody can be told of a mistake: a bad one is counted and logged, and the rest go on."""
 
+from collections import Counter
+
 import structlog
 
 from watchd import jsonlines
@@ -11,23 +13,22 @@ from .schema import BadEventError, to_event
 log = structlog.get_logger()
 
 
-def read_events(content: bytes, hasher: Hasher, where: str) -> tuple[list[Event], int]:
-    """The good events, and the number of bad ones."""
-    text, events, causes = jsonlines.decode(content), [], []
-    try:
-        records = list(jsonlines.values(text))
-    except jsonlines.BadJsonError:
-        records = []
-        for line in text.split("\n"):
-            try:
-                records += jsonlines.values(line)
-            except jsonlines.BadJsonError:
-                causes.append("not JSON in UTF-8")
-    for _, data in records:
+def read_events(content: bytes, hasher: Hasher, where: str, most: int | None = None) -> tuple[list[Event], int]:
+    """The good events, and the number of bad ones. Reading stops after `most` of both."""
+    events: list[Event] = []
+    causes: Counter[str] = Counter()
+
+    def note(error: jsonlines.BadJsonError) -> None:
+        causes[str(error).partition(": ")[2].partition(" (")[0]] += 1  # the line's number is not the file's
+
+    for _, data in jsonlines.values(jsonlines.text_of(content), note):
+        if most and len(events) + causes.total() >= most:
+            causes[f"more than the limit of {most:,} events"] += 1
+            break
         try:
             events.append(to_event(data, hasher))
         except BadEventError as error:
-            causes.append(f"bad field {error.field}" if error.field else "not an object")
+            causes[error.unquoted] += 1
     if causes:
-        log.warning("events_skipped", source=where, count=len(causes), first=causes[0])
-    return events, len(causes)
+        log.warning("events_skipped", source=where, count=causes.total(), first=next(iter(causes)))
+    return events, causes.total()

@@ -18,6 +18,7 @@ from watchd.mqttclient import connect
 
 from .lenient import read_events
 from .route import nudge_json
+from .schema import MAX_EVENTS
 
 VIA_MQTT = {"via": "mqtt"}
 _RECONNECT_S = 1
@@ -112,7 +113,7 @@ class Link:
             client._client.ack(message.mid, message.qos)
 
     async def _store(self, payload: bytes, intake: Intake) -> None:
-        events, skipped = read_events(payload, self._adapter.hasher, "mqtt")
+        events, skipped = read_events(payload, self._adapter.hasher, "mqtt", MAX_EVENTS)
         runs = dict.fromkeys(event.run for event in events)
         events += [Event(run=run, kind="start", id="watchd:via-mqtt", route=VIA_MQTT) for run in runs]
         local = any(event.host for event in events)  # watchd then checks that it is this host that they name

@@ -24,24 +24,28 @@ def scan(path: Path, hasher: Hasher) -> Iterable[Event] | None:
     first_line = head.partition("\n")[0].strip()
     whole = first_line.startswith("[") or first_line == "{"  # one JSON document, not one event a line
     # A pretty-printed object is an event only if the keys are its own, at the first level.
-    samples = head.split("\n")[:3] if not whole else [head] if first_line != "{" else ["".join(_OUTER.findall(head))]
+    samples = (
+        re.split(r"\n\s*", head)[:20] if not whole else [head] if first_line != "{" else ["".join(_OUTER.findall(head))]
+    )
     native = any({key.lower() for key in _KEYS.findall(sample)} == {"run", "kind"} for sample in samples)
-    return _read(path, hasher, whole=whole) if native else None
+    return _read(path, hasher) if native else None
 
 
-def _read(path: Path, hasher: Hasher, *, whole: bool) -> Iterator[Event]:
+def _read(path: Path, hasher: Hasher) -> Iterator[Event]:
     """Yields every good event, and then raises for the bad ones."""
-    problems = []
+    problems: list[str] = []
+    count = 0
+
+    def note(problem: object) -> None:
+        nonlocal count
+        if (count := count + 1) <= _SHOWN:
+            problems.append(f"{path}: {problem}")
+
     with jsonlines.open_text(path) as file:
-        for number, text in [(1, file.read())] if whole else enumerate(file, 1):
+        for position, (line, data) in enumerate(jsonlines.values(file, note), 1):
             try:
-                for position, (line, data) in enumerate(jsonlines.values(text, number), 1):
-                    try:
-                        yield to_event(data, hasher)
-                    except BadEventError as error:
-                        problems.append(f"{path}: {f'event {position}' if whole else f'line {line}'}: {error}")
-            except jsonlines.BadJsonError as error:
-                problems.append(f"{path}: {error}")
+                yield to_event(data, hasher)
+            except BadEventError as error:
+                note(f"line {line}: {error}" if line >= position else f"event {position}: {error}")
     if problems:
-        more = [f"{path}: and {len(problems) - _SHOWN} more"] * (len(problems) > _SHOWN)
-        raise BadInputError("\n".join(problems[:_SHOWN] + more))
+        raise BadInputError("\n".join(problems + [f"{path}: and {count - _SHOWN} more"] * (count > _SHOWN)))

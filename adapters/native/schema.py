@@ -1,20 +1,29 @@
 """The native event, as custom agents and scripts send it. docs/custom-agents.md describes it."""
 
 import difflib
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from watchd import jsonlines
 from watchd.core.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
 from watchd.core.hashing import Hasher
 from watchd.core.scrub import printable
 from watchd.core.units import parse_duration, parse_time
+
+MAX_EVENTS = 100_000  # in a request, a message, or one look at a file
 
 
 class BadEventError(ValueError):
     def __init__(self, field: str | None, message: str) -> None:
         super().__init__(f"{field}: {message}" if field else message)
         self.field = field
+
+    @property
+    def unquoted(self) -> str:
+        """For the log, which must hold nothing that the sender wrote."""
+        return str(self) if self.field is None or self.field in _FIELDS else str(self).partition(": ")[2]
 
 
 def _word(value: object) -> object:
@@ -24,6 +33,8 @@ def _word(value: object) -> object:
 def _name(value: object) -> object:
     if isinstance(value, str) and (printable(value) != value or "\n" in value):
         raise ValueError("must not hold control characters")
+    if isinstance(value, str) and "\ufffd" in value:  # two names could become one
+        raise ValueError("not valid UTF-8: save or send it as UTF-8")
     return value.strip() if isinstance(value, str) else value
 
 
@@ -80,7 +91,10 @@ def to_event(data: object, hasher: Hasher) -> Event:
     if native.kind in ("tool", "tool_start") and not (native.name or native.call):
         raise BadEventError("name", "a tool event needs the tool's name")
     fields = {name: getattr(native, name) for name in native.model_fields_set - {"args", "result", "due"}}
-    return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))
+    try:
+        return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))
+    except RecursionError:
+        raise BadEventError(None, jsonlines.TOO_DEEP) from None
 
 
 def _validate(data: object) -> NativeEvent:
@@ -89,13 +103,18 @@ def _validate(data: object) -> NativeEvent:
     given = {key.strip().lower(): value for key, value in data.items() if value is not None and value != ""}
     # Other fields are ignored, but one that is nearly ours is a slip that would lose evidence.
     for key in list(given.keys() - _FIELDS)[:20]:
-        if close := difflib.get_close_matches(key[:40], _FIELDS - given.keys(), 1, 0.85):
+        if close := [each for each in _fields_like(key[:40]) if each not in given]:
             raise BadEventError(printable(key[:40]), f"unknown field: did you mean `{close[0]}`?")
     try:
         return NativeEvent.model_validate(given | {key: "" for key in ("args", "result") if data.get(key) == ""})
     except ValidationError as error:
         first = error.errors()[0]
         raise BadEventError(str(first["loc"][0]), first["msg"].removeprefix("Value error, ")) from None
+
+
+@lru_cache(1024)  # a sender's own fields come with each of its events
+def _fields_like(key: str) -> list[str]:
+    return difflib.get_close_matches(key, _FIELDS, 3, 0.85)
 
 
 def _due(text: str | None) -> dict[str, Any]:

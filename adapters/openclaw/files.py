@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from watchd.jsonlines import finished_lines
+
 T = TypeVar("T")
 
 # What a record of an unexpected shape raises.
@@ -98,9 +100,7 @@ class Lines:
     def __iter__(self) -> Iterator[bytes]:
         with self._path.open("rb") as file:
             file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    return  # half written: it is read once it is whole
+            for line in finished_lines(file):
                 self._offset += len(line)
                 yield line
 

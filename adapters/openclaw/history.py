@@ -1,15 +1,14 @@
 """Reads a recorded home, an agent's database or one transcript for `watchd scan`."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from watchd import jsonlines
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 from watchd.errors import BadInputError
-from watchd.jsonlines import open_binary
 
 from .cron import failure_events
 from .files import MALFORMED, UnreadableError
@@ -26,7 +25,7 @@ def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] |
     if path.name == DATABASE and len(parents := path.absolute().parents) > 3 and parents[0].name == "agent":
         return _home(parents[3], parents[1], hasher, skipped)
     session = _session_in(path) if ".jsonl" in path.suffixes else None
-    return _file(path, Transcript(session, Ledger(), hasher), skipped) if session else None
+    return _events(Transcript(session, Ledger(), hasher), jsonlines.lines(path), skipped) if session else None
 
 
 def _home(home: Path, only: Path | None, hasher: Hasher, skipped: Counter[str]) -> Iterator[Event]:
@@ -50,17 +49,12 @@ def _home(home: Path, only: Path | None, hasher: Hasher, skipped: Counter[str]) 
 
 
 def _session_in(path: Path) -> Session | None:
-    with open_binary(path) as file:
+    with jsonlines.open_text(path) as file:
         try:
-            header = json.loads(file.readline(65536))
+            header = jsonlines.loads(file.readline(65536))
             return Session(str(header["id"])) if header["type"] == "session" and "cwd" in header else None
         except MALFORMED:
             return None
-
-
-def _file(path: Path, transcript: Transcript, skipped: Counter[str]) -> Iterator[Event]:
-    with open_binary(path) as lines:
-        yield from _events(transcript, lines, skipped)
 
 
 def _events(transcript: Transcript, lines: Iterable[bytes | str], skipped: Counter[str]) -> Iterator[Event]:

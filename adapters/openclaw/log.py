@@ -1,12 +1,12 @@
 """Provider retries, which show in the gateway's log and nowhere else until the last one fails."""
 
 import contextlib
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from watchd.core.units import parse_time
+from watchd.jsonlines import loads
 
 from .files import MALFORMED, Lines, reading, seconds
 
@@ -56,7 +56,7 @@ class GatewayLog:
         if b"embedded_run_agent_end" not in line and b"same-model retry" not in line:
             return
         try:
-            record = json.loads(line)
+            record = loads(line)
             trace, body = record.get("traceId"), record["1"]
             if isinstance(body, dict):
                 self._turns = {**dict(list(self._turns.items())[-_KEPT:]), trace: str(body["runId"])}

@@ -1,7 +1,6 @@
 """Finds an agent's sessions and their transcript rows, in SQLite or in JSONL files, by what is on disk."""
 
 import contextlib
-import json
 import os
 import re
 import sys
@@ -9,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from watchd import jsonlines
 
 from .files import Cached, Lines, UnreadableError, database, reading, seconds, tables, with_journal
 
@@ -19,7 +20,6 @@ else:
 
 DATABASE = "openclaw-agent.sqlite"
 _TRANSCRIPT = re.compile(r"([\w-]+)\.jsonl(\.(?:reset|deleted)\.[\dTZ.:-]+)?")
-_LONGEST_ROW = 64 << 20
 _WARM_S = 3600  # a file that changed this lately is looked at every time; the others once a minute
 
 _SESSIONS = """
@@ -137,7 +137,7 @@ class Agent:
         """By the stem of each one's file."""
         with reading(self._index):
             try:
-                entries = json.loads(self._index.read_bytes())
+                entries = jsonlines.loads(jsonlines.read_bytes(self._index))
             except FileNotFoundError:
                 return {}
             # A cron firing is listed under its own key and its job's. Only the shorter one lasts.
@@ -183,6 +183,6 @@ def _measured(session: Session) -> Session:
 def _decompress(frame: bytes) -> bytes:
     """A damaged frame gives a row that the parser counts as malformed."""
     try:
-        return zstd.ZstdDecompressor().decompress(frame, _LONGEST_ROW) or b"?"
+        return zstd.ZstdDecompressor().decompress(frame, jsonlines.MAX_SIZE) or b"?"
     except (zstd.ZstdError, TypeError):
         return b"?"

@@ -3,7 +3,6 @@
 A row that looks like the end of a turn is only noted here. `standing` decides whether it is one.
 """
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Any, Literal
 from watchd.core.events import Event, Kind
 from watchd.core.hashing import Hasher
 from watchd.core.units import parse_time
+from watchd.jsonlines import loads
 
 from .files import MALFORMED
 from .ledger import Ledger
@@ -65,7 +65,7 @@ class Transcript:
         events: list[Event] = []
         try:
             if line.strip():
-                events += self._events(json.loads(line))  # keeps what came before a fault, as the memory has
+                events += self._events(loads(line))  # keeps what came before a fault, as the memory has
         except MALFORMED:
             self.skipped += 1
             self.memory.damaged = True

@@ -1,9 +1,9 @@
 """Turns a tool's arguments and result into hashes that are equal when the step is the same."""
 
-import json
 from typing import Any
 
 from watchd.core.hashing import Hasher, as_text
+from watchd.jsonlines import BadJsonError, loads
 
 _PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 
@@ -12,8 +12,8 @@ def parsed(value: Any, path: tuple[str, ...] = ()) -> Any:
     """JSON text as its value, so that spacing does not count. None if nothing lies at `path`."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
+            value = loads(value)
+        except BadJsonError:
             return None if path else value
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None

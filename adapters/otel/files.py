@@ -1,6 +1,5 @@
 """Recorded OTLP: the file exporter's JSON lines, one JSON request, or one protobuf request."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,25 +22,34 @@ def read(path: Path) -> Iterator[Export] | None:
         return _protobuf(path)
     with jsonlines.open_text(path) as file:
         head = file.read(65536).lstrip()
-    return _json(path, whole=head.partition("\n")[0].strip() == "{") if _OTLP_JSON.search(head) else None
+    return _json(path) if _OTLP_JSON.search(head) else None
 
 
 def _protobuf(path: Path) -> Iterator[Export]:
     """The bytes do not say which signal they are, so the name must."""
     signal: Signal = next((each for each in wire_json.LAYOUT if each in path.name), "traces")
-    with jsonlines.open_binary(path) as file:
-        try:
-            yield decode(signal, file.read(), protobuf=True)
-        except BadInputError:
-            raise BadInputError(f"{path}: not an OTLP/protobuf {signal} request") from None
+    try:
+        if len(body := jsonlines.read_bytes(path)) > jsonlines.MAX_SIZE:
+            raise BadInputError(jsonlines.TOO_LONG)
+        yield decode(signal, body, protobuf=True)
+    except BadInputError as error:
+        raise BadInputError(f"{path}: {str(error).removeprefix('the body is ')}") from None
 
 
-def _json(path: Path, *, whole: bool) -> Iterator[Export]:
+def _json(path: Path) -> Iterator[Export]:
+    bad = Export()
+
+    def note(error: jsonlines.BadJsonError) -> None:
+        if "not valid JSON" not in str(error):  # a limit, which a count would not explain
+            raise error
+        bad.rejected += 1
+
     with jsonlines.open_text(path) as file:
-        for text in filter(str.strip, [file.read()] if whole else file):
+        for line, request in jsonlines.values(file, note):
             try:
-                request = json.loads(text)
-                exports = [wire_json.read(signal, request) for signal in wire_json.LAYOUT]
-            except (ValueError, AttributeError, TypeError, RecursionError):
-                exports = [Export(rejected=1)]
-            yield from exports
+                yield from [wire_json.read(signal, request) for signal in wire_json.LAYOUT]
+            except (AttributeError, TypeError):
+                bad.rejected += 1
+            except BadInputError as error:
+                raise BadInputError(f"{path}: line {line}: {error}") from None
+    yield bad

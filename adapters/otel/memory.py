@@ -21,8 +21,8 @@ class Recent(OrderedDict[K, V]):
         self._size = size
 
     def put(self, key: K, value: V) -> V:
+        self.pop(key, None)  # `move_to_end` would raise if another thread had just taken it
         self[key] = value
-        self.move_to_end(key)
         if len(self) > self._size:
             self.popitem(last=False)
         return value

@@ -10,6 +10,7 @@ import structlog
 from watchd.adapter import Adapter, Intake
 from watchd.config.service import is_loopback
 from watchd.errors import BadInputError, UnavailableError
+from watchd.jsonlines import MAX_SIZE
 
 from . import wire_protobuf
 from .receiver import Receiver
@@ -23,7 +24,7 @@ _SERVICES: dict[Signal, str] = {
     "logs": "logs.v1.LogsService",
 }
 # With port reuse, a second daemon would silently get a share of the spans.
-_OPTIONS = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 64 * 1024 * 1024)]
+_OPTIONS = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_SIZE)]
 _RETRY_S = 5
 
 

@@ -8,7 +8,7 @@ import structlog
 
 from watchd.adapter import Adapter, Intake
 from watchd.core.events import Event
-from watchd.errors import BadInputError, UnavailableError
+from watchd.errors import BadInputError, TooManyRunsError, UnavailableError
 
 from . import wire_json
 from .logs import LogReader
@@ -53,19 +53,25 @@ class Receiver:
         if self._pending >= MAX_PENDING:
             raise UnavailableError("watchd is overloaded")
         self._pending += len(body)
+        full = None
         try:
             # In a thread, so that a large request does not hold up a hook that an agent is waiting on.
             export, events = await asyncio.to_thread(self._read, signal, body, protobuf)
             for adapter, own in events.items():
                 skipped = export.rejected + export.ignored if adapter is self._own else 0
                 if own or skipped:
-                    await intake.accept(adapter, own, local=local, skipped=skipped)
+                    try:
+                        await intake.accept(adapter, own, local=local, skipped=skipped)
+                    except TooManyRunsError as error:  # a retry would hold up the spans of the open runs
+                        full = error
         except BadInputError:
             log.warning("otlp_undecodable", signal=signal, size=len(body))
             await intake.accept(self._own, [], local=local, skipped=1)
             raise
         finally:
             self._pending -= len(body)
+        if full:
+            return min(export.rejected + full.refused, export.records), str(full)
         if not (export.rejected or export.ignored):
             return 0, ""
         log.warning("otlp_malformed", signal=signal, records=export.rejected, attributes=export.ignored)

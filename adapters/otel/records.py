@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from watchd.core.events import Event
+from watchd.errors import BadInputError
+from watchd.jsonlines import MAX_VALUES
 
 from .logs import LogRecord
 
@@ -13,7 +15,10 @@ Signal = Literal["traces", "metrics", "logs"]
 Attributes = Mapping[str, Any]
 SpanEvent = tuple[str, Attributes]
 
+MAX_RECORDS = 100_000
+TOO_MANY_RECORDS = f"more than the limit of {MAX_RECORDS:,} spans, metrics or log records in one request"
 _REMOTE_PARENT = 0x200
+_LONGEST_NAME = 8192  # names are remembered between requests. Those that are stored are cut later, once scrubbed
 
 
 @dataclass(slots=True)
@@ -57,16 +62,36 @@ class Export:
     logs: list[LogRecord] = field(default_factory=list)
     rejected: int = 0  # records that were lost
     ignored: int = 0  # attributes that were lost from records that were kept
+    records: int = 0
+    _log_attributes: int = 0  # each record gets a copy of its resource's
 
     def add_span(self, span: Span) -> None:
         if span.is_whole:
+            self._count()
             self.spans.append(span)
         else:
-            self.rejected += 1
+            self.reject()
+
+    def add_beat(self, beat: Beat) -> None:
+        self._count()
+        self.beats.append(beat)
 
     def add_log(self, nanoseconds: int, trace: str, body: object, attributes: Attributes) -> None:
+        self._count()
+        self._log_attributes += len(attributes)
+        if self._log_attributes > MAX_VALUES:
+            raise BadInputError(f"more than the limit of {MAX_VALUES:,} attributes of log records in one request")
         scalars = {key: value for key, value in attributes.items() if isinstance(value, str | int | float)}
         self.logs.append(LogRecord(seconds(nanoseconds), body, scalars, trace if is_id(trace, 32) else None))
+
+    def reject(self) -> None:
+        self._count()
+        self.rejected += 1
+
+    def _count(self) -> None:
+        self.records += 1
+        if self.records > MAX_RECORDS:
+            raise BadInputError(TOO_MANY_RECORDS)
 
 
 @runtime_checkable
@@ -95,7 +120,7 @@ def first(attributes: Attributes, keys: Iterable[str]) -> Any:
 
 
 def name(value: object) -> str | None:
-    return (str(value).strip() or None) if type(value) in (str, int) else None
+    return (str(value).strip()[:_LONGEST_NAME] or None) if type(value) in (str, int) else None
 
 
 def amount(value: Any) -> float | None:

@@ -1,18 +1,25 @@
-"""Protobuf refuses a whole message for one bad string. This rebuilds the message without its bad parts."""
+"""Walks a protobuf message field by field, where the library's all or nothing will not do."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from .records import Export
+from watchd.errors import BadInputError
+from watchd.jsonlines import MAX_VALUES
+
+from .records import MAX_RECORDS, TOO_MANY_RECORDS, Export
 
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _VARINT, _DELIMITED = 0, 2
 
 
 def salvage(message: Any, data: memoryview, export: Export) -> None:
-    """Fills `message`, and counts what is lost in `export`. Raises `DecodeError` if its own framing is broken."""
+    """The library refuses a whole message for one bad string. This fills `message` with the rest.
+
+    What is lost is counted in `export`. Raises `DecodeError` if the message's own framing is broken.
+    """
     for number, whole, content in list(_fields(data)):
         try:
             message.MergeFrom(type(message).FromString(bytes(whole)))
@@ -29,13 +36,30 @@ def salvage(message: Any, data: memoryview, export: Export) -> None:
                 if not field.is_repeated:
                     raise  # a span whose status is unreadable must not pass for a clean one
                 del part[-1]
-                export.rejected += 1
+                export.reject()
+
+
+def refuse_crowded(descriptor: Any, body: bytes) -> None:
+    """The library builds all of a message at once, and two bytes can take over a hundred in memory."""
+    count, unread = 0, [(descriptor, memoryview(body))]
+    while unread:
+        descriptor, data = unread.pop()
+        with contextlib.suppress(DecodeError):  # decoding deals with that
+            for number, _, content in _fields(data):
+                count += 1
+                field = descriptor.fields_by_number.get(number)
+                if field and field.message_type and content:
+                    unread.append((field.message_type, content))
+        if count > MAX_VALUES:
+            raise BadInputError(f"more than the limit of {MAX_VALUES:,} protobuf fields in one request")
 
 
 def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
     """Each field's number, its bytes, and its bytes without the tag and the length."""
-    end = 0
+    end = count = 0
     while (start := end) < len(data):
+        if (count := count + 1) > 2 * MAX_RECORDS:
+            raise BadInputError(TOO_MANY_RECORDS)
         tag, content = _varint(data, start)
         if tag & 7 == _VARINT:
             _, end = _varint(data, content)
@@ -50,6 +74,8 @@ def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
+    if start < len(data) and data[start] < 0x80:
+        return data[start], start + 1
     value = 0
     for index, byte in enumerate(data[start : start + 10]):
         value |= (byte & 0x7F) << 7 * index

@@ -1,6 +1,5 @@
 """Decodes OTLP/JSON. Protobuf's own JSON parser is ten times slower, and reads the hex ids as base64."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,7 +19,9 @@ LAYOUT: dict[Signal, tuple[str, str, str]] = {
 
 def decode(signal: Signal, body: bytes) -> Export:
     try:
-        return read(signal, json.loads(jsonlines.decode(body) or "{}"))
+        return read(signal, jsonlines.loads(body or "{}"))
+    except jsonlines.BadJsonError as error:
+        raise BadInputError(f"the body is not an OTLP/JSON {signal} request: {error}") from None
     except _MALFORMED:
         raise BadInputError(f"the body is not an OTLP/JSON {signal} request") from None
 
@@ -33,7 +34,7 @@ def read(signal: Signal, request: Any) -> Export:
             try:
                 take(item)
             except _MALFORMED:
-                export.rejected += 1
+                export.reject()
 
     def take_resource(group: Any) -> None:
         each(group, scopes, partial(take_scope, _attributes(export, group.get("resource") or {})))
@@ -70,7 +71,7 @@ def _span(export: Export, resource: Attributes, scope: str, span: Any) -> None:
 
 def _metric(export: Export, resource: Attributes, scope: str, metric: Any) -> None:
     points = [point for data in metric.values() if isinstance(data, dict) for point in _list(data, "dataPoints")[:1]]
-    export.beats.append(Beat(scope, resource, seconds(int(points[0].get("timeUnixNano") or 0)) if points else None))
+    export.add_beat(Beat(scope, resource, seconds(int(points[0].get("timeUnixNano") or 0)) if points else None))
 
 
 def _log(export: Export, resource: Attributes, _: str, record: Any) -> None:

@@ -14,13 +14,16 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from watchd.errors import BadInputError
+from watchd.jsonlines import MAX_VALUES
 
 from .records import Beat, Export, Signal, Span, SpanEvent, seconds
-from .salvage import salvage
+from .salvage import refuse_crowded, salvage
 
 
 def decode(signal: Signal, body: bytes) -> Export:
     export, (message, read) = Export(), _SIGNALS[signal]
+    if len(body) > 2 * MAX_VALUES:  # a field takes two bytes at least
+        refuse_crowded(message.DESCRIPTOR, body)
     try:
         request = message.FromString(body)
     except DecodeError:
@@ -73,7 +76,7 @@ def _metrics(request: Any, export: Export) -> None:
             for metric in scoped.metrics:
                 points = getattr(metric, kind).data_points if (kind := metric.WhichOneof("data")) else ()
                 at = seconds(points[0].time_unix_nano) if points else None
-                export.beats.append(Beat(scoped.scope.name, resource, at))
+                export.add_beat(Beat(scoped.scope.name, resource, at))
 
 
 def _logs(request: Any, export: Export) -> None:

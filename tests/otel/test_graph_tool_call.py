@@ -69,7 +69,8 @@ def test_another_schema_or_half_a_file_is_refused_by_name(cli, trace, tmp_path):
     (tmp_path / "half.json").write_text(json.dumps(trace)[:2000])
     result = cli("scan", "new.json", "half.json")
     assert result.exit_code == 2
-    assert "new.json: watchd reads only" in result.stderr and "half.json: the trace is not valid JSON" in result.stderr
+    assert "new.json: watchd reads only" in result.stderr
+    assert "half.json: the trace cannot be read: line 1: not valid JSON: it is cut off" in result.stderr
 
 
 def test_junk_anywhere_is_read_around_or_refused(trace):

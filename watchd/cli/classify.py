@@ -29,7 +29,7 @@ def classify(file: BinaryIO, name: str | None, config_path: Path | None) -> None
         policy = load_policy(name or "default")
     parser, source = TypeAdapter(Window), getattr(file, "name", "<stdin>")
     try:
-        for line, data in jsonlines.values(jsonlines.decode(file.read())):
+        for line, data in jsonlines.values(jsonlines.text_of(file)):
             window = _window(parser, data, f"{source}: line {line}")
             verdict = policy.classify(window)
             found = {"run": window.run, "state": verdict.state, "reasons": verdict.reasons, "alerts": verdict.alerts}

@@ -16,10 +16,12 @@ from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.scan_report import show_report
 from watchd.config.load import Config, load_config
+from watchd.core.events import MAX_RUNS
 from watchd.core.hashing import Hasher
 from watchd.core.replay import Replay
 from watchd.core.scrub import clean
 from watchd.errors import BadInputError
+from watchd.jsonlines import BadJsonError
 
 
 @click.command()
@@ -82,6 +84,8 @@ class _Scanner:
             return sum(self.read(each) for each in inside if each.is_dir() or each.is_file()) > 0
         except BadInputError as error:
             self.problems.append(str(error))
+        except BadJsonError as error:
+            self.problems.append(f"{path}: {error}")
         except (OSError, EOFError, zlib.error) as error:
             self.problems.append(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
         return True
@@ -92,6 +96,10 @@ class _Scanner:
         for event in events or ():
             clean(event, self.config.secrets)
             self.replay.add(event, sender, written)
+            if len(self.replay) > MAX_RUNS:
+                raise click.UsageError(
+                    f"{path}: more than the limit of {MAX_RUNS:,} runs in one scan: name fewer files"
+                )
             self.events += 1
             if self.events % 500 == 0:
                 self.bar.update(self.bar_task, events=self.events)

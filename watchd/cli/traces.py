@@ -1,5 +1,6 @@
 """Exported decision traces: reading a file of them, replaying it, and saying in words how a verdict was reached."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -47,12 +48,12 @@ def parse_export(data: Any, where: str) -> Export:
 
 def read_export(path: Path) -> Export:
     try:
-        found = [value for _, value in jsonlines.values(jsonlines.decode(path.read_bytes()))]
-    except OSError as error:
-        raise BadInputError(f"{path}: cannot be read: {error.strerror}") from None
+        found = jsonlines.loads(jsonlines.read_bytes(path))
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     except jsonlines.BadJsonError as error:
         raise BadInputError(f"{path}: {error}") from None
-    return parse_export(found[0] if len(found) == 1 else None, str(path))
+    return parse_export(found, str(path))
 
 
 def replay(export: Export) -> list[dict[str, Any]]:

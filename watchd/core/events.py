@@ -27,6 +27,7 @@ EndStatus = Literal["ok", "error", "cancelled"]
 
 NEEDS_PERSON = ("approval", "input", "external")
 MAX_ID_LENGTH = 200
+MAX_RUNS = 200_000  # open in a daemon, or read by one scan
 
 
 @dataclass(slots=True)

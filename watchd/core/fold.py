@@ -178,6 +178,8 @@ def _wait(arrival: _Arrival) -> None:
     run.waits[event.key] = Wait(
         event.dependency, arrival.at, since, declared, event.reason, event.owner, due, event.outlasts_error
     )
+    if len(run.waits) > _KEPT:
+        del run.waits[next(key for key, wait in run.waits.items() if not wait.declared)]
 
 
 def _resume(arrival: _Arrival) -> None:

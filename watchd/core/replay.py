@@ -48,6 +48,9 @@ class Replay:
         self._runs: dict[str, _Replayed] = {}
         self._seen = _Seen()
 
+    def __len__(self) -> int:
+        return len(self._runs)
+
     def add(self, event: Event, sender: Sender, default_time: float, *, arrived: bool = False) -> None:
         """An event with no date arrives with the run's previous one, or at `default_time` if it is the first.
 

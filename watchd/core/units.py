@@ -17,17 +17,21 @@ _SECONDS = {
     for name in names.split()
 }
 _PART = r"(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]+)\s*"
+_CENTURY = 36525 * 86400
 _YEAR_3000 = 32_503_680_000
 
 
 def parse_duration(value: object) -> float:
     text = str(value).strip().lower()
-    if re.fullmatch(r"\d+(\.\d+)?", text):
+    if re.fullmatch(r"\d{1,9}(\.\d{1,9})?", text):
         raise ValueError(f"{text} needs a unit: write {text}s, {text}m or {text}h")
-    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART}){{1,9}}", text) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError("not a duration: write it like 90s, 5m or 1h30m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    if seconds > _CENTURY:
+        raise ValueError("longer than the limit of 100 years")
+    return seconds
 
 
 def parse_time(value: object) -> float:

@@ -2,11 +2,15 @@
 
 import os
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from watchd.core.events import Event
+import structlog
+
+from watchd.core.events import MAX_RUNS, Event
 from watchd.core.scrub import clean, printable
 from watchd.probes import processes
+
+log = structlog.get_logger()
 
 
 def names_this_host(events: Iterable[Event]) -> bool:
@@ -24,3 +28,14 @@ def admit(events: Iterable[Event], secrets: Mapping[str, str], *, local: bool) -
             event.host = event.host or socket.gethostname()
             if event.pid and event.born is None:
                 event.born = processes.born(event.pid)
+
+
+def with_room(events: Sequence[Event], open_runs: Collection[str]) -> Sequence[Event]:
+    """Without the events of runs that would pass the limit. Those that are open go on being watched."""
+    room = max(0, MAX_RUNS - len(open_runs))
+    if len(events) <= room:
+        return events
+    refused = set([run for run in dict.fromkeys(event.run for event in events) if run not in open_runs][room:])
+    if refused:
+        log.error("too_many_open_runs", limit=MAX_RUNS, refused=len(refused))
+    return [event for event in events if event.run not in refused]

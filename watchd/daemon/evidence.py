@@ -10,6 +10,7 @@ from watchd.core.fold import fold, new_run
 from watchd.core.incident import Result
 from watchd.core.run import Check, Pins, ProcessState, Reading, Run
 from watchd.core.scrub import scrub
+from watchd.daemon.admission import with_room
 from watchd.daemon.engine import Engine, ProbeOrder
 from watchd.recovery import recheck
 from watchd.recovery.step import Notice, Order
@@ -38,9 +39,10 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
 
 
 def take_batch(engine: Engine, adapter: Adapter, batch: Batch) -> None:
-    ingest(engine, batch.events, adapter.sender(local=True, followed=True))
+    events = with_room(batch.events, engine.fleet.runs)
+    ingest(engine, events, adapter.sender(local=True, followed=True))
     engine.store.facts.write(f"cursors.{adapter.name}", batch.cursors)
-    engine.skipped[adapter.name] += batch.skipped
+    engine.skipped[adapter.name] += batch.skipped + len(batch.events) - len(events)
     earlier, errors = (
         engine.source_errors.get(adapter.name, {}),
         {run: scrub(why, engine.config.secrets) for run, why in batch.errors.items()},

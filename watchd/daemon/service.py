@@ -15,12 +15,12 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from watchd.adapter import Adapter, Intake, Message
 from watchd.config.load import Config, reload_config
-from watchd.core.events import Event
+from watchd.core.events import MAX_RUNS, Event
 from watchd.core.hashing import Hasher
 from watchd.core.run import Check, Pins, Reading
 from watchd.core.scrub import mask
 from watchd.daemon import evidence
-from watchd.daemon.admission import admit, names_this_host
+from watchd.daemon.admission import admit, names_this_host, with_room
 from watchd.daemon.courier import Couriers
 from watchd.daemon.engine import Effects, Engine, ProbeOrder
 from watchd.daemon.node import NodeEngine
@@ -30,7 +30,7 @@ from watchd.daemon.retention import keep_sweeping
 from watchd.daemon.systemd import Systemd
 from watchd.daemon.watcher import Watcher
 from watchd.daemon.writer import Writer
-from watchd.errors import BadInputError, UnavailableError
+from watchd.errors import BadInputError, TooManyRunsError, UnavailableError
 from watchd.httpclient import Http, NoReplyError
 from watchd.store.database import Store
 
@@ -104,11 +104,15 @@ class Daemon:
         local = local and names_this_host(events)
         admit(events, self.config.secrets, local=local)
 
-        def job(engine: Engine) -> int:
-            engine.skipped[adapter.name] += skipped
-            return evidence.ingest(engine, events, adapter.sender(local=local, followed=followed))
+        def job(engine: Engine) -> tuple[int, int]:
+            taken = with_room(events, engine.fleet.runs)
+            engine.skipped[adapter.name] += skipped + (refused := len(events) - len(taken))
+            return evidence.ingest(engine, taken, adapter.sender(local=local, followed=followed)), refused
 
-        return await self.writer.do(job)
+        new, refused = await self.writer.do(job)
+        if refused and not followed:  # a source would try again for ever, with the open runs' events queued behind
+            raise TooManyRunsError(MAX_RUNS, refused)
+        return new
 
     async def collect(self, runs: Sequence[str], *, wait_s: float) -> tuple[list[Message], bool]:
         deadline = time.monotonic() + wait_s

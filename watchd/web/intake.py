@@ -9,9 +9,10 @@ from starlette.requests import Request
 
 from watchd.daemon.service import Daemon
 from watchd.errors import UnavailableError
+from watchd.jsonlines import MAX_SIZE
 from watchd.web import access
 
-MAX_BODY = 64 * 1024 * 1024
+MAX_BODY = MAX_SIZE
 # Bytes of other unanswered requests, past which a body is refused. A small one, such as a hook's, gets in for longer.
 BUSY, FULL, _SMALL = 16 * 1024 * 1024, 96 * 1024 * 1024, 64 * 1024
 UPLOAD_S = 60
