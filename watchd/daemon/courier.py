@@ -49,6 +49,19 @@ def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) ->
     engine.store.notices.failed(delivery, scrub(str(error), engine.config.secrets, limit=200), due)
 
 
+def next_delivery(
+    engine: Engine, owner: str, position: int, sent: Delivery | None = None, failure: UndeliveredError | None = None
+) -> tuple[Delivery | None, float | None]:
+    """Records how the last delivery went, and returns the next with the seconds until it is due."""
+    notices = engine.store.notices
+    if sent and failure:
+        note_failure(engine, sent, failure)
+    elif sent:
+        notices.delivered(sent)
+    delivery = notices.next_delivery(owner, position) if engine.delivers_to(owner) else None
+    return delivery, max(0, delivery.due - engine.now) if delivery else None
+
+
 @dataclass
 class _Courier:
     owner: str
@@ -62,31 +75,20 @@ class _Courier:
     at_rest: asyncio.Lock = field(default_factory=asyncio.Lock)  # held from a send until it is recorded
 
     async def run(self) -> None:
-        delivery, pause = await self.writer.insist(self._next)
+        ask = partial(next_delivery, owner=self.owner, position=self.position)
+        delivery, pause = await self.writer.insist(ask)
         while True:
             if delivery and not pause:
                 async with self.at_rest:
                     failure = await self._deliver(delivery)
                     self.news.clear()
                     # One job, as under load each waits for a commit that it shares with evidence.
-                    delivery, pause = await self.writer.insist(partial(self._next, sent=delivery, failure=failure))
+                    delivery, pause = await self.writer.insist(partial(ask, sent=delivery, failure=failure))
             else:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self.news.wait(), pause)
                 self.news.clear()
-                delivery, pause = await self.writer.insist(self._next)
-
-    def _next(
-        self, engine: Engine, sent: Delivery | None = None, failure: UndeliveredError | None = None
-    ) -> tuple[Delivery | None, float | None]:
-        """Records how the last delivery went, and returns the next with the seconds until it is due."""
-        notices = engine.store.notices
-        if sent and failure:
-            note_failure(engine, sent, failure)
-        elif sent:
-            notices.delivered(sent)
-        delivery = notices.next_delivery(self.owner, self.position) if engine.delivers_to(self.owner) else None
-        return delivery, max(0, delivery.due - engine.now) if delivery else None
+                delivery, pause = await self.writer.insist(ask)
 
     async def _deliver(self, delivery: Delivery) -> UndeliveredError | None:
         try:
