@@ -80,6 +80,8 @@ class Store:
                 self._db.commit()
             except BaseException:
                 self._db.rollback()
+                if not self._db.invalidated:  # SQLAlchemy takes a failed commit for ended, but SQLite may not have
+                    self._db.connection.rollback()
                 raise
 
     def take_turn(self) -> float:
