@@ -133,6 +133,13 @@ def test_a_missed_heartbeat_is_starting_in_the_grace_and_then_unreachable(timeli
     assert t.told() == ["run.unreachable", "incident.resolved"]
 
 
+def test_a_heartbeat_that_comes_exactly_on_time_raises_nothing(timeline):
+    t = timeline("window: 1m\nheartbeat: 10s\nevery: 5s")
+    t.send("start")
+    t.wait("3m", "10s", lambda: t.send("progress", value=t.now))
+    assert (t.states(), t.told()) == (["starting", "working"], [])
+
+
 def test_a_failing_reachable_probe_is_unreachable(timeline):
     t = timeline("reachable: {command: [ping]}\nstartup: 0s\nevery: 5s")
     t.send("start")

@@ -26,10 +26,10 @@ def _age(now: float, then: float | None) -> float | None:
     return None if then is None else round(max(0, now - then), 3)
 
 
-def _contact_lasts(run: Run, task: Task) -> float:
+def _contact_lasts(run: Run, task: Task, silence: float) -> bool:
     """An event just after the last progress must not make the silence that follows it `stuck`."""
     halved = run.turn.quiet_s >= task.window
-    return task.heartbeat or (task.window / 2 if halved else task.window)
+    return silence <= task.heartbeat if task.heartbeat else silence < (task.window / 2 if halved else task.window)
 
 
 def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight) -> None:
@@ -52,7 +52,7 @@ def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight
         down, signal = "heartbeat_missed", by_events
     else:
         down, signal = None, Signal("process", 0) if states else by_probe if probe else by_events
-        window.reachability = "up" if states or probe or silence < _contact_lasts(run, task) else "unknown"
+        window.reachability = "up" if states or probe or _contact_lasts(run, task, silence) else "unknown"
     if down:
         window.reachability, window.down_reason = "down", down
         run.down_since = now if run.down_since is None else run.down_since
