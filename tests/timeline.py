@@ -8,9 +8,8 @@ from sqlalchemy import text
 from watchd.adapters.native.schema import to_event
 
 from watchd.config.load import load_config
-from watchd.core.hashing import Hasher
+from watchd.core.cleaning import clean
 from watchd.core.run import Check, Pins, Reading
-from watchd.core.scrub import clean
 from watchd.core.units import parse_duration
 from watchd.daemon import evidence, operations
 from watchd.daemon.engine import Engine, RefusedError
@@ -49,7 +48,7 @@ class Timeline:
         self.now += parse_duration(down)
         self.config = load_config(self.folder / "watchd.yaml")
         self.store, self._probes = Store(self.config.settings.database), []
-        self.hasher = Hasher(self.store.key)
+        self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
         self.engine = Engine(self.config, self.store, self.adapters)
         self.do(Engine.tick)
@@ -93,7 +92,7 @@ class Timeline:
 
     def ingest(self, events, runtime="native", **sender):
         for event in events:
-            clean(event, self.config.secrets)
+            clean(event, self.hasher)
         return self.do(evidence.ingest, events, self.adapters[runtime].sender(**{"local": True} | sender))
 
     def send(self, kind, run="r1", **fields):

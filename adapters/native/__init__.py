@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
 from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.core.hashing import ALIAS, Hasher
 from watchd.core.model import ConfigPath, Model
 from watchd.mqttclient import broker_url
 
@@ -69,7 +69,8 @@ class Native(Adapter):
         if run.turn.ended or kind == "halt" or (kind == "interrupt" and "hooks" in run.route):
             return None
         if run.route.get("via") == "mqtt":
-            return "push" if self._link and self._link.is_up else None
+            # Its topic is named by the run's own id, which an alias does not give back.
+            return "push" if self._link and self._link.is_up and not run.id.startswith(ALIAS) else None
         return None if run.followed else "reply"
 
     async def push(self, route: Mapping[str, str], message: Message) -> None:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from pydantic import field_validator
+from pydantic import ValidationInfo, field_validator
 from starlette.routing import Route
 
 from watchd.adapter import Adapter, Endpoint, Intake, adapter_classes
+from watchd.config.service import is_loopback
 from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 from watchd.core.model import Model
@@ -22,10 +23,12 @@ class OtelSettings(Model):
 
     @field_validator("grpc")
     @classmethod
-    def _host_and_port(cls, address: str | None) -> str | None:
+    def _host_and_port(cls, address: str | None, info: ValidationInfo) -> str | None:
         host, _, port = (address or "").rpartition(":")
         if address is not None and not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 65536):
             raise ValueError("write a host and a port, such as 127.0.0.1:7317")
+        if address and (info.context or {}).get("no_auth") and not is_loopback(host.strip("[]")):
+            raise ValueError("off loopback, anyone could send evidence: add `auth` with tokens")
         return address
 
 

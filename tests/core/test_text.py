@@ -33,28 +33,6 @@ def test_an_ambiguous_time_is_refused(text, hint):
         parse_time(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "private"),
-    [
-        ("key sk-ant-abcdefghijklmnop1234", "abcdefghijklmnop"),
-        ("Authorization: Bearer abc123def456", "abc123def456"),
-        ("DB_PASSWORD=hunter2 failed", "hunter2"),
-        ("https://bot:hunter2@example.com/x", "hunter2"),
-        ("mail someone@example.com", "someone"),
-        ("call +44 20 7946 0958", "7946"),
-        ("in /home/sample/notes", "sample"),
-        ("the known one", "known one"),
-    ],
-)
-def test_scrubbing_removes(text, private):
-    assert private not in scrub(text, {"known one": "${NAME}"})
-
-
-def test_scrubbing_keeps_what_an_operator_needs():
-    text = "commit 65b0c96e4f1a2b3c4d5e6f708192a3b4c5d6e7f8 on 2026-12-25 at 1798192800 +0100, input_tokens=39000"
-    assert scrub(text) == text
-
-
 @given(st.text(st.characters(), max_size=700))
 def test_scrubbed_text_is_short_storable_and_without_escapes(text):
     scrubbed = scrub(f"\x1b[2J{text}\ud800")

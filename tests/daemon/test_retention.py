@@ -146,7 +146,7 @@ def test_packing_keeps_every_event_in_order_and_repeats_are_still_dropped(timeli
     later(t, "2h")
     assert "events" not in rows(t)
     assert t.ingest([sent[1][1], last := Event(run="r1", kind="claim")]) == 1
-    assert events(t) == [*sent, (t.now, last)]
+    assert events(t) == [*((at, replace(event, id=None)) for at, event in sent), (t.now, last)]  # ids are hashed apart
 
 
 def test_the_file_levels_off_under_steady_load(timeline, monkeypatch):

@@ -11,7 +11,6 @@ from tests.timeline import OWNERS, START, Timeline
 from watchd.adapter import Batch
 from watchd.config.load import load_config
 from watchd.core.events import Event
-from watchd.core.hashing import Hasher
 from watchd.daemon import evidence, operations, performer, retention
 from watchd.daemon.engine import Engine, RefusedError
 from watchd.daemon.node import NodeEngine
@@ -49,7 +48,7 @@ class Node(Timeline):
         self.store, self._probes = Store(self.config.settings.database, self.name), []
         take_turn = self.store.take_turn
         self.store.take_turn = lambda: take_turn() and self.now
-        self.hasher = Hasher(self.store.key)
+        self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
         self.engine = NodeEngine(self.config, self.store, self.adapters)
         self.do(Engine.tick)

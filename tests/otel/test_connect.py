@@ -39,3 +39,13 @@ def test_a_grpc_address_is_checked_with_the_config(cli, tmp_path):
     (tmp_path / "watchd.yaml").write_text("version: 1\nsources: {otel: {grpc: 'http://127.0.0.1:7317'}}")
     result = cli("check", "-c", "watchd.yaml")
     assert result.exit_code == 2 and "a host and a port" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "auth", "refused"),
+    [("0.0.0.0", "", True), ("[::]", "", True), ("[::1]", "", False), ("0.0.0.0", "auth: {ingest_token: t}", False)],
+)
+def test_grpc_off_loopback_needs_auth(cli, tmp_path, address, auth, refused):
+    (tmp_path / "watchd.yaml").write_text(f"version: 1\nsources: {{otel: {{grpc: '{address}:7317'}}}}\n{auth}")
+    result = cli("check", "-c", "watchd.yaml")
+    assert (result.exit_code, "sources.otel.grpc: off loopback" in result.stderr) == (2 * refused, refused)

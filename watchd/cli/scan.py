@@ -15,11 +15,11 @@ from watchd.adapter import Adapter
 from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.scan_report import show_report
-from watchd.config.load import Config, load_config
+from watchd.config.load import load_config
+from watchd.core.cleaning import clean
 from watchd.core.events import MAX_RUNS
 from watchd.core.hashing import Hasher
 from watchd.core.replay import Replay
-from watchd.core.scrub import clean
 from watchd.errors import BadInputError
 from watchd.jsonlines import BadJsonError
 
@@ -34,10 +34,11 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
     A PATH is a runtime's folder, a transcript, or a file of events. No probe or action runs, and nothing is stored.
     """
     config = load_config(config_path)
-    adapters = config.adapters(Hasher(secrets.token_bytes(32))).values()
+    hasher = config.hasher(secrets.token_bytes(32))
+    adapters = config.adapters(hasher).values()
     columns = (TextColumn("Scanning"), BarColumn(), TextColumn("{task.fields[events]:,} events"), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        scanner = _Scanner(config, adapters, Replay(config.catalog), bar, bar.add_task("", total=None, events=0))
+        scanner = _Scanner(hasher, adapters, Replay(config.catalog), bar, bar.add_task("", total=None, events=0))
         if not bar.disable and any(path.is_dir() for path in paths):  # within one file, the bar only pulses
             bar.update(scanner.bar_task, total=sum(map(_size, paths)))
         for path in paths:
@@ -61,7 +62,7 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
 
 @dataclass
 class _Scanner:
-    config: Config
+    hasher: Hasher
     adapters: Iterable[Adapter]
     replay: Replay
     bar: Progress
@@ -94,7 +95,7 @@ class _Scanner:
         events = adapter.scan(path, self.skipped)
         sender, written = adapter.sender(local=False, followed=True), path.stat().st_mtime
         for event in events or ():
-            clean(event, self.config.secrets)
+            clean(event, self.hasher)
             self.replay.add(event, sender, written)
             if len(self.replay) > MAX_RUNS:
                 raise click.UsageError(

@@ -17,7 +17,7 @@ MAX_BYTES = 4 * 1024 * 1024
 _MAX_VALUES = 500_000
 _MAX_DEPTH = 32
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
-_SHORTEST_SECRET = 6
+SHORTEST_SECRET = 6
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -158,6 +158,6 @@ class _Builder:
             self._document.unset[location] = name
             return match[0]
         value = self._environ[name]
-        if len(value) >= _SHORTEST_SECRET:
+        if len(value) >= SHORTEST_SECRET:
             self._document.secrets[value] = match[0]
         return value

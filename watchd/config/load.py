@@ -11,6 +11,7 @@ from watchd.adapter import Adapter, adapter_classes
 from watchd.config.channels import Channels
 from watchd.config.document import ConfigError, Document, Location, read_document
 from watchd.config.policies import load_policy
+from watchd.config.secrets import secrets_of
 from watchd.config.service import Service, is_loopback
 from watchd.config.validation import suggest, validate
 from watchd.core.actions import Brake
@@ -64,6 +65,11 @@ class Config:
     def folder(self) -> Path:
         return self.path.parent
 
+    def hasher(self, key: bytes) -> Hasher:
+        matches = [task.match for task in self.catalog.tasks.values() if task.match]
+        matched = (name for each in matches for name in (each.host or "", *each.labels, *each.labels.values()))
+        return Hasher(key, self.secrets, {*self.catalog.tasks, *self.settings.owners, self.settings.node, *matched})
+
     def adapters(self, hasher: Hasher) -> dict[str, Adapter]:
         return {name: each(name, self.sources.get(name), hasher) for name, each in adapter_classes().items()}
 
@@ -88,8 +94,8 @@ def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> 
     if problems:
         raise ConfigError("\n".join(problems))
     catalog = Catalog(tasks, defaults, _policies(located, document))
-    sources = _sources(settings.sources, document)
-    return Config(document.path.absolute(), settings, catalog, sources, _secrets(settings, document))
+    sources = _sources(settings.sources, document, no_auth=settings.auth is None)
+    return Config(document.path.absolute(), settings, catalog, sources, secrets_of(document))
 
 
 def reload_config(old: Config) -> Config:
@@ -153,19 +159,14 @@ def load_sources(path: Path) -> dict[str, Model]:
     return _sources(validate(Settings, {"version": 1} | listed, document).sources, document)
 
 
-def _sources(listed: Mapping[str, Any], document: Document) -> dict[str, Model]:
+def _sources(listed: Mapping[str, Any], document: Document, *, no_auth: bool = False) -> dict[str, Model]:
     classes = adapter_classes()
 
     def source(name: str) -> Model:
         if name not in classes:
             raise ConfigError(document.problem(("sources", name), f"unknown source: {suggest(name, list(classes))}"))
-        return validate(classes[name].Settings, listed[name], document, lambda at: ("sources", name, *at))
+        return validate(
+            classes[name].Settings, listed[name], document, lambda at: ("sources", name, *at), no_auth=no_auth
+        )
 
     return {name: source(name) for name in listed}
-
-
-def _secrets(settings: Settings, document: Document) -> dict[str, str]:
-    auth = settings.auth
-    written = [auth.ingest_token, *auth.operators.values()] if auth else []
-    written += [getattr(channel, "secret", None) for channels in settings.owners.values() for channel in channels]
-    return {secret: "[secret]" for secret in written if secret and len(secret) >= 6} | document.secrets

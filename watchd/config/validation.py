@@ -23,10 +23,14 @@ _MESSAGES = {
 }
 
 
-def validate(model: type[M], data: Any, document: Document, locate: Callable[[Location], Location] = tuple) -> M:
-    """`locate` maps a place in `data` to its place in the document."""
+def validate(
+    model: type[M], data: Any, document: Document, locate: Callable[[Location], Location] = tuple, **context: object
+) -> M:
+    """`locate` maps a place in `data` to its place in the document. `context` is for the model's validators."""
     try:
-        return model.model_validate(_without_blanks(data), context={"folder": document.path.absolute().parent})
+        return model.model_validate(
+            _without_blanks(data), context={"folder": document.path.absolute().parent, **context}
+        )
     except ValidationError as error:
         problems = [_problem(model, each, document, locate) for each in error.errors()]
         raise ConfigError("\n".join(dict.fromkeys(problems))) from None

@@ -1,9 +1,16 @@
-"""Keyed hashes, which let watchd compare arguments and results without keeping them."""
+"""Keyed hashes, which let watchd compare arguments, results and private names without keeping them."""
 
 import hashlib
 import json
 import re
+from collections.abc import Collection, Mapping
+from functools import lru_cache
 
+from watchd.core.events import MAX_ID_LENGTH
+from watchd.core.scrub import is_private, printable, scrub
+
+ALIAS = "hidden-"
+_SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
 _ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)  # `dumps` would build one for each call
 
 # Parts of real output that differ between two runs of the same step. Trying every pattern at every character would
@@ -47,8 +54,30 @@ def version_of(content: object) -> str:
 
 
 class Hasher:
-    def __init__(self, key: bytes) -> None:
-        self._key = key
+    def __init__(self, key: bytes, secrets: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
+        """`public` are the names that the config itself uses, which must stay as they are in order to match."""
+        self._key, self._secrets, self._public = key, secrets or {}, public
+        self._long_secrets = [each for each in self._secrets if len(each) >= _SECRET_IN_A_NAME]
+        # The same few names of runs, tools and models come with every event.
+        self._recent_name, self._recent_text = lru_cache(16384)(self._name), lru_cache(4096)(self._text)
+
+    def name(self, name: str) -> str:
+        """The name itself, or an alias if it cannot be kept. Different names stay different; an alias stays itself."""
+        return self._recent_name(name) if len(name) <= MAX_ID_LENGTH else self._alias(name)
+
+    def text(self, text: str) -> str:
+        """A few words from evidence, scrubbed."""
+        return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
+
+    def _name(self, name: str) -> str:
+        fit = name in self._public or (printable(name) == name and not is_private(name, self._long_secrets))
+        return name if fit else self._alias(name)
+
+    def _alias(self, name: str) -> str:
+        return ALIAS + self.exact(ascii(name), size=12)
+
+    def _text(self, text: str) -> str:
+        return text if text in self._public else scrub(text, self._secrets, limit=MAX_ID_LENGTH)
 
     def exact(self, value: object, *, size: int = 8) -> str:
         return hashlib.blake2b(as_text(value).encode(errors="replace"), key=self._key, digest_size=size).hexdigest()

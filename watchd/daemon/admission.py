@@ -2,12 +2,14 @@
 
 import os
 import socket
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import structlog
 
+from watchd.core.cleaning import clean
 from watchd.core.events import MAX_RUNS, Event
-from watchd.core.scrub import clean, printable
+from watchd.core.hashing import Hasher
+from watchd.core.scrub import printable
 from watchd.probes import processes
 
 log = structlog.get_logger()
@@ -18,9 +20,9 @@ def names_this_host(events: Iterable[Event]) -> bool:
     return not hosts or hosts <= {here := socket.gethostname().lower(), here.split(".")[0], "localhost"}
 
 
-def admit(events: Iterable[Event], secrets: Mapping[str, str], *, local: bool) -> None:
+def admit(events: Iterable[Event], hasher: Hasher, *, local: bool) -> None:
     for event in events:
-        clean(event, secrets)
+        clean(event, hasher)
         if event.workdir:
             resolve = os.path.realpath if local and event.workdir.startswith("/") else os.path.normpath
             event.workdir = printable(resolve(event.workdir))

@@ -1,6 +1,7 @@
 """The engine's jobs that bring evidence in, and hand messages out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from watchd.adapter import Adapter, Batch, Message
 from watchd.core import readings
@@ -45,7 +46,7 @@ def take_batch(engine: Engine, adapter: Adapter, batch: Batch) -> None:
     engine.skipped[adapter.name] += batch.skipped + len(batch.events) - len(events)
     earlier, errors = (
         engine.source_errors.get(adapter.name, {}),
-        {run: scrub(why, engine.config.secrets) for run, why in batch.errors.items()},
+        {engine.fleet.hasher.name(run): scrub(why, engine.config.secrets) for run, why in batch.errors.items()},
     )
     if errors != earlier:
         engine.source_errors[adapter.name] = errors
@@ -108,13 +109,14 @@ def take_result(engine: Engine, order: Order, result: Result, detail: str | None
 
 def collect(engine: Engine, names: Sequence[str]) -> tuple[list[Message], bool]:
     """A message passes the gate at the moment that it is handed over, not when it became due."""
-    runs = [run for name in names if (run := engine.fleet.runs.get(name)) and (run.incident or run.stopped)]
+    as_given = {engine.fleet.hasher.name(name): name for name in names}
+    runs = [run for name in as_given if (run := engine.fleet.runs.get(name)) and (run.incident or run.stopped)]
     for run in runs:
         engine.mark(run, changed=False)
     if runs:
         engine.settle()
     messages = [message for run in runs if not run.closed and (message := _message_for(engine, run))]
-    return messages, any(_should_hold(engine, run) for run in runs)
+    return [replace(each, run=as_given[each.run]) for each in messages], any(_should_hold(engine, run) for run in runs)
 
 
 def _message_for(engine: Engine, run: Run) -> Message | None:

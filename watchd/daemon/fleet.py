@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from watchd.adapter import Adapter
 from watchd.config.load import Config
 from watchd.core.actions import FAILING
-from watchd.core.hashing import Hasher
 from watchd.core.incident import ActionKind
 from watchd.core.run import Run
 from watchd.daemon.ranking import Ranking
@@ -36,7 +35,7 @@ class Fleet:
 
     def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter], runs: Iterable[Run]) -> None:
         self._config, self._store, self._adapters = config, store, adapters
-        self.hasher, self.secrets = Hasher(store.key), config.secrets
+        self.hasher, self.secrets = config.hasher(store.key), config.secrets
         self.runs = {run.id: run for run in runs}
         self.failing: set[str] = set()
         self.in_incident: set[str] = set()

@@ -4,6 +4,16 @@ import logging
 import sys
 
 import structlog
+from structlog.typing import EventDict
+
+from watchd.core.scrub import scrub
+
+_LONGEST = 20_000  # room for a traceback
+
+
+def _scrubbed(_: object, __: str, line: EventDict) -> EventDict:
+    """For the text that nobody chose to log: a traceback, a library's message, a file's name."""
+    return {key: scrub(value, limit=_LONGEST) if isinstance(value, str) else value for key, value in line.items()}
 
 
 def configure_logging() -> None:
@@ -11,6 +21,7 @@ def configure_logging() -> None:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
+        _scrubbed,
     ]
     render = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
     structlog.configure(processors=[*shared, render], logger_factory=structlog.WriteLoggerFactory(sys.stderr))

@@ -18,9 +18,10 @@ _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 
 
 def _run(engine: Engine, name: str) -> Run:
-    run = engine.find(name)
+    alias = engine.fleet.hasher.name(name)
+    run = engine.find(name) or engine.find(alias)
     if run is None:
-        raise RefusedError(404, f"there is no run `{name}`")
+        raise RefusedError(404, f"there is no run `{alias}`")
     engine.mark(run, changed=False)
     engine.flush()
     return run
@@ -35,12 +36,12 @@ def list_runs(engine: Engine, *, states: Sequence[str], task: str | None, closed
 
 def show_run(engine: Engine, name: str, *, traces: bool = False) -> dict[str, Any]:
     run, store = _run(engine, name), engine.store
-    trails = store.incidents.trails(name)
-    past = reversed(store.incidents.latest(run=name, limit=100))
+    trails = store.incidents.trails(run.id)
+    past = reversed(store.incidents.latest(run=run.id, limit=100))
     return run_view(run) | {
-        "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(name)],
+        "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(run.id)],
         "incidents": [incident_view(each) | {"trail": trails.get(each.id, [])} for each in past],
-        **(store.runs.export(name) if traces else {}),
+        **(store.runs.export(run.id) if traces else {}),
     }
 
 
@@ -58,7 +59,7 @@ def _approval(engine: Engine, name: str) -> Approval:
     engine.flush()
     approval = engine.store.incidents.approval(name)
     if approval is None:
-        raise RefusedError(404, f"there is no approval `{name}`")
+        raise RefusedError(404, f"there is no approval `{engine.fleet.hasher.name(name)}`")
     return approval
 
 
@@ -91,7 +92,7 @@ def close_run(engine: Engine, name: str, by: str) -> dict[str, Any]:
 
 
 def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str, Any]:
-    engine.fleet.set_pause(Pause(engine.now, reason and scrub(reason), by) if on else None)
+    engine.fleet.set_pause(Pause(engine.now, reason and scrub(reason, engine.config.secrets), by) if on else None)
     engine.effects.lines.append(("paused" if on else "unpaused", {"by": by}))
     engine.mark_all()
     return status(engine)
@@ -99,13 +100,13 @@ def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str,
 
 def add_silence(engine: Engine, *, task: str | None, run: str | None, until: float, reason: str, by: str) -> Any:
     if task is not None and task not in engine.catalog.tasks:
-        raise RefusedError(404, f"there is no task `{task}`")
+        raise RefusedError(404, f"there is no task `{engine.fleet.hasher.name(task)}`")
     if run is not None:
-        _run(engine, run)
+        run = _run(engine, run).id
     if until <= engine.now:
         raise RefusedError(400, "the silence would end in the past")
     name = engine.fleet.hasher.exact([task, run, engine.now], size=4)
-    engine.fleet.set_silence(name, silence := Silence(name, task, run, until, scrub(reason), by))
+    engine.fleet.set_silence(name, silence := Silence(name, task, run, until, scrub(reason, engine.config.secrets), by))
     engine.effects.lines.append(("silenced", {"task": task, "run": run, "by": by}))
     return _silence_view(silence)
 
@@ -113,7 +114,7 @@ def add_silence(engine: Engine, *, task: str | None, run: str | None, until: flo
 def remove_silence(engine: Engine, name: str) -> dict[str, Any]:
     silence = engine.fleet.silences.get(name)
     if silence is None:
-        raise RefusedError(404, f"there is no silence `{name}`")
+        raise RefusedError(404, f"there is no silence `{engine.fleet.hasher.name(name)}`")
     engine.fleet.set_silence(name, None)
     engine.mark_all()
     return _silence_view(silence)

@@ -16,7 +16,6 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from watchd.adapter import Adapter, Intake, Message
 from watchd.config.load import Config, reload_config
 from watchd.core.events import MAX_RUNS, Event
-from watchd.core.hashing import Hasher
 from watchd.core.run import Check, Pins, Reading
 from watchd.core.scrub import mask
 from watchd.daemon import evidence
@@ -54,7 +53,8 @@ class Daemon:
         settings = config.settings
         self.config, self._store = config, Store(settings.database, settings.node, settings.lease)
         self.key = self._store.key
-        self.adapters = config.adapters(Hasher(self.key))
+        self._hasher = config.hasher(self.key)
+        self.adapters = config.adapters(self._hasher)
         self._engine = (NodeEngine if settings.is_shared else Engine)(config, self._store, self.adapters)
         self.writer = Writer(self._engine, time.time, self._perform)
         self.watcher = Watcher(self.adapters, self.writer)
@@ -102,7 +102,7 @@ class Daemon:
         self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
     ) -> int:
         local = local and names_this_host(events)
-        admit(events, self.config.secrets, local=local)
+        admit(events, self._hasher, local=local)
 
         def job(engine: Engine) -> tuple[int, int]:
             taken = with_room(events, engine.fleet.runs)
@@ -163,7 +163,7 @@ class Daemon:
 
     async def _look(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
-            await self.watcher.look(self.config)
+            await self.watcher.look(self.config, self._hasher)
 
     async def _reload(self) -> None:
         async with self._reloading:
@@ -177,7 +177,7 @@ class Daemon:
                 await self._couriers.stop()
                 await self.writer.insist(lambda engine: engine.reconfigure(config))
                 self.config = self._performer.config = config
-                self.reload_error = None
+                self._hasher, self.reload_error = config.hasher(self.key), None
                 self._couriers.start(config)
                 log.info("reloaded", tasks=len(config.catalog.tasks))
             self._say_ready()

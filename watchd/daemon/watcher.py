@@ -9,6 +9,7 @@ import structlog
 
 from watchd.adapter import Adapter, Batch, Intake
 from watchd.config.load import Config
+from watchd.core.hashing import Hasher
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit
 from watchd.daemon.engine import Engine
@@ -38,11 +39,11 @@ class Watcher:
             log.exception("listener_failed", source=adapter.name)
             await self.report(adapter, f"its adapter failed with {type(error).__name__}")
 
-    async def look(self, config: Config) -> None:
+    async def look(self, config: Config, hasher: Hasher) -> None:
         """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
         watched = await self._writer.do(_processes_here)
         states = {(run, pid): processes.state_of(pid, born) for run, pid, born in watched}
-        batches = {name: await self._poll(name, config) for name in config.sources}
+        batches = {name: await self._poll(name, hasher) for name in config.sources}
 
         def job(engine: Engine) -> None:
             for name, batch in batches.items():
@@ -55,13 +56,13 @@ class Watcher:
             for key in [key for key, value in batch.cursors.items() if value is None]:
                 del self._cursors[name][key]
 
-    async def _poll(self, source: str, config: Config) -> Batch:
+    async def _poll(self, source: str, hasher: Hasher) -> Batch:
         if source not in self._cursors:
             self._cursors[source] = await self._writer.do(lambda engine: engine.store.facts.read(f"cursors.{source}"))
         try:
             batch = await asyncio.to_thread(self._adapters[source].poll, self._cursors[source], time.time())
         except Exception as error:  # as for `listen`
             return Batch(errors={"": f"its adapter failed with {type(error).__name__}"})
-        admit(batch.events, config.secrets, local=True)
+        admit(batch.events, hasher, local=True)
         batch.errors |= self._listen_errors.get(source, {})
         return batch

@@ -25,7 +25,8 @@ _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
-_NAMES, _DEFAULTS = [each.name for each in fields(Event)], [each.default for each in fields(Event)]
+_STORED = [each for each in fields(Event) if each.name not in ("id", "origin")]  # `seen` has their hashes
+_NAMES, _DEFAULTS = [each.name for each in _STORED], [each.default for each in _STORED]
 _values_of = attrgetter(*_NAMES)
 
 

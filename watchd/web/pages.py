@@ -92,7 +92,7 @@ class Pages:
         name = request.path_params["run"]
 
         def job(engine: Engine) -> tuple[dict[str, Any], dict[str, Any], list[tuple[float, float, float]]]:
-            view, run = operations.show_run(engine, name), engine.find(name)
+            run = engine.find((view := operations.show_run(engine, name))["run"])
             return view, operations.status(engine), list(run.curve.points) if run else []
 
         run, status, curve = await self._daemon.writer.do(job)

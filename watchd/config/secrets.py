@@ -1,0 +1,42 @@
+"""Which of a config's values must never be shown."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from watchd.config.document import SHORTEST_SECRET, Document
+
+_SECRET_KEY = re.compile(r"(?i)(secret|token|password|authorization|cookie|key)$")
+
+
+def secrets_of(document: Document) -> dict[str, str]:
+    """Each secret in each form that it may take in a message, and what is shown in its place."""
+    secrets = dict.fromkeys(_written(document.data, "", ""), "[secret]") | document.secrets
+    forms = {form: shown for secret, shown in secrets.items() for form in _forms(secret)} | secrets
+    return {form: shown for form, shown in forms.items() if len(form) >= SHORTEST_SECRET}
+
+
+def _written(value: Any, key: str, section: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _written(each, name, key)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _written(each, key, section)
+    elif isinstance(value, str):
+        if section == "operators" or (_SECRET_KEY.search(key) and section != "labels"):
+            yield from (value, value.removeprefix("Bearer "))
+        with contextlib.suppress(ValueError):
+            if password := urlsplit(value).password:
+                yield from (password, unquote(password))
+
+
+def _forms(secret: str) -> Iterator[str]:
+    """In JSON, in a shell's quotes, and as probes name an address."""
+    yield from (json.dumps(secret)[1:-1], secret.replace("'", "'\"'\"'"))
+    with contextlib.suppress(ValueError):
+        if (url := urlsplit(secret)).netloc and url.path.strip("/"):
+            yield f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
