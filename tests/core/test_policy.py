@@ -1,7 +1,11 @@
+import cel
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from watchd.config.document import ConfigError
 from watchd.config.policies import load_policy
+from watchd.core.policy import Policy
 from watchd.core.window import Dependency, Window
 
 UP = {"window_s": 600, "reachability": "up", "contact_age_s": 4}
@@ -79,3 +83,39 @@ def test_a_faulty_rule_is_refused_at_load(policy, when, message):
 def test_a_macro_may_have_a_variable_of_its_own(policy):
     rule = "\n  - {when: \"['fail', 'error'].exists(o, o == outcome)\", state: failed, reason: mine}"
     assert policy(rule).classify(Window(outcome="error")).state == "failed"
+
+
+MIXED = [
+    "claimed && outcome == 'fail'",
+    "idle && missing.startsWith('a')",  # cannot be evaluated while `missing` is null
+    "progress_delta != null && progress_delta / 2 > 0",  # 1 and 1.0 are equal, but give different answers
+    "dependency != null && dependency.waited_s > 1",
+    "[outcome, 'pass'].all(each, each == 'pass')",
+    "finished && cost_usd == null",
+    "tool_calls == 1",
+]
+WINDOWS = st.builds(
+    Window,
+    claimed=st.booleans(),
+    idle=st.booleans(),
+    outcome=st.sampled_from(["pass", "fail", "pending"]),
+    missing=st.sampled_from([None, "a", "b"]),
+    progress_delta=st.sampled_from([None, 0, 1, 1.0, 2]),
+    dependency=st.sampled_from([None, Dependency("tool"), Dependency("tool", waited_s=2)]),
+    cost_usd=st.sampled_from([None, 0.0]),
+    tool_calls=st.integers(0, 1),
+)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.permutations(MIXED), st.lists(WINDOWS, min_size=15, max_size=15))
+def test_a_policy_that_has_seen_other_windows_answers_as_if_it_tried_every_rule(conditions, windows):
+    rules = [{"when": when, "state": "working", "reason": f"r{index}"} for index, when in enumerate(conditions)]
+    alerts = [{"when": MIXED[index], "alert": f"a{index}"} for index in (0, 3)]
+    mixed = Policy(name="mixed", version="1", rules=rules, alerts=alerts)
+    for window in windows:
+        context, verdict = cel.Context(variables=window.facts()), mixed.classify(window)
+        answers = [({True: rule.reason, None: "rule_error"}.get(rule.holds(context))) for rule in mixed.rules]
+        first = next(((reason, number) for number, reason in enumerate(answers, 1) if reason), ("no_rule", len(rules)))
+        assert (verdict.reasons[0], verdict.rules_tried) == first
+        assert verdict.alerts == [rule.alert for rule in mixed.alerts if rule.holds(context)]

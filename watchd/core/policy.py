@@ -2,7 +2,9 @@
 
 import difflib
 import re
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import cel
@@ -14,6 +16,7 @@ from watchd.core.model import Model
 from watchd.core.window import DEPENDENCY_FIELDS, State, Verdict, Window
 
 _FIELDS = list(Window().facts())
+_FEW_VALUES, _VARIES = {bool, str, type(None)}, object()
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|filter|map)\(\s*(\w+)\s*,")
 
@@ -38,6 +41,11 @@ class _Condition(Model):
     @cached_property
     def program(self) -> Any:
         return cel.compile(self.when)
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        """Those that it may read."""
+        return frozenset(re.findall(r"\w+", self.when)).intersection(_FIELDS)
 
     def holds(self, context: cel.Context) -> bool | None:
         """None if the expression cannot be evaluated."""
@@ -66,6 +74,15 @@ class AlertRule(_Condition):
     summary: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class _Shortlist:
+    """The rules that are left to try, and the fields that they read."""
+
+    rules: list[tuple[int, Rule]]  # each with its number in the policy
+    alerts: list[AlertRule]
+    fields: frozenset[str]
+
+
 class Policy(Model):
     name: str
     version: str
@@ -78,16 +95,37 @@ class Policy(Model):
         return f"{self.name}/{self.version}+{version_of(self.model_dump())[:6]}"
 
     @cached_property
-    def fields_read(self) -> list[str]:
-        """Handing a field to CEL costs as much as trying a rule, and most policies read only half of them."""
-        words = {word for rule in (*self.rules, *self.alerts) for word in re.findall(r"\w+", rule.when)}
-        return [name for name in _FIELDS if name in words and hasattr(Window, name)]
+    def _fields_read(self) -> list[str]:
+        read = {name for rule in (*self.rules, *self.alerts) for name in rule.fields}
+        return [name for name in _FIELDS if name in read and hasattr(Window, name)]
+
+    @cached_property
+    def _shortlist(self) -> Callable[..., _Shortlist]:
+        """Most rules read only flags, words and nulls, which take few values. CEL need not refute those twice."""
+        names = list(Window().facts(self._fields_read))
+
+        @lru_cache(1024)
+        def shortlist(*values: object) -> _Shortlist:
+            facts = {name: value for name, value in zip(names, values, strict=True) if value is not _VARIES}
+            context = cel.Context(variables=facts)
+
+            def may_hold(rule: _Condition) -> bool:
+                return not rule.fields <= facts.keys() or rule.holds(context) is not False
+
+            rules = [(number, rule) for number, rule in enumerate(self.rules, 1) if may_hold(rule)]
+            alerts = list(filter(may_hold, self.alerts))
+            left = (*alerts, *(rule for _, rule in rules))
+            return _Shortlist(rules, alerts, frozenset(name for rule in left for name in rule.fields))
+
+        return shortlist
 
     def classify(self, window: Window) -> Verdict:
-        context = cel.Context(variables=window.facts(self.fields_read))
-        alerts = [(rule, rule.holds(context)) for rule in self.alerts]
+        facts = window.facts(self._fields_read)
+        left = self._shortlist(*[value if type(value) in _FEW_VALUES else _VARIES for value in facts.values()])
+        context = cel.Context(variables={name: facts[name] for name in left.fields})  # each costs as much as a rule
+        alerts = [(rule, rule.holds(context)) for rule in left.alerts]
         broken = next((rule.alert for rule, holds in alerts if holds is None), None)
-        verdict = self._cannot_evaluate(broken) if broken else self._first_match(window, context)
+        verdict = self._cannot_evaluate(broken) if broken else self._first_match(left.rules, window, context)
         for rule, holds in alerts:
             if holds:
                 verdict.alerts.append(rule.alert)
@@ -97,8 +135,8 @@ class Policy(Model):
             verdict.summary += " It names a task that does not exist, or whose `match` it does not satisfy."
         return verdict
 
-    def _first_match(self, window: Window, context: cel.Context) -> Verdict:
-        for tried, rule in enumerate(self.rules, 1):
+    def _first_match(self, rules: list[tuple[int, Rule]], window: Window, context: cel.Context) -> Verdict:
+        for tried, rule in rules:
             holds = rule.holds(context)
             if holds is not False:
                 verdict = rule.verdict(window) if holds else self._cannot_evaluate(rule.reason)
