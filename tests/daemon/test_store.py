@@ -83,7 +83,7 @@ class TestAnyDatabase:
         for incident.closed_at, approval.status in ((None, "pending"), (NOW, "void")):
             records.save([incident])
             records.save_approvals([approval])
-            records.add_trail("r1", NOW, [("i1", {"code": approval.status})])
+            records.add_trail(NOW, [("r1", "i1", {"code": approval.status})])
         assert (records.latest(limit=5, closed=False), records.latest(limit=5, closed=True)) == ([], [incident])
         assert (records.approvals(limit=5, status="pending"), records.approval("a1")) == ([], approval)
         assert [entry["code"] for entry in records.trails("r1")["i1"]] == ["pending", "void"]

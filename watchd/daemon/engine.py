@@ -16,7 +16,7 @@ from watchd.adapter import Adapter
 from watchd.config.load import Config
 from watchd.core import schedule
 from watchd.core.events import Event
-from watchd.core.incident import Retry
+from watchd.core.incident import Incident, Retry
 from watchd.core.judge import has_expired, judge, next_change
 from watchd.core.readings import Probe, probes_due
 from watchd.core.run import Pins, Run
@@ -75,6 +75,8 @@ class _Unwritten:
     events: list[Event] = field(default_factory=list)
     keys: dict[str, str] = field(default_factory=dict)
     verdicts: list[dict[str, Any]] = field(default_factory=list)
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    trail: list[tuple[str, str, dict[str, str]]] = field(default_factory=list)
 
 
 class Engine:
@@ -198,6 +200,9 @@ class Engine:
         self.store.runs.save(unwritten.runs.values())
         self.store.runs.add_events(unwritten.events, unwritten.keys, self.now)
         self.store.runs.add_verdicts(unwritten.verdicts)
+        self.store.incidents.save(unwritten.incidents.values())
+        self.store.incidents.add_trail(self.now, unwritten.trail)
+        self.outbox.flush()
 
     def step(self, run: Run, *, collecting: bool = False) -> Step:
         return Step(run, self.catalog.task_of(run), self.fleet, self.now, self.sight_of(run), collecting)
@@ -216,10 +221,11 @@ class Engine:
         run, records = step.run, self.store.incidents
         if step.changed:
             self.unwritten.runs[run.id] = run
-            records.save(step.incidents.values())
+            self.unwritten.incidents |= step.incidents
             records.save_approvals(step.approvals.values())
-            entries = [(e.incident, {"stage": e.stage, "code": e.code, "text": e.text}) for e in step.trail]
-            records.add_trail(run.id, self.now, entries)
+            self.unwritten.trail += [
+                (run.id, e.incident, {"stage": e.stage, "code": e.code, "text": e.text}) for e in step.trail
+            ]
             self.effects.lines += [
                 (e.stage, {"run": run.id, "incident": e.incident, "code": e.code}) for e in step.trail
             ]

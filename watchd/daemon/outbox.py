@@ -20,20 +20,37 @@ class Outbox:
         self._notices = notices
         self._channels = {owner: len(channels) for owner, channels in owners.items()}
         self._holding = True
+        self._crowded_at: dict[str, float] = {}  # by owner
+        self._unwritten: list[StoredNotice] = []
         notices.give_up_on_missing_channels(self._channels)
 
     def post(self, notice: Notice, now: float) -> None:
-        crowded = self._notices.posted_since(notice.owner, now - 60, but=_NEVER_HELD) >= PER_MINUTE
-        held = crowded and notice.type not in _NEVER_HELD
         stored = StoredNotice(f"msg_{uuid.uuid4().hex}", notice.owner, notice.type, now, notice.data)
-        self._notices.add(stored, channels=self._channels.get(notice.owner, 0), held=held)
-        self._holding |= held
+        if notice.type not in _NEVER_HELD and self._is_crowded(notice.owner, now):
+            self._unwritten.append(stored)
+            self._holding = True
+        else:
+            self._notices.add(stored, channels=self._channels.get(notice.owner, 0))
+
+    def flush(self) -> None:
+        """A burst is written in one statement."""
+        self._notices.hold(self._unwritten)
+        self._unwritten = []
+
+    def _is_crowded(self, owner: str, now: float) -> bool:
+        """One transaction may bring thousands of notices, and an owner who has had enough stays so until its end."""
+        if self._crowded_at.get(owner) != now:
+            if self._notices.posted_since(owner, now - 60, but=_NEVER_HELD) < PER_MINUTE:
+                return False
+            self._crowded_at[owner] = now
+        return True
 
     def look_again(self) -> None:
         """Another node may have held notices."""
         self._holding = True
 
     def due_digests(self, now: float) -> list[Notice]:
+        self.flush()
         spans = self._notices.held_spans() if self._holding else []
         self._holding = bool(spans)
         over = [owner for owner, first, last in spans if now - last >= _CALM_S or now - first >= _LONGEST_HOLD_S]

@@ -32,10 +32,10 @@ class Incidents(Records):
             query = query.where(incidents.c.closed == closed)
         return [_INCIDENT.validate_json(data) for data in self._db.scalars(query)]
 
-    def add_trail(self, run: str, now: float, entries: Iterable[tuple[str, dict[str, str]]]) -> None:
-        self._insert(
-            trail, [{"run": run, "at": now, "incident": name, "data": json.dumps(data)} for name, data in entries]
-        )
+    def add_trail(self, now: float, entries: Iterable[tuple[str, str, dict[str, str]]]) -> None:
+        """Each entry comes after its run and its incident."""
+        rows = [{"run": run, "at": now, "incident": name, "data": json.dumps(data)} for run, name, data in entries]
+        self._insert(trail, rows)
 
     def trails(self, run: str) -> dict[str, list[dict[str, Any]]]:
         found: dict[str, list[dict[str, Any]]] = {}

@@ -36,12 +36,19 @@ def _notice(row: Row[Any]) -> StoredNotice:
     return StoredNotice(row.id, row.owner, row.type, row.at, json.loads(row.data))
 
 
+def _row(notice: StoredNotice, status: str) -> dict[str, Any]:
+    row = {"id": notice.id, "owner": notice.owner, "type": notice.type, "at": notice.at}
+    return row | {"status": status, "data": json.dumps(notice.data)}
+
+
 class Notices(Records):
-    def add(self, notice: StoredNotice, *, channels: int, held: bool = False) -> None:
-        row = {"id": notice.id, "owner": notice.owner, "type": notice.type, "at": notice.at}
-        self._insert(notices, [row | {"status": "held" if held else "posted", "data": json.dumps(notice.data)}])
+    def add(self, notice: StoredNotice, *, channels: int) -> None:
+        self._insert(notices, [_row(notice, "posted")])
         waiting = {"notice": notice.id, "owner": notice.owner, "due": notice.at, "tries": 0}
-        self._insert(deliveries, [] if held else [waiting | {"channel": index} for index in range(channels)])
+        self._insert(deliveries, [waiting | {"channel": index} for index in range(channels)])
+
+    def hold(self, held: Sequence[StoredNotice]) -> None:
+        self._insert(notices, [_row(notice, "held") for notice in held])
 
     def posted_since(self, owner: str, since: float, but: Sequence[str]) -> int:
         kinds = self._db.scalars(_POSTED, {"owner": owner, "since": since})

@@ -9,6 +9,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 
 @cache
+def _insert(table: Table) -> Executable:
+    return table.insert()
+
+
+@cache
 def _upsert(table: Table, dialect: str) -> Executable:
     statement = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
     changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
@@ -21,7 +26,7 @@ class Records:
 
     def _insert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
-            self._db.execute(table.insert(), rows)
+            self._db.execute(_insert(table), rows)
 
     def _upsert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
