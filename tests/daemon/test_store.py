@@ -77,6 +77,13 @@ class TestAnyDatabase:
         store.facts.write("cursors.native", {"one": [3], "two": None})
         assert store.facts.read("cursors.native") == {"one": [3]}
 
+    def test_a_fact_may_be_named_after_any_file(self, store):
+        cursors = {"not utf-8 \udcff": 1, 'größe \\ "a"': 2, "a\0b": 3}
+        store.facts.write("cursors.native", cursors)
+        assert store.facts.read("cursors.native") == cursors
+        store.facts.write("cursors.native", dict.fromkeys(cursors))
+        assert store.facts.read("cursors.native") == {}
+
     def test_incidents_and_approvals_are_found_by_their_latest_state(self, store):
         incident, records = Incident("i1", "r1", NOW, 0, "stuck", NOW), store.incidents
         approval = Approval("a1", "i1", "r1", None, "stuck", Proposal("http", "POST", "f", {}), "", NOW, NOW + 1)

@@ -24,13 +24,15 @@ class Facts(Records):
 
     def read(self, scope: str) -> dict[str, Any]:
         rows = self._db.execute(_READ, {"scope": self._stored_as(scope)})
-        return {name: json.loads(data) for name, data in rows}
+        return {json.loads(f'"{name}"'): json.loads(data) for name, data in rows}
 
     def write(self, scope: str, values: Mapping[str, Any]) -> None:
         """None deletes a value."""
         if values:
             self.written.add(scope)
         scope = self._stored_as(scope)
+        # Escaped, as a name may come from a file's, with bytes that no database takes.
+        values = {json.dumps(name)[1:-1]: value for name, value in values.items()}
         kept = {name: value for name, value in values.items() if value is not None}
         self._upsert(facts, [{"scope": scope, "name": name, "data": json.dumps(value)} for name, value in kept.items()])
         for name in values.keys() - kept.keys():
