@@ -8,7 +8,7 @@ from pydantic import Field, Tag, model_validator
 from watchd.config.document import read_document
 from watchd.config.validation import validate
 from watchd.core.events import DependencyKind, EndStatus
-from watchd.core.model import Duration, Model, Period, one_of
+from watchd.core.model import Conditions, Duration, Model, Period, one_of
 from watchd.core.run import ProcessState
 from watchd.core.task import Task
 from watchd.core.window import State
@@ -62,7 +62,7 @@ class Probes(Model):
     probes: Findings
 
 
-class Expect(Model):
+class Expect(Conditions):
     expect: State
     reason: str | None = None
     alerts: list[str] | None = None

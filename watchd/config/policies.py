@@ -1,5 +1,6 @@
 """Finds and loads a policy: a shipped one by its name, or a file by its path."""
 
+import contextlib
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from pydantic import Field
 from watchd.config.document import ConfigError, Document, read_document
 from watchd.config.validation import suggest, validate
 from watchd.core.loop import LoopThresholds
-from watchd.core.model import Model
+from watchd.core.model import Model, expand_home
 from watchd.core.policy import AlertRule, Policy, Rule
 
 _MAX_EXTENSIONS = 8
@@ -30,10 +31,11 @@ class _Extension(Model):
 
 def policy_path(name: str, folder: Path = Path()) -> Path:
     shipped = Path(str(files("watchd.policies") / f"{name}.yaml"))
-    path = shipped if name.isidentifier() and shipped.is_file() else folder / Path(name).expanduser()
-    if not path.exists():
-        raise ConfigError(f"there is no policy `{name}`: write `default`, or the path of a YAML file")
-    return path
+    with contextlib.suppress(OSError, ValueError):
+        path = shipped if name.isidentifier() and shipped.is_file() else folder / expand_home(name)
+        if path.exists():
+            return path
+    raise ConfigError(f"there is no policy `{name}`: write `default`, or the path of a YAML file")
 
 
 def load_policy(name: str, folder: Path = Path(), _depth: int = 0) -> Policy:

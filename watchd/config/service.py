@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from watchd.config.document import read_document
 from watchd.config.validation import validate
-from watchd.core.model import Duration, HttpUrl, Model, NodeName
+from watchd.core.model import Duration, HttpUrl, Model, NodeName, expand_home
 
 DEFAULT_LISTEN = "127.0.0.1:7318"
 SQLITE = "sqlite:///"
@@ -89,7 +89,7 @@ class Service(Model):
         if not url.startswith(SQLITE) or url in (SQLITE, f"{SQLITE}:memory:"):
             raise ValueError(f"write {SQLITE} and a file's path, such as {SQLITE}watchd.db, or a {POSTGRESQL} address")
         folder = (info.context or {}).get("folder", Path.cwd())
-        return f"{SQLITE}{Path(folder, Path(url.removeprefix(SQLITE)).expanduser())}"
+        return f"{SQLITE}{Path(folder, expand_home(url.removeprefix(SQLITE)))}"
 
     @property
     def is_shared(self) -> bool:

@@ -6,7 +6,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Tag, model_validator
 
-from watchd.core.model import Command, HttpUrl, Model, Period, one_of
+from watchd.core.model import Command, Conditions, HttpUrl, Model, Period, expand_home, one_of
 
 
 def _json_path(path: str) -> str:
@@ -17,13 +17,21 @@ def _json_path(path: str) -> str:
     return path
 
 
+def _file_name(name: str) -> str:
+    if "\0" in name:
+        raise ValueError("a file's name cannot hold a NUL character")
+    expand_home(name)
+    return name
+
+
 Text = Annotated[str, Field(min_length=1)]
+FileName = Annotated[Text, AfterValidator(_file_name)]
 JsonPath = Annotated[str, AfterValidator(_json_path)]
 Direction = Literal["up", "down"]
 
 
 class _File(Model):
-    file: Text
+    file: FileName
 
 
 class Request(Model):
@@ -33,7 +41,7 @@ class Request(Model):
     timeout: Period = 10
 
 
-class Content(Model):
+class Content(Conditions):
     """What a file or a reply must hold."""
 
     contains: Text | None = None
@@ -66,7 +74,7 @@ class GitOutcome(Model):
 class CommandOutcome(Model):
     command: Command
     timeout: Period = 60
-    pin: list[Text] = Field(default_factory=list)
+    pin: list[FileName] = Field(default_factory=list)
 
 
 class JudgeOutcome(Model):
@@ -74,7 +82,7 @@ class JudgeOutcome(Model):
     rubric: Text | None = None
     min_confidence: float = Field(0.8, ge=0, le=1)
     timeout: Period = 120
-    pin: list[Text] = Field(default_factory=list)
+    pin: list[FileName] = Field(default_factory=list)
 
 
 Predicate = Annotated[
@@ -116,7 +124,7 @@ class HttpProgress(Request):
 
 
 class JunitProgress(Model):
-    junit: Text
+    junit: FileName
 
 
 def _name_is_a_file(milestone: object) -> object:

@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     ValidationInfo,
     WithJsonSchema,
+    field_validator,
 )
 
 from watchd.core.units import parse_duration
@@ -20,6 +21,17 @@ from watchd.core.units import parse_duration
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Conditions(Model):
+    """A key with no value is refused: taken as absent, it would let more pass than its author meant."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_blank(cls, value: object) -> object:
+        if value is None:
+            raise ValueError("the value is missing")
+        return value
 
 
 def one_of(*keys: str) -> Discriminator:
@@ -39,8 +51,15 @@ def _argument_list(value: object) -> object:
     return value
 
 
+def expand_home(path: str | Path) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ValueError("no such home folder: write ~/name, or the whole path") from None
+
+
 def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
+    return Path((info.context or {}).get("folder", "."), expand_home(path)).resolve()
 
 
 def _http_url(url: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from watchd.core.actions import Recovery
 from watchd.core.definitions import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.core.hashing import version_of
-from watchd.core.model import ConfigPath, Dollars, Duration, Model, NodeName, Period
+from watchd.core.model import Conditions, ConfigPath, Dollars, Duration, Model, NodeName, Period
 from watchd.core.policy import Policy
 from watchd.core.run import Run
 from watchd.core.schedule import Schedule
@@ -28,7 +28,7 @@ THRESHOLDS = {
 }
 
 
-class Match(Model):
+class Match(Conditions):
     runtime: str | None = None
     workdir: ConfigPath | None = None
     host: str | None = None
