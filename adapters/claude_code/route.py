@@ -26,6 +26,7 @@ from .wrapping import rewrap, run_of
 _POLL_S = 0.3  # well inside the shim's time limit
 _HALT_S = 1
 SESSIONS = 10_000
+_LONGEST_HEADER = 1024  # bytes: room for any run's id. Some are remembered for each session
 _DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
 
 
@@ -89,7 +90,10 @@ def _payload(body: bytes) -> Mapping[str, Any]:
 
 def _caller(request: Request) -> hooks.Caller:
     def header(name: str) -> str | None:
-        return request.headers.get(f"x-watchd-{name}", "").encode("latin-1").decode(errors="replace") or None
+        return (
+            request.headers.get(f"x-watchd-{name}", "")[:_LONGEST_HEADER].encode("latin-1").decode(errors="replace")
+            or None
+        )
 
     digits = header("pid") or ""
     pid = int(digits) if digits.isdecimal() and len(digits) < 10 else None

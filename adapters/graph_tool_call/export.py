@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from ..otel.memory import Recent
+from ..otel.memory import Groups
 from ..otel.records import Attributes, Span, amount, name
 
 _PREFIX = "graph_tool_call."
-_TRACES_KEPT, _STAGES_KEPT = 256, 1000
+_KEPT = 32 * 2**20  # characters of stages, of all traces together
+_LIGHTEST = 2048  # so that there are 16,384 stages at most
 
 
 class Assembler:
     """The root says ok even if a plan was aborted, so the stages that come before it are held until it arrives."""
 
     def __init__(self) -> None:
-        self._stages: Recent[str, Recent[str, dict[str, Any]]] = Recent(_TRACES_KEPT)
+        self._stages: Groups[dict[str, Any]] = Groups(_KEPT)
 
     def add_stage(self, span: Span) -> None:
         facts = _plain(span.attributes)
@@ -23,11 +24,11 @@ class Assembler:
             "decisions": [each["attributes"] for each in events if each["name"] == f"{_PREFIX}decision"],
             "events": events,
         }
-        self._stages.put(span.trace, self._stages.get(span.trace) or Recent(_STAGES_KEPT)).put(span.id, stage)
+        self._stages.put(span.trace, span.id, stage, max(len(str(stage)), _LIGHTEST))
 
     def trace(self, root: Span) -> dict[str, Any]:
         facts = _plain(root.attributes)
-        stages = sorted(self._stages.get(root.trace, {}).values(), key=lambda each: amount(each.get("sequence")) or 0)
+        stages = sorted(self._stages.of(root.trace).values(), key=lambda each: amount(each.get("sequence")) or 0)
         whole = bool(stages) and stages[-1].get("sequence") == len(stages)
         return {
             "schema_version": "1.0",

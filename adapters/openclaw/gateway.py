@@ -97,7 +97,8 @@ class Gateway:
             self._interrupting.pop(message.run, None)
             raise
         if message.run in self._interrupting:
-            self._interrupting[message.run] = time.time() + _CALL_S
+            going_on = {run: until for run, until in self._interrupting.items() if until > time.time()}
+            self._interrupting = going_on | {message.run: time.time() + _CALL_S}
 
     def _address(self, agent: str, run: str) -> tuple[str, str | None]:
         session = Agent(self._home / "agents" / agent, 0).sessions(time.time()).get(run)

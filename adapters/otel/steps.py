@@ -45,7 +45,7 @@ def tool(span: Span, trace: Trace, dialect: Dialect, hasher: Hasher) -> Event | 
             return None
     args, result = fingerprints(hasher, dialect.args.read(span), content)
     tool_name = name(first(attributes, dialects.TOOL_NAME))
-    call = (tool_name, name(first(attributes, dialects.TOOL_CALL)), args)
+    call = hash((tool_name, name(first(attributes, dialects.TOOL_CALL)), args))
     trace.tool_at = max(trace.tool_at, span.end)
     if span.end >= trace.model_at and len(trace.calls) < _CALLS_KEPT:
         trace.calls.add(call)

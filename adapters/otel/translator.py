@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from watchd.core.events import Event
+from watchd.core.events import MAX_RUNS, Event
 from watchd.core.hashing import Hasher
 
 from . import declared, dialects, steps
 from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, Role
 from .logs import LogRecord
-from .memory import Beginning, Ending, Recent, Trace
+from .memory import Beginning, Ending, Groups, Recent, Trace
 from .records import Attributes, Beat, Export, Span, first, name
 
 _REMEMBERED = 20_000
-_RUNS_PER_PROCESS = 1000
+_RUNS_PER_PROCESS = 1000  # the latest, for which its metrics are a heartbeat
 _Part = list[tuple[Span, Role | None]]  # the spans of one trace in one request
 
 
@@ -22,7 +22,7 @@ class Translator:
         # Processes that share a trace may each name a run of their own, so that name is part of the key.
         self._traces: Recent[tuple[str | None, str], Trace] = Recent(_REMEMBERED)
         self._endings: Recent[str, Ending] = Recent(_REMEMBERED)  # by run
-        self._unfinished: Recent[str, Recent[str, None]] = Recent(_REMEMBERED)  # runs, by process
+        self._unfinished: Groups[None] = Groups(MAX_RUNS)  # runs, by process
 
     def events(self, export: Export) -> list[Event]:
         parts: dict[tuple[str | None, str], _Part] = {}
@@ -41,10 +41,8 @@ class Translator:
     def _read_part(self, trace: Trace, part: _Part, export: Export) -> list[Event]:
         part.sort(key=lambda each: each[0].is_root)  # JavaScript's clock can end a root before its last child
         head, began = part[0][0], min(span.start or span.end for span, _ in part)
-        if process := _process(head.resource):
-            runs = self._unfinished.put(process, self._unfinished.get(process) or Recent(_RUNS_PER_PROCESS))
-            if any(role for _, role in part):
-                runs.put(trace.run, None)
+        if (process := _process(head.resource)) and any(role for _, role in part):
+            self._unfinished.put(process, trace.run, None)
         events = [start(trace.run, head.resource, began, f"trace {trace.id}")]
         events[0].origin = f"{trace.id}:{trace.run}"
         if trace.run != trace.id and (kind := trace.begins or self._beginning(trace, part)):
@@ -117,8 +115,7 @@ class Translator:
             return _pause(root, trace)
         if not declared.ends_its_run(root):
             return None
-        if runs := self._unfinished.get(_process(root.resource) or ""):
-            runs.pop(trace.run, None)
+        self._unfinished.discard(_process(root.resource) or "", trace.run)
         # The caller in another process may be an agent that carries on, so a root with a parent proves less.
         if ending.failed:
             return None if root.parent else Event(run=trace.run, kind="end", status="error", reason=ending.error)
@@ -150,7 +147,8 @@ class Translator:
         # An export has many metrics, and one resource for each process.
         for beat in {id(beat.resource): beat for beat in beats if not beat.scope.startswith(FOREIGN_SCOPES)}.values():
             named, task = name(beat.resource.get(declared.RUN)), name(beat.resource.get(declared.TASK))
-            for run in [named] if named else self._unfinished.get(_process(beat.resource) or "", ()):
+            unfinished = self._unfinished.of(_process(beat.resource) or "")
+            for run in [named] if named else list(unfinished)[-_RUNS_PER_PROCESS:]:
                 key = f"beat:{beat.at}" if beat.at else None
                 events[run] = Event(run=run, kind="heartbeat", at=beat.at, id=key, task=task)
         return list(events.values())
@@ -182,4 +180,4 @@ def _pause(span: Span, trace: Trace) -> Event:
 
 def _process(resource: Attributes) -> str | None:
     pid = resource.get("process.pid")
-    return name(resource.get("service.instance.id")) or (f"{resource.get('host.name')}:{pid}" if pid else None)
+    return name(resource.get("service.instance.id")) or (name(f"{resource.get('host.name')}:{pid}") if pid else None)
