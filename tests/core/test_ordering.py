@@ -18,3 +18,38 @@ def test_a_wait_that_arrives_after_its_resume_is_over(timeline):
     t.send("resume", at=t.now - 1)
     t.send("wait", dependency="approval", at=t.now - 5)
     assert t.state() != "waiting"
+
+
+def test_a_turn_that_arrives_after_its_claim_needs_its_own_result(timeline):
+    t = timeline(OUT)
+    t.outcome = "pass"
+    t.send("turn", at=t.now)
+    t.send("claim", at=t.now)
+    t.wait("10s")
+    t.outcome = "fail"
+    t.send("claim", at=t.now)
+    t.send("turn", at=t.now - 5)
+    assert t.state() == "false_success"
+
+
+def test_a_second_report_of_a_turn_refills_no_attempts(timeline):
+    t = timeline(OUT + "mode: recover\nrecovery: {false_success: {nudge: again}}")
+    t.send("turn", at=t.now)
+    t.wait("10s")
+    t.send("claim", at=t.now)
+    t.collect()
+    t.send("turn", at=t.now - 9)
+    t.send("claim", at=t.now + 1)
+    t.collect()
+    assert t.nudges == ["again"]
+
+
+def test_a_run_is_judged_as_before_when_the_clock_steps_back(timeline):
+    t = timeline(OUT + "window: 1m")
+    t.send("turn", at=t.now)
+    t.send("tool", name="edit", args=1, at=t.now)
+    t.now -= 3600
+    t.wait("10s")
+    assert t.state() == "working"
+    t.send("claim", at=t.now)
+    assert t.state() == "false_success"

@@ -101,7 +101,7 @@ def _describe(run: Run, event: Event, sender: Sender, now: float) -> None:
         run.evidence = [*run.evidence[-4:], event.evidence]
     if event.at is not None:
         run.started_at = min(run.started_at, event.at)
-        if not run.turn.number:
+        if not run.turn.reported:
             run.turn.at = min(run.turn.at, event.at)
     if event.pid and sender.local:
         living = [(pid, each) for pid, each in run.processes.items() if each.state != "gone"]
@@ -112,15 +112,27 @@ def _describe(run: Run, event: Event, sender: Sender, now: float) -> None:
 def _turn(arrival: _Arrival) -> None:
     run, turn = arrival.run, arrival.run.turn
     if arrival.before(max(turn.stepped_at, turn.stopped_at or 0)):
-        if not turn.number:  # watchd joined in mid-turn, and now learns when that turn began
-            turn.at = min(arrival.at, arrival.now)
+        _late_turn(arrival)
         return
     if arrival.event.retry_of or (run.incident and run.incident.executing):
         arrival.is_current_step()  # a retry's request must not refill the attempts
         return
-    run.turn = Turn(min(arrival.at, arrival.now), turn.number + 1, stepped_at=arrival.at)
-    run.waits = {key: wait for key, wait in run.waits.items() if arrival.before(wait.at)}
+    run.turn = Turn(min(arrival.at, arrival.now), turn.number + 1, reported=True, stepped_at=arrival.at)
+    _end_earlier_waits(arrival)
     run.tools.clear()
+
+
+def _late_turn(arrival: _Arrival) -> None:
+    """Its steps came first. It may be a second report of the turn in hand, so it refills no attempts."""
+    run, turn, at = arrival.run, arrival.run.turn, min(arrival.at, arrival.now)
+    if arrival.event.retry_of or (turn.reported and at <= turn.at):
+        return
+    turn.at, turn.reported, turn.check = at, True, None  # what passed may be an earlier turn's result
+    _end_earlier_waits(arrival)
+
+
+def _end_earlier_waits(arrival: _Arrival) -> None:
+    arrival.run.waits = {key: wait for key, wait in arrival.run.waits.items() if arrival.before(wait.at)}
 
 
 def _tool_start(arrival: _Arrival) -> None:
@@ -185,7 +197,7 @@ def _wait(arrival: _Arrival) -> None:
 def _resume(arrival: _Arrival) -> None:
     run = arrival.run
     run.turn.idle = False
-    if not arrival.event.key:
+    if not (arrival.event.key or arrival.before(run.turn.resumed_at)):
         run.turn.resumed_at = arrival.event.at
     run.waits = {
         key: wait for key, wait in run.waits.items() if not key.startswith(arrival.event.key) or arrival.before(wait.at)

@@ -112,7 +112,8 @@ class Turn:
     """Everything that a new request restarts."""
 
     at: float
-    number: int = 0  # 0 until the runtime reports a turn
+    number: int = 0  # 0 until the runtime reports a turn before its steps
+    reported: bool = False  # `at` is a turn's date, not that of the run's first event
     # These two stand still while the run waits, is down or has stopped, and while watchd is blind.
     age_s: float = 0
     quiet_s: float = 0

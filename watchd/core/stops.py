@@ -15,7 +15,9 @@ def _stop(run: Run, at: float, now: float) -> None:
 def claim(run: Run, at: float, now: float, *, ended: bool = False) -> None:
     turn = run.turn
     verified = turn.claimed and turn.check and turn.check.stops == run.stops and turn.check.status == "pass"
-    if not verified:
+    if verified:
+        turn.stopped_at = at  # in case it belongs to a turn that is still on its way
+    else:
         _stop(run, at, now)
     turn.claimed, turn.ended, turn.end_reason = True, "ok" if ended else None, None
 

@@ -19,6 +19,7 @@ from watchd.core.events import Event
 from watchd.core.incident import Incident, Retry
 from watchd.core.judge import has_expired, judge, next_change
 from watchd.core.readings import Probe, probes_due
+from watchd.core.rewind import rewind
 from watchd.core.run import Pins, Run
 from watchd.core.sight import Sight
 from watchd.core.task import Task
@@ -333,8 +334,23 @@ class Engine:
         self.sight = Sight([(start, end) for start, end in self.store.facts.read("sight").get("blind", [])])
 
     def _mind_the_gap(self) -> None:
-        if self.now - self._seen_at > (BLIND_AFTER_S if self._restarted else 0):
+        if self.now < self._seen_at:
+            self._follow_the_clock_back()
+        elif self.now - self._seen_at > (BLIND_AFTER_S if self._restarted else 0):
             self._lose_sight(self._seen_at)
+
+    def _follow_the_clock_back(self) -> None:
+        """The step hides the time that passed since the last commit. A little too much does no harm."""
+        seconds = self._seen_at - self.now + BLIND_AFTER_S
+        self.effects.lines.append(("clock_stepped_back", {"seconds": round(self._seen_at - self.now, 3)}))
+        for run in self.fleet.runs.values():
+            rewind(run, seconds)
+            self.unwritten.runs[run.id] = run
+        self.store.notices.rewind(seconds, self.now)
+        blind = [(start - seconds, end - seconds) for start, end in self.sight.blind]
+        self._load(self.fleet.runs.values())
+        self.sight = Sight(blind)
+        self._lose_sight(self.now - BLIND_AFTER_S)
 
     def _lose_sight(self, since: float) -> None:
         self.sight.lost(since, self.now)

@@ -87,7 +87,8 @@ def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins
     engine.probing.discard((order.run, order.probe))
     if (run := engine.fleet.runs.get(order.run)) is None:
         return
-    readings.take_result(run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.sight_of(run))
+    if order.since == run.turn.at or order.probe == "pins":  # else it was asked about another turn
+        readings.take_result(run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.sight_of(run))
     engine.mark(run)
 
 

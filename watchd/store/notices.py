@@ -83,6 +83,11 @@ class Notices(Records):
         changes = {"tries": delivery.tries + 1, "error": error, "due": due}
         self._db.execute(deliveries.update().where(deliveries.c.seq == delivery.seq).values(changes))
 
+    def rewind(self, seconds: float, now: float) -> None:
+        """The clock has stepped back, and nothing should wait for it to catch up."""
+        for column in (deliveries.c.due, notices.c.at):
+            self._db.execute(column.table.update().where(column > now).values({column: column - seconds}))
+
     def give_up_on_missing_channels(self, channels: dict[str, int]) -> None:
         waiting = deliveries.c.due.is_not(None)
         for (owner,) in self._db.execute(select(deliveries.c.owner).where(waiting).distinct()).all():
