@@ -1,7 +1,8 @@
 PYTHON ?= python3
+SEEDS ?= 10000
 BIN := .venv/bin
 
-.PHONY: demo test integration bench lint format
+.PHONY: demo test integration simulate bench lint format
 
 demo: .venv/run.ok
 	@$(BIN)/watchd demo
@@ -12,6 +13,10 @@ test: .venv/dev.ok
 integration: .venv/dev.ok
 	@sh tests/integration/install.sh
 	$(BIN)/pytest tests/integration
+
+simulate: .venv/dev.ok
+	$(BIN)/python -m tests.simulation --guards
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 
 bench: .venv/run.ok
 	@$(BIN)/python -m benchmarks $(ONLY)

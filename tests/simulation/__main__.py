@@ -1,0 +1,51 @@
+"""python -m tests.simulation: many seeds, one seed's story, or the broken guards."""
+
+import argparse
+import os
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from .guards import GUARDS, first_catch
+from .runner import play
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation")
+    parser.add_argument("--seeds", type=int, default=10_000, help="how many to play")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--story", type=int, metavar="SEED", help="print all that happens with this seed")
+    parser.add_argument("--guards", action="store_true", help="break each guard in turn, and see that a seed fails")
+    options = parser.parse_args()
+    if options.story is not None:
+        outcome = play(options.story)
+        print(*outcome.story, outcome.failure or "Every promise held.", sep="\n")
+        return bool(outcome.failure)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        return _guards(pool) if options.guards else _seeds(pool, range(options.first, options.first + options.seeds))
+
+
+def _seeds(pool, seeds):
+    began, counts, failed = time.monotonic(), Counter(), 0
+    for seed, outcome in zip(seeds, pool.map(play, seeds, chunksize=10), strict=True):
+        counts += outcome.counts
+        if outcome.failure:
+            failed += 1
+            print(f"--story {seed}: {outcome.failure}", flush=True)
+    print(", ".join(f"{count:,} {name}" for name, count in sorted(counts.items())))
+    print(f"{len(seeds) - failed:,} of {len(seeds):,} seeds passed in {time.monotonic() - began:.0f} s.")
+    return bool(failed)
+
+
+def _guards(pool):
+    missed = 0
+    for guard, catch in zip(GUARDS, pool.map(first_catch, GUARDS), strict=True):
+        missed += catch is None
+        print(f"{guard}: " + ("seed {}, {}".format(*catch) if catch else "NOT CAUGHT"), flush=True)
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

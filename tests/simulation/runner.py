@@ -1,0 +1,30 @@
+"""Plays one seed in a scratch folder."""
+
+import tempfile
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from .ledger import BrokenPromiseError
+from .world import World
+
+
+@dataclass
+class Outcome:
+    story: list[str]
+    counts: Counter
+    failure: str | None  # begins with the name of the promise
+
+
+def play(seed):
+    with tempfile.TemporaryDirectory() as folder:
+        world, failure = World(seed, Path(folder, "watchd.db")), None
+        try:
+            world.play()
+        except BrokenPromiseError as error:
+            failure = str(error)
+        except Exception as error:
+            world.story.append(traceback.format_exc())
+            failure = f"keeps_running: {error!r}"
+        return Outcome(world.story, world.counts, failure)

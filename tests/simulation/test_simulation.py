@@ -1,0 +1,20 @@
+"""A quick, fixed part of what `make simulate` plays."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from .runner import play
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_promise_holds(seed):
+    assert play(seed).failure is None, f"see: python -m tests.simulation --story {seed}"
+
+
+def test_a_seed_tells_the_same_story_in_another_process():
+    command = [sys.executable, "-m", "tests.simulation", "--story", "3"]
+    told = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, capture_output=True, text=True, check=True)
+    assert told.stdout.splitlines() == [*play(3).story, "Every promise held."]
