@@ -54,7 +54,8 @@ class Agent:
     def live(self):
         self.send("start", **{"pid": 42} if self.local else {})
         yield from self._flush()
-        for self.turn in range(1, len(self.fates) + 1):
+        for _ in self.fates:
+            self.turn += 1
             if len(self.fates) > 1:
                 self.send("turn")
             yield from self._work(self.random.randrange(4) if self.fate != "mumbles" else 0)

@@ -150,7 +150,8 @@ class Ledger:
         name, code = facts["run"], facts.get("code")
         self.world.note(f"{name} {stage}: {code or (facts['state'], facts['reasons'])}")
         if stage == "state":
-            return self._verdict(self.world.agents[name], facts["state"])
+            self._verdict(self.world.agents[name], facts["state"])
+            return
         incident = facts["incident"]
         record = self.incidents.setdefault(incident, Record(name))
         self._note_muting(record)

@@ -124,7 +124,7 @@ def _turn(arrival: _Arrival) -> None:
 
 def _late_turn(arrival: _Arrival) -> None:
     """Its steps came first. It may be a second report of the turn in hand, so it refills no attempts."""
-    run, turn, at = arrival.run, arrival.run.turn, min(arrival.at, arrival.now)
+    turn, at = arrival.run.turn, min(arrival.at, arrival.now)
     if arrival.event.retry_of or (turn.reported and at <= turn.at):
         return
     turn.at, turn.reported, turn.check = at, True, None  # what passed may be an earlier turn's result
