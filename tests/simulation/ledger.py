@@ -146,7 +146,7 @@ class Ledger:
 
     def _take(self, stage, facts):
         if "run" not in facts or facts["run"] is None:
-            return None
+            return
         name, code = facts["run"], facts.get("code")
         self.world.note(f"{name} {stage}: {code or (facts['state'], facts['reasons'])}")
         if stage == "state":

@@ -33,8 +33,9 @@ def _no_event_is_lost(world, agent):
     check, sent = world.ledger.check, world.ledger.runs[agent.run].events
     acknowledged = {data["id"]: data for data in agent.acknowledged}
     check(acknowledged.keys() <= sent.keys(), "nothing_lost", f"{agent.run}: acknowledged before it was committed")
-    wanted = sorted(str(name) for name, data in sent.items() if data["kind"] != "heartbeat")  # those are not kept
-    stored = world.daemon.ask(lambda engine: sorted(event.id for _, event in engine.store.runs.events_of(agent.run)))
+    wanted = sorted((data["kind"], data["at"]) for data in sent.values() if data["kind"] != "heartbeat")  # not kept
+    events = world.daemon.ask(lambda engine: list(engine.store.runs.events_of(agent.run)))
+    stored = sorted((event.kind, event.at) for _, event in events)
     check(stored == wanted, "nothing_lost", f"{agent.run} has the events {stored}, not {wanted}")
     kinds = Counter(data["kind"] for data in sent.values())
     totals = world.daemon.ask(lambda engine: operations.show_run(engine, agent.run))["totals"] if sent else Counter()
