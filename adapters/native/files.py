@@ -7,6 +7,7 @@ import contextlib
 import glob
 import hashlib
 import json
+import os
 import socket
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,9 +84,24 @@ def matching(patterns: Sequence[Path]) -> dict[Path, None]:
     return dict.fromkeys(path for path in found if path.is_file() and path.suffix not in _COMPRESSED)
 
 
+def _lost_folders(patterns: Sequence[Path], followed: Sequence[Path], batch: Batch) -> list[Path]:
+    """Those above a pattern's wildcards that cannot be listed. `glob` would take them for empty."""
+    lost = []
+    for pattern in patterns:
+        folder = next(each for each in pattern.parents if not glob.has_magic(str(each)))
+        try:
+            os.scandir(folder).close() if glob.has_magic(str(pattern)) else folder.stat()
+        except OSError as error:
+            # One that nothing was read from may be yet to come.
+            if not isinstance(error, FileNotFoundError) or any(path.is_relative_to(folder) for path in followed):
+                batch.errors[""] = f"{folder}: {error.strerror}"
+                lost.append(folder)
+    return lost
+
+
 def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, now: float) -> Batch:
     batch = Batch()
-    listed = matching(patterns)
+    lost = _lost_folders(patterns, [Path(fields["path"]) for fields in stored.values()], batch)
     taken: dict[Path, _Cursor] = {}
 
     def follow(key: str, cursor: _Cursor, *, new: bool) -> None:
@@ -100,9 +116,11 @@ def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, no
             batch.cursors[key] = asdict(moved)
 
     try:
+        listed = matching([each for each in patterns if not any(map(each.is_relative_to, lost))])
         # Older content first, so that a rotated file's last lines come before the new file's first.
         for key, fields in sorted(stored.items(), key=lambda item: item[1]["read_at"]):
-            follow(key, _Cursor(**fields), new=False)
+            if not any(map(Path(fields["path"]).is_relative_to, lost)):  # else it is kept, for the folder's return
+                follow(key, _Cursor(**fields), new=False)
         for path in [each for each in listed if each not in taken and not _is_fresh_copy(each, taken)]:
             follow(uuid.uuid4().hex, _Cursor(str(path), path.stat().st_ino, read_at=now), new=True)
     except FileNotFoundError:

@@ -10,6 +10,7 @@ from watchd.core.sight import Sight
 from watchd.core.task import Catalog
 
 _KEPT = 32  # of each thing that a sender could pile up without end
+_SKEW_S = 60
 _WORK = ("turn", "tool_start", "tool", "progress", "heartbeat")
 _NEWS = (*_WORK, "claim", "end", "wait")
 
@@ -21,7 +22,7 @@ def new_run(event: Event, sender: Sender, now: float) -> Run:
 
 def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, sight: Sight) -> None:
     tally.advance(run, now, sight)
-    run.contact_at = now
+    run.contact_at, run.unread_s = now, 0
     run.followed &= sender.followed
     run.reports_steps |= event.reports_steps
     if sender.runtime == run.runtime:
@@ -67,12 +68,18 @@ class _Arrival:
         return self.catalog.task_of(self.run).window
 
     def after(self, moment: float | None) -> bool:
-        return moment is None or self.event.at is None or self.event.at > moment
+        return moment is None or self.event.at is None or self.event.at > moment or self._clock_was_ahead(moment)
 
     def before(self, moment: float | None) -> bool:
         at = self.event.at
         # A date in whole seconds may stand for any instant of that second.
-        return moment is not None and at is not None and at < (moment if at % 1 else moment // 1)
+        earlier = moment is not None and at is not None and at < (moment if at % 1 else moment // 1)
+        return earlier and not self._clock_was_ahead(moment or 0)
+
+    def _clock_was_ahead(self, moment: float) -> bool:
+        """The sender has put its clock right since, and its later events must not all be taken for late ones."""
+        lead = moment - self.now
+        return lead > _SKEW_S and self.at - self.now < lead / 2
 
     def is_current_step(self) -> bool:
         """Whether the event belongs to the turn in hand. If it is dated after a claim, it reopens the run."""

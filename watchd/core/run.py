@@ -170,6 +170,7 @@ class Run:
     node: str | None = None  # of several nodes, the one that it is local to
     node_gone: bool = False
     followed: bool = True  # all its evidence comes from a source that watchd reads
+    unread_s: float = 0  # how long that source has been unreadable since the latest event
     workdir: str | None = None
     host: str | None = None
     interactive: bool = False

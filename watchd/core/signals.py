@@ -33,7 +33,7 @@ def _contact_lasts(run: Run, task: Task, silence: float) -> bool:
 
 
 def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight) -> None:
-    silence = sight.between(run.contact_at, now)
+    silence = max(0, sight.between(run.contact_at, now) - run.unread_s)
     states = {each.state for each in run.processes.values()}
     probe = run.reach if task.reachable and run.reach and run.reach.value is not None else None
     by_probe = Signal("probe", _age(now, probe.at if probe else None))

@@ -13,6 +13,9 @@ def advance(run: Run, now: float, sight: Sight) -> None:
     seconds, run.clock = sight.between(run.clock, now), now
     if run.is_waiting and run.incident and run.incident.action:
         run.incident.action.waited_s += seconds
+    if run.window and run.window.source_error:  # watchd was blind to this run
+        run.unread_s += seconds
+        return
     long_tool = any(tool.awaited and not tool.repeats for tool in run.tools.values())
     if not (run.waits or long_tool or run.down_since is not None or run.stopped or run.turn.idle):
         run.turn.age_s += seconds

@@ -1,6 +1,7 @@
 """Looks at this host's processes and at the listed sources, and gives the engine what it finds."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +11,17 @@ import structlog
 from watchd.adapter import Adapter, Batch, Intake
 from watchd.config.load import Config
 from watchd.core.hashing import Hasher
+from watchd.core.units import span
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit
 from watchd.daemon.engine import Engine
 from watchd.daemon.writer import Writer
 from watchd.probes import processes
+from watchd.timeouts import timeout
 
 log = structlog.get_logger()
+
+_POLL_S = 30
 
 
 def _processes_here(engine: Engine) -> list[tuple[str, int, float | None]]:
@@ -28,6 +33,7 @@ class Watcher:
         self._adapters, self._writer = adapters, writer
         self._cursors: dict[str, dict[str, Any]] = {}
         self._listen_errors: dict[str, dict[str, str]] = {}
+        self._overdue: dict[str, asyncio.Future[Batch]] = {}
 
     async def report(self, adapter: Adapter, error: str | None) -> None:
         self._listen_errors[adapter.name] = {"": error} if error else {}
@@ -60,9 +66,24 @@ class Watcher:
         if source not in self._cursors:
             self._cursors[source] = await self._writer.do(lambda engine: engine.store.facts.read(f"cursors.{source}"))
         try:
-            batch = await asyncio.to_thread(self._adapters[source].poll, self._cursors[source], time.time())
+            batch = await self._read(source)
         except Exception as error:  # as for `listen`
             return Batch(errors={"": f"its adapter failed with {type(error).__name__}"})
         admit(batch.events, hasher, local=True)
         batch.errors |= self._listen_errors.get(source, {})
+        return batch
+
+    async def _read(self, source: str) -> Batch:
+        """A read that hangs, as on a dead mount, cannot be stopped. No other is begun until it has returned."""
+        if source not in self._overdue:
+            poll = self._adapters[source].poll
+            reading = asyncio.get_running_loop().run_in_executor(None, poll, self._cursors[source], time.time())
+            with contextlib.suppress(TimeoutError):
+                async with timeout(_POLL_S):
+                    await asyncio.wait([reading])
+            if reading.done():
+                return reading.result()
+            self._overdue[source] = reading
+        batch = self._overdue.pop(source).result() if self._overdue[source].done() else Batch()
+        batch.errors[""] = f"it has not answered for {span(_POLL_S)}"  # what comes late is out of date, too
         return batch
