@@ -109,6 +109,6 @@ class TestAnyDatabase:
 
 def test_a_file_that_is_no_database_is_named_and_left_alone(database, tmp_path):
     (tmp_path / "watchd.db").write_text("my notes " * 100)
-    with pytest.raises(StoreError, match=r"watchd\.db: file is not a database"):
+    with pytest.raises(StoreError, match=r"watchd\.db is damaged"):
         Store(database)
     assert (tmp_path / "watchd.db").read_text() == "my notes " * 100

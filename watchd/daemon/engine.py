@@ -111,6 +111,8 @@ class Engine:
         except BaseException:
             self._loaded = False
             raise
+        if self._restarted and now - self._seen_at > BLIND_AFTER_S:
+            self.effects.lines.append(("was_blind", {"seconds": round(now - self._seen_at, 1)}))
         self._seen_at, self._restarted = now, True
         return results, self.effects
 
@@ -304,6 +306,9 @@ class Engine:
     def _begin(self) -> None:
         if not self._loaded:
             self._load(self.store.runs.open_runs())
+            if self._restarted and self._seen_at < self.now:
+                # A commit failed, so evidence was refused. This write also shows whether the trouble is over.
+                self._lose_sight(self._seen_at)
         if not self._restarted:
             alive_at = self.store.facts.read("sight").get("alive_at", self.now)
             self._seen_at = max([alive_at, *(run.clock for run in self.fleet.runs.values())])

@@ -23,7 +23,8 @@ class Writer:
         self._thread = ThreadPoolExecutor(1, "engine")
         self._waiting: list[tuple[Callable[[Engine], Any], asyncio.Future[Any]]] = []
         self._draining: asyncio.Task[None] | None = None
-        self.trouble: str | None = None  # why the latest transaction failed
+        self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
+        self._logged: str | None = None
 
     async def do(self, job: Callable[[Engine], T]) -> T:
         """Returns once the job is committed."""
@@ -65,12 +66,15 @@ class Writer:
         try:
             results, effects = await loop.run_in_executor(self._thread, self._engine.transact, self._clock(), jobs)
         except Exception as error:
-            expected = isinstance(error, StoreError)
-            trouble = f"the database cannot be used: {error}" if expected else f"internal error: {type(error).__name__}"
-            if trouble != self.trouble:
-                log.error("transaction_failed", why=trouble, exc_info=not expected)
-            self.trouble = trouble
-            return [UnavailableError("watchd cannot commit just now; its log says why") for _ in jobs]
-        self.trouble = None
+            known = error if isinstance(error, StoreError) else None
+            why = str(known or f"internal error: {type(error).__name__}")
+            if why != self._logged:
+                log.error("transaction_failed", why=why, exc_info=not known)
+            cause = f"its database {known.fault}" if known and known.fault else "its log says why"
+            self._logged, self.trouble = why, f"watchd cannot commit: {cause}"
+            return [UnavailableError(self.trouble) for _ in jobs]
+        if self.trouble:
+            log.info("committing_again")
+        self.trouble = self._logged = None
         self._perform(effects)
         return results

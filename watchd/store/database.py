@@ -6,7 +6,11 @@ from contextlib import ExitStack, contextmanager
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from pydantic import ValidationError
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
 
 from watchd.config.service import POSTGRESQL
@@ -22,17 +26,25 @@ from watchd.store.runs import Runs
 class StoreError(Exception):
     """The database cannot be used just now. Nothing of the transaction was kept, unless only its reply was lost."""
 
+    def __init__(self, message: str, fault: str | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault  # the end of the message, if an operator can cure it; it names no path
+
 
 @contextmanager
 def _as_store_error(url: str) -> Iterator[None]:
     try:
         yield
-    except (StatementError, CommandError, OSError, ImportError) as error:
+    except (StatementError, CommandError, OSError, ImportError, ValidationError) as error:
         shared = url.startswith(POSTGRESQL)
         name = postgresql.shown(url) if shared else sqlite.path_of(url)
+        if not shared and (fault := sqlite.fault_of(error.orig if isinstance(error, DBAPIError) else error)):
+            raise StoreError(f"{name} {fault}", fault) from None
         match error.orig if isinstance(error, StatementError) and not isinstance(error, DBAPIError) else error:
             case DBAPIError(orig=cause):
                 why = f": {str(cause).partition(chr(10))[0]}"  # later lines quote rows
+            case ValidationError() as invalid if invalid.errors()[0]["type"] == "json_invalid":
+                raise StoreError(f"{name} {sqlite.DAMAGED}", sqlite.DAMAGED) from None
             case CommandError():
                 why = " was written by a newer watchd: upgrade watchd to open it"
             case BlockingIOError() if shared:
@@ -53,10 +65,11 @@ class Store:
 
     def __init__(self, url: str, node: str | None = None, lease: float = 15) -> None:
         self._url, self._patience, shared = url, lease / 3, url.startswith(POSTGRESQL)
+        self._damage: str | None = None
         with ExitStack() as stack, _as_store_error(url):
             if not shared:
                 stack.enter_context(sqlite.claimed(sqlite.path_of(url)))
-            engine = postgresql.engine(url, node) if shared else sqlite.engine(sqlite.path_of(url))
+            engine = postgresql.engine(url, node) if shared else sqlite.engine(sqlite.path_of(url), writing=True)
             stack.callback(engine.dispose)
             self._db = db = stack.enter_context(engine.connect())
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
@@ -74,15 +87,24 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Begins at the first query, so one that asks nothing of the database costs nothing."""
-        with _as_store_error(self._url):
-            try:
-                yield
-                self._db.commit()
-            except BaseException:
-                self._db.rollback()
-                if not self._db.invalidated:  # SQLAlchemy takes a failed commit for ended, but SQLite may not have
-                    self._db.connection.rollback()
-                raise
+        if self._damage:  # writing on could spread it, and the record of an action may be what was lost
+            raise StoreError(self._damage, sqlite.DAMAGED)
+        try:
+            with _as_store_error(self._url):
+                try:
+                    yield
+                    self._db.commit()
+                except BaseException:
+                    self._roll_back()
+                    raise
+        except StoreError as error:
+            self._damage = str(error) if error.fault == sqlite.DAMAGED else None
+            raise
+
+    def _roll_back(self) -> None:
+        self._db.rollback()
+        if not self._db.invalidated:  # SQLAlchemy takes a failed commit for ended, but SQLite may not have
+            self._db.connection.rollback()
 
     def take_turn(self) -> float:
         """On PostgreSQL, before a transaction writes: shuts the other nodes out, and returns the server's time."""
@@ -91,9 +113,13 @@ class Store:
     def _migrate(self) -> None:
         if not self._db.in_transaction():
             self._db.begin()  # Alembic would commit one that it began itself
-        config = Config(attributes={"connection": self._db})
-        config.set_main_option("script_location", "watchd.store:migrations")
-        command.upgrade(config, "head")
+        command.upgrade(_migrations(self._db), "head")
+
+
+def _migrations(db: Connection) -> Config:
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", "watchd.store:migrations")
+    return config
 
 
 @contextmanager
@@ -108,6 +134,8 @@ def reading(url: str) -> Iterator[tuple[Facts, Runs]]:
             engine = sqlite.engine(path)
         stack.callback(engine.dispose)
         db = stack.enter_context(engine.connect())
+        # Raises for a revision that this release does not know.
+        ScriptDirectory.from_config(_migrations(db)).get_revisions(MigrationContext.configure(db).get_current_heads())
         yield Facts(db), Runs(db)
 
 

@@ -1,5 +1,6 @@
 """SQLite: one file, for one daemon."""
 
+import errno
 import fcntl
 import os
 import sqlite3
@@ -8,15 +9,39 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Engine, create_engine, event
+
+DAMAGED = "is damaged, or is no database. Restore a backup, or move it away to start afresh"
+_FULL = "cannot grow: the disk is full. Free some space"
+_LOCKED = "is locked by another process. End that process's transaction"
+_READ_ONLY = "cannot be written. Check the permissions of the file and of its folder"
+_BY_ERRNO = {errno.ENOSPC: _FULL, errno.EDQUOT: _FULL, errno.EACCES: _READ_ONLY, errno.EROFS: _READ_ONLY}
+_BY_CODE = {
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_IOERR_SHMSIZE: _FULL,
+    sqlite3.SQLITE_BUSY: _LOCKED,
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CORRUPT: DAMAGED,
+    sqlite3.SQLITE_NOTADB: DAMAGED,
+}
+_LOCK_WAIT_S = 2
+
+
+def fault_of(error: BaseException | None) -> str | None:
+    """What is wrong with the database and what to do, if the error is one that an operator can cure."""
+    if isinstance(error, OSError):
+        return _BY_ERRNO.get(error.errno or 0)
+    code = getattr(error, "sqlite_errorcode", 0)
+    return _BY_CODE.get(code) or _BY_CODE.get(code & 0xFF)  # the low byte is the family
 
 
 def path_of(url: str) -> Path:
     return Path(url.removeprefix("sqlite:///"))
 
 
-def engine(path: Path) -> Engine:
-    made = create_engine(URL.create("sqlite", database=str(path)), connect_args={"isolation_level": None})
+def engine(path: Path, *, writing: bool = False) -> Engine:
+    options = {"isolation_level": None, "timeout": _LOCK_WAIT_S}
+    made = create_engine(URL.create("sqlite", database=str(path)), connect_args=options)
 
     @event.listens_for(made, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
@@ -25,10 +50,13 @@ def engine(path: Path) -> Engine:
         connection.execute("PRAGMA wal_autocheckpoint=8000")  # pages; every commit rewrites many of the same ones
         connection.execute("PRAGMA cache_size=-16000")  # kB
 
-    @event.listens_for(made, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")  # the driver would leave reads and migrations outside the transaction
+    def begin(dbapi_connection: Any) -> None:
+        # The driver would leave reads and migrations outside the transaction.
+        # SQLite waits for another process's lock only in a transaction that has read nothing yet.
+        dbapi_connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
 
+    # Not the `begin` event: once that has raised, SQLAlchemy begins no further transaction on the connection.
+    made.dialect.do_begin = begin  # type: ignore[method-assign]
     return made
 
 
@@ -39,8 +67,7 @@ def claimed(path: Path) -> Iterator[None]:
     lock = os.open(f"{path.resolve()}.lock", os.O_CREAT | os.O_RDWR, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if not path.exists():
-            path.touch(0o600)
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))  # SQLite would quietly open it for reading only
         yield
     finally:
         os.close(lock)

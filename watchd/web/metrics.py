@@ -53,7 +53,9 @@ def health_routes(daemon: Daemon) -> list[Route]:
         return JSONResponse({"status": "ok"})
 
     async def ready(_: Request) -> Response:
-        return JSONResponse({"status": "ok"}) if daemon.is_ready else JSONResponse({"status": "not judging"}, 503)
+        if daemon.is_ready:
+            return JSONResponse({"status": "ok"})
+        return JSONResponse({"status": "not judging", "error": daemon.writer.trouble or "a commit is overdue"}, 503)
 
     async def metrics(_: Request) -> Response:
         try:
