@@ -1,11 +1,12 @@
 """Every HTTP request that watchd makes. No redirect is followed, and no reply is read without a limit."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import httpx
+
+from watchd.timeouts import timeout
 
 # A proxy set in the environment is for the outside world.
 _DIRECT: dict[str, Any] = dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]"))
@@ -51,7 +52,7 @@ class Http:
     ) -> Reply:
         try:
             async with (
-                asyncio.timeout(seconds),
+                timeout(seconds),
                 self._client.stream(method, url, headers=headers, content=body) as response,
             ):
                 received = bytearray()

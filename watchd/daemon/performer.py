@@ -112,6 +112,8 @@ class Performer:
         born = processes.born(child.pid)
         self._keep(asyncio.create_task(self._writer.insist(lambda e: evidence.take_pid(e, order, child.pid, born))))
         status = await self._until_stopped(child.wait(), order, stop)
+        if status is None and processes.state_of(child.pid, born) == "gone":  # it ended while watchd was suspended
+            status = await child.wait()
         if status is None:
             await processes.end_group(child.pid)
             return "stopped", "watchd was stopping" if self._closing else child.last_lines() or None

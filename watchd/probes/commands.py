@@ -7,14 +7,16 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from watchd.core.units import span
 from watchd.probes.processes import end_group, signal_group
+from watchd.timeouts import timeout
 
 _INHERITED = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"]
 _INHERITED += ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"]  # for `systemctl --user`
 _KEPT_BYTES = 65536
+_BURST_BYTES, _REST_S = 2**20, 0.05  # reading a flood as fast as it comes would take all of the event loop
 
 
 class CannotRunError(Exception):
@@ -29,6 +31,7 @@ class Child(asyncio.SubprocessProtocol):
     def __init__(self, keep: int) -> None:
         self._output, self._keep = {1: b"", 2: b""}, keep
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
+        self._burst = 0
 
     @classmethod
     async def start(
@@ -54,6 +57,11 @@ class Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._output[fd] = (self._output[fd] + data)[-self._keep :]
+        self._burst += len(data)
+        if self._burst >= _BURST_BYTES:
+            self._burst, pipe = 0, cast(asyncio.ReadTransport, self.transport.get_pipe_transport(fd))
+            pipe.pause_reading()
+            asyncio.get_running_loop().call_later(_REST_S, pipe.resume_reading)
 
     def process_exited(self) -> None:
         self._exited.set()
@@ -75,6 +83,10 @@ class Child(asyncio.SubprocessProtocol):
         tails = ([line.strip() for line in lines if line.strip()][-count:] for lines in streams)
         return " | ".join(line for tail in tails for line in tail)
 
+    def close_pipes(self) -> None:
+        for fd in self._output:
+            cast(asyncio.ReadTransport, self.transport.get_pipe_transport(fd)).close()
+
     async def wait(self) -> int:
         await self._exited.wait()
         with contextlib.suppress(TimeoutError):
@@ -88,12 +100,14 @@ async def run_probe(
     """Its exit status and output. A probe leaves nothing running behind it."""
     child = await Child.start(command, directory, env, keep)
     try:
-        status = await asyncio.wait_for(child.wait(), seconds)
+        async with timeout(seconds):
+            status = await child.wait()
     except TimeoutError:
         await end_group(child.pid)
         raise CannotRunError(f"`{command[0]}` did not finish within {span(seconds)}") from None
     finally:
         signal_group(child.pid, signal.SIGKILL)
+        child.close_pipes()  # a descendant that left the group may hold them for ever
     if status < 0:
         raise CannotRunError(f"`{command[0]}` was ended by signal {-status}")
     if status in (126, 127):  # how shells say that a program is missing or not executable

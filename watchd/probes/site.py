@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from watchd.httpclient import Http
 from watchd.probes.commands import CannotRunError, Child, run_probe
+from watchd.timeouts import timeout
 
 T = TypeVar("T")
 
@@ -49,7 +50,8 @@ class Site:
     async def in_thread(self, name: str, work: Callable[[], T]) -> T:
         """For work that reads files or parses a body. `name` is what an error calls it."""
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(_THREADS.submit(work)), _FILE_SECONDS)
+            async with timeout(_FILE_SECONDS):
+                return await asyncio.wrap_future(_THREADS.submit(work))
         except TimeoutError:
             raise CannotRunError(f"{name} could not be read within {_FILE_SECONDS}s") from None
         except FileNotFoundError:

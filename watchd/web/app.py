@@ -4,7 +4,6 @@ import signal
 import socket
 from collections.abc import Awaitable, Callable
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -19,6 +18,7 @@ from watchd.errors import BadInputError, UnavailableError
 from watchd.web.access import Access
 from watchd.web.api import api_routes
 from watchd.web.approval_page import approval_page
+from watchd.web.connections import Server
 from watchd.web.intake import HttpIntake
 from watchd.web.metrics import health_routes
 from watchd.web.pages import Pages
@@ -74,7 +74,7 @@ def serve(config: Config) -> None:
             f"cannot listen on {settings.listen}: {error.strerror}. Change `listen`, or free it"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    options = uvicorn.Config(
+    server = Server(
         build_app(daemon),
         log_config=None,
         access_log=False,
@@ -82,7 +82,6 @@ def serve(config: Config) -> None:
         lifespan="on",
         timeout_graceful_shutdown=2,
     )
-    server = uvicorn.Server(options)
     # uvicorn raises the signal again after it has stopped, which would make a clean stop look like a kill.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
