@@ -31,11 +31,13 @@ def eventually(condition, seconds=30):
 
 
 class Receiver(ThreadingHTTPServer):
-    """Keeps each request as (path, headers, body), and answers with `status`."""
+    """Keeps each request as (path, headers, body), and answers with `status` once `answering` is set."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.requests, self.status = f"http://127.0.0.1:{self.server_port}", [], 200
+        self.answering = threading.Event()
+        self.answering.set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def notices(self, kind=None, path="/ops"):
@@ -53,8 +55,11 @@ class Receiver(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = self.rfile.read(length := int(self.headers.get("content-length", 0)))
+        if len(body) < length:  # its sender was killed
+            return
         self.server.requests.append((self.path, {name.lower(): value for name, value in self.headers.items()}, body))
+        self.server.answering.wait()
         self.send_response(self.server.status)
         self.send_header("content-length", "0")
         self.end_headers()
@@ -82,10 +87,13 @@ class Live:
         whole = f"version: 1\nlisten: 127.0.0.1:{self.port}\n{owners}{config}"
         self.config.write_text(whole.replace("HOOK/", f"{self.hook.url}/").replace("FOLDER", str(self.folder)))
 
-    def start(self):
+    def launch(self, *prefix):
         with self.log.open("a") as log:
-            command = [*WATCHD, "serve", "-c", self.config]
+            command = [*prefix, *WATCHD, "serve", "-c", self.config]
             self.process = subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
+
+    def start(self):
+        self.launch()
         eventually(self._is_ready, 60)
         return self
 

@@ -11,6 +11,7 @@ _STEP_S = 0.5
 async def timeout(seconds: float) -> AsyncIterator[None]:
     """`asyncio.timeout` would run out on waking, before the answer that came meanwhile has been read."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def count(left: float, since: float) -> None:
         nonlocal timer
