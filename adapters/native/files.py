@@ -141,7 +141,7 @@ def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch)
     if stamp == cursor.stamp:
         return replace(cursor, path=str(path))
     with path.open("rb") as file:
-        if json.detect_encoding(file.read(4)) not in ("utf-8", "utf-8-sig"):  # its lines cannot be cut at a byte
+        if any(start := file.read(4)) and not json.detect_encoding(start).startswith("utf-8"):  # lines are cut as bytes
             batch.errors[f"file {path.name}"] = f"{path.name} is not in UTF-8, as a followed file must be"
             return replace(cursor, path=str(path))
         file.seek(cursor.offset)
@@ -149,7 +149,8 @@ def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch)
     offset = cursor.offset + len(whole_lines)
     head, tail = _hash(path, 0, min(offset, _SAMPLE)), _hash(path, max(0, offset - _SAMPLE), offset)
     moved = _Cursor(str(path), path.stat().st_ino, offset, head, tail, "" if full else stamp, now)
-    events, skipped = read_events(whole_lines, hasher, path.name)
+    # A writer that does not append leaves a hole of zeros when its file is truncated.
+    events, skipped = read_events(whole_lines.replace(b"\0", b""), hasher, path.name)
     for event in events:
         if event.host not in (None, socket.gethostname()):  # a log that was shipped from elsewhere
             event.pid = event.workdir = None

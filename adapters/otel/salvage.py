@@ -1,6 +1,7 @@
 """Walks a protobuf message field by field, where the library's all or nothing will not do."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,8 @@ from .records import MAX_RECORDS, TOO_MANY_RECORDS, Export
 
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _VARINT, _DELIMITED = 0, 2
+_RECORD_DEPTH = 3  # below its resource and its scope
+_MAX_OUTER = 5 * MAX_RECORDS  # records, with their resources, scopes and resources' attributes
 
 
 def salvage(message: Any, data: memoryview, export: Export) -> None:
@@ -41,15 +44,21 @@ def salvage(message: Any, data: memoryview, export: Export) -> None:
 
 def refuse_crowded(descriptor: Any, body: bytes) -> None:
     """The library builds all of a message at once, and two bytes can take over a hundred in memory."""
-    count, unread = 0, [(descriptor, memoryview(body))]
+    # Walking is slow, and a field takes two bytes at least, so only what could pass a limit is counted.
+    deepest = math.inf if len(body) > 2 * MAX_VALUES else _RECORD_DEPTH
+    count = outer = 0
+    unread = [(descriptor, memoryview(body), 1)] if len(body) > 2 * _MAX_OUTER else []
     while unread:
-        descriptor, data = unread.pop()
+        descriptor, data, depth = unread.pop()
         with contextlib.suppress(DecodeError):  # decoding deals with that
             for number, _, content in _fields(data):
                 count += 1
-                field = descriptor.fields_by_number.get(number)
-                if field and field.message_type and content:
-                    unread.append((field.message_type, content))
+                if (field := descriptor.fields_by_number.get(number)) and field.message_type:
+                    outer += depth <= _RECORD_DEPTH and field.is_repeated
+                    if content and depth < deepest:
+                        unread.append((field.message_type, content, depth + 1))
+        if outer > _MAX_OUTER:
+            raise BadInputError(TOO_MANY_RECORDS)
         if count > MAX_VALUES:
             raise BadInputError(f"more than the limit of {MAX_VALUES:,} protobuf fields in one request")
 

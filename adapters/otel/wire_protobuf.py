@@ -14,7 +14,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from watchd.errors import BadInputError
-from watchd.jsonlines import MAX_VALUES
 
 from .records import Beat, Export, Signal, Span, SpanEvent, seconds
 from .salvage import refuse_crowded, salvage
@@ -22,8 +21,7 @@ from .salvage import refuse_crowded, salvage
 
 def decode(signal: Signal, body: bytes) -> Export:
     export, (message, read) = Export(), _SIGNALS[signal]
-    if len(body) > 2 * MAX_VALUES:  # a field takes two bytes at least
-        refuse_crowded(message.DESCRIPTOR, body)
+    refuse_crowded(message.DESCRIPTOR, body)
     try:
         request = message.FromString(body)
     except DecodeError:

@@ -103,3 +103,11 @@ def test_a_run_in_a_file_has_no_route_for_a_nudge(followed):
     t, write = followed
     write(b'{"run": "r1", "kind": "claim", "task": "job"}\n')
     assert (t.state(), t.trail("decision")) == ("false_success", ["no_route"])
+
+
+def test_the_zeros_that_a_truncated_writer_leaves_cost_no_event(tmp_path):
+    log = Log(tmp_path, "*.ndjson")
+    log.path.write_bytes(bytes(5000))
+    log.write()
+    log.look()
+    assert log.read == [0]

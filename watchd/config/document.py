@@ -102,13 +102,15 @@ def _syntax_hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
 def _refuse_traps(content: bytes, document: Document) -> None:
     """Looks at the event stream, where a lone `!` still shows and depth cannot yet overflow a stack."""
     depth = 0
-    for event in yaml.parse(content, _Loader):
+    for count, event in enumerate(yaml.parse(content, _Loader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         where = f"{document.path}:{event.start_mark.line + 1 if event.start_mark else 1}"
         if getattr(event, "tag", None):
             raise ConfigError(f"{where}: YAML reads a leading ! as a tag: put quotes around the value")
         if depth > _MAX_DEPTH:
             raise ConfigError(f"{where}: nested more than {_MAX_DEPTH} levels deep")
+        if count > _MAX_VALUES:
+            raise ConfigError(f"{where}: more than the limit of {_MAX_VALUES:,} keys and values")
 
 
 class _Builder:
