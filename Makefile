@@ -2,7 +2,7 @@ PYTHON ?= python3
 SEEDS ?= 10000
 BIN := .venv/bin
 
-.PHONY: demo test integration simulate bench lint format
+.PHONY: demo test integration simulate fuzz bench lint format
 
 demo: .venv/run.ok
 	@$(BIN)/watchd demo
@@ -17,6 +17,9 @@ integration: .venv/dev.ok
 simulate: .venv/dev.ok
 	$(BIN)/python -m tests.simulation --guards
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
+
+fuzz: .venv/dev.ok
+	$(BIN)/python -m tests.fuzz
 
 bench: .venv/run.ok
 	@$(BIN)/python -m benchmarks $(ONLY)
