@@ -80,4 +80,4 @@ class Record:
             yield replace(self.wait(PROVIDER, "rate_limit", "a rate or usage limit"), outlasts_error=True)
         else:
             yield self.resume(PROVIDER)
-            yield self.event("end", status="error", reason=error[:60])
+            yield self.event("end", status="error", reason=error)

@@ -33,7 +33,7 @@ class Source:
         batch = Batch(cursors={} if "since" in cursors else {"since": since})
         try:
             self._home.stat()
-            statuses = StatusFiles(self._home, self._host, cursors, batch)
+            statuses = StatusFiles(self._home, self._host, self._hasher, cursors, batch)
             files = {path: None for session in sorted(statuses.sessions) for path in self._files_of(session)}
             if now >= self._next_walk:
                 files |= dict.fromkeys(self._walk(cursors, since, now, batch, statuses.sessions))
@@ -52,7 +52,8 @@ class Source:
     ) -> list[Event]:
         wrappings = {}
         for session in {event.run for event in events}:
-            key = f"{_CURSOR}{session}:wrapping"  # among the transcript's cursors, so that it goes with them
+            # Among the transcript's cursors, so that it goes with them.
+            key = f"{_CURSOR}{self._hasher.name(session)}:wrapping"
             if wrapping := seen.get(session) or self._wrappings.pop(session, None) or cursors.get(key):
                 wrappings[session] = batch.cursors[key] = wrapping
         return rewrap(events, wrappings)
@@ -85,13 +86,13 @@ class Source:
                 if status.st_size != cursor["size"] if cursor else status.st_mtime >= since:
                     self._folders[path.stem] = project
                     changed.append((status.st_mtime, path.stem))
-        present |= live
+        present = set(map(self._hasher.name, present | live))
         batch.cursors |= {key: None for key in cursors if key.startswith(_CURSOR) and key.split(":")[1] not in present}
         self._next_walk = now + min((time.thread_time() - began) / _IDLE_SHARE, _LONGEST_WALK_PAUSE_S)
         return [path for _, session in sorted(changed) for path in self._files_of(session)]
 
     def _key(self, path: Path) -> str:
-        return f"{_CURSOR}{session_of(path)}:{path.stem}"
+        return f"{_CURSOR}{self._hasher.name(session_of(path))}:{self._hasher.name(path.stem)}"
 
     def _read(self, path: Path, cursors: Mapping[str, Any], batch: Batch) -> None:
         key, session = self._key(path), session_of(path)

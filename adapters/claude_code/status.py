@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 from watchd import jsonlines
 from watchd.adapter import Batch
 from watchd.core.events import DependencyKind, Event
+from watchd.core.hashing import Hasher
 from watchd.probes import processes
 
 from .launch import replayable_flags
@@ -80,8 +81,8 @@ def status_files(home: Path) -> list[Path]:
 class StatusFiles:
     """One look at them."""
 
-    def __init__(self, home: Path, host: Host, cursors: Mapping[str, Any], batch: Batch) -> None:
-        self._host, self._batch = host, batch
+    def __init__(self, home: Path, host: Host, hasher: Hasher, cursors: Mapping[str, Any], batch: Batch) -> None:
+        self._host, self._hasher, self._batch = host, hasher, batch
         self.changes: list[Event] = []
         self.exits: list[Event] = []
         self.wrappings: dict[str, str] = {}
@@ -101,17 +102,18 @@ class StatusFiles:
                 self._follow(key, status, known.get(key))
 
     def _follow(self, key: str, status: Status, cursor: Mapping[str, Any] | None) -> None:
-        if cursor and cursor["session"] != status.session_id:  # /clear or /resume
+        session = self._hasher.name(status.session_id)
+        if cursor and cursor["session"] != session:  # /clear or /resume
             self.exits.append(Record(cursor["session"]).event("exit", pid=cursor["pid"]))
             cursor = None
         if cursor is None:
             pid, born = (status.pid, self._host.birth(status)) if self._host.shares_pids(status) else (None, None)
             if pid and not self._host.lives(pid, born):
                 return
-            cursor = {"session": status.session_id, "pid": pid, "born": born, "said": None}
+            cursor = {"session": session, "pid": pid, "born": born, "said": None}
             self.changes.append(self._start(status, pid, born))
         self.sessions.add(status.session_id)
-        said = [status.status, status.waiting_for, status.status_updated_at]
+        said = self._hasher.exact([status.status, status.waiting_for, status.status_updated_at])
         if said != cursor["said"]:
             self._batch.cursors[key] = {**cursor, "said": said}
             self.changes += _status_events(status)

@@ -26,7 +26,7 @@ _KEPT = 64
 
 @dataclass
 class Memory:
-    """What later lines need from earlier ones. It is stored with the file's cursor."""
+    """What later lines need from earlier ones. It is stored with the cursor, so its names go through `Hasher`."""
 
     at: float | None = None
     started: bool = False
@@ -96,12 +96,12 @@ class Transcript:
             yield from record.prompt(text, text_of(row.get("turnPromptId") or row.get("promptId")))
 
     def _result(self, record: Record, block: Mapping[str, Any], detail: object) -> Iterator[Event]:
-        call = str(block["tool_use_id"])
+        call = self.hasher.name(str(block["tool_use_id"]))
         name, args = self.memory.tools.pop(call, None) or (None, None)
         if isinstance(detail, dict) and (
             task := detail.get("backgroundTaskId") or (detail.get("isAsync") and detail.get("agentId"))
         ):
-            self.memory.background = [*self.memory.background[-_KEPT:], str(task)]
+            self.memory.background = [*self.memory.background[-_KEPT:], self.hasher.name(str(task))]
         if name == QUESTION_TOOL:
             yield record.resume(_QUESTION)
         result = self.hasher.result(block.get("content"))
@@ -117,9 +117,10 @@ class Transcript:
         if memory.retrying:
             memory.retrying = False
             yield record.resume(PROVIDER)
-        yield from self._usage(record, str(row.get("requestId") or message["id"]), message)
+        yield from self._usage(record, self.hasher.name(str(row.get("requestId") or message["id"])), message)
         for block in (block for block in message["content"] if block["type"] == "tool_use"):
-            call, name, args = str(block["id"]), str(block["name"]), tool_args(block.get("input"), self.hasher)
+            call, name = self.hasher.name(str(block["id"])), self.hasher.text(str(block["name"]))
+            args = tool_args(block.get("input"), self.hasher)
             memory.tools = {**dict(list(memory.tools.items())[-_KEPT:]), call: [name, args]}
             yield record.event("tool_start", call, call=call, name=name, args=args)
             if name == QUESTION_TOOL and is_interactive(row.get("entrypoint")):
@@ -157,7 +158,7 @@ class Transcript:
 
     def _note_finished_tasks(self, text: str) -> None:
         if self.memory.background:
-            finished = _TASK_ID.findall(text)
+            finished = list(map(self.hasher.name, _TASK_ID.findall(text)))
             self.memory.background = [task for task in self.memory.background if task not in finished]
 
 

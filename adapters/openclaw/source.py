@@ -49,10 +49,14 @@ class _Look:
     now: float
     ledger: Ledger
     batch: Batch
+    hasher: Hasher
+
+    def key(self, session: Session) -> str:
+        return _CURSOR + self.hasher.name(session.id)
 
     def cursor(self, session: Session) -> Cursor:
         """A copy, as the stored one must stay as it is until the batch is committed."""
-        stored = copy.deepcopy(self.cursors.get(_CURSOR + session.id))
+        stored = copy.deepcopy(self.cursors.get(self.key(session)))
         return Cursor(**stored | {"memory": Memory(**stored["memory"])}) if stored else Cursor(session.agent)
 
 
@@ -70,7 +74,7 @@ class Source:
             self._since, self._agents, self._ledger = since, {}, watch_ledger(self._home, since - _STALE_S)
         try:
             folders = agent_folders(self._home)
-            look = _Look(cursors, since, now, self._ledger.get(now), batch)
+            look = _Look(cursors, since, now, self._ledger.get(now), batch, self._hasher)
             self._agents = {each: self._agents.get(each) or Agent(each, since - _STALE_S) for each in folders}
             self._follow(look)
         except UnreadableError as error:
@@ -88,7 +92,7 @@ class Source:
             except UnreadableError as error:
                 unreadable[agent.name] = look.batch.errors[f"agent {agent.name}"] = str(error)
                 continue
-            listed.update(sessions)
+            listed.update(map(self._hasher.name, sessions))
             active += filter(None, (self._read(agent, session, look) for session in sessions.values()))
         active += self._unlisted(look, listed, unreadable)
         memories = {each.session.id: each.memory for each, _ in active if _is_live(each.memory, look.now)}
@@ -97,11 +101,11 @@ class Source:
         retries = self._retries(memories, look)
         for transcript, cursor in active:
             self._settle(transcript, cursor, retries.get(transcript.session.id), look)
-            if (stored := dataclasses.asdict(cursor)) != look.cursors.get(key := _CURSOR + transcript.session.id):
+            if (stored := dataclasses.asdict(cursor)) != look.cursors.get(key := look.key(transcript.session)):
                 look.batch.cursors[key] = stored
 
     def _read(self, agent: Agent, session: Session, look: _Look) -> tuple[Transcript, Cursor] | None:
-        stored = look.cursors.get(_CURSOR + session.id)
+        stored = look.cursors.get(look.key(session))
         unchanged = stored and stored["extent"] == session.extent
         if stored and unchanged and not (stored["memory"]["open"] or stored["memory"]["unknown"]):
             return None
@@ -226,9 +230,10 @@ def _from_turn_at(events: list[Event], moment: float, *, under_way: bool) -> lis
 
 
 def _report_firings(look: _Look) -> None:
-    failures = {f"{each.run}@{each.at}": each for each in look.ledger.failures if each.at >= look.since}
+    failures = {look.hasher.exact([each.run, each.at]): each for each in look.ledger.failures if each.at >= look.since}
     reported = set(look.cursors.get("firings", ()))
     if failures.keys() != reported:
         look.batch.cursors["firings"] = sorted(failures)
-        for name in sorted(failures.keys() - reported):
-            look.batch.events += failure_events(failures[name], look.ledger)
+        for name, failure in failures.items():
+            if name not in reported:
+                look.batch.events += failure_events(failure, look.ledger)

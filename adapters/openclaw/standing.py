@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from watchd.core.events import DependencyKind, Event
+from watchd.core.hashing import version_of
 
 from .ledger import Hold, Ledger
 from .log import Retry
@@ -53,7 +54,7 @@ class Standing:
         if self.gateway_down:
             return  # the rest died with the gateway, whatever its tables say
         for approval in self._approvals():
-            yield self._wait(f"approval/{approval.name}", "approval", "a request in OpenClaw", approval.due)
+            yield self._wait(f"approval/{version_of(approval.name)}", "approval", "a request in OpenClaw", approval.due)
         # While the agent does other things, a server that it left running is no reason for it to stand still.
         if (stopped or memory.last_tool == "process") and self._in_background(stopped=stopped):
             yield self._wait("background", "background", None)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from watchd import jsonlines
+from watchd.core.hashing import version_of
 
 from .files import Cached, Lines, UnreadableError, database, reading, seconds, tables, with_journal
 
@@ -111,7 +112,7 @@ class Agent:
                     ended_at=seconds(ended),
                     has_channel=bool(channel),
                     written_at=seconds(written),
-                    extent=f"{generation}/{int(last)}",
+                    extent=f"{version_of(generation)}/{int(last)}",
                 )
                 for name, key, status, ended, channel, written, generation, last, current in db.execute(
                     _SESSIONS, (self._since * 1000,)

@@ -33,7 +33,7 @@ Ending = Literal["ok", "error", "retrying", "cancelled"]
 
 @dataclass
 class Memory:
-    """What later rows need from earlier ones. It is stored with the transcript's cursor."""
+    """What later rows need from earlier ones. It is stored with the cursor, so its names go through `Hasher`."""
 
     workdir: str | None = None
     unknown: str | None = None  # why the format cannot be trusted
@@ -91,7 +91,7 @@ class Transcript:
         if row["type"] == "session":
             memory.workdir = _text(row.get("cwd"))
             if row.get("version") not in _VERSIONS:
-                memory.unknown = f"unknown transcript version {str(row.get('version'))[:10]}"
+                memory.unknown = f"unknown transcript version {self.hasher.text(str(row.get('version')))[:10]}"
         if memory.unknown:
             self._row, self._at, memory.at = self.session.id, 0, parse_time(row["timestamp"])
             start = self._start({}, interactive=False)
@@ -171,7 +171,8 @@ class Transcript:
         calls = [block for block in message["content"] if block["type"] == "toolCall"]
         self._advance()
         for block in calls:
-            call, name, args = str(block["id"]), str(block["name"]), self.hasher.args(block.get("arguments"))
+            call, name = self.hasher.name(str(block["id"])), self.hasher.text(str(block["name"]))
+            args = self.hasher.args(block.get("arguments"))
             memory.tools, memory.last_tool = {**dict(list(memory.tools.items())[-_KEPT:]), call: [name, args]}, name
             yield self._event("tool_start", call, call=call, name=name, args=args)
         if message["stopReason"] == "error":
@@ -192,12 +193,13 @@ class Transcript:
             yield self._event("usage", model=model)
 
     def _result(self, message: Mapping[str, Any]) -> Iterator[Event]:
-        memory, call, details = self.memory, str(message["toolCallId"]), message.get("details")
+        memory, call, details = self.memory, self.hasher.name(str(message["toolCallId"])), message.get("details")
         if memory.chore:
             return
         details = details if isinstance(details, dict) else {}
         name, args = memory.tools.pop(call, None) or (_text(message.get("toolName")), None)
         if (command := _text(details.get("sessionId"))) and name in ("exec", "process"):
+            command = self.hasher.name(command)
             others = [each for each in memory.background[-_KEPT:] if each != command]
             memory.background = [*others, command] if details.get("status") == "running" else others
         self._advance()
