@@ -118,7 +118,7 @@ class Planter:
                 yield self._variant(field[-1], planted, where.index(True))
             for make in (secrets, words) if new else ():
                 text = make(len(self.fields))
-                yield self._variant("a key", [(kind, _with_keys(record, text)) for kind, record in records])
+                yield self._variant("a-key", [(kind, _with_keys(record, text)) for kind, record in records])
             if new:  # in one field alone, an id would no longer join its records
                 key = keys(len(self.fields))[0]
                 joined = json.loads(_UUIDS.sub(rf"\g<0>-{key}", json.dumps(records)))

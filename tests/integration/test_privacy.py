@@ -1,0 +1,178 @@
+"""Plants secrets in each field of each adapter's recordings in turn, and searches all that watchd keeps or shows.
+
+A secret of a known shape must be found nowhere. Plain words, which stand for a prompt, may be found only if their
+field is one of the names listed here. The one exception is a run's directory, in the database alone.
+"""
+
+import json
+import shutil
+import time
+from collections import defaultdict
+from functools import partial
+
+import pytest
+from structlog.testing import capture_logs
+from watchd.adapters.claude_code import ClaudeCode
+from watchd.adapters.openclaw import OpenClaw
+
+from tests.claude_code.playback import RecordedHost
+from tests.live import eventually
+from tests.privacy import recordings, search
+from tests.privacy.planting import CONFIGURED, Planter
+from watchd.daemon import evidence, logs
+from watchd.daemon.admission import admit
+
+DIRECTORIES = {"workdir", "cwd"}
+RECORDED_BY = 1_798_218_000.0  # soon after the last capture, so that none is stale
+NAMES = {
+    "native": "a-key run task retry_of host team name call model reason owner",
+    "claude_hooks": "session_id agent_id tool_name tool_use_id error host task retry-of wrapping",
+    "claude_logs": "session.id model watchd.task",
+    "claude_home": "id name model error requestId tool_use_id backgroundTaskId startTime waitingFor",
+    "openclaw": "id name model sessionId session_id jobId job_id toolCallId version",
+    "graph_tool_call": "trace_id tool stage reason_codes",
+    "otel": """session.id gen_ai.conversation.id traceloop.association.properties.thread_id service.name host.name
+        model llm.model_name gen_ai.request.model gen_ai.response.model tool.name gen_ai.tool.name ai.toolCall.name
+        error.type exception.type graph_tool_call.trace_id graph_tool_call.tool graph_tool_call.stage
+        watchd.run.id watchd.task watchd.retry_of watchd.wait watchd.wait.owner""",
+}
+DEFAULTS = 'defaults: {owner: ops, notify_after: 0s, env: {KEY: "${KEY}"}, outcome: [{file: /missing}]}\n'
+
+
+class Hunt:
+    def __init__(self, folder, live, cli):
+        self.folder, self.live, self.cli, self.database = folder, live, cli, folder / "watchd.db"
+        self.planter, self.found = Planter(), defaultdict(set)
+        (folder / "recorded").mkdir()
+
+    def variants(self, name):
+        return self.planter.variants(getattr(recordings, name)())
+
+    def look(self, where, *texts):
+        self.found[where] |= search.found(texts)
+
+    def serve(self):
+        return self.live(f"database: sqlite:///{self.database}\n{DEFAULTS}", env={"KEY": CONFIGURED})
+
+    def post(self, daemon, path, **request):
+        """Whether it was taken. A secret in place of a number or a kind is refused."""
+        reply = daemon.http.post(path, **request)
+        assert reply.status_code in (200, 400)
+        self.look("replies", reply.text)
+        return reply.is_success
+
+    def scan(self, *paths):
+        result = self.cli("scan", "--json", "-c", self.folder / "watchd.yaml", *paths, env={"KEY": CONFIGURED})
+        self.look("scan", result.stdout, result.stderr)
+        return result
+
+    def finish(self, daemon, adapter):
+        runs = list(search.runs(daemon))
+        self.look("the API", json.dumps(runs))
+        # A page and an export show one run's records, so those of the runs that hold a mark are the ones to read.
+        names = {run for _, run, text in search.stored(self.database) if run and search.found([text])}
+        for name in [*names, "one more"]:  # so that each has a notice
+            daemon.http.post("/v1/events", json={"run": name, "kind": "wait"}).raise_for_status()
+        self.look("pages and exports", *search.served(daemon, names))
+        eventually(daemon.hook.notices)
+        assert daemon.cli("backup", "copy.db").returncode == 0
+        daemon.kill()
+        self.look("the database", *search.files(self.database), *search.files(self.folder / "copy.db"))
+        for table, _, text in search.stored(self.database):  # most notices are held for a digest
+            self.look("notices" if table == "notices" else "the database", text)
+        self.look("notices", *(body.decode() for _, _, body in daemon.hook.requests))
+        self.look("the log", daemon.log.read_text())
+        leaks, kept = defaultdict(set), set()
+        for where, marks in self.found.items():
+            for number, kind in marks:
+                field = self.planter.fields[number]
+                if field in DIRECTORIES and where == "the database":
+                    continue
+                if kind == "w" and field not in DIRECTORIES:
+                    kept.add(field)
+                elif number or not DIRECTORIES.intersection(self.planter.fields) or where != "the database":
+                    leaks[field].add(where)
+        assert not leaks
+        assert kept == set(NAMES[adapter].split())
+
+
+@pytest.fixture
+def hunt(tmp_path, live, cli, monkeypatch):
+    monkeypatch.setenv("KEY", CONFIGURED)
+    return Hunt(tmp_path, live, cli)
+
+
+def test_native_events(hunt):
+    daemon = hunt.serve()
+    for variant in hunt.variants("native"):
+        lines = "\n".join(json.dumps(event) for _, event in variant.records)
+        if hunt.post(daemon, "/v1/events?nudges=false", content=lines):
+            (hunt.folder / "recorded" / f"{variant.number}.ndjson").write_text(lines)
+    assert hunt.scan("recorded").stdout
+    hunt.finish(daemon, "native")
+
+
+def test_claude_code_hooks(hunt):
+    daemon = hunt.serve()
+    for variant in hunt.variants("claude_hooks"):
+        for _, hook in variant.records[: variant.first + 2]:
+            headers = {
+                f"x-watchd-{name}": value.strip()
+                for name, value in hook["headers"].items()
+                if name.replace("-", "").isalnum()
+            }
+            hunt.post(daemon, "/v1/claude-code/hooks", json=hook["body"], headers=headers)
+    hunt.finish(daemon, "claude_hooks")
+
+
+@pytest.mark.parametrize("adapter", ["claude_logs", "otel"])
+def test_otlp(hunt, adapter):
+    """Every other variant goes as protobuf, where it can."""
+    daemon = hunt.serve()
+    with (hunt.folder / "recorded.jsonl").open("w") as recorded:
+        for variant in hunt.variants(adapter):
+            for _, request in variant.records:
+                signal = next(name for key, name in recordings.SIGNALS.items() if key in request)
+                body = variant.number % 4 < 2 and recordings.to_protobuf(signal, request)
+                kind = "application/x-protobuf" if body else "application/json"
+                hunt.post(daemon, f"/v1/{signal}", content=body or json.dumps(request), headers={"content-type": kind})
+                recorded.write(json.dumps(request) + "\n")
+    assert hunt.scan(recorded.name).stdout
+    hunt.finish(daemon, adapter)
+
+
+def test_graph_tool_call(hunt):
+    daemon = hunt.serve()
+    for variant in hunt.variants("graph_tool_call"):
+        ((_, trace),) = variant.records
+        if hunt.post(daemon, "/v1/graph-tool-call/traces", json=trace):
+            (hunt.folder / "recorded" / f"{variant.number}.json").write_text(json.dumps(trace))
+    assert hunt.scan("recorded").stdout
+    hunt.finish(daemon, "graph_tool_call")
+
+
+@pytest.mark.parametrize(("adapter", "source"), [("claude_home", "claude_code"), ("openclaw", "openclaw")])
+def test_followed_homes(hunt, timeline, adapter, source):
+    """A daemon follows one home, so the engine reads these in this process, and a daemon then takes its database."""
+    home = hunt.folder / "followed"
+    settings = "{home: followed, log: followed/logs}" if source == "openclaw" else "{home: followed}"
+    more = f"database: sqlite:///{hunt.database}\nsources: {{{source}: {settings}}}\n{DEFAULTS}"
+    t = timeline("", more, start=time.time())
+    make = OpenClaw if source == "openclaw" else partial(ClaudeCode, host=RecordedHost(None))
+    with capture_logs(processors=[logs._scrubbed]) as lines:
+        for variant in hunt.variants(adapter):
+            shutil.rmtree(home, ignore_errors=True)
+            reader, cursors = make(source, t.config.sources[source], t.hasher), {"since": 0}
+            # A cursor holds the most just after the planted row, when its call is still open.
+            for records in recordings.stages(variant):
+                recordings.write_home(home, records)
+                batch = reader.poll(cursors, RECORDED_BY)
+                admit(batch.events, t.hasher, local=False)
+                t.do(evidence.take_batch, reader, batch)
+                cursors = {key: value for key, value in (cursors | batch.cursors).items() if value is not None}
+                hunt.look("the database", json.dumps(cursors))
+            if search.found([repr(batch.events)]):
+                hunt.scan(home)
+    hunt.look("the log", repr(lines))
+    t.store.close()
+    hunt.finish(hunt.serve(), adapter)
