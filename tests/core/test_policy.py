@@ -1,4 +1,3 @@
-import cel
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -114,8 +113,8 @@ def test_a_policy_that_has_seen_other_windows_answers_as_if_it_tried_every_rule(
     alerts = [{"when": MIXED[index], "alert": f"a{index}"} for index in (0, 3)]
     mixed = Policy(name="mixed", version="1", rules=rules, alerts=alerts)
     for window in windows:
-        context, verdict = cel.Context(variables=window.facts()), mixed.classify(window)
-        answers = [({True: rule.reason, None: "rule_error"}.get(rule.holds(context))) for rule in mixed.rules]
+        facts, verdict = window.facts(), mixed.classify(window)
+        answers = [({True: rule.reason, None: "rule_error"}.get(rule.holds(facts))) for rule in mixed.rules]
         first = next(((reason, number) for number, reason in enumerate(answers, 1) if reason), ("no_rule", len(rules)))
         assert (verdict.reasons[0], verdict.rules_tried) == first
-        assert verdict.alerts == [rule.alert for rule in mixed.alerts if rule.holds(context)]
+        assert verdict.alerts == [rule.alert for rule in mixed.alerts if rule.holds(facts)]

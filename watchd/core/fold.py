@@ -37,7 +37,7 @@ def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, s
     if named or event.kind == "start" or run.verdict is None:
         catalog.assign(run)
     arrival = _Arrival(run, event, now, catalog)
-    if event.kind in _WORK:
+    if run.processes and event.kind in _WORK:
         # Work after a process died shows that the process was not the run.
         run.processes = {
             pid: each for pid, each in run.processes.items() if each.state != "gone" or not arrival.after(each.since)

@@ -2,8 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
@@ -47,8 +46,9 @@ class _Condition(Model):
         """Those that it may read."""
         return frozenset(re.findall(r"\w+", self.when)).intersection(_FIELDS)
 
-    def holds(self, context: cel.Context) -> bool | None:
+    def holds(self, facts: Mapping[str, Any]) -> bool | None:
         """None if the expression cannot be evaluated."""
+        context = cel.Context(variables={name: facts[name] for name in self.fields})  # each costs as much as a rule
         try:
             result = self.program.execute(context)
         except Exception:  # CEL raises a different built-in error for each kind of fault
@@ -74,13 +74,7 @@ class AlertRule(_Condition):
     summary: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _Shortlist:
-    """The rules that are left to try, and the fields that they read."""
-
-    rules: list[tuple[int, Rule]]  # each with its number in the policy
-    alerts: list[AlertRule]
-    fields: frozenset[str]
+_Numbered = list[tuple[int, Rule]]
 
 
 class Policy(Model):
@@ -100,32 +94,28 @@ class Policy(Model):
         return [name for name in _FIELDS if name in read and hasattr(Window, name)]
 
     @cached_property
-    def _shortlist(self) -> Callable[..., _Shortlist]:
+    def _shortlist(self) -> Callable[..., tuple[_Numbered, list[AlertRule]]]:
         """Most rules read only flags, words and nulls, which take few values. CEL need not refute those twice."""
         names = list(Window().facts(self._fields_read))
 
         @lru_cache(1024)
-        def shortlist(*values: object) -> _Shortlist:
+        def shortlist(*values: object) -> tuple[_Numbered, list[AlertRule]]:
             facts = {name: value for name, value in zip(names, values, strict=True) if value is not _VARIES}
-            context = cel.Context(variables=facts)
 
             def may_hold(rule: _Condition) -> bool:
-                return not rule.fields <= facts.keys() or rule.holds(context) is not False
+                return not rule.fields <= facts.keys() or rule.holds(facts) is not False
 
             rules = [(number, rule) for number, rule in enumerate(self.rules, 1) if may_hold(rule)]
-            alerts = list(filter(may_hold, self.alerts))
-            left = (*alerts, *(rule for _, rule in rules))
-            return _Shortlist(rules, alerts, frozenset(name for rule in left for name in rule.fields))
+            return rules, list(filter(may_hold, self.alerts))
 
         return shortlist
 
     def classify(self, window: Window) -> Verdict:
         facts = window.facts(self._fields_read)
-        left = self._shortlist(*[value if type(value) in _FEW_VALUES else _VARIES for value in facts.values()])
-        context = cel.Context(variables={name: facts[name] for name in left.fields})  # each costs as much as a rule
-        alerts = [(rule, rule.holds(context)) for rule in left.alerts]
+        rules, alert_rules = self._shortlist(*[v if type(v) in _FEW_VALUES else _VARIES for v in facts.values()])
+        alerts = [(rule, rule.holds(facts)) for rule in alert_rules]
         broken = next((rule.alert for rule, holds in alerts if holds is None), None)
-        verdict = self._cannot_evaluate(broken) if broken else self._first_match(left.rules, window, context)
+        verdict = self._cannot_evaluate(broken) if broken else self._first_match(rules, window, facts)
         for rule, holds in alerts:
             if holds:
                 verdict.alerts.append(rule.alert)
@@ -135,9 +125,9 @@ class Policy(Model):
             verdict.summary += " It names a task that does not exist, or whose `match` it does not satisfy."
         return verdict
 
-    def _first_match(self, rules: list[tuple[int, Rule]], window: Window, context: cel.Context) -> Verdict:
+    def _first_match(self, rules: _Numbered, window: Window, facts: Mapping[str, Any]) -> Verdict:
         for tried, rule in rules:
-            holds = rule.holds(context)
+            holds = rule.holds(facts)
             if holds is not False:
                 verdict = rule.verdict(window) if holds else self._cannot_evaluate(rule.reason)
                 verdict.rules_tried = tried

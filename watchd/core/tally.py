@@ -11,12 +11,12 @@ _MAX_SERIES = 100
 def advance(run: Run, now: float, sight: Sight) -> None:
     """Brings the turn's ages up to `now`. Call it before anything that could start or end a pause."""
     seconds, run.clock = sight.between(run.clock, now), now
-    if run.is_waiting and run.incident and run.incident.action:
+    if run.incident and run.incident.action and run.is_waiting:
         run.incident.action.waited_s += seconds
     if run.window and run.window.source_error:  # watchd was blind to this run
         run.unread_s += seconds
         return
-    long_tool = any(tool.awaited and not tool.repeats for tool in run.tools.values())
+    long_tool = run.tools and any(tool.awaited and not tool.repeats for tool in run.tools.values())
     if not (run.waits or long_tool or run.down_since is not None or run.stopped or run.turn.idle):
         run.turn.age_s += seconds
         run.turn.quiet_s += seconds

@@ -3,7 +3,6 @@
 It holds the window and the policy's own text, and a window holds only text that was scrubbed on its way in.
 """
 
-from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel
@@ -50,7 +49,7 @@ def trace_of(run: Run, policy: Policy, now: float) -> dict[str, Any]:
     return history_entry(run, now) | {
         "schema": SCHEMA,
         "window": run.window.as_data(),
-        "versions": asdict(verdict.versions),
+        "versions": verdict.versions,
         "policy": policy.label,
         "rules": rules,
         "stage_ms": verdict.stage_ms,

@@ -23,8 +23,12 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
     stored, unwritten = engine.store.runs.known([key for _, keys in keyed for key in keys]), engine.unwritten.keys
     new = 0
     for event, keys in keyed:
-        earlier = {stored.get(key) or unwritten[key] for key in keys if key in stored or key in unwritten}
-        unwritten.update({key: event.run for key in keys if key not in stored and key not in unwritten})
+        earlier = set()  # the runs that had it before
+        for key in keys:
+            if key in stored or key in unwritten:
+                earlier.add(stored.get(key) or unwritten[key])
+            else:
+                unwritten[key] = event.run
         if earlier - {event.run} and (copy := engine.find(event.run)):
             copy.copied = True
             engine.mark(copy)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import chain, compress
-from operator import attrgetter, ne
+from operator import attrgetter, is_not
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -33,7 +33,7 @@ _values_of = attrgetter(*_NAMES)
 def _without_defaults(event: Event) -> dict[str, Any]:
     """Several times as fast as pydantic's `exclude_defaults`."""
     values = _values_of(event)
-    return dict(compress(zip(_NAMES, values, strict=True), map(ne, values, _DEFAULTS)))
+    return dict(compress(zip(_NAMES, values, strict=True), map(is_not, values, _DEFAULTS)))
 
 
 class Runs(Records):
@@ -109,7 +109,7 @@ class Runs(Records):
         return map(_RUN.validate_json, self._db.scalars(query))
 
     def verdict_row(self, run: Run, policy: Policy, now: float) -> dict[str, Any]:
-        return {"run": run.id, "at": now, "data": json.dumps(trace_of(run, policy, now))}
+        return {"run": run.id, "at": now, "data": to_json(trace_of(run, policy, now)).decode()}
 
     def add_verdicts(self, rows: Sequence[dict[str, Any]]) -> None:
         self._insert(verdicts, rows)
