@@ -1,0 +1,1 @@
+"""What a release promised: its public surface, and a database that it wrote."""

@@ -1,0 +1,84 @@
+"""A few days of one daemon, which leave every kind of record in its database."""
+
+from watchd.adapter import Batch
+from watchd.daemon import evidence, operations, retention
+from watchd.daemon.courier import next_delivery
+from watchd.notify.parcel import UndeliveredError
+
+TASK = """
+mode: recover
+window: 2m
+expire: 48h
+escalate_to: lead
+workdir: /
+progress: {git: commits}
+outcome: [{command: [check], pin: [Makefile]}]
+schedule: {cron: "0 0 1 1 *"}
+recovery:
+  false_success: {nudge: "Not done yet: {missing}"}
+  failed: {command: [retry, "{run}"], reversible: true, undo: [revert]}
+  unreachable: {command: [restart, "{run}"]}
+  approval_ttl: 24h
+"""
+MORE = "brake: {runs: 100}"
+
+
+def play(t):
+    """`t` is a timeline of `TASK`."""
+    t.pins = {"Makefile": "0123"}
+    _finished(t)
+    t.restart(down="2h")
+    while t.do(retention.sweep):  # packs the events so far
+        pass
+    _troubled(t)
+    _switches(t)
+
+
+def _finished(t):
+    t.send("start", "done", workdir="/srv/blog", host="web", labels={"größe": "日本"})
+    t.send("turn", "done")
+    t.send("tool", "done", id="step-1", name="edit", args=1, result="ok")
+    t.send("usage", "done", model="m", input_tokens=1200, output_tokens=30, cost_usd=0.25)
+    t.progress = 2
+    t.wait("30s")
+    t.send("claim", "done")
+    t.outcome = "pass"
+    t.wait("30s")
+    t.do(operations.close_run, "done", "oncall")
+    t.outcome = "fail"
+
+
+def _troubled(t):
+    t.send("end", "undone", status="error", reason="out of memory")
+    t.wait("3s")
+    t.finish("failed", "exit 1")
+    t.finish()
+    t.send("claim", "nudged")
+    t.collect("nudged")
+    t.send("wait", "waiting", dependency="approval", reason="a review", owner="lead", due="12h")
+    t.send("tool_start", "busy", call="c1", name="build")
+    t.send("start", "asking", pid=42)
+    t.process("gone", run="asking")
+    t.send("end", "retrying", status="error")
+    t.wait("3s")
+    t.send("start", "retry", retry_of="retrying")
+
+
+def _switches(t):
+    for number in range(20):  # enough for some notices to be held for a digest
+        t.send("wait", f"crowd-{number}", dependency="input")
+    first, _ = t.do(next_delivery, "ops", 0)
+    t.do(next_delivery, "ops", 0, first, UndeliveredError("HTTP 500"))
+    t.do(evidence.take_batch, t.adapters["native"], Batch(cursors={"/var/log/agent.ndjson": {"offset": 10}}))
+    t.do(operations.add_silence, task=None, run="busy", until=t.now + 3600, reason="a slow build", by="oncall")
+    t.do(operations.pause, on=True, reason="an upgrade", by="oncall")
+
+
+def shown(t, runs):
+    """What the API says of it all, without changing anything but the time of the latest look."""
+    return {
+        "runs": {run: t.do(operations.show_run, run, traces=True) for run in runs},
+        "status": t.do(operations.status),
+        **t.do(operations.list_incidents, closed=None, limit=1000),
+        **t.do(operations.list_approvals, status=None, limit=1000),
+    }

@@ -1,0 +1,123 @@
+"""Each release's programs still work, and its database still opens whole."""
+
+import json
+import lzma
+import shutil
+import sqlite3
+import zlib
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from pydantic_core import to_jsonable_python
+
+from tests.timeline import Timeline
+from watchd.daemon import operations
+from watchd.daemon.courier import next_delivery
+from watchd.store.database import Store
+
+from . import history
+from .surface import surface
+
+
+@pytest.fixture(params=sorted((Path(__file__).parent / "releases").iterdir()), ids=lambda path: path.name)
+def release(request, tmp_path):
+    shutil.copy(request.param / "watchd.yaml", tmp_path)
+    (tmp_path / "watchd.db").write_bytes(lzma.decompress((request.param / "watchd.db.xz").read_bytes()))
+    return request.param
+
+
+@pytest.fixture
+def expected(release):
+    return json.loads(lzma.decompress((release / "shown.json.xz").read_bytes()))
+
+
+@pytest.fixture
+def upgraded(expected, tmp_path):
+    t = Timeline(tmp_path, None, start=expected["now"])
+    yield t
+    t.store.close()
+
+
+def losses(old, new, path=""):
+    """Where `new` lacks or changes something of `old`. It may have more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [loss for key in old for loss in losses(old[key], new.get(key, "(missing)"), f"{path}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [
+            loss for index, pair in enumerate(zip(old, new, strict=True)) for loss in losses(*pair, f"{path}[{index}]")
+        ]
+    return [] if old == new else [f"{path}: {old!r} became {new!r}"]
+
+
+def rows_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.row_factory = sqlite3.Row
+        names = [row["name"] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return {
+            name: [dict(row) for row in db.execute(f"SELECT * FROM {name} ORDER BY 1, 2")]
+            for name in names
+            if name != "alembic_version"
+        }
+
+
+def test_nothing_public_has_gone(release):
+    assert sorted(set((release / "surface.txt").read_text().splitlines()) - set(surface())) == []
+
+
+def test_every_record_is_kept_and_read_whole(release, tmp_path):
+    tables = rows_of(tmp_path / "watchd.db")
+    assert [name for name, rows in tables.items() if not rows] == ["changes"]  # which only several nodes use
+    stored = {
+        name: {row["id"]: json.loads(row["data"]) for row in tables[name]}
+        for name in ("runs", "incidents", "approvals")
+    }
+    lines = [(row["run"], line) for row in tables["packs"] for line in zlib.decompress(row["data"]).splitlines()]
+    stored["events"] = {run: [] for run in stored["runs"]}
+    for run, line in [*lines, *((row["run"], row["data"]) for row in tables["events"])]:
+        at, events = json.loads(line)
+        stored["events"][run] += [[at, event] for event in events]
+
+    with closing(Store(f"sqlite:///{tmp_path}/watchd.db")) as store:
+        read = {
+            "runs": {run.id: run for run in store.runs.updated_since(0)},
+            "incidents": {each.id: each for each in store.incidents.latest(limit=1000)},
+            "approvals": {each.id: each for each in store.incidents.approvals(limit=1000)},
+            "events": {run: list(store.runs.events_of(run)) for run in stored["runs"]},
+        }
+    assert losses(stored, to_jsonable_python(read)) == []
+    assert losses(tables, rows_of(tmp_path / "watchd.db")) == []
+
+
+def test_the_api_says_what_it_said(upgraded, expected):
+    assert losses(expected["shown"], to_jsonable_python(history.shown(upgraded, expected["shown"]["runs"]))) == []
+
+
+def test_the_daemon_goes_on_where_the_release_stopped(upgraded):
+    t = upgraded
+    t.send("tool", "done", id="step-1", name="edit")
+    assert t.view("done")["totals"]["tool_calls"] == 1
+    assert t.do(next_delivery, "ops", 0)[0].notice.type.startswith(("run.", "incident."))
+    t.do(operations.pause, on=False, reason=None, by="oncall")
+    t.send("claim", "nudged")
+    t.decide()
+    t.wait("10s")
+    assert t.collect("nudged") == t.nudges == []
+    assert [(order.verb, order.run) for order in t.orders] == [("adopt", "retrying"), ("start", "asking")]
+    assert "digest" in t.told()
+
+
+def test_an_exported_trace_still_replays(expected, cli):
+    Path("export.json").write_text(json.dumps(expected["shown"]["runs"]["nudged"]))
+    result = cli("explain", "--replay", "export.json")
+    assert result.exit_code == 0 and "false_success" in result.stdout
+
+
+@pytest.mark.parametrize("command", [["serve"], ["policy", "backtest", "default"]])
+def test_a_database_from_a_newer_release_is_refused_untouched(release, command, cli, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "watchd.db")) as db, db:
+        db.execute("UPDATE alembic_version SET version_num = '9999'")
+    before = (tmp_path / "watchd.db").read_bytes()
+    result = cli(*command, "-c", "watchd.yaml")
+    assert result.exit_code != 0 and "newer watchd" in result.stderr
+    assert (tmp_path / "watchd.db").read_bytes() == before
