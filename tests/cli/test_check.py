@@ -33,6 +33,8 @@ BOMB = "version: 1\na: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("version: 1\na: &a [*a]", "a: its aliases expand too far"),
         pytest.param(BOMB, "its aliases expand too far", id="bomb"),
         pytest.param("a: " + "[" * 50 + "]" * 50, "1: nested more than 32 levels", id="deep"),
+        (TASK + "{mode:observe}", "4: tasks.job.mode:observe: put a space after the colon"),
+        (TASK + "{budget_usd: 2,5}", "4: tasks.job.5: unknown key"),
         (TASK + "window: 5", "4: tasks.job.window: 5 needs a unit"),
         (TASK + "mode: fix", "4: tasks.job.mode: `fix` is not allowed: write 'observe', 'notify' or 'recover'"),
         (TASK + "owner: ops", "4: tasks.job.owner: there is no owner `ops`"),

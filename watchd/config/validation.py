@@ -29,7 +29,7 @@ def validate(
     """`locate` maps a place in `data` to its place in the document. `context` is for the model's validators."""
     try:
         return model.model_validate(
-            _without_blanks(data), context={"folder": document.path.absolute().parent, **context}
+            _without_blanks(model, data), context={"folder": document.path.absolute().parent, **context}
         )
     except ValidationError as error:
         problems = [_problem(model, each, document, locate) for each in error.errors()]
@@ -41,18 +41,20 @@ def suggest(word: str, known: list[str]) -> str:
     return f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(known)}" if known else "remove it"
 
 
-def _without_blanks(data: Any) -> Any:
-    """A section whose lines are all commented out is as good as absent."""
-    if data is None:
-        return {}
-    return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+def _without_blanks(model: type[BaseModel], data: Any) -> Any:
+    """A section whose lines are all commented out is as good as absent. An unknown key stays, to be refused."""
+    if not isinstance(data, dict):
+        return {} if data is None else data
+    return {key: value for key, value in data.items() if value is not None or key not in model.model_fields}
 
 
 def _problem(
     model: type[BaseModel], error: ErrorDetails, document: Document, locate: Callable[[Location], Location]
 ) -> str:
     location = tuple(part for part in error["loc"] if not str(part).startswith("<"))
-    if error["type"] == "extra_forbidden":
+    if error["type"] == "extra_forbidden" and ":" in str(location[-1]):
+        message = "put a space after the colon"
+    elif error["type"] == "extra_forbidden":
         message = f"unknown key: {suggest(str(location[-1]), _keys_at(model, error['loc'][:-1]))}"
     elif error["type"] == "literal_error":
         message = f"`{error['input']}` is not allowed: write {error.get('ctx', {}).get('expected')}"
