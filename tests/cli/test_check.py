@@ -35,6 +35,7 @@ BOMB = "version: 1\na: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         pytest.param("a: " + "[" * 50 + "]" * 50, "1: nested more than 32 levels", id="deep"),
         (TASK + "{mode:observe}", "4: tasks.job.mode:observe: put a space after the colon"),
         (TASK + "{budget_usd: 2,5}", "4: tasks.job.5: unknown key"),
+        (TASK + "mode:\ndefaults: {mode: observe}", "4: tasks.job.mode: the value is missing"),
         (TASK + "window: 5", "4: tasks.job.window: 5 needs a unit"),
         (TASK + "mode: fix", "4: tasks.job.mode: `fix` is not allowed: write 'observe', 'notify' or 'recover'"),
         (TASK + "owner: ops", "4: tasks.job.owner: there is no owner `ops`"),
@@ -105,3 +106,8 @@ def test_what_is_valid_but_probably_not_meant_is_a_warning(cli, tmp_path):
     result = cli("check")
     assert result.exit_code == 0
     assert all(hint in result.stdout for hint in ("set `workdir`", "no `owner`", "`mode: recover`"))
+
+
+def test_a_task_can_do_without_the_default_owner(cli, tmp_path):
+    (tmp_path / "watchd.yaml").write_text(TASK + "owner: null\ndefaults: {owner: ops}\nowners: {ops: []}")
+    assert "owner none" in cli("check").stdout

@@ -113,6 +113,11 @@ def reload_config(old: Config) -> Config:
 
 
 def _task(name: str, keys: dict[str, Any], defaults: dict[str, Any], document: Document) -> Task:
+    for key, value in keys.items():
+        # Where none is no setting, a blank could mean the value under `defaults`, or watchd's own.
+        if value is None and defaults.get(key) is not None and Task.model_fields[key].default is not None:
+            message = "the value is missing: give one, or remove the key to use the one under `defaults`"
+            raise ConfigError(document.problem(("tasks", name, key), message))
     merged = defaults | keys
     for section in ("recovery", "env"):
         if isinstance(defaults.get(section), dict) and isinstance(keys.get(section), dict):
