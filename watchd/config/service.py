@@ -77,7 +77,7 @@ class Service(Model):
     @classmethod
     def _host_and_port(cls, listen: str) -> str:
         host, _, port = listen.rpartition(":")
-        if not host or not port.isdecimal() or not 0 < int(port) < 65536:
+        if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
             raise ValueError(f"write a host and a port, such as {DEFAULT_LISTEN}")
         return listen
 
