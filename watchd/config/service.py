@@ -4,6 +4,7 @@ import functools
 import ipaddress
 import operator
 import os
+import re
 import socket
 from pathlib import Path
 from typing import Annotated, Self
@@ -31,6 +32,8 @@ def is_loopback(host: str) -> bool:
 def _usable_in_a_header(token: str) -> str:
     if not (token and token.isascii() and token.isprintable()) or " " in token:
         raise ValueError("a token is ASCII text with no spaces, and not empty: try `openssl rand -hex 24`")
+    if re.fullmatch(r"\$[A-Z_][A-Z0-9_]*|\$\{.*\}", token):
+        raise ValueError('this text itself would be the token: write "${NAME}" to read the environment')
     return token
 
 
