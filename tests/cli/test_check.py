@@ -114,3 +114,8 @@ def test_what_is_valid_but_probably_not_meant_is_a_warning(cli, tmp_path):
 def test_a_task_can_do_without_the_default_owner(cli, tmp_path):
     (tmp_path / "watchd.yaml").write_text(TASK + "owner: null\ndefaults: {owner: ops}\nowners: {ops: []}")
     assert "owner none" in cli("check").stdout
+
+
+def test_a_shell_variable_in_a_directory_is_a_warning(cli, tmp_path):
+    (tmp_path / "watchd.yaml").write_text(TASK + "match: {workdir: $HOME/src}")
+    assert "Warning: job: its `workdir` holds a plain $" in cli("check").stdout

@@ -71,6 +71,8 @@ def _warnings(task: Task) -> Iterator[str]:
         task.workdir or (task.match and task.match.workdir)
     ):
         yield "its file or git probe has no directory, so it will be uncertain: set `workdir` or `match.workdir`"
+    if "$" in f"{task.workdir}{task.match and task.match.workdir}":
+        yield 'its `workdir` holds a plain $: write ~ for the home folder, or "${NAME}" to read the environment'
     if not task.outcome:
         yield "it has no `outcome`, so its runs can end but never be complete"
     if task.owner is None and task.mode != "observe":
