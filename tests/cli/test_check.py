@@ -39,6 +39,8 @@ BOMB = "version: 1\na: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("version: 1\nlisten: http://127.0.0.1:7318", "2: listen: write a host and a port"),
         ("version: 1\nauth: {ingest_token: $TOKEN}", "2: auth.ingest_token: this text itself would be the token"),
         ("version: 1\nauth: {operators: {a: '${TOKEN:-x}'}}", "2: auth.operators.a: this text itself"),
+        (TASK + "schedule:\n      cron: */5 * * * *", "put quotes around a value that starts with * or @"),
+        (TASK + "schedule: {cron: @daily}", "put quotes around a value that starts with * or @"),
         (TASK + "window: 5", "4: tasks.job.window: 5 needs a unit"),
         (TASK + "mode: fix", "4: tasks.job.mode: `fix` is not allowed: write 'observe', 'notify' or 'recover'"),
         (TASK + "owner: ops", "4: tasks.job.owner: there is no owner `ops`"),

@@ -91,6 +91,8 @@ def _syntax_hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
         return f"{error.problem}: the file has no-break spaces, as pasted text may: make them plain spaces"
     if b"\t" in line:
         return "indent with spaces, not tabs"
+    if re.search(rb": +[*@]", line):
+        return f"{error.problem}: put quotes around a value that starts with * or @"
     hint = (
         "put quotes around a value that holds { } : or #"
         if re.search(rb"[{#]|: .*: ", line)
