@@ -72,6 +72,7 @@ loop: {repeats: 3}
         ({"keys": BUSY.replace("progress", "progres")}, "mine.yaml:4: rules[0].before: no rule has the reason"),
         ({"keys": "loop: {repeats: 11}"}, "`repeats` cannot be more than `recent`"),
         ({"keys": "alerts: [{when: 'true', alert: a, summary: '${HOME}'}]"}, "cannot hold ${...}"),
+        ({"base": "Default"}, "mine.yaml:3: extends: there is no policy `Default`"),
         ({"base": "mine.yaml"}, "extend each other without end"),
         ({"cases": CASES.replace("expect: uncertain", "expect: unsure")}, "mine.cases.yaml:6:"),
         ({"cases": "cases: [{name: empty, timeline: [{send: start}]}]"}, "could never fail"),

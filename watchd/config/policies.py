@@ -47,6 +47,10 @@ def load_policy(name: str, folder: Path = Path(), _depth: int = 0) -> Policy:
     own = validate(_Extension, document.data, document)
     if _depth == _MAX_EXTENSIONS:
         raise ConfigError(document.problem(["extends"], "these policies extend each other without end"))
+    try:
+        policy_path(own.extends, document.path.parent)
+    except ConfigError as error:
+        raise ConfigError(document.problem(["extends"], str(error))) from None
     base = load_policy(own.extends, document.path.parent, _depth + 1)
     loop = validate(LoopThresholds, base.loop.model_dump() | own.loop, document, lambda where: ("loop", *where))
     replaced = {rule.alert for rule in own.alerts}
