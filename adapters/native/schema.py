@@ -90,6 +90,11 @@ def to_event(data: object, hasher: Hasher) -> Event:
         raise BadEventError("value", "a progress event needs a number here")
     if native.kind in ("tool", "tool_start") and not (native.name or native.call):
         raise BadEventError("name", "a tool event needs the tool's name")
+    # Each kind has its own field for failure, and the other one would be taken for success.
+    if native.kind == "end" and not native.ok and native.status == "ok":
+        raise BadEventError("ok", 'an end that failed has "status": "error"')
+    if native.kind == "tool" and native.status != "ok" and "ok" not in native.model_fields_set:
+        raise BadEventError("status", 'a tool that failed has "ok": false')
     fields = {name: getattr(native, name) for name in native.model_fields_set - {"args", "result", "due"}}
     try:
         return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))

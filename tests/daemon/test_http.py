@@ -61,6 +61,8 @@ def test_events_are_taken_however_they_were_saved(daemon, name, encode, headers)
         ('{"run": "bad", "kind": "usage", "costusd": 1}', "costusd"),
         ('{"run": "bad", "kind": "start", "at": "2026-12-25 10:00"}', "at"),
         ('{"run": "bad", "kind": "wait", "due": 5}', "due"),
+        ('{"run": "bad", "kind": "end", "ok": false}', "ok"),
+        ('{"run": "bad", "kind": "tool", "name": "a", "status": "error"}', "status"),
         ('{"run": "bad", "kind": ', None),
         ("5", None),
         pytest.param("[" * 100_000, None, id="nested"),
