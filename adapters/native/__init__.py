@@ -79,7 +79,7 @@ class Native(Adapter):
         await self._link.push(message)
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
-        return recorded.scan(path, self.hasher)
+        return recorded.scan(path, self.hasher, skipped)
 
     def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
         yield "# There is nothing to install. `watchd emit`, `watchd run` and the Python client read these:"

@@ -1,6 +1,7 @@
 """Reads files of native events for `watchd scan`."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -16,7 +17,7 @@ _OUTER = re.compile(r'^(?: {1,4}|\t)".*', re.MULTILINE)
 _SHOWN = 10
 
 
-def scan(path: Path, hasher: Hasher) -> Iterable[Event] | None:
+def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
     if path.is_dir():
         return None
     with jsonlines.open_text(path) as file:
@@ -28,10 +29,10 @@ def scan(path: Path, hasher: Hasher) -> Iterable[Event] | None:
         re.split(r"\n\s*", head)[:20] if not whole else [head] if first_line != "{" else ["".join(_OUTER.findall(head))]
     )
     native = any({key.lower() for key in _KEYS.findall(sample)} == {"run", "kind"} for sample in samples)
-    return _read(path, hasher) if native else None
+    return _read(path, hasher, skipped) if native else None
 
 
-def _read(path: Path, hasher: Hasher) -> Iterator[Event]:
+def _read(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterator[Event]:
     """Yields every good event, and then raises for the bad ones."""
     problems: list[str] = []
     count = 0
@@ -44,7 +45,9 @@ def _read(path: Path, hasher: Hasher) -> Iterator[Event]:
     with jsonlines.open_text(path) as file:
         for position, (line, data) in enumerate(jsonlines.values(file, note), 1):
             try:
-                yield to_event(data, hasher)
+                event = to_event(data, hasher)
+                skipped["the timing of events with no `at`"] += event.at is None
+                yield event
             except BadEventError as error:
                 note(f"line {line}: {error}" if line >= position else f"event {position}: {error}")
     if problems:

@@ -54,6 +54,11 @@ def test_a_loop_that_comes_and_goes_between_two_timestamps_is_seen(cli, record):
     assert [entry["alerts"] for entry in run["history"]] == [["repeating"], []]
 
 
+def test_events_with_no_time_are_counted(cli, record):
+    result = cli("scan", record([*waiting(), {"run": "r1", "kind": "start", "timestamp": START}]))
+    assert (result.exit_code, result.stderr) == (0, "Skipped the timing of events with no `at`: 1\n")
+
+
 def test_a_file_with_a_bom_and_crlf_gives_the_same_result(cli, record):
     clean = cli("scan", "--json", record(looping())).stdout
     assert cli("scan", "--json", record(looping(), "utf-8-sig", "\r\n")).stdout == clean != ""
