@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.live import free_port
 
 CONFIG = """
@@ -45,3 +47,11 @@ def test_a_shell_script_is_nudged_and_an_operator_pauses_silences_and_closes(liv
 def test_a_daemon_that_is_away_is_named(cli):
     result = cli("status", "--url", f"http://127.0.0.1:{free_port()}")
     assert (result.exit_code, "Is `watchd serve` running?" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "token", "message"), [("", "abc", "must start with http://"), ("http://", "abc\r", "a line ending")]
+)
+def test_a_slip_in_the_address_or_token_is_not_blamed_on_the_daemon(cli, scheme, token, message):
+    result = cli("status", "--url", f"{scheme}127.0.0.1:{free_port()}", "--token", token)
+    assert (result.exit_code, message in result.stderr) == (2, True)

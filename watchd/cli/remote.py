@@ -64,6 +64,10 @@ class Remote:
         return self.send(method, path, body, self.operator_token(deciding=path.startswith("/v1/approvals/")))
 
     def send(self, method: str, path: str, body: Any, token: str | None, seconds: float = 15) -> Any:
+        if not self.url.lower().startswith(("http://", "https://")):
+            raise BadInputError(f"the address must start with http:// or https://: write http://{self.url}")
+        if token and not (token.isascii() and token.isprintable()):
+            raise BadInputError("the token holds a line ending or a character that is not ASCII: copy it again")
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
         content = None if body is None else json.dumps(body).encode()
         try:
