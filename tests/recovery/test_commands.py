@@ -1,6 +1,9 @@
+from unittest.mock import Mock
+
 import pytest
 
 from watchd.daemon import operations
+from watchd.daemon.engine import Engine
 from watchd.store.database import StoreError
 
 RETRY = """
@@ -115,6 +118,19 @@ def test_an_action_whose_intent_did_not_commit_is_not_performed(timeline, monkey
     assert t.verbs() == []
     t.wait("10s")
     assert (t.verbs(), t.told()) == (["start"], ["run.failed"])
+
+
+def test_a_reload_that_did_not_commit_lifts_no_approval(timeline, monkeypatch):
+    t = timeline(RETRY)
+    lenient = t.config
+    t.restart(RETRY.replace("reversible: true", "reversible: false"))
+    with monkeypatch.context() as patch:
+        patch.setattr(t.store._db, "commit", Mock(side_effect=StoreError("disk full")))
+        with pytest.raises(StoreError):
+            t.do(Engine.reconfigure, lenient)
+    t.send("end", status="error")
+    t.wait("10s")
+    assert (t.verbs(), t.told()[-1]) == ([], "approval.requested")
 
 
 def test_a_retry_is_never_retried(retrying):

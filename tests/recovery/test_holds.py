@@ -66,6 +66,15 @@ def test_a_silence_holds_notices_and_actions_until_it_ends(timeline):
     assert (t.verbs(), t.told(), t.do(operations.status)["silences"]) == (["start"], ["run.failed"], [])
 
 
+def test_a_shorter_silence_of_the_same_instant_does_not_replace_a_longer_one(timeline):
+    t = timeline(RETRY)
+    for seconds in (120, 10):
+        t.do(operations.add_silence, task="job", run=None, until=t.now + seconds, reason="upgrade", by="oncall")
+    t.send("end", status="error")
+    t.wait("1m")
+    assert t.verbs() == []
+
+
 def test_a_silence_for_one_run_leaves_the_others_alone(timeline):
     t = timeline()
     t.send("start")

@@ -27,6 +27,7 @@ KINDS = (
 class Faults:
     def __init__(self, world):
         self.world, self.random, self.raging = world, world.random, True
+        self._reloading = None  # the daemon's life, while a reload waits for its commit
         self.kinds = [kind for kind in KINDS if self.random.random() < 0.55]
         self.dead_until = dict.fromkeys(configs.CHANNELS, 0.0)
 
@@ -78,13 +79,16 @@ class Faults:
             self._reload(task)
 
     def _reload(self, name=None):
+        if self._reloading == self.world.daemon.life:  # the daemon does one at a time
+            return
+        self._reloading = self.world.daemon.life
         world, name = self.world, name or self.random.choice(sorted(self.world.tasks))
         tasks = world.tasks | {name: configs.edited(self.random, world.tasks[name])}
         config = configs.config_of(tasks)
 
         def taken(_):
             world.note(f"reloaded {name}")
-            world.tasks, world.config = tasks, config
+            world.tasks, world.config, self._reloading = tasks, config, None
 
         world.daemon.insist(lambda engine: engine.reconfigure(config), world.daemon.life, committed=taken)
 

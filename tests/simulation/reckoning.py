@@ -71,7 +71,7 @@ def _has_its_true_state(world, agent):
     world.ledger.check(agent.turn == len(agent.fates), "comes_to_rest", f"{agent.run} is still at work")
     if task["policy"] == "reckless" or told.closed:
         return
-    if agent.finished:
+    if agent.finished or (agent.fate == "errs_when_done" and told.actions and told.state == "complete"):
         wanted = {"complete"}
     elif agent.helped or agent.retry_of:
         return

@@ -103,13 +103,14 @@ class Engine:
     def transact(self, now: float, jobs: Sequence[Callable[["Engine"], Any]]) -> tuple[list[Any], Effects]:
         """Each job's result, or its `RefusedError`."""
         self.now, self.effects, self.unwritten, self._marked = now, Effects(), _Unwritten(), {}
+        config = self.config
         try:
             with self.store.transaction():
                 self._begin()
                 results = [self._attempt(job) for job in jobs]
                 self._end()
         except BaseException:
-            self._loaded = False
+            self._loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
             raise
         if self._restarted and now - self._seen_at > BLIND_AFTER_S:
             self.effects.lines.append(("was_blind", {"seconds": round(now - self._seen_at, 1)}))

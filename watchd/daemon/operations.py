@@ -105,7 +105,7 @@ def add_silence(engine: Engine, *, task: str | None, run: str | None, until: flo
         run = _run(engine, run).id
     if until <= engine.now:
         raise RefusedError(400, "the silence would end in the past")
-    name = engine.fleet.hasher.exact([task, run, engine.now], size=4)
+    name = engine.fleet.hasher.exact([task, run, engine.now, until], size=4)
     engine.fleet.set_silence(name, silence := Silence(name, task, run, until, scrub(reason, engine.config.secrets), by))
     engine.effects.lines.append(("silenced", {"task": task, "run": run, "by": by}))
     return _silence_view(silence)
