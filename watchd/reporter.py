@@ -13,7 +13,6 @@ from typing import Any
 from watchd import httpclient
 
 log = logging.getLogger("watchd")
-log.addHandler(logging.NullHandler())
 
 _KEPT_BYTES = 16 * 1024 * 1024  # of events, while watchd is away
 _BATCH = 500

@@ -76,6 +76,7 @@ loop: {repeats: 3}
         ({"base": "mine.yaml"}, "extend each other without end"),
         ({"cases": CASES.replace("expect: uncertain", "expect: unsure")}, "mine.cases.yaml:6:"),
         ({"cases": "cases: [{name: empty, timeline: [{send: start}]}]"}, "could never fail"),
+        ({"cases": "cases: [{name: slip, timeline: [{send: end, ok: false}, {expect: failed}]}]"}, "status: error"),
     ],
 )
 def test_a_faulty_policy_or_case_is_bad_input(cli, mine, written, message):

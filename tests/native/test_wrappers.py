@@ -132,3 +132,9 @@ def test_the_client_never_raises_or_hangs_when_watchd_is_away(fault):
         with watch(url="nonsense" if fault == "no address" else f"http://127.0.0.1:{port}") as run:
             run.tool("search", loop)
             assert (run.claim(), run.nudges()) == (None, [])
+
+
+def test_the_client_warns_once_with_no_logging_set_up():
+    script = f"import watchd.client as c\nwith c.watch(url='http://127.0.0.1:{free_port()}') as run: run.claim()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stderr.count("watchd cannot be reached") == 1

@@ -1,4 +1,5 @@
 import contextlib
+import logging
 import os
 import signal
 import socket
@@ -41,6 +42,7 @@ def run(remote: Remote, task: str | None, name: str | None, heartbeat: float, co
         endpoint = Endpoint(Remote(None, remote.given_url).url, remote.given_token)
     name = name or new_run_id(task)
     common = {"run": name, "task": task, "retry_of": os.environ.get("WATCHD_RETRY_OF")}
+    logging.getLogger("watchd").disabled = True  # the command's output stays its own
     reporter = Reporter(endpoint.url, endpoint.token, common, heartbeat_s=max(heartbeat, 0.1), collects=False)
     reporter.send("start", pid=os.getpid(), host=socket.gethostname(), workdir=str(Path.cwd()))
     status = _run(command, _environment(endpoint, name, task, command[0]), reporter)

@@ -93,4 +93,4 @@ def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for source, why in overview["source_errors"].items():
         yield f"The source {source} cannot be read: {why}", "red"
     for source, count in overview["skipped"].items():
-        yield f"Skipped since the start, as unknown or damaged: {count} records from {source}.", "dim"
+        yield f"Skipped since the start, as unknown or damaged: {count} of the records from {source}.", "dim"

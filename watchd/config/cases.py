@@ -44,6 +44,8 @@ class Send(Model):
     def _ends(self) -> Self:
         if self.times * (self.every or 0) > _WEEK:
             raise ValueError("a step may take a week at most")
+        if self.send == "end" and not self.ok:
+            raise ValueError("`ok` is for a tool: an end takes `status: error`")
         return self
 
 
