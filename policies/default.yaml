@@ -8,7 +8,7 @@ rules:
     state: uncertain
     reason: node_gone
     summary: "The only node that can watch it is gone."
-  - when: "!finished && source_error != null && dependency == null"
+  - when: "!finished && source_error != null && (dependency == null || dependency.kind == 'tool' || dependency.overdue)"
     state: uncertain
     reason: source_unreadable
     summary: "Its source cannot be read: {source_error}."

@@ -13,7 +13,7 @@ def respond(step: Step) -> None:
     run = step.run
     if run.incident:
         recheck.enforce_limits(step, run.incident)
-    if step.window.source_error and step.verdict.state == "uncertain" and not (run.waits or run.stopped):
+    if step.window.source_error and step.verdict.state == "uncertain" and not run.stopped:
         return  # the source gets one notice, and nothing is concluded about runs that cannot be seen
     notices.alerts(step)
     troubled = _calls_for_notice(step)

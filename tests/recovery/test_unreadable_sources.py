@@ -1,0 +1,27 @@
+"""While a source cannot be read, nothing is concluded about its runs, and nothing is done to them."""
+
+import pytest
+from watchd.adapters.native.schema import to_event
+
+from tests.tasks import RECOVER, recovery
+from watchd.adapter import Batch
+from watchd.daemon import evidence
+
+SOURCE = "sources: {native: {files: [agent.ndjson]}}"
+LOST = {"": "Permission denied"}
+
+
+def read(t, *events, errors=None):
+    events = [to_event({"run": "r1", "task": "job"} | each, t.hasher) for each in events]
+    t.do(evidence.take_batch, t.adapters["native"], Batch(events, errors=errors or {}))
+
+
+@pytest.mark.parametrize(
+    "last", [{"kind": "tool_start", "name": "build"}, {"kind": "wait", "dependency": "rate_limit"}]
+)
+def test_a_dependency_whose_end_cannot_be_read_is_not_overdue(timeline, last):
+    t = timeline(RECOVER + "tool_timeout: 3m\nwait_due: 3m\n" + recovery(stuck="{http: 'http://127.0.0.1:9/'}"), SOURCE)
+    read(t, {"kind": "progress", "value": 1}, last)
+    read(t, errors=LOST)
+    t.wait("4m")
+    assert (t.verdict(), t.told()) == (("uncertain", "source_unreadable"), ["source.unreadable"])
