@@ -25,3 +25,16 @@ def test_a_dependency_whose_end_cannot_be_read_is_not_overdue(timeline, last):
     read(t, errors=LOST)
     t.wait("4m")
     assert (t.verdict(), t.told()) == (("uncertain", "source_unreadable"), ["source.unreadable"])
+
+
+def test_a_tool_is_not_charged_for_the_time_that_its_source_was_lost(timeline):
+    t = timeline("window: 1m\ntool_timeout: 3m", SOURCE)
+    read(t, {"kind": "tool_start", "name": "build"})
+    t.wait("70s")
+    read(t, errors=LOST)
+    t.wait("3m")
+    read(t)
+    t.wait("100s")
+    assert (t.state(), t.told()) == ("waiting", ["source.unreadable"])
+    t.wait("20s")
+    assert t.verdict() == ("stuck", "tool_overdue")

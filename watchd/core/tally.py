@@ -15,6 +15,8 @@ def advance(run: Run, now: float, sight: Sight) -> None:
         run.incident.action.waited_s += seconds
     if run.window and run.window.source_error:  # watchd was blind to this run
         run.unread_s += seconds
+        for tool in run.tools.values():
+            tool.since += seconds
         return
     long_tool = run.tools and any(tool.awaited and not tool.repeats for tool in run.tools.values())
     if not (run.waits or long_tool or run.down_since is not None or run.stopped or run.turn.idle):
