@@ -3,7 +3,7 @@
 import pytest
 from watchd.adapters.native.schema import to_event
 
-from tests.tasks import RECOVER, recovery
+from tests.tasks import RECOVER, RETRY, UNDOABLE, recovery
 from watchd.adapter import Batch
 from watchd.daemon import evidence
 
@@ -38,3 +38,24 @@ def test_a_tool_is_not_charged_for_the_time_that_its_source_was_lost(timeline):
     assert (t.state(), t.told()) == ("waiting", ["source.unreadable"])
     t.wait("20s")
     assert t.verdict() == ("stuck", "tool_overdue")
+
+
+def test_a_stopped_run_gets_its_action_only_when_its_source_is_back(timeline):
+    t = timeline(RECOVER + recovery(failed=RETRY), SOURCE)
+    read(t, {"kind": "end", "status": "error"})
+    read(t, errors=LOST)  # it may have been started again since
+    t.wait("1m")
+    assert t.verbs() == []
+    read(t)
+    assert t.verbs() == ["start"]
+
+
+def test_a_command_is_not_undone_while_its_effect_cannot_be_read(timeline):
+    t = timeline(RECOVER + recovery(failed=UNDOABLE), SOURCE)
+    read(t, {"kind": "end", "status": "error"})
+    t.wait("3s")
+    read(t, errors=LOST)
+    t.finish()
+    t.wait("3m")
+    read(t, {"kind": "progress", "value": 1}, {"kind": "progress", "value": 2})
+    assert (t.verbs(), t.trail("closed")) == (["start"], ["resolved"])

@@ -156,6 +156,8 @@ class Step:
     def has_evidence_since(self, moment: float) -> bool:
         """Whether the probes that could change the verdict have looked since then. If not, they are asked to."""
         run, task = self.run, self.task
+        if self.window.source_error:  # even a run that had stopped may have gone on since
+            return False
         latest: dict[Probe, float] = {}
         if has_outcome_to_check(run, task):
             latest["outcome"] = check.at if (check := current_check(run, task)) else 0
