@@ -59,3 +59,12 @@ def test_a_command_is_not_undone_while_its_effect_cannot_be_read(timeline):
     t.wait("3m")
     read(t, {"kind": "progress", "value": 1}, {"kind": "progress", "value": 2})
     assert (t.verbs(), t.trail("closed")) == (["start"], ["resolved"])
+
+
+def test_a_firing_that_may_be_in_a_lost_source_is_not_run_again(timeline):
+    t = timeline(RECOVER + 'schedule: {cron: "1 * * * *", grace: 1m}\n' + recovery(unreachable=RETRY), SOURCE)
+    read(t, errors=LOST)
+    t.wait("3m")
+    read(t, {"kind": "start"})
+    t.wait("5s")
+    assert (t.verbs(), t.told()) == ([], ["source.unreadable"])

@@ -263,8 +263,15 @@ class Engine:
         return [name for name, at in self._wake.items() if at <= self.now]
 
     def _source_error(self, run: Run) -> str | None:
-        errors = self.source_errors.get(run.runtime, {})
-        return errors.get(run.id) or errors.get("")
+        return self._error_for(run, self.source_errors)
+
+    def _error_for(self, run: Run, by_source: Mapping[str, Mapping[str, str]]) -> str | None:
+        """A firing that has not appeared may be in any source, unless its task names a runtime."""
+        for source in by_source if run.missed and run.runtime not in self.adapters else [run.runtime]:
+            errors = by_source.get(source, {})
+            if error := errors.get(run.id) or errors.get(""):
+                return error
+        return None
 
     def _judge(self, run: Run) -> None:
         sight, error = self.sight_of(run), self._source_error(run) if run.followed else None

@@ -169,8 +169,7 @@ class NodeEngine(Engine):
     def _source_error(self, run: Run) -> str | None:
         """A run that is local to no node may get its evidence through any."""
         for node in [run.node] if run.node else self.roster.up:
-            errors = (self.source_errors if node == self.name else self._errors.get(node, {})).get(run.runtime, {})
-            if error := errors.get(run.id) or errors.get(""):
+            if error := self._error_for(run, self.source_errors if node == self.name else self._errors.get(node, {})):
                 return error
         return None
 
