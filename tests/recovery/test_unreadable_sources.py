@@ -5,7 +5,7 @@ from watchd.adapters.native.schema import to_event
 
 from tests.tasks import RECOVER, RETRY, UNDOABLE, recovery
 from watchd.adapter import Batch
-from watchd.daemon import evidence
+from watchd.daemon import evidence, operations
 
 SOURCE = "sources: {native: {files: [agent.ndjson]}}"
 LOST = {"": "Permission denied"}
@@ -68,3 +68,11 @@ def test_a_firing_that_may_be_in_a_lost_source_is_not_run_again(timeline):
     read(t, {"kind": "start"})
     t.wait("5s")
     assert (t.verbs(), t.told()) == ([], ["source.unreadable"])
+
+
+def test_a_source_that_leaves_the_config_takes_its_error_along(timeline):
+    t = timeline(task := 'schedule: {cron: "1 * * * *", grace: 1m}', SOURCE)
+    read(t, errors=LOST)
+    t.restart(task)
+    t.wait("3m")
+    assert (t.do(operations.status)["source_errors"], t.told()) == ({}, ["source.unreadable", "run.unreachable"])

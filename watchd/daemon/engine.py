@@ -333,6 +333,9 @@ class Engine:
         self.store.runs.keep_policies(self.catalog.policies.values())
         self._read_sight()
         self.source_errors = self.store.facts.read("source_errors")
+        for source in self.source_errors.keys() - self.config.sources.keys():  # no look would ever clear its error
+            del self.source_errors[source]
+            self.store.facts.write("source_errors", {source: None})
         self.probing.clear()
         self._wake = dict.fromkeys(self.fleet.runs, 0)
         self._loaded = True
