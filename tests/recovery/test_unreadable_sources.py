@@ -76,3 +76,11 @@ def test_a_source_that_leaves_the_config_takes_its_error_along(timeline):
     t.restart(task)
     t.wait("3m")
     assert (t.do(operations.status)["source_errors"], t.told()) == ({}, ["source.unreadable", "run.unreachable"])
+
+
+def test_the_loss_of_a_source_is_told_although_one_of_its_files_was_bad_before(timeline):
+    t = timeline("", SOURCE)
+    bad_file = {"file old.ndjson": "old.ndjson is not in UTF-8"}
+    for errors in (bad_file, bad_file | LOST, LOST):
+        read(t, errors=errors)
+    assert ["Permission denied" in notice["summary"] for notice in t.notices()] == [False, True]

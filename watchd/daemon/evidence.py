@@ -56,8 +56,8 @@ def take_batch(engine: Engine, adapter: Adapter, batch: Batch) -> None:
         engine.source_errors[adapter.name] = errors
         engine.store.facts.write("source_errors", {adapter.name: errors or None})
         engine.mark_all()
-        if not earlier:
-            _report_unreadable(engine, adapter.name, next(iter(errors.values())))
+        if not earlier or ("" in errors and "" not in earlier):
+            _report_unreadable(engine, adapter.name, errors.get("") or next(iter(errors.values())))
 
 
 def _report_unreadable(engine: Engine, source: str, why: str) -> None:
