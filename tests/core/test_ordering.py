@@ -53,3 +53,17 @@ def test_a_run_is_judged_as_before_when_the_clock_steps_back(timeline):
     assert t.state() == "working"
     t.send("claim", at=t.now)
     assert t.state() == "false_success"
+
+
+def test_a_turn_that_arrives_after_its_first_step_restarts_the_window_and_the_baseline(timeline):
+    t = timeline("window: 1m")
+    t.send("turn", at=t.now)
+    t.send("progress", value=100, at=t.now)
+    t.wait("50s")
+    t.send("claim", at=t.now)
+    t.wait("10s")
+    t.send("tool", name="read", at=t.now)
+    t.send("turn", at=t.now - 1)
+    values = iter(range(100))
+    t.wait("2m", "10s", lambda: t.send("progress", value=next(values), at=t.now))
+    assert (t.state(), t.told()) == ("working", [])

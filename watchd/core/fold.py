@@ -134,6 +134,8 @@ def _late_turn(arrival: _Arrival) -> None:
     turn, at = arrival.run.turn, min(arrival.at, arrival.now)
     if arrival.event.retry_of or (turn.reported and at <= turn.at):
         return
+    if at > turn.at and not arrival.run.stopped:  # its progress must not be measured against an earlier turn's
+        turn.best, turn.reading, turn.age_s, turn.quiet_s, turn.slices = None, None, 0, 0, []
     turn.at, turn.reported, turn.check = at, True, None  # what passed may be an earlier turn's result
     _end_earlier_waits(arrival)
 
