@@ -67,3 +67,11 @@ def test_a_turn_that_arrives_after_its_first_step_restarts_the_window_and_the_ba
     values = iter(range(100))
     t.wait("2m", "10s", lambda: t.send("progress", value=next(values), at=t.now))
     assert (t.state(), t.told()) == ("working", [])
+
+
+def test_a_claim_counts_when_the_time_catches_up_with_a_clock_that_was_ahead(timeline):
+    t = timeline(OUT)
+    t.send("tool", name="edit", args=0, at=t.now + 120)
+    t.wait("90s", "10s", lambda: t.send("tool", name="edit", args=t.now, at=t.now))
+    t.send("claim", at=t.now)
+    assert t.state() == "false_success"

@@ -87,7 +87,8 @@ class _Arrival:
         if (turn.number and self.before(turn.at)) or not self.after(turn.stopped_at):
             return False
         stops.reopen(self.run)
-        turn.stepped_at = max(turn.stepped_at, self.at)
+        put_right = self.event.at is not None and self._clock_was_ahead(turn.stepped_at)
+        turn.stepped_at = self.at if put_right else max(turn.stepped_at, self.at)
         return True
 
     def is_current_stop(self) -> bool:
