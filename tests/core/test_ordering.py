@@ -75,3 +75,11 @@ def test_a_claim_counts_when_the_time_catches_up_with_a_clock_that_was_ahead(tim
     t.wait("90s", "10s", lambda: t.send("tool", name="edit", args=t.now, at=t.now))
     t.send("claim", at=t.now)
     assert t.state() == "false_success"
+
+
+def test_a_wait_is_not_announced_again_when_the_clock_steps_back(timeline):
+    t = timeline()
+    t.send("wait", dependency="approval")
+    t.now -= 3
+    t.wait("5s")
+    assert t.told() == ["run.waiting"]

@@ -10,6 +10,9 @@ def rewind(run: Run, seconds: float) -> None:
                 setattr(record, name, moment - seconds)
 
     turn, incident = run.turn, run.incident
+    if incident:  # a wait's notice is remembered by when the wait began
+        renamed = {f"waiting {wait.since}": f"waiting {wait.since - seconds}" for wait in run.waits.values()}
+        incident.notified = [renamed.get(each, each) for each in incident.notified]
     shift(run, "arrived_at", "contact_at", "clock", "down_since", "usage_at", "verdict_at")
     shift(turn, "at", "gained_at", "looping_since", "stop_arrived")
     for result in (turn.reading, turn.check, run.reach):
