@@ -316,7 +316,7 @@ class Engine:
             self._load(self.store.runs.open_runs())
             if self._restarted and self._seen_at < self.now:
                 # A commit failed, so evidence was refused. This write also shows whether the trouble is over.
-                self._lose_sight(self._seen_at)
+                self.lose_sight(self._seen_at)
         if not self._restarted:
             alive_at = self.store.facts.read("sight").get("alive_at", self.now)
             self._seen_at = max([alive_at, *(run.clock for run in self.fleet.runs.values())])
@@ -353,7 +353,7 @@ class Engine:
         if self.now < self._seen_at:
             self._follow_the_clock_back()
         elif self.now - self._seen_at > (BLIND_AFTER_S if self._restarted else 0):
-            self._lose_sight(self._seen_at)
+            self.lose_sight(self._seen_at)
 
     def _follow_the_clock_back(self) -> None:
         """The step hides the time that passed since the last commit. A little too much does no harm."""
@@ -366,9 +366,9 @@ class Engine:
         blind = [(start - seconds, end - seconds) for start, end in self.sight.blind]
         self._load(self.fleet.runs.values())
         self.sight = Sight(blind)
-        self._lose_sight(self.now - BLIND_AFTER_S)
+        self.lose_sight(self.now - BLIND_AFTER_S)
 
-    def _lose_sight(self, since: float) -> None:
+    def lose_sight(self, since: float) -> None:
         self.sight.lost(since, self.now)
         self.store.facts.write("sight", {"blind": self.sight.blind})
         self.note_alive()

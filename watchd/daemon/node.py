@@ -232,7 +232,7 @@ class NodeEngine(Engine):
     def _keep_roster(self, *, reloaded: bool) -> None:
         roster = self.roster
         if (since := roster.blind_since()) is not None:
-            self._lose_sight(since)
+            self.lose_sight(since)
         if roster.renew(self.name, self._lease, starting=not self._restarted):
             self._joined_at = self.now
             self.effects.orders += self._custody.reclaim(roster.leases[self.name], self.now)

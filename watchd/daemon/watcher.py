@@ -14,7 +14,7 @@ from watchd.core.hashing import Hasher
 from watchd.core.units import span
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit
-from watchd.daemon.engine import Engine
+from watchd.daemon.engine import BLIND_AFTER_S, Engine
 from watchd.daemon.writer import Writer
 from watchd.probes import processes
 from watchd.timeouts import timeout
@@ -80,7 +80,10 @@ class Watcher:
             reading = asyncio.get_running_loop().run_in_executor(None, poll, self._cursors[source], time.time())
             with contextlib.suppress(TimeoutError):
                 async with timeout(_POLL_S):
-                    await asyncio.wait([reading])
+                    await asyncio.wait([reading], timeout=BLIND_AFTER_S)
+                    while not reading.done():  # every source and process waits for it, so none is seen
+                        await self._writer.insist(lambda engine: engine.lose_sight(engine.now - 1))
+                        await asyncio.wait([reading], timeout=0.25)
             if reading.done():
                 return reading.result()
             self._overdue[source] = reading
