@@ -83,3 +83,14 @@ def test_a_wait_is_not_announced_again_when_the_clock_steps_back(timeline):
     t.now -= 3
     t.wait("5s")
     assert t.told() == ["run.waiting"]
+
+
+def test_a_step_that_arrives_after_the_next_claim_outdates_the_check_before_it(timeline):
+    t = timeline(OUT)
+    t.outcome = "pass"
+    t.send("claim", at=t.now)
+    t.wait("10s")
+    t.outcome = "fail"
+    t.send("claim", at=t.now)
+    t.send("tool", name="rm", at=t.now - 5)
+    assert t.state() == "false_success"

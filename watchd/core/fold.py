@@ -85,6 +85,8 @@ class _Arrival:
         """Whether the event belongs to the turn in hand. If it is dated after a claim, it reopens the run."""
         turn = self.run.turn
         if (turn.number and self.before(turn.at)) or not self.after(turn.stopped_at):
+            if turn.check and self.at > turn.check.at:  # the check was for an earlier claim, and missed this step
+                turn.check = None
             return False
         stops.reopen(self.run)
         put_right = self.event.at is not None and self._clock_was_ahead(turn.stepped_at)
