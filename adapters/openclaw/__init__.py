@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
 from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.core.hashing import ALIAS, Hasher
 from watchd.core.model import Model
 
 from . import connect, history
@@ -41,7 +41,8 @@ class OpenClaw(Adapter):
         return [*await super().diagnose(now), *await self.gateway.diagnose()]
 
     def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
-        if not (self._listed and run.route.get("agent")) or run.runtime_down:
+        # A session is addressed by its own id, which an alias does not give back.
+        if not (self._listed and run.route.get("agent")) or run.runtime_down or run.id.startswith(ALIAS):
             return None
         # A message waits behind a running turn, and would arrive only when it is of no more use.
         return None if kind == "nudge" and (not run.stopped or run.id in self.gateway.busy) else "push"

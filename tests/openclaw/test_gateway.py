@@ -11,6 +11,7 @@ from watchd.adapters.openclaw.gateway import Gateway
 
 from tests.openclaw.home import AGENT_DB, STATE_DB, TASK, says, unpack, user
 from watchd.adapter import Message
+from watchd.core.events import Event
 from watchd.httpclient import Http
 
 # Stands in for `openclaw`: notes each call, and gives the reply that it was told to.
@@ -88,6 +89,12 @@ def test_a_cron_firing_is_addressed_by_its_own_key_and_id_until_its_job_fires_ag
         push(claw, "nudge", run)
     ((_, sent),) = calls_made(claw)
     assert sent["sessionKey"].endswith(f":run:{run}") and sent["sessionId"] == run
+
+
+def test_a_session_under_an_alias_has_no_route_and_spends_no_attempt(home):
+    t, run = with_program(home("loop")).t, "chat-one@example.com"
+    t.ingest([Event(run=run, kind="start", route={"agent": "main"}), Event(run=run, kind="claim")], "openclaw")
+    assert (t.verbs(), t.trail("decision", run)) == ([], ["no_route"])
 
 
 def test_watchds_own_abort_does_not_end_the_run(home):
