@@ -55,7 +55,8 @@ class Source:
             # Among the transcript's cursors, so that it goes with them.
             key = f"{_CURSOR}{self._hasher.name(session)}:wrapping"
             if wrapping := seen.get(session) or self._wrappings.pop(session, None) or cursors.get(key):
-                wrappings[session] = batch.cursors[key] = wrapping
+                share, colon, run = wrapping.partition(":")
+                wrappings[session] = batch.cursors[key] = self._hasher.name(share) + colon + self._hasher.name(run)
         return rewrap(events, wrappings)
 
     def _projects(self) -> list[Path]:

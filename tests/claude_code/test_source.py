@@ -63,6 +63,16 @@ def test_history_from_before_the_first_look_starts_no_run(followed):
     assert playback.t.engine.fleet.runs == {}
 
 
+def test_the_private_id_of_a_wrapping_run_is_in_no_cursor(followed):
+    playback, path, lines = followed
+    playback.adapter._wrappings.put(playback.session, "whole:one@example.com")
+    for line in lines:
+        write(playback, path, line)
+    cursors = playback.t.do(lambda engine: engine.store.facts.read("cursors.claude_code"))
+    assert playback.t.view("one@example.com")["totals"]["tool_calls"] == 5
+    assert "example.com" not in json.dumps(cursors)
+
+
 def test_an_unreadable_source_makes_its_runs_uncertain_with_one_notice(timeline):
     playback = Playback(timeline, "loop", ["home"])
     t = playback.play(lambda row: "toolu_0004" in str(row)).t
