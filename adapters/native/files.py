@@ -25,6 +25,7 @@ from .schema import MAX_EVENTS
 _SAMPLE = 1024
 _PER_LOOK = 32 * 1024 * 1024
 _LINGER_S = 300  # a writer may go on with a file after it was renamed
+_GONE, _MISSED_S = "gone", 7 * 86400  # a file may come back with its mount, and must not be read twice
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
@@ -99,13 +100,24 @@ def _lost_folders(patterns: Sequence[Path], followed: Sequence[Path], batch: Bat
     return lost
 
 
+def _miss(key: str, cursor: _Cursor, now: float, batch: Batch) -> None:
+    if cursor.stamp != _GONE:
+        batch.cursors[key] = asdict(replace(cursor, stamp=_GONE, read_at=now))
+    elif now - cursor.read_at > _MISSED_S:
+        batch.cursors[key] = None
+
+
 def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, now: float) -> Batch:
     batch = Batch()
     lost = _lost_folders(patterns, [Path(fields["path"]) for fields in stored.values()], batch)
     taken: dict[Path, _Cursor] = {}
 
     def follow(key: str, cursor: _Cursor, *, new: bool) -> None:
-        path = Path(cursor.path) if new else _locate(cursor)
+        absent = Path(cursor.path) not in listed
+        path = Path(cursor.path) if new else None if absent and cursor.stamp == _GONE else _locate(cursor)
+        if path is None and absent:
+            _miss(key, cursor, now, batch)
+            return
         if path is None or path in taken:
             batch.cursors[key] = None
             return

@@ -111,3 +111,17 @@ def test_the_zeros_that_a_truncated_writer_leaves_cost_no_event(tmp_path):
     log.write()
     log.look()
     assert log.read == [0]
+
+
+def test_a_file_that_comes_back_is_not_read_twice_and_one_that_does_not_is_forgotten(tmp_path):
+    (tmp_path / "mount").mkdir()
+    log = Log(tmp_path / "mount", "*.ndjson")
+    log.write()
+    log.look()
+    away = log.path.rename(tmp_path / "away")
+    log.look(), log.look()
+    assert set(files.poll([log.pattern], log.cursors, Hasher(b""), 8 * 86400).cursors.items()) == {(*log.cursors, None)}
+    shutil.copy(away, log.path)
+    log.write()
+    log.look()
+    assert log.read == [0, 1]
