@@ -13,6 +13,7 @@ from watchd.core.run import Check, Pins, Reading
 from watchd.core.units import parse_duration
 from watchd.daemon import evidence, operations
 from watchd.daemon.engine import Engine, RefusedError
+from watchd.daemon.messages import collect
 from watchd.store.database import Store
 
 START = 1_800_000_000.0
@@ -103,7 +104,7 @@ class Timeline:
         return self.collect(run)
 
     def collect(self, run="r1"):
-        messages, _ = self.do(evidence.collect, [run])
+        messages, _ = self.do(collect, [run])
         self.nudges += [message.text for message in messages]
         return [message.text for message in messages]
 

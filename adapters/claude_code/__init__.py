@@ -18,7 +18,7 @@ from watchd.core.events import Event
 from watchd.core.hashing import Hasher
 from watchd.core.model import Command, ConfigPath, Model
 
-from ..otel.memory import Recent
+from ..bounded import Recent
 from . import connect, history, launch, telemetry, wrapping
 from .records import MARK
 from .route import SESSIONS, hook_route

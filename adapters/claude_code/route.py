@@ -18,7 +18,7 @@ from watchd.adapter import Adapter, Intake, Message
 from watchd.core.events import MAX_ID_LENGTH
 from watchd.errors import BadInputError
 
-from ..otel.memory import Recent
+from ..bounded import Recent
 from . import hooks
 from .connect import ROUTE
 from .wrapping import rewrap, run_of

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..otel.memory import Groups
+from ..bounded import Groups
 from ..otel.records import Attributes, Span, amount, name
 
 _PREFIX = "graph_tool_call."

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from watchd.core.events import MAX_RUNS, Event
 from watchd.core.hashing import Hasher
 
+from ..bounded import Groups, Recent
 from . import declared, dialects, steps
 from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, Role
 from .logs import LogRecord
-from .memory import Beginning, Ending, Groups, Recent, Trace
+from .memory import Beginning, Ending, Trace
 from .records import Attributes, Beat, Export, Span, first, name
 
 _REMEMBERED = 20_000

@@ -1,6 +1,6 @@
 from hypothesis import given
 from hypothesis import strategies as st
-from watchd.adapters.otel.memory import Groups
+from watchd.adapters.bounded import Groups
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xyz"), st.integers(0, 12)), max_size=12))

@@ -3,7 +3,8 @@
 import json
 
 from watchd.core.events import Event
-from watchd.daemon import evidence, operations
+from watchd.daemon import operations
+from watchd.daemon.messages import collect
 
 ONE, OTHER = "chat:one@example.com", "chat:other@example.com"
 NUDGING = "mode: recover\noutcome: [{file: /out.md}]\nrecovery: {false_success: {nudge: Go on}}"
@@ -25,7 +26,7 @@ def test_a_private_id_is_shown_as_an_alias_and_answers_to_both(timeline):
 def test_its_nudge_comes_back_under_the_id_that_was_sent(timeline):
     t = timeline(NUDGING)
     t.ingest([Event(run=ONE, kind="claim", task="job")])
-    (message,), _ = t.do(evidence.collect, [ONE, OTHER])
+    (message,), _ = t.do(collect, [ONE, OTHER])
     assert (message.run, message.text) == (ONE, "Go on")
 
 

@@ -9,7 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from watchd.config.load import load_config
-from watchd.daemon.engine import ProbeOrder
+from watchd.daemon.effects import ProbeOrder
 from watchd.daemon.prober import probe
 from watchd.httpclient import Http
 

@@ -1,6 +1,7 @@
 import pytest
 
-from watchd.daemon import evidence, operations
+from watchd.daemon import operations
+from watchd.daemon.messages import collect
 
 NUDGES = """
 mode: recover
@@ -143,12 +144,12 @@ def test_a_stopping_agent_is_held_only_while_a_nudge_could_come(timeline):
     t = timeline(NUDGES)
     t.outcome = None
     t.send("claim")
-    assert t.do(evidence.collect, ["r1"]) == ([], True)
+    assert t.do(collect, ["r1"]) == ([], True)
     t.wait("10s")
-    assert t.do(evidence.collect, ["r1"]) == ([], False)
+    assert t.do(collect, ["r1"]) == ([], False)
     t.restart(NUDGES.replace("recover\n", "notify\n"))
     t.send("claim", run="r2")
-    assert t.do(evidence.collect, ["r2"]) == ([], False)
+    assert t.do(collect, ["r2"]) == ([], False)
 
 
 @pytest.mark.parametrize(("mode", "told"), [("observe", []), ("notify", ["run.false_success"])])

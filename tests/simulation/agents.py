@@ -6,6 +6,7 @@ from functools import partial
 from watchd.adapters.native.schema import to_event
 
 from watchd.daemon import evidence
+from watchd.daemon.messages import collect
 
 # What goes wrong after a few steps, and the state in which that must leave the run if nobody helps it.
 FATES = {
@@ -167,7 +168,7 @@ class Agent:
             self.in_flight -= 1
             self.acknowledged.append(data)
             if self.run in self.world.ledger.troubled:  # for any other there is nothing to collect
-                daemon.submit(partial(evidence.collect, names=[self.run]), replied=self._hear)
+                daemon.submit(partial(collect, names=[self.run]), replied=self._hear)
 
         daemon.submit(
             ingest,

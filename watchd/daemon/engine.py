@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Adapter
@@ -20,14 +19,15 @@ from watchd.core.incident import Incident, Retry
 from watchd.core.judge import has_expired, judge, next_change
 from watchd.core.readings import Probe, probes_due
 from watchd.core.rewind import rewind
-from watchd.core.run import Pins, Run
+from watchd.core.run import Run
 from watchd.core.sight import Sight
 from watchd.core.task import Task
+from watchd.daemon.effects import Effects, ProbeOrder
 from watchd.daemon.fleet import Fleet
 from watchd.daemon.outbox import Outbox
 from watchd.daemon.timetable import Timetable
 from watchd.recovery import incidents, recheck
-from watchd.recovery.step import Notice, Order, Step
+from watchd.recovery.step import Notice, Step
 from watchd.store.database import Store
 
 BLIND_AFTER_S = 2  # ticks come far more often, so a longer gap means that watchd was stopped or suspended
@@ -40,34 +40,6 @@ class RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-@dataclass(frozen=True, slots=True)
-class ProbeOrder:
-    probe: Probe
-    run: str
-    task_name: str | None
-    task: Task
-    directory: Path | None
-    since: float
-    stops: int
-    at: float
-    started_at: float
-    pins: Pins | None
-
-    @classmethod
-    def of(cls, probe: Probe, run: Run, task: Task, now: float) -> "ProbeOrder":
-        directory = task.directory_for(run)
-        return cls(probe, run.id, run.task, task, directory, run.turn.at, run.stops, now, run.started_at, run.pins)
-
-
-@dataclass
-class Effects:
-    orders: list[Order] = field(default_factory=list)
-    probes: list[ProbeOrder] = field(default_factory=list)
-    owners: set[str] = field(default_factory=set)  # who has new notices
-    lines: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # for the log
-    act_by: float = float("inf")  # when the lease that the orders were decided under runs out
 
 
 @dataclass

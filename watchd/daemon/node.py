@@ -20,7 +20,8 @@ from watchd.core.task import Task
 from watchd.core.units import timestamp
 from watchd.daemon import placement
 from watchd.daemon.custody import Custody, give_up
-from watchd.daemon.engine import Effects, Engine, ProbeOrder
+from watchd.daemon.effects import Effects, ProbeOrder
+from watchd.daemon.engine import Engine
 from watchd.daemon.roster import RENEW_S, SCOPE, Roster
 from watchd.recovery import incidents
 from watchd.recovery.step import Notice, Step

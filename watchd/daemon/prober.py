@@ -5,7 +5,7 @@ import structlog
 from watchd.config.load import Config
 from watchd.core.run import Check, Pins, Reading
 from watchd.core.scrub import scrub
-from watchd.daemon.engine import ProbeOrder
+from watchd.daemon.effects import ProbeOrder
 from watchd.httpclient import Http
 from watchd.probes.commands import CannotRunError
 from watchd.probes.outcome import check_outcome

@@ -17,7 +17,8 @@ from watchd.core.task import Catalog
 from watchd.core.units import span
 from watchd.core.view import summary_of
 from watchd.daemon import evidence
-from watchd.daemon.engine import Engine, ProbeOrder
+from watchd.daemon.effects import ProbeOrder
+from watchd.daemon.engine import Engine
 from watchd.recovery.step import Notice
 from watchd.store.database import Store
 

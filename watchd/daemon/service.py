@@ -21,7 +21,9 @@ from watchd.core.scrub import mask
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit, names_this_host, with_room
 from watchd.daemon.courier import Couriers
-from watchd.daemon.engine import Effects, Engine, ProbeOrder
+from watchd.daemon.effects import Effects, ProbeOrder
+from watchd.daemon.engine import Engine
+from watchd.daemon.messages import collect
 from watchd.daemon.node import NodeEngine
 from watchd.daemon.performer import Performer
 from watchd.daemon.prober import probe
@@ -117,7 +119,7 @@ class Daemon:
     async def collect(self, runs: Sequence[str], *, wait_s: float) -> tuple[list[Message], bool]:
         deadline = time.monotonic() + wait_s
         while True:
-            messages, hold = await self.writer.do(partial(evidence.collect, names=runs))
+            messages, hold = await self.writer.do(partial(collect, names=runs))
             if messages or not hold or time.monotonic() >= deadline:
                 return messages, hold
             await asyncio.sleep(0.05)

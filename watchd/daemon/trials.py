@@ -15,7 +15,7 @@ from watchd.core.readings import Probe
 from watchd.core.run import Check, Reading
 from watchd.core.scrub import mask, printable
 from watchd.core.task import Task
-from watchd.daemon.engine import ProbeOrder
+from watchd.daemon.effects import ProbeOrder
 from watchd.daemon.prober import probe
 from watchd.httpclient import Http
 from watchd.notify.channels import send

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import structlog
 
-from watchd.daemon.engine import Effects, Engine, RefusedError
+from watchd.daemon.effects import Effects
+from watchd.daemon.engine import Engine, RefusedError
 from watchd.errors import UnavailableError
 from watchd.store.database import StoreError
 
