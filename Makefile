@@ -8,7 +8,7 @@ demo: .venv/run.ok
 	@$(BIN)/watchd demo
 
 test: .venv/dev.ok
-	$(BIN)/pytest --ignore tests/integration
+	$(BIN)/pytest --ignore tests/integration --numprocesses auto --maxprocesses 4 --dist worksteal
 
 integration: .venv/dev.ok
 	@sh tests/integration/install.sh
