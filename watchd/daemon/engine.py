@@ -82,7 +82,8 @@ class Engine:
                 results = [self._attempt(job) for job in jobs]
                 self._end()
         except BaseException:
-            self._loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
+            self._loaded = False
+            self.config, self.catalog = config, config.catalog  # a reload fails with its commit
             raise
         if self._restarted and now - self._seen_at > BLIND_AFTER_S:
             self.effects.lines.append(("was_blind", {"seconds": round(now - self._seen_at, 1)}))
