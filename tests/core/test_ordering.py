@@ -20,6 +20,22 @@ def test_a_wait_that_arrives_after_its_resume_is_over(timeline):
     assert t.state() != "waiting"
 
 
+def test_a_resume_that_overtakes_its_turn_still_ends_its_wait(timeline):
+    t = timeline()
+    t.send("resume", at=t.now - 1)
+    t.send("turn", at=t.now - 9)
+    t.send("wait", at=t.now - 5)
+    assert t.state() != "waiting"
+
+
+def test_an_earlier_wait_and_its_resume_do_not_end_a_later_wait(timeline):
+    t = timeline()
+    t.send("wait", at=t.now - 1)
+    t.send("wait", at=t.now - 9)
+    t.send("resume", at=t.now - 5)
+    assert t.state() == "waiting"
+
+
 def test_a_turn_that_arrives_after_its_claim_needs_its_own_result(timeline):
     t = timeline(OUT)
     t.outcome = "pass"

@@ -128,6 +128,7 @@ def _turn(arrival: _Arrival) -> None:
         arrival.is_current_step()  # a retry's request must not refill the attempts
         return
     run.turn = Turn(min(arrival.at, arrival.now), turn.number + 1, reported=True, stepped_at=arrival.at)
+    run.turn.resumed_at = turn.resumed_at  # it may have overtaken the turn and its own wait
     _end_earlier_waits(arrival)
     run.tools.clear()
 
@@ -192,12 +193,14 @@ def _wait(arrival: _Arrival) -> None:
     run, event = arrival.run, arrival.event
     declared = not event.key
     over_at = run.turn.resumed_at if declared else run.turn.stopped_at
+    earlier = run.waits.get(event.key)
     if (run.turn.number and arrival.before(run.turn.at)) or arrival.before(over_at):
+        return
+    if earlier and declared and arrival.before(earlier.at):  # its resume would end the later wait too
         return
     if not declared and event.dependency == "background":
         arrival.is_current_step()  # another channel may have taken the same stop for a claim
     due = event.due if event.due_in is None else arrival.now + event.due_in
-    earlier = run.waits.get(event.key)
     since = earlier.since if earlier and earlier.kind == event.dependency else arrival.now
     run.waits[event.key] = Wait(
         event.dependency, arrival.at, since, declared, event.reason, event.owner, due, event.outlasts_error
