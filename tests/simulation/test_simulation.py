@@ -9,7 +9,7 @@ import pytest
 from .runner import play
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 4324])  # that one crashes before any sign of life is stored
 def test_every_promise_holds(seed):
     assert play(seed).failure is None, f"see: python -m tests.simulation --story {seed}"
 

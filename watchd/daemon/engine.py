@@ -291,8 +291,8 @@ class Engine:
                 # A commit failed, so evidence was refused. This write also shows whether the trouble is over.
                 self.lose_sight(self._seen_at)
         if not self._restarted:
-            alive_at = self.store.facts.read("sight").get("alive_at", self.now)
-            self._seen_at = max([alive_at, *(run.clock for run in self.fleet.runs.values())])
+            alive_at = self.store.facts.read("sight").get("alive_at", 0)
+            self._seen_at = max([alive_at, *(run.clock for run in self.fleet.runs.values())]) or self.now
             self._adopt(each for each in self.fleet.runs.values() if each.incident and each.incident.executing)
         self._mind_the_gap()
 
