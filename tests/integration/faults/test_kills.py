@@ -90,6 +90,14 @@ def lines(path):
     return []
 
 
+def until_well_into_recovery(load, began):
+    """Five more nudges, then the start of an undo. On a slow machine, few lives of a fixed length get that far."""
+    nudges = len(load.nudges)
+    eventually(lambda: len(load.nudges) >= nudges + 5)
+    commands = len(lines(began))
+    eventually(lambda: any(line.startswith("undo") for line in lines(began)[commands:]))
+
+
 def heard(daemon, *kinds):
     notices = daemon.hook.notices()
     digested = [each for notice in notices if notice["type"] == "digest" for each in notice["data"]["notices"]]
@@ -112,7 +120,10 @@ def test_100_kills_lose_no_acknowledged_event_and_repeat_no_action(make, tmp_pat
                     daemon.start()
                 else:  # these kills fall in the start, the first of them while the database is made
                     daemon.launch()
-                time.sleep(chance.uniform(0, 0.4))
+                if cycle % 10 == 5:
+                    until_well_into_recovery(load, tmp_path / "began")
+                else:
+                    time.sleep(chance.uniform(0, 0.4))
                 daemon.kill()
                 during += len(lines(tmp_path / "began")) > len(lines(tmp_path / "ended"))
         finally:
