@@ -14,6 +14,8 @@ BOMB = "version: 1\na: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("", "1: version: this key is required"),
         ("version: 2", "1: version: this watchd reads only `version: 1`"),
         ("version: 1\nlisen: x", "2: lisen: unknown key: did you mean `listen`?"),
+        ("version: 1\n<listen>: x", "2: <listen>: unknown key: did you mean `listen`?"),
+        (TASK + "outcome: [{file: a, <fresh>: 1}]", "4: tasks.job.outcome[0].<fresh>: unknown key"),
         ("version: 1\nlisten: 0.0.0.0:7318", "2: listen: off loopback"),
         ("version: 1\nversion: 1", "2: `version` is given twice"),
         ("version: 1\nsources: {claude: {}}", "2: sources.claude: unknown source: did you mean `claude_code`?"),

@@ -51,11 +51,15 @@ def _without_blanks(model: type[BaseModel], data: Any) -> Any:
 def _problem(
     model: type[BaseModel], error: ErrorDetails, document: Document, locate: Callable[[Location], Location]
 ) -> str:
-    location = tuple(part for part in error["loc"] if not str(part).startswith("<"))
-    if error["type"] == "extra_forbidden" and ":" in str(location[-1]):
+    location: Location = ()
+    for part in error["loc"]:
+        # `<file>` is a union's tag, unless the user wrote it as a key.
+        if not str(part).startswith("<") or locate((*location, part)) in document.lines:
+            location += (part,)
+    if error["type"] == "extra_forbidden" and ":" in str(error["loc"][-1]):
         message = "put a space after the colon"
     elif error["type"] == "extra_forbidden":
-        message = f"unknown key: {suggest(str(location[-1]), _keys_at(model, error['loc'][:-1]))}"
+        message = f"unknown key: {suggest(str(error['loc'][-1]), _keys_at(model, error['loc'][:-1]))}"
     elif error["type"] == "literal_error":
         message = f"`{error['input']}` is not allowed: write {error.get('ctx', {}).get('expected')}"
     elif error["input"] is None:
