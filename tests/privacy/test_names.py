@@ -23,6 +23,12 @@ def test_a_private_id_is_shown_as_an_alias_and_answers_to_both(timeline):
     assert t.do(operations.add_silence, task=None, run=ONE, until=t.now + 1, reason="x", by="me")["run"] == alias
 
 
+def test_an_id_with_a_line_break_gets_an_alias_that_a_link_can_hold(timeline):
+    t = timeline(NUDGING)
+    t.ingest([Event(run=run, kind="start", task="job") for run in ("a", "a\n")])
+    assert t.view("a")["run"] == "a" and t.view("a\n")["run"].startswith("hidden-")
+
+
 def test_its_nudge_comes_back_under_the_id_that_was_sent(timeline):
     t = timeline(NUDGING)
     t.ingest([Event(run=ONE, kind="claim", task="job")])

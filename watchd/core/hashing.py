@@ -70,7 +70,8 @@ class Hasher:
         return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
 
     def _name(self, name: str) -> str:
-        fit = name in self._public or (printable(name) == name and not is_private(name, self._long_secrets))
+        plain = printable(name) == name and "\n" not in name  # no route matches a line break
+        fit = name in self._public or (plain and not is_private(name, self._long_secrets))
         return name if fit else self._alias(name)
 
     def _alias(self, name: str) -> str:
