@@ -81,6 +81,11 @@ def test_an_unknown_version_or_a_damaged_export_is_refused(export, replay, damag
     assert (result.exit_code, message in result.stderr) == (2, True)
 
 
+def test_a_trace_with_a_damaged_time_is_refused(export, replay):
+    result = replay(export | {"traces": [export["traces"][0] | {"at": "soon"}]}, "--otlp")
+    assert (result.exit_code, "not a time" in result.stderr) == (2, True)
+
+
 def test_traces_become_valid_spans(export, replay):
     request = json_format.Parse(replay(export, "--otlp").stdout, ExportTraceServiceRequest())
     spans = request.resource_spans[0].scope_spans[0].spans

@@ -58,6 +58,11 @@ def test_a_rule_that_cannot_be_evaluated_gives_uncertain(policy, when):
     assert "`mine`" in verdict.summary
 
 
+def test_a_field_that_cel_cannot_take_gives_uncertain(policy):
+    reading = policy('\n  - {when: "source_error != null", state: working, reason: mine}')
+    assert reading.classify(Window(source_error="\ud800")).reasons == ["rule_error"]
+
+
 @pytest.mark.parametrize("outcome", ["fail", "error", "pending", "undefined"])
 def test_no_policy_can_call_a_run_complete_without_a_passing_outcome(policy, outcome):
     trusting = policy('\n  - {when: "claimed", state: complete, reason: said_so}')

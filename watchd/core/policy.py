@@ -48,9 +48,9 @@ class _Condition(Model):
 
     def holds(self, facts: Mapping[str, Any]) -> bool | None:
         """None if the expression cannot be evaluated."""
-        context = cel.Context(variables={name: facts[name] for name in self.fields})  # each costs as much as a rule
+        variables = {name: facts[name] for name in self.fields}  # each costs as much as a rule
         try:
-            result = self.program.execute(context)
+            result = self.program.execute(cel.Context(variables=variables))
         except Exception:  # CEL raises a different built-in error for each kind of fault
             return None
         return result if isinstance(result, bool) else None

@@ -3,12 +3,13 @@
 It holds the window and the policy's own text, and a window holds only text that was scrubbed on its way in.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from watchd.core.policy import Policy
 from watchd.core.run import Run
+from watchd.core.units import parse_time, timestamp
 from watchd.core.view import history_entry
 from watchd.core.window import State, Verdict, Versions, Window
 
@@ -23,7 +24,7 @@ class RuleTried(BaseModel):
 class Trace(BaseModel):
     """A trace as it is read back."""
 
-    at: str
+    at: Annotated[str, AfterValidator(lambda text: timestamp(parse_time(text)))]
     state: State
     reasons: list[str]
     alerts: list[str]
