@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from watchd import jsonlines
 from watchd.core.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
 from watchd.core.hashing import Hasher
-from watchd.core.scrub import printable
+from watchd.core.scrub import is_plain, printable
 from watchd.core.units import parse_duration, parse_time
 
 MAX_EVENTS = 100_000  # in a request, a message, or one look at a file
@@ -31,7 +31,7 @@ def _word(value: object) -> object:
 
 
 def _name(value: object) -> object:
-    if isinstance(value, str) and (printable(value) != value or "\n" in value):
+    if isinstance(value, str) and not is_plain(value):
         raise ValueError("must not hold control characters")
     if isinstance(value, str) and "\ufffd" in value:  # two names could become one
         raise ValueError("not valid UTF-8: save or send it as UTF-8")

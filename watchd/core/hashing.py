@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from watchd.core.events import MAX_ID_LENGTH
-from watchd.core.scrub import is_private, printable, scrub
+from watchd.core.scrub import is_plain, is_private, scrub
 
 ALIAS = "hidden-"
 _SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
@@ -70,8 +70,7 @@ class Hasher:
         return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
 
     def _name(self, name: str) -> str:
-        plain = printable(name) == name and "\n" not in name  # no route matches a line break
-        fit = name in self._public or (plain and not is_private(name, self._long_secrets))
+        fit = name in self._public or (is_plain(name) and not is_private(name, self._long_secrets))
         return name if fit else self._alias(name)
 
     def _alias(self, name: str) -> str:

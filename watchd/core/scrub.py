@@ -90,6 +90,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
+def is_plain(name: str) -> bool:
+    """Printable, and on one line: no route matches a line break."""
+    return printable(name) == name and "\n" not in name
+
+
 def mask(text: str, secrets: Mapping[str, str] | None = None) -> str:
     """Without credentials. `secrets` maps each known secret to what is shown in its place."""
     if secrets:
