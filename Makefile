@@ -2,7 +2,7 @@ PYTHON ?= python3
 SEEDS ?= 10000
 BIN := .venv/bin
 
-.PHONY: demo test integration simulate fuzz bench lint format
+.PHONY: demo test integration slow simulate fuzz bench lint format
 
 demo: .venv/run.ok
 	@$(BIN)/watchd demo
@@ -12,7 +12,12 @@ test: .venv/dev.ok
 
 integration: .venv/dev.ok
 	@sh tests/integration/install.sh
-	$(BIN)/pytest tests/integration
+	@# These mostly wait, so there are more of them at once than cores.
+	$(BIN)/pytest tests/integration -m "not slow" --numprocesses 3 --dist worksteal --durations 10
+
+slow: simulate
+	@sh tests/integration/install.sh
+	$(BIN)/pytest tests/integration -m slow
 
 simulate: .venv/dev.ok
 	$(BIN)/python -m tests.simulation --guards

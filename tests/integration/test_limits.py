@@ -1,4 +1,7 @@
-"""Input past each limit of docs/limits.md, at its real size, to real processes that have little memory."""
+"""Input past each limit of docs/limits.md, at its real size, to real processes that have little memory.
+
+Each limit is passed once in the usual run. The slow cases pass it again by every other way in.
+"""
 
 import gzip
 import json
@@ -24,6 +27,10 @@ VALUES = {
     "crowded": (lambda: b"[" + b"{}," * (21 * MIB) + b"{}]", "4,000,000"),
     "digits": (lambda: b"1" * (60 * MIB), "4,300"),
 }
+
+
+def slow(*values, **options):
+    return pytest.param(*values, marks=pytest.mark.slow, **options)
 
 
 def cap(pid):
@@ -55,10 +62,10 @@ def refusal(*arguments):
     return done.stderr
 
 
-@pytest.mark.parametrize("kind", VALUES)
+@pytest.mark.parametrize("kind", ["deep", slow("crowded"), slow("digits")])
 @pytest.mark.parametrize(
     ("command", "head"),
-    [("scan", EVENT), ("scan", SPANS), ("scan", TRACE), ("classify", WINDOW)],
+    [("scan", EVENT), slow("scan", SPANS), slow("scan", TRACE), ("classify", WINDOW)],
     ids=["events", "otlp", "graph-tool-call", "windows"],
 )
 def test_a_command_names_the_limit_of_json(tmp_path, command, head, kind):
@@ -69,7 +76,7 @@ def test_a_command_names_the_limit_of_json(tmp_path, command, head, kind):
 
 @pytest.mark.parametrize(
     ("name", "head"),
-    [("a.ndjson", EVENT), ("a.json", SPANS), ("a.json", TRACE), ("a.jsonl", HOOK), ("a.pb", b"")],
+    [("a.ndjson", EVENT), slow("a.json", SPANS), slow("a.json", TRACE), slow("a.jsonl", HOOK), slow("a.pb", b"")],
     ids=["events", "otlp", "graph-tool-call", "transcript", "protobuf"],
 )
 def test_scan_gives_up_on_a_line_without_end(tmp_path, name, head):
@@ -123,7 +130,7 @@ ROUTES = {"events": EVENT, "traces": SPANS, "claude-code/hooks": HOOK, "graph-to
 
 
 @pytest.mark.parametrize("kind", VALUES)
-@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.split("/")[0])
+@pytest.mark.parametrize("route", ["events", *map(slow, list(ROUTES)[1:])], ids=lambda route: route.split("/")[0])
 def test_a_route_names_the_limit_of_json(daemon, route, kind):
     make, words = VALUES[kind]
     reply = daemon.http.post(f"/v1/{route}", content=ROUTES[route] + make() + b"}")
@@ -140,9 +147,9 @@ def test_a_route_refuses_a_body_that_inflates(daemon, route):
     ("route", "form", "make", "words"),
     [
         ("events", "json", lambda: b'{"run": "r1", "kind": "turn"}\n' * 2_000_000, "100,000 events"),
-        ("traces", "json", lambda: json.dumps(otlp.traces(*[{}] * 3_900_000)), "100,000 spans"),
+        slow("traces", "json", lambda: json.dumps(otlp.traces(*[{}] * 3_900_000)), "100,000 spans"),
         ("traces", "x-protobuf", lambda: field(1, field(2, field(2, b"") * 3_900_000)), "100,000 spans"),
-        ("traces", "x-protobuf", crowded_protobuf, "4,000,000"),
+        slow("traces", "x-protobuf", crowded_protobuf, "4,000,000"),
     ],
     ids=["events", "spans", "protobuf-spans", "protobuf-fields"],
 )
@@ -164,8 +171,8 @@ def test_a_followed_file_is_read_on_after_a_line_that_is_too_long(daemon):
     "args",
     [
         lambda: b"[" * 499 + b"]" * 499,
-        lambda: b'"' + b"x" * (63 * MIB) + b'"',
-        lambda: b"[" + b"0," * 3_999_000 + b"0]",
+        slow(lambda: b'"' + b"x" * (63 * MIB) + b'"'),
+        slow(lambda: b"[" + b"0," * 3_999_000 + b"0]"),
     ],
     ids=["deep", "long", "crowded"],
 )

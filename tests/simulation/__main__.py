@@ -1,13 +1,14 @@
 """python -m tests.simulation: many seeds, one seed's story, or the broken guards."""
 
 import argparse
+import json
 import os
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from .guards import GUARDS, first_catch
+from .guards import CATCHES, GUARDS, first_catch
 from .runner import play
 
 
@@ -17,7 +18,7 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--story", type=int, metavar="SEED", help="print all that happens with this seed")
-    parser.add_argument("--guards", action="store_true", help="break each guard in turn, and see that a seed fails")
+    parser.add_argument("--guards", action="store_true", help="break each guard in turn, and record a seed that fails")
     options = parser.parse_args()
     if options.story is not None:
         outcome = play(options.story)
@@ -40,11 +41,12 @@ def _seeds(pool, seeds):
 
 
 def _guards(pool):
-    missed = 0
+    seeds = {}
     for guard, catch in zip(GUARDS, pool.map(first_catch, GUARDS), strict=True):
-        missed += catch is None
+        seeds[guard] = catch and catch[0]
         print(f"{guard}: " + ("seed {}, {}".format(*catch) if catch else "NOT CAUGHT"), flush=True)
-    return bool(missed)
+    CATCHES.write_text(json.dumps(seeds, indent=2) + "\n")
+    return None in seeds.values()
 
 
 if __name__ == "__main__":

@@ -6,10 +6,12 @@ Where a guard has another behind it, both are broken.
 import inspect
 import textwrap
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
 
 from .runner import play
 
+CATCHES = Path(__file__).with_name("catches.json")  # for each guard, a seed that notices it broken
 _GATE, _APPROVALS, _INCIDENTS = "recovery.gate", "recovery.approvals", "recovery.incidents"
 _ENGINE = "daemon.engine.Engine"
 

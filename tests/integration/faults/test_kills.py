@@ -1,4 +1,4 @@
-"""100 times kill -9, with evidence, commands, nudges, approvals and notices in flight."""
+"""kill -9 again and again, with evidence, commands, nudges, approvals and notices in flight."""
 
 import contextlib
 import itertools
@@ -9,10 +9,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from tests.live import eventually
 
-CYCLES, SENDERS, BATCH = 100, 3, 20
+SENDERS, BATCH = 3, 20
 OWNERS = 4  # of each kind of task, so that no digest is too long to list its runs
 ACTIONS = {
     "retry": "failed: {command: [sh, act.sh, do], undo: [sh, act.sh, undo], reversible: true}",
@@ -105,7 +106,8 @@ def heard(daemon, *kinds):
     return Counter(each["run"] for each in [*alone, *digested] if each["type"] in kinds)
 
 
-def test_100_kills_lose_no_acknowledged_event_and_repeat_no_action(make, tmp_path):
+@pytest.mark.parametrize("cycles", [20, pytest.param(100, marks=pytest.mark.slow)])
+def test_kills_lose_no_acknowledged_event_and_repeat_no_action(make, tmp_path, cycles):
     (tmp_path / "act.sh").write_text(SCRIPT)
     # Runs fail all the time here, and each action would wait half a minute for a pause in that.
     constants = {"watchd.recovery.gate.GATHER_S": 0, "watchd.daemon.outbox._LONGEST_HOLD_S": 5}
@@ -115,7 +117,7 @@ def test_100_kills_lose_no_acknowledged_event_and_repeat_no_action(make, tmp_pat
         work = [pool.submit(load.report, f"sender-{number}") for number in range(SENDERS)]
         work += [*(pool.submit(load.fail, kind) for kind in ACTIONS), pool.submit(load.keep_approving)]
         try:
-            for cycle in range(CYCLES):
+            for cycle in range(cycles):
                 if cycle % 10:
                     daemon.start()
                 else:  # these kills fall in the start, the first of them while the database is made
@@ -157,5 +159,6 @@ def test_100_kills_lose_no_acknowledged_event_and_repeat_no_action(make, tmp_pat
     seen = Counter(line.split("-")[0] for line in began) | Counter(nudges=len(load.nudges), during=during)
     seen |= Counter(events=load.acknowledged.total(), interrupted=load.interrupted, incidents=len(load.failed))
     print(dict(seen))
-    assert min(seen["do retry"], seen["nudges"]) >= 50 and min(seen["do gated"], seen["undo retry"]) >= 10
-    assert during >= 20 and load.interrupted >= CYCLES and seen["events"] >= 5000
+    assert min(seen["do retry"], seen["nudges"]) >= cycles / 2
+    assert min(seen["do gated"], seen["undo retry"]) >= cycles / 10
+    assert during >= (20 if cycles == 100 else 1) and load.interrupted >= cycles and seen["events"] >= 50 * cycles
