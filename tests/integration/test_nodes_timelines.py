@@ -11,7 +11,7 @@ from tests.timeline import OWNERS, START, Timeline
 from watchd.adapter import Batch
 from watchd.config.load import load_config
 from watchd.core.events import Event
-from watchd.daemon import evidence, operations, performer, retention
+from watchd.daemon import evidence, operations, retention
 from watchd.daemon.engine import Engine, RefusedError
 from watchd.daemon.node import NodeEngine
 from watchd.store import changes
@@ -254,7 +254,7 @@ def test_a_command_on_a_lost_node_is_neither_repeated_nor_undone(nodes, returns,
     assert other.trail("action") == ["started", "unknown"] and other.notices("incident.escalated")
     if returns == "restarted":
         runner.restart()
-    runner.do(performer.report, runner.orders[0], "done", "exit 0")
+    runner.do(evidence.take_result, runner.orders[0], "done", "exit 0")
     cluster.wait(5)
     assert [verb for node in cluster for verb in node.verbs()] == ["start", then]
     assert other.trail("action") == ["started", "unknown"]

@@ -1,121 +1,174 @@
 """Breaks the product on purpose, one guard at a time, to show that the simulation would notice.
 
-Where a guard has another behind it, both are broken.
+A break puts another function in the place of a named one. Where a guard has another behind it, both are broken.
 """
 
-import inspect
-import textwrap
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
+from unittest import mock
+
+from watchd.core import fold
+from watchd.core.policy import Rule
+from watchd.core.sight import Sight
+from watchd.daemon import courier, operations
+from watchd.daemon.engine import Engine
+from watchd.recovery import approvals, escalation, gate, incidents, notices, plans, recheck
+from watchd.store.database import Store, StoreError
+from watchd.store.incidents import Incidents
+from watchd.store.runs import Runs
 
 from .runner import play
 
 CATCHES = Path(__file__).with_name("catches.json")  # for each guard, a seed that notices it broken
-_GATE, _APPROVALS, _INCIDENTS = "recovery.gate", "recovery.approvals", "recovery.incidents"
-_ENGINE = "daemon.engine.Engine"
 
-# Each guard: the promise that it keeps, then edits as (function, its text, what takes the text's place).
-GUARDS = {
-    "one action for an incident": (
-        "acts_once",
-        (f"{_GATE}._spent", "if incident.action:", "if False:"),
-        ("store.incidents.Incidents.add_action", "self._insert", "self._upsert"),
-    ),
-    "attempts for a run": ("acts_once", (f"{_GATE}._start", "attempts += 1", "attempts += 0")),
-    "no retry of a retry": ("acts_once", (f"{_GATE}._spent", "or step.run.retry_of", "")),
-    "the daily cap": ("acts_once", (f"{_GATE}._spent", ">= limits.max_per_day", "> 1000")),
-    "no new start after a crash": (
-        "acts_once",
-        ("recovery.recheck.after_restart", '"adopt"', '"start", plans.Work(command=["again"])'),
-    ),
-    "no undo of an unknown result": ("acts_once", ("recovery.recheck._undo", '("unknown", "not_started")', "()")),
-    "approval is asked": ("only_with_approval", ("recovery.plans.needs_approval", "or not action.reversible", "")),
-    "approval is awaited": (
-        "only_with_approval",
-        (f"{_APPROVALS}.obtain", 'is None:\n        return "needs_approval"', "is None:\n        return None"),
-    ),
-    "approval expires": (
-        "only_with_approval",
-        (f"{_APPROVALS}.review", "step.has_come(", "approval.status == 'pending' and step.has_come("),
-    ),
-    "approval is void after an edit": (
-        "only_with_approval",
-        (f"{_APPROVALS}.review", 'void(step, incident, "the action has changed")', "pass"),
-    ),
-    "approval is decided once": (
-        "only_with_approval",
-        ("daemon.operations.decide", 'approval.status != "pending" or', 'approval.status == "void" or'),
-        (f"{_APPROVALS}.decide", ' and approval.status == "pending"', ""),
-    ),
-    "no action while waiting": ("never_while_waiting", (f"{_GATE}.held", "step.run.is_waiting", "False")),
-    "no action while uncertain": (
-        "never_while_uncertain",
-        (
-            f"{_GATE}.consider",
-            "action_for(step.verdict.state)",
-            "action_for(step.verdict.state) or step.task.recovery.stuck",
-        ),
-    ),
-    "the pause": ("never_while_held", (f"{_GATE}.held", "step.world.is_paused()", "False")),
-    "a silence": ("never_while_held", (f"{_GATE}.held", "step.world.is_silenced(step.run, step.now)", "False")),
-    "the brake": ("never_while_held", (f"{_GATE}.held", "step.world.is_braked()", "False")),
-    "the mode": ("never_while_held", (f"{_GATE}.held", 'step.task.mode == "recover"', "True")),
-    "complete needs an outcome": (
-        "complete_is_earned",
-        ("core.policy.Rule.verdict", 'window.outcome != "pass"', "False"),
-    ),
-    "a late turn needs its own outcome": ("complete_is_earned", ("core.fold._turn", "_late_turn(arrival)", "pass")),
-    "an incident resolves on evidence": (
-        "resolved_on_evidence",
-        (f"{_INCIDENTS}._has_cleared", '"false_success": False', '"false_success": True'),
-    ),
-    "a retry must get somewhere": (
-        "resolved_on_evidence",
-        (f"{_INCIDENTS}._was_replaced", 'retry.state == "complete" and', "True or"),
-    ),
-    "a failed commit is not acknowledged": (
-        "nothing_lost",
-        ("store.database.Store.transaction", "            raise\n", "            pass\n"),
-    ),
-    "memory is reloaded after a failed commit": (
-        "nothing_lost",
-        (f"{_ENGINE}.transact", "self._loaded = False", "pass"),
-    ),
-    "a repeat counts once": ("nothing_lost", ("daemon.evidence.ingest", "if not earlier:", "if True:")),
-    "blind time does not count": ("healthy_left_alone", ("core.sight.Sight.between", "seconds -= ", "_ = ")),
-    "a step back of the clock": (
-        "healthy_left_alone",
-        (f"{_ENGINE}._mind_the_gap", "self.now < self._seen_at", "False"),
-    ),
-    "a failed notice is sent again": ("owner_hears", ("daemon.courier.note_failure", "error.final", "True")),
-    "a notice is sent once": ("notified_once", ("recovery.notices._first", "what not in incident.notified", "True")),
-    "an action that fails escalates": (
-        "comes_to_rest",
-        ("recovery.recheck.conclude", "escalation.escalate(step, incident, action.failure)", "pass"),
-    ),
-}
+
+def instead(owner, name, broken):
+    """`broken` is given the real function, and then its arguments."""
+    real = getattr(owner, name)
+    return mock.patch.object(owner, name, lambda *arguments, **keywords: broken(real, *arguments, **keywords))
+
+
+def always(owner, name, answer):
+    return instead(owner, name, lambda *_, **__: answer)
+
+
+def never(owner, name, *codes):
+    """The function gives none of these reasons to refuse."""
+    return instead(owner, name, lambda real, *arguments: None if (code := real(*arguments)) in codes else code)
+
+
+def _spend_no_attempt(start, step, *arguments):
+    start(step, *arguments)
+    step.run.turn.attempts -= 1
+
+
+def _forget_the_parent(spent, step, incident):
+    return spent(replace(step, run=replace(step.run, retry_of=None)), incident)
+
+
+def _start_again(after_restart, step, incident):
+    after_restart(step, incident)
+    step.orders = [replace(order, verb="start", work=plans.Work(command=["again"])) for order in step.orders]
+
+
+def _undo_whatever_the_result(undo, step, incident, action):
+    result, action.execution.result = action.execution.result, "done"
+    started = undo(step, incident, action)
+    action.execution.result = result
+    return started
+
+
+def _keep_what_was_granted(review, step, incident):
+    if incident.approval and incident.approval.status == "approved":
+        incident.approval.expires_at = step.now + 60
+    review(step, incident)
+
+
+def _keep_after_an_edit(void, step, incident, why):
+    if why != "the action has changed":
+        void(step, incident, why)
+
+
+def _decide_again(decide, engine, name, **decision):
+    approval = engine.store.incidents.approval(name)
+    run = approval and engine.find(approval.run)
+    if run and run.incident and run.incident.approval == approval and approval.status != "void":
+        run.incident.approval.status = "pending"
+        engine.store.incidents.save_approvals([run.incident.approval])
+    return decide(engine, name, **decision)
+
+
+def _act_on_any_state(consider, step, incident):
+    if step.verdict.state == "uncertain":
+        step.task = step.task.but(recovery=mock.Mock(wraps=step.task.recovery, **vars(step.task.recovery)))
+        step.task.recovery.action_for = lambda _: step.task.recovery.stuck
+    consider(step, incident)
+
+
+def _take_any_retry(was_replaced, step, incident):
+    return bool(incident.action and incident.action.retries)
 
 
 @contextmanager
-def _edited(name, old, new):
-    function = inspect.unwrap(resolve_name(f"watchd.{name}"))
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(old) == 1, f"{name} has changed: it no longer says `{old}` once"
-    namespace, original = {}, function.__code__
-    exec(source.replace(old, new), function.__globals__, namespace)
-    function.__code__ = inspect.unwrap(namespace[function.__name__]).__code__
-    try:
+def _hide_a_failed_commit(transaction, store):
+    with suppress(StoreError), transaction(store):
         yield
+
+
+def _keep_memory(transact, engine, *arguments):
+    try:
+        return transact(engine, *arguments)
     finally:
-        function.__code__ = original
+        engine._loaded = hasattr(engine, "fleet")
+
+
+def _give_up_at_once(note_failure, engine, delivery, error):
+    error.final = True
+    note_failure(engine, delivery, error)
+
+
+def _escalate_no_failure(escalate, step, incident, code):
+    if not (incident.action and incident.action.failure == code):
+        escalate(step, incident, code)
+
+
+# Each guard: the promise that it keeps, then its breaks.
+GUARDS = {
+    "one action for an incident": (
+        "acts_once",
+        instead(gate, "_spent", lambda real, step, incident: real(step, replace(incident, action=None))),
+        always(Incidents, "add_action", None),
+    ),
+    "attempts for a run": ("acts_once", instead(gate, "_start", _spend_no_attempt)),
+    "no retry of a retry": ("acts_once", instead(gate, "_spent", _forget_the_parent)),
+    "the daily cap": ("acts_once", never(gate, "_spent", "daily_cap")),
+    "no new start after a crash": ("acts_once", instead(recheck, "after_restart", _start_again)),
+    "no undo of an unknown result": ("acts_once", instead(recheck, "_undo", _undo_whatever_the_result)),
+    "approval is asked": ("only_with_approval", always(plans, "needs_approval", False)),
+    "approval is awaited": ("only_with_approval", never(approvals, "obtain", "needs_approval")),
+    "approval expires": ("only_with_approval", instead(approvals, "review", _keep_what_was_granted)),
+    "approval is void after an edit": ("only_with_approval", instead(approvals, "void", _keep_after_an_edit)),
+    "approval is decided once": ("only_with_approval", instead(operations, "decide", _decide_again)),
+    "no action while waiting": ("never_while_waiting", never(gate, "held", "run_is_waiting")),
+    "no action while uncertain": ("never_while_uncertain", instead(gate, "consider", _act_on_any_state)),
+    "the pause": ("never_while_held", never(gate, "held", "paused")),
+    "a silence": ("never_while_held", never(gate, "held", "silenced")),
+    "the brake": ("never_while_held", never(gate, "held", "braked")),
+    "the mode": ("never_while_held", never(gate, "held", "observe_mode", "notify_mode")),
+    "complete needs an outcome": (
+        "complete_is_earned",
+        instead(Rule, "verdict", lambda real, rule, window: real(rule, replace(window, outcome="pass"))),
+    ),
+    "a late turn needs its own outcome": ("complete_is_earned", always(fold, "_late_turn", None)),
+    "an incident resolves on evidence": (
+        "resolved_on_evidence",
+        instead(incidents, "_has_cleared", lambda real, *given: given[-1] == "false_success" or real(*given)),
+    ),
+    "a retry must get somewhere": ("resolved_on_evidence", instead(incidents, "_was_replaced", _take_any_retry)),
+    "a failed commit is not acknowledged": ("nothing_lost", instead(Store, "transaction", _hide_a_failed_commit)),
+    "memory is reloaded after a failed commit": ("nothing_lost", instead(Engine, "transact", _keep_memory)),
+    "a repeat counts once": (
+        "nothing_lost",
+        always(Runs, "known", {}),
+        instead(Runs, "add_events", lambda real, runs, events, keys, now: real(runs, events, {}, now)),
+    ),
+    "blind time does not count": (
+        "healthy_left_alone",
+        instead(Sight, "between", lambda real, sight, start, end: real(Sight(), start, end)),
+    ),
+    "a step back of the clock": ("healthy_left_alone", always(Engine, "_follow_the_clock_back", None)),
+    "a failed notice is sent again": ("owner_hears", instead(courier, "note_failure", _give_up_at_once)),
+    "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
+    "an action that fails escalates": ("comes_to_rest", instead(escalation, "escalate", _escalate_no_failure)),
+}
 
 
 def first_catch(guard, seeds=range(1000)):
     """The first seed that finds the guard's own promise broken, and its message; or None."""
-    promise, *edits = GUARDS[guard]
+    promise, *breaks = GUARDS[guard]
     with ExitStack() as stack:
-        for edit in edits:
-            stack.enter_context(_edited(*edit))
+        for each in breaks:
+            stack.enter_context(each)
         failures = ((seed, play(seed).failure or "") for seed in seeds)
         return next(((seed, failure) for seed, failure in failures if failure.startswith(promise)), None)

@@ -88,7 +88,7 @@ def take_processes(engine: Engine, states: Mapping[tuple[str, int], ProcessState
 
 def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins) -> None:
     engine.probing.discard((order.run, order.probe))
-    if (run := engine.fleet.runs.get(order.run)) is None:
+    if (run := engine.fleet.runs.get(order.run)) is None or not engine.trusts(order):
         return
     if order.since == run.turn.at or order.probe == "pins":  # else it was asked about another turn
         readings.take_result(run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.sight_of(run))
@@ -104,8 +104,11 @@ def take_pid(engine: Engine, order: Order, pid: int, born: float | None) -> None
 
 
 def take_result(engine: Engine, order: Order, result: Result, detail: str | None) -> None:
+    """A result counts once: the reply to its commit can be lost, and another node can have given it up."""
     run = engine.fleet.runs.get(order.run)
-    if run and run.incident and run.incident.id == order.incident:
-        recheck.finish(step := engine.step(run), run.incident, result, detail)
-        engine.mark(run)
-        engine.apply(step)
+    if run and (incident := run.incident) and incident.id == order.incident and (action := incident.action):
+        awaited = {"start": action.execution, "undo": action.undo}.get(order.verb, incident.executing)
+        if order.verb == "push" or (awaited and awaited.result == "running"):
+            recheck.finish(step := engine.step(run), incident, result, detail)
+            engine.mark(run)
+            engine.apply(step)

@@ -14,7 +14,6 @@ from watchd.config.load import Config
 from watchd.core.incident import Result
 from watchd.core.scrub import scrub
 from watchd.daemon import evidence
-from watchd.daemon.engine import Engine
 from watchd.daemon.writer import Writer
 from watchd.httpclient import Http, NoReplyError
 from watchd.probes import processes
@@ -27,15 +26,6 @@ Ending = tuple[Result, str | None]
 
 _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the database is failing
 _TOO_LATE: Ending = ("not_started", "this node's lease ran out first")
-
-
-def report(engine: Engine, order: Order, result: Result, detail: str | None) -> None:
-    """A result counts once: the reply to its commit can be lost, and another node can have given it up."""
-    run = engine.fleet.runs.get(order.run)
-    if run and (incident := run.incident) and (action := incident.action):
-        awaited = {"start": action.execution, "undo": action.undo}.get(order.verb, incident.executing)
-        if order.verb == "push" or (awaited and awaited.result == "running"):
-            evidence.take_result(engine, order, result, detail)
 
 
 class Performer:
@@ -84,7 +74,7 @@ class Performer:
         private = dict(self.config.secrets) | ({directory: "."} if len(directory) > 1 else {})
         detail = detail and scrub(detail, private)
         if result != "sent":
-            await self._writer.insist(lambda engine: report(engine, order, result, detail))
+            await self._writer.insist(lambda engine: evidence.take_result(engine, order, result, detail))
 
     async def _until_stopped(self, work: Awaitable[Any], order: Order, stop: asyncio.Event) -> Any:
         """The work's result, or None if it must be stopped first."""

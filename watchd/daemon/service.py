@@ -16,7 +16,6 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from watchd.adapter import Adapter, Intake, Message
 from watchd.config.load import Config, reload_config
 from watchd.core.events import MAX_RUNS, Event
-from watchd.core.run import Check, Pins, Reading
 from watchd.core.scrub import mask
 from watchd.daemon import evidence
 from watchd.daemon.admission import admit, names_this_host, with_room
@@ -41,13 +40,6 @@ _TICK_S = 0.5
 _LOOK_S = 1
 _STALLED_S = 10
 _PROBES_PER_TASK = 16  # of each kind, so that one task's slow checks delay no other task
-
-
-def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins) -> None:
-    if engine.trusts(order):
-        evidence.take_probe(engine, order, result)
-    else:
-        engine.probing.discard((order.run, order.probe))
 
 
 class Daemon:
@@ -142,7 +134,7 @@ class Daemon:
     async def _probe(self, order: ProbeOrder) -> None:
         async with self._probe_slots.setdefault((order.task_name, order.probe), asyncio.Semaphore(_PROBES_PER_TASK)):
             result = await probe(order, self.config, self._http)
-        await self.writer.insist(partial(take_probe, order=order, result=result))
+        await self.writer.insist(partial(evidence.take_probe, order=order, result=result))
 
     async def _tick(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
