@@ -8,7 +8,7 @@ from statistics import median, quantiles
 from benchmarks.harness import Row, cpu_of, daemon, megabytes, open_runs, request
 from benchmarks.spans import store_events
 from tests.live import Live, eventually
-from watchd.core.units import parse_time
+from watchd.units import parse_time
 
 _RUNS, _WINDOW_S, _EVERY_S = 10_000, 30, 6  # `every` is a fifth of the window
 

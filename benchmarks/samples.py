@@ -10,7 +10,7 @@ from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from watchd.core.units import timestamp
+from watchd.units import timestamp
 
 BATCH, RUNS = 512, 200
 _TOOLS = ("Read", "Grep", "Bash", "Edit")

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from benchmarks.harness import Row, cpu_of, daemon, request, steps_counted
 from benchmarks.samples import BATCH, RUNS, span_batches
-from watchd.core.events import Event
+from watchd.events import Event
 from watchd.store.database import Store
 
 _KEYS = """operation.name conversation.id agent.name request.model response.model response.id usage.input_tokens

@@ -15,9 +15,9 @@ from tests.live import Live
 from watchd.cli.main import main
 from watchd.config.load import Settings, load_config
 from watchd.config.policies import load_policy
-from watchd.core.actions import Recovery
-from watchd.core.task import Task
 from watchd.daemon.service import Daemon
+from watchd.tasks.recovery import Recovery
+from watchd.tasks.task import Task
 from watchd.web.app import build_app
 
 ROOT = Path(__file__).parents[1]

@@ -13,7 +13,7 @@ import pytest
 from watchd.adapters.claude_code.hooks import Caller, events_of
 
 from tests.probes.bench import Bench, run_probe
-from watchd.core.units import parse_time
+from watchd.units import parse_time
 
 NUDGES = """
 mode: recover

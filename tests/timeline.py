@@ -8,13 +8,13 @@ from sqlalchemy import text
 from watchd.adapters.native.schema import to_event
 
 from watchd.config.load import load_config
-from watchd.core.cleaning import clean
-from watchd.core.run import Check, Pins, Reading
-from watchd.core.units import parse_duration
-from watchd.daemon import evidence, operations
-from watchd.daemon.engine import Engine, RefusedError
-from watchd.daemon.messages import collect
+from watchd.engine import controls, ingest
+from watchd.engine.engine import Engine, RefusedError
+from watchd.engine.replies import collect
+from watchd.privacy.sanitize import clean
+from watchd.runs.record import Check, Pins, Reading
 from watchd.store.database import Store
+from watchd.units import parse_duration
 
 START = 1_800_000_000.0
 OWNERS = """
@@ -67,7 +67,7 @@ class Timeline:
         while order := next((each for each in self._probes if getattr(self, each.probe) is not None), None):
             self._probes.remove(order)
             self.probed.append(order.probe)
-            self.do(evidence.take_probe, order, self.result_of(order))
+            self.do(ingest.take_probe, order, self.result_of(order))
 
     def result_of(self, order):
         found = getattr(self, order.probe)
@@ -94,7 +94,7 @@ class Timeline:
     def ingest(self, events, runtime="native", **sender):
         for event in events:
             clean(event, self.hasher)
-        return self.do(evidence.ingest, events, self.adapters[runtime].sender(**{"local": True} | sender))
+        return self.do(ingest.ingest, events, self.adapters[runtime].sender(**{"local": True} | sender))
 
     def send(self, kind, run="r1", **fields):
         """As POST /v1/events does, with the nudges of its reply."""
@@ -113,19 +113,19 @@ class Timeline:
         self.wait(duration, every, partial(self.send, "tool", run, name="login", args="x", result="denied", **fields))
 
     def process(self, state, pid=42, run="r1"):
-        self.do(evidence.take_processes, {(run, pid): state})
+        self.do(ingest.take_processes, {(run, pid): state})
 
     def finish(self, result="done", detail="exit 0"):
         """Ends the latest command."""
         order = next(each for each in reversed(self.orders) if each.verb in ("start", "undo", "adopt", "push"))
-        self.do(evidence.take_result, order, result, detail)
+        self.do(ingest.take_result, order, result, detail)
 
     def decide(self, approve=True, name=None):
         name = name or self.notices("approval.requested")[-1]["approval"]["id"]
-        return self.do(operations.decide, name, approve=approve, by="oncall")
+        return self.do(controls.decide, name, approve=approve, by="oncall")
 
     def view(self, run="r1"):
-        return self.do(operations.show_run, run)
+        return self.do(controls.show_run, run)
 
     def state(self, run="r1"):
         return self.view(run)["state"]

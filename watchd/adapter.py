@@ -12,10 +12,10 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
-from watchd.core.events import Event, Sender
-from watchd.core.hashing import Hasher
-from watchd.core.model import Model
 from watchd.errors import BadInputError
+from watchd.events import Event, Sender
+from watchd.privacy.hashing import Hasher
+from watchd.tasks.types import Model
 
 __all__ = ["Adapter", "BadInputError", "Batch", "Endpoint", "Event", "Intake", "Message", "Model"]
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from starlette.requests import Request
     from starlette.routing import Route
 
-    from watchd.core.run import Run
+    from watchd.runs.record import Run
 
 
 @dataclass(frozen=True, slots=True)

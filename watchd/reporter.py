@@ -10,7 +10,7 @@ import uuid
 from collections import deque
 from typing import Any
 
-from watchd import httpclient
+from watchd.system import httpclient
 
 log = logging.getLogger("watchd")
 

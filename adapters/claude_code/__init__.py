@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
-from watchd.core.model import Command, ConfigPath, Model
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
+from watchd.tasks.types import Command, ConfigPath, Model
 
 from ..bounded import Recent
-from . import connect, history, launch, telemetry, wrapping
+from . import connect, history, launch, telemetry, under_watchd_run
 from .records import MARK
 from .route import SESSIONS, hook_route
 from .source import Source
@@ -28,7 +28,7 @@ from .status import Host, read_status, status_files
 if TYPE_CHECKING:
     from starlette.routing import Route
 
-    from watchd.core.run import Run
+    from watchd.runs.record import Run
 
     from ..otel.logs import LogRecord
 
@@ -103,7 +103,7 @@ class ClaudeCode(Adapter):
         return history.scan(path, self.hasher, skipped)
 
     def environment(self, endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str, str]) -> dict[str, str]:
-        return {wrapping.VARIABLE: wrapping.wrapping(run, environ)}
+        return {under_watchd_run.VARIABLE: under_watchd_run.wrapping(run, environ)}
 
     def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
         yield from connect.connect(self._home(home), endpoint)

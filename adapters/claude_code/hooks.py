@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from watchd.adapter import Message
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from watchd.core.scrub import mask
+from watchd.privacy.scrub import mask
 
 _ONE = {"--permission-mode", "--model", "--fallback-model", "--effort", "--agent", "--max-turns", "--max-budget-usd"}
 _ONE |= {"--settings", "--setting-sources", "--plugin-dir", "--system-prompt-file", "--append-system-prompt-file"}

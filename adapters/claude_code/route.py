@@ -15,13 +15,13 @@ from starlette.routing import Route
 
 from watchd import jsonlines
 from watchd.adapter import Adapter, Intake, Message
-from watchd.core.events import MAX_ID_LENGTH
 from watchd.errors import BadInputError
+from watchd.events import MAX_ID_LENGTH
 
 from ..bounded import Recent
 from . import hooks
 from .connect import ROUTE
-from .wrapping import rewrap, run_of
+from .under_watchd_run import rewrap, run_of
 
 _POLL_S = 0.3  # well inside the shim's time limit
 _HALT_S = 1

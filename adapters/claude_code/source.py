@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Batch
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.events import Event
 from watchd.jsonlines import finished_lines
+from watchd.privacy.hashing import Hasher
 
 from .status import Host, StatusFiles
 from .transcript import Memory, Transcript
-from .wrapping import rewrap
+from .under_watchd_run import rewrap
 
 _CURSOR = "transcript:"
 _IDLE_SHARE = 0.002  # of a core, for walking all transcripts; those of live sessions are read at every look

@@ -13,13 +13,13 @@ from pydantic.alias_generators import to_camel
 
 from watchd import jsonlines
 from watchd.adapter import Batch
-from watchd.core.events import DependencyKind, Event
-from watchd.core.hashing import Hasher
-from watchd.probes import processes
+from watchd.events import DependencyKind, Event
+from watchd.privacy.hashing import Hasher
+from watchd.system import processes
 
 from .launch import replayable_flags
 from .records import PROMPT, Record, is_interactive
-from .wrapping import VARIABLE
+from .under_watchd_run import VARIABLE
 
 _CURSOR = "status:"
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
-from watchd.core.units import parse_time
+from watchd.events import Event
 from watchd.jsonlines import loads
+from watchd.privacy.hashing import Hasher
+from watchd.units import parse_time
 
 from .hooks import tool_args
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of

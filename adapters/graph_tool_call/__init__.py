@@ -11,10 +11,10 @@ from starlette.routing import Route
 
 from watchd import jsonlines
 from watchd.adapter import Adapter, Endpoint, Intake
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
-from watchd.core.model import Model
 from watchd.errors import BadInputError
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
+from watchd.tasks.types import Model
 
 from ..otel import variables
 from ..otel.records import Span

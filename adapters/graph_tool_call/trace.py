@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from watchd.core.events import Event, Stage
-from watchd.core.hashing import Hasher
-from watchd.core.units import parse_time
 from watchd.errors import BadInputError
+from watchd.events import Event, Stage
+from watchd.privacy.hashing import Hasher
+from watchd.units import parse_time
 
 from ..otel import declared
 from ..otel.content import fingerprints, parsed

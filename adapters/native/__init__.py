@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
-from watchd.core.events import Event
-from watchd.core.hashing import ALIAS, Hasher
-from watchd.core.model import ConfigPath, Model
-from watchd.mqttclient import broker_url
+from watchd.events import Event
+from watchd.privacy.hashing import ALIAS, Hasher
+from watchd.system.mqttclient import broker_url
+from watchd.tasks.types import ConfigPath, Model
 
 from . import files, recorded
 from .route import events_route
@@ -21,7 +21,7 @@ from .route import events_route
 if TYPE_CHECKING:
     from starlette.routing import Route
 
-    from watchd.core.run import Run
+    from watchd.runs.record import Run
 
     from .mqtt import Link
 

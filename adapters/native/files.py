@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 
 from watchd import jsonlines
 from watchd.adapter import Batch
-from watchd.core.hashing import Hasher
+from watchd.privacy.hashing import Hasher
 
 from .lenient import read_events
 from .schema import MAX_EVENTS

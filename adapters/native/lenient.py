@@ -5,8 +5,8 @@ from collections import Counter
 import structlog
 
 from watchd import jsonlines
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from .schema import BadEventError, to_event
 

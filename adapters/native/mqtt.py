@@ -12,9 +12,9 @@ from urllib.parse import quote
 import aiomqtt
 
 from watchd.adapter import Adapter, Intake, Message
-from watchd.core.events import Event
 from watchd.errors import UnavailableError
-from watchd.mqttclient import connect
+from watchd.events import Event
+from watchd.system.mqttclient import connect
 
 from .lenient import read_events
 from .route import nudge_json

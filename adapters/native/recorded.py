@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from watchd import jsonlines
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
 from watchd.errors import BadInputError
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from .schema import BadEventError, to_event
 

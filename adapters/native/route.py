@@ -8,8 +8,8 @@ from starlette.routing import Route
 
 from watchd import jsonlines
 from watchd.adapter import Adapter, Intake, Message
-from watchd.core.events import Event
 from watchd.errors import BadInputError
+from watchd.events import Event
 
 from .schema import MAX_EVENTS, BadEventError, to_event
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from watchd import jsonlines
-from watchd.core.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
-from watchd.core.hashing import Hasher
-from watchd.core.scrub import is_plain, printable
-from watchd.core.units import parse_duration, parse_time
+from watchd.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
+from watchd.privacy.hashing import Hasher
+from watchd.privacy.scrub import is_plain, printable
+from watchd.units import parse_duration, parse_time
 
 MAX_EVENTS = 100_000  # in a request, a message, or one look at a file
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
-from watchd.core.events import Event
-from watchd.core.hashing import ALIAS, Hasher
-from watchd.core.model import Model
+from watchd.events import Event
+from watchd.privacy.hashing import ALIAS, Hasher
+from watchd.tasks.types import Model
 
 from . import connect, history
 from .gateway import Gateway
@@ -18,7 +18,7 @@ from .settings import OpenClawSettings
 from .source import Source
 
 if TYPE_CHECKING:
-    from watchd.core.run import Run
+    from watchd.runs.record import Run
 
 
 class OpenClaw(Adapter):

@@ -11,8 +11,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from watchd.adapter import Message
-from watchd.httpclient import Http, NoReplyError
-from watchd.probes.commands import CannotRunError, run_probe
+from watchd.system.commands import CannotRunError, run_probe
+from watchd.system.httpclient import Http, NoReplyError
 
 from .files import MALFORMED, UnreadableError
 from .ledger import latest_turns

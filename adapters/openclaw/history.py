@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from watchd import jsonlines
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
 from watchd.errors import BadInputError
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from .cron import failure_events
 from .files import MALFORMED, UnreadableError
 from .ledger import Ledger, read_ledger
-from .standing import Standing
 from .storage import DATABASE, Agent, Session, agent_folders
 from .transcript import Transcript
+from .turn_status import Standing
 
 
 def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:

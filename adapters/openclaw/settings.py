@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from watchd.core.model import Command, ConfigPath, HttpUrl, Model
+from watchd.tasks.types import Command, ConfigPath, HttpUrl, Model
 
 
 def _default_home() -> Path:

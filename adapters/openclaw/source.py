@@ -10,17 +10,17 @@ from typing import Any
 import structlog
 
 from watchd.adapter import Batch
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from .cron import failure_events
 from .files import UnreadableError, reading
 from .gateway import Gateway
 from .ledger import Ledger, latest_turns, watch_ledger
 from .log import GatewayLog, Retry
-from .standing import ANY_WAIT, Standing
 from .storage import Agent, Session, agent_folders
 from .transcript import Memory, Transcript
+from .turn_status import ANY_WAIT, Standing
 
 log = structlog.get_logger()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from watchd import jsonlines
-from watchd.core.hashing import version_of
+from watchd.privacy.hashing import version_of
 
 from .files import Cached, Lines, UnreadableError, database, reading, seconds, tables, with_journal
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from watchd.core.events import Event, Kind
-from watchd.core.hashing import Hasher
-from watchd.core.units import parse_time
+from watchd.events import Event, Kind
 from watchd.jsonlines import loads
+from watchd.privacy.hashing import Hasher
+from watchd.units import parse_time
 
 from .files import MALFORMED
 from .ledger import Ledger

@@ -9,9 +9,9 @@ from starlette.routing import Route
 
 from watchd.adapter import Adapter, Endpoint, Intake, adapter_classes
 from watchd.config.service import is_loopback
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
-from watchd.core.model import Model
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
+from watchd.tasks.types import Model
 
 from . import files, over_http, variables
 from .receiver import Receiver

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from watchd.core.hashing import Hasher, as_text
 from watchd.jsonlines import BadJsonError, loads
+from watchd.privacy.hashing import Hasher, as_text
 
 _PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 

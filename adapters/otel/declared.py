@@ -1,7 +1,7 @@
 """The `watchd.*` attributes, with which an agent says what its telemetry cannot show."""
 
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from ..native.schema import BadEventError, to_event
 from .records import Attributes, Export, Span, name

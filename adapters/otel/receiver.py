@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import structlog
 
 from watchd.adapter import Adapter, Intake
-from watchd.core.events import Event
 from watchd.errors import BadInputError, TooManyRunsError, UnavailableError
+from watchd.events import Event
 
 from . import wire_json
 from .logs import LogReader

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from watchd.core.events import Event
 from watchd.errors import BadInputError
+from watchd.events import Event
 from watchd.jsonlines import MAX_VALUES
 
 from .logs import LogRecord

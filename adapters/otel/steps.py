@@ -1,7 +1,7 @@
 """Reads one span of an agent's trace."""
 
-from watchd.core.events import Event
-from watchd.core.hashing import Hasher
+from watchd.events import Event
+from watchd.privacy.hashing import Hasher
 
 from . import dialects, prices
 from .content import fingerprints

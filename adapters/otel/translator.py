@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from watchd.core.events import MAX_RUNS, Event
-from watchd.core.hashing import Hasher
+from watchd.events import MAX_RUNS, Event
+from watchd.privacy.hashing import Hasher
 
 from ..bounded import Groups, Recent
 from . import declared, dialects, steps

@@ -15,8 +15,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from watchd.errors import BadInputError
 
+from .partial_decode import refuse_crowded, salvage
 from .records import Beat, Export, Signal, Span, SpanEvent, seconds
-from .salvage import refuse_crowded, salvage
 
 
 def decode(signal: Signal, body: bytes) -> Export:

@@ -15,7 +15,7 @@ from watchd.adapters.claude_code import ClaudeCode, hooks
 from watchd.adapters.claude_code.status import Host
 from watchd.adapters.otel.receiver import decode
 
-from watchd.daemon import evidence
+from watchd.engine import ingest
 
 ALL = ("hooks", "home", "logs")
 
@@ -86,11 +86,11 @@ class Playback:
 
     def look(self):
         t = self.t
-        states = {(run, pid): self.host.states.get(pid, "alive") for run, pid, _ in t.do(evidence.watched_processes)}
+        states = {(run, pid): self.host.states.get(pid, "alive") for run, pid, _ in t.do(ingest.watched_processes)}
         if "home" in self.channels:
             cursors = t.do(lambda engine: engine.store.facts.read("cursors.claude_code"))
-            t.do(evidence.take_batch, self.adapter, self.adapter.poll(cursors, t.now))
-        t.do(evidence.take_processes, states)
+            t.do(ingest.take_batch, self.adapter, self.adapter.poll(cursors, t.now))
+        t.do(ingest.take_processes, states)
 
     def _apply(self, row):
         if "process" in row:

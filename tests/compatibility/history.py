@@ -1,9 +1,9 @@
 """A few days of one daemon, which leave every kind of record in its database."""
 
 from watchd.adapter import Batch
-from watchd.daemon import evidence, operations, retention
-from watchd.daemon.courier import next_delivery
-from watchd.notify.parcel import UndeliveredError
+from watchd.engine import controls, ingest, retention
+from watchd.notify.delivery import next_delivery
+from watchd.notify.outgoing import UndeliveredError
 
 TASK = """
 mode: recover
@@ -44,7 +44,7 @@ def _finished(t):
     t.send("claim", "done")
     t.outcome = "pass"
     t.wait("30s")
-    t.do(operations.close_run, "done", "oncall")
+    t.do(controls.close_run, "done", "oncall")
     t.outcome = "fail"
 
 
@@ -69,16 +69,16 @@ def _switches(t):
         t.send("wait", f"crowd-{number}", dependency="input")
     first, _ = t.do(next_delivery, "ops", 0)
     t.do(next_delivery, "ops", 0, first, UndeliveredError("HTTP 500"))
-    t.do(evidence.take_batch, t.adapters["native"], Batch(cursors={"/var/log/agent.ndjson": {"offset": 10}}))
-    t.do(operations.add_silence, task=None, run="busy", until=t.now + 3600, reason="a slow build", by="oncall")
-    t.do(operations.pause, on=True, reason="an upgrade", by="oncall")
+    t.do(ingest.take_batch, t.adapters["native"], Batch(cursors={"/var/log/agent.ndjson": {"offset": 10}}))
+    t.do(controls.add_silence, task=None, run="busy", until=t.now + 3600, reason="a slow build", by="oncall")
+    t.do(controls.pause, on=True, reason="an upgrade", by="oncall")
 
 
 def shown(t, runs):
     """What the API says of it all, without changing anything but the time of the latest look."""
     return {
-        "runs": {run: t.do(operations.show_run, run, traces=True) for run in runs},
-        "status": t.do(operations.status),
-        **t.do(operations.list_incidents, closed=None, limit=1000),
-        **t.do(operations.list_approvals, status=None, limit=1000),
+        "runs": {run: t.do(controls.show_run, run, traces=True) for run in runs},
+        "status": t.do(controls.status),
+        **t.do(controls.list_incidents, closed=None, limit=1000),
+        **t.do(controls.list_approvals, status=None, limit=1000),
     }

@@ -17,11 +17,11 @@ from watchd.cli.main import main
 from watchd.config.json_schema import config_schema
 from watchd.config.load import load_config
 from watchd.config.policies import load_policy
-from watchd.core.hashing import Hasher
-from watchd.core.policy import Policy
-from watchd.core.run import Run
-from watchd.core.window import DEPENDENCY_FIELDS, State, Window
 from watchd.daemon.service import Daemon
+from watchd.privacy.hashing import Hasher
+from watchd.rules.policy import Policy
+from watchd.rules.window import DEPENDENCY_FIELDS, State, Window
+from watchd.runs.record import Run
 from watchd.web.app import build_app
 
 ROOT = Path(__file__).parents[2]

@@ -13,8 +13,8 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from tests.timeline import Timeline
-from watchd.daemon import operations
-from watchd.daemon.courier import next_delivery
+from watchd.engine import controls
+from watchd.notify.delivery import next_delivery
 from watchd.store.database import Store
 
 from . import history
@@ -101,7 +101,7 @@ def test_the_daemon_goes_on_where_the_release_stopped(upgraded):
     t.send("tool", "done", id="step-1", name="edit")
     assert t.view("done")["totals"]["tool_calls"] == 1
     assert t.do(next_delivery, "ops", 0)[0].notice.type.startswith(("run.", "incident."))
-    t.do(operations.pause, on=False, reason=None, by="oncall")
+    t.do(controls.pause, on=False, reason=None, by="oncall")
     t.send("claim", "nudged")
     t.decide()
     t.wait("10s")

@@ -8,8 +8,8 @@ import pytest
 from watchd.config.document import ConfigError
 from watchd.config.load import load_config
 from watchd.config.service import load_service
-from watchd.daemon.performer import Performer
-from watchd.daemon.writer import Writer
+from watchd.engine.queue import Writer
+from watchd.worker.actions import Performer
 
 
 def config(folder, text):

@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from watchd.config.load import load_config
-from watchd.daemon import writer
 from watchd.daemon.service import Daemon
+from watchd.engine import queue
 from watchd.web import intake
 from watchd.web.app import build_app
 
@@ -88,7 +88,7 @@ def test_a_refused_hook_leaves_it_to_the_next_to_describe_the_session(play, monk
     async def story(scene):
         with monkeypatch.context() as patch:
             async with scene.stalled():
-                patch.setattr(writer, "_MAX_WAITING", 1)
+                patch.setattr(queue, "_MAX_WAITING", 1)
                 queued = await scene.step("queued")
                 assert await answers(await scene.post(hook("a"), HOOKS)) == [(503, "2")]
         await queued

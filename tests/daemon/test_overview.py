@@ -1,7 +1,7 @@
 """The status page's lists, which are kept in order as runs change."""
 
-from watchd.daemon import operations
-from watchd.daemon.overview import PAGE, overview
+from watchd.engine import controls
+from watchd.engine.queries import PAGE, overview
 
 
 def shown(t, *, state="", task="", search="", page=1):
@@ -25,7 +25,7 @@ def test_runs_move_as_their_verdicts_change_and_go_when_closed(timeline):
         assert (names(page["runs"]), names(page["needing"])) == (["b", "a", "d", "c"], ["b", "a"])
         assert page["status"]["states"] == {"failed": 1, "waiting": 1, "working": 2}
         t.restart()
-    t.do(operations.close_run, "b", "oncall")
+    t.do(controls.close_run, "b", "oncall")
     t.wait("1s")
     t.send("resume", "a")
     page = shown(t)

@@ -6,9 +6,9 @@ from sqlalchemy import func, select
 
 from tests.live import eventually
 from watchd.config.document import ConfigError
-from watchd.core.events import Event, Stage
-from watchd.daemon import evidence, operations
-from watchd.daemon.retention import sweep
+from watchd.engine import controls, ingest
+from watchd.engine.retention import sweep
+from watchd.events import Event, Stage
 from watchd.store import retention
 from watchd.store.schema import metadata
 
@@ -56,7 +56,7 @@ def whole_life(t, run="r1"):
     t.finish()
     t.wait("3s")
     t.outcome = "fail"
-    t.do(operations.close_run, run, "oncall")
+    t.do(controls.close_run, run, "oncall")
     t.do(deliver)
 
 
@@ -85,7 +85,7 @@ def test_the_retention_starts_when_a_run_closes_not_at_its_last_event(timeline):
     t = timeline(TASK, TWO_DAYS)
     t.send("wait", reason="review", due="20d")
     later(t, "10d")
-    t.do(operations.close_run, "r1", "oncall")
+    t.do(controls.close_run, "r1", "oncall")
     later(t, "1d")
     assert (t.states(), t.trail("closed")) == (["waiting"], ["closed"])
 
@@ -130,7 +130,7 @@ def test_a_run_that_reopens_in_the_transaction_of_a_sweep_keeps_its_record(timel
     assert t.view()["closed"]
     t.restart(down="3d")
     sender = t.adapters["native"].sender(local=True)
-    t.engine.transact(t.now, [lambda e: evidence.ingest(e, [Event(run="r1", kind="tool")], sender), sweep])
+    t.engine.transact(t.now, [lambda e: ingest.ingest(e, [Event(run="r1", kind="tool")], sender), sweep])
     t.restart()
     assert (t.view()["closed"], t.view()["totals"]["tool_calls"]) == (False, 2)
 
@@ -172,7 +172,7 @@ def test_the_daemon_sweeps_by_itself(timeline, live):
     t = timeline(start=time.time() - 31 * 86400)
     for run in ("closed", "open"):
         t.send("tool", run, name="write")
-    t.do(operations.close_run, "closed", "oncall")
+    t.do(controls.close_run, "closed", "oncall")
     t.store.close()
     watchd = live()
     eventually(lambda: watchd.http.get("/v1/runs/closed").status_code == 404)

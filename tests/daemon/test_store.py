@@ -6,9 +6,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from watchd.core.events import Event, Sender
-from watchd.core.fold import new_run
-from watchd.core.incident import Approval, Incident, Proposal
+from watchd.events import Event, Sender
+from watchd.runs.fold import new_run
+from watchd.runs.incident import Approval, Incident, Proposal
 from watchd.store.database import Store, StoreError, read_key, reading
 from watchd.store.notices import StoredNotice
 from watchd.store.schema import metadata

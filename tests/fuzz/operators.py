@@ -10,12 +10,12 @@ from tests.fuzz import seeds
 from tests.fuzz.mutate import DEEP, as_json, as_lines, damage, junk, mutate
 from tests.fuzz.scene import command, running, scan
 from watchd.config.cases import After, Send, load_cases
-from watchd.core.definitions import JunitProgress
-from watchd.daemon.tokens import local_operator_token
 from watchd.errors import BadInputError
-from watchd.probes.commands import CannotRunError
-from watchd.probes.progress import read_progress
-from watchd.probes.site import Site
+from watchd.privacy.hashing import local_operator_token
+from watchd.system.commands import CannotRunError
+from watchd.tasks.probes import JunitProgress
+from watchd.worker.probes.context import Site
+from watchd.worker.probes.progress import read_progress
 
 _VARIABLES = {"WATCHD_INGEST_TOKEN": "ingest", "WATCHD_ONCALL_TOKEN": "oncall", "HOOK_SECRET": "whsec_c2VjcmV0"}
 

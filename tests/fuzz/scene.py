@@ -9,10 +9,10 @@ from click.testing import CliRunner
 from watchd.cli import explain
 from watchd.cli.main import main
 from watchd.config.load import load_config
-from watchd.core.view import path_segment
-from watchd.daemon import evidence
-from watchd.daemon.engine import Engine
 from watchd.daemon.service import Daemon
+from watchd.engine import ingest
+from watchd.engine.engine import Engine
+from watchd.views import path_segment
 from watchd.web.app import build_app
 
 # No channel is ever started, so nothing is sent.
@@ -59,7 +59,7 @@ class Scene:
         batch = adapter.poll(cursors, now)
         await self.daemon.accept(adapter, batch.events, local=True, followed=True)
         batch.events = []
-        await self.daemon.writer.do(lambda engine: evidence.take_batch(engine, adapter, batch))
+        await self.daemon.writer.do(lambda engine: ingest.take_batch(engine, adapter, batch))
 
     async def show_all(self):
         await self.daemon.writer.do(Engine.tick)

@@ -8,7 +8,7 @@ from typing import get_args
 
 import pytest
 
-from watchd.core.window import State
+from watchd.rules.window import State
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.integration.mosquitto import Mosquitto
 from tests.live import eventually
-from watchd.mqttclient import connect
+from watchd.system.mqttclient import connect
 
 JOB = """
 tasks:

@@ -9,11 +9,11 @@ from sqlalchemy import text
 
 from tests.timeline import OWNERS, START, Timeline
 from watchd.adapter import Batch
+from watchd.cluster.postgres import NodeEngine
 from watchd.config.load import load_config
-from watchd.core.events import Event
-from watchd.daemon import evidence, operations, retention
-from watchd.daemon.engine import Engine, RefusedError
-from watchd.daemon.node import NodeEngine
+from watchd.engine import controls, ingest, retention
+from watchd.engine.engine import Engine, RefusedError
+from watchd.events import Event
 from watchd.store import changes
 from watchd.store.database import Store, StoreError
 
@@ -105,7 +105,7 @@ def test_runs_are_shared_out_and_each_is_probed_and_told_of_once(nodes):
     cluster.wait(3)
     assert all(node.probed for node in cluster) and sum(len(node.probed) for node in cluster) == len(RUNS)
     assert sorted(notice["run"] for notice in a.notices("run.false_success")) == sorted(RUNS)
-    assert [node.do(operations.status)["states"] for node in cluster] == [{"false_success": len(RUNS)}] * 3
+    assert [node.do(controls.status)["states"] for node in cluster] == [{"false_success": len(RUNS)}] * 3
 
 
 def test_an_event_sent_to_two_nodes_counts_once(nodes):
@@ -142,14 +142,14 @@ def test_the_brake_counts_the_runs_of_all_nodes(nodes):
 
 def test_a_pause_and_a_silence_hold_on_every_node(nodes):
     a, b, c = cluster = nodes(RETRY.replace("day: 3", "day: 99"), NO_BRAKE)
-    a.do(operations.pause, on=True, reason=None, by="oncall")
+    a.do(controls.pause, on=True, reason=None, by="oncall")
     claim_all(b)
     cluster.wait(10)
-    silence = b.do(operations.add_silence, task="job", run=None, until=cluster.now + 999, reason="work", by="oncall")
-    c.do(operations.pause, on=False, reason=None, by="oncall")
+    silence = b.do(controls.add_silence, task="job", run=None, until=cluster.now + 999, reason="work", by="oncall")
+    c.do(controls.pause, on=False, reason=None, by="oncall")
     cluster.wait(10)
     assert cluster.started() == []
-    a.do(operations.remove_silence, silence["id"])
+    a.do(controls.remove_silence, silence["id"])
     cluster.wait(2)
     assert [run for run, _ in cluster.started()] == sorted(RUNS)
 
@@ -189,7 +189,7 @@ def test_cursors_and_unreadable_files_belong_to_one_node(nodes):
     for node in (a, b):
         event = Event(run=node.name, kind="heartbeat")
         errors = {"": "no permission"} if node is a else {}
-        node.do(evidence.take_batch, node.adapters["native"], Batch([event], {"log": node.name}, errors))
+        node.do(ingest.take_batch, node.adapters["native"], Batch([event], {"log": node.name}, errors))
     cursors = [node.do(lambda engine: engine.store.facts.read("cursors.native")) for node in cluster]
     assert cursors == [{"log": "a"}, {"log": "b"}, {}]
     assert {(node.state("a"), node.state("b")) for node in cluster} == {("uncertain", "starting")}
@@ -243,7 +243,7 @@ def running_command(cluster):
     cluster.wait(5)
     ((_, name),) = cluster.started()
     (runner,), others = [n for n in cluster if n.name == name], [n for n in cluster if n.name != name]
-    runner.do(evidence.take_pid, runner.orders[0], 4242, 1.0)
+    runner.do(ingest.take_pid, runner.orders[0], 4242, 1.0)
     return runner, others
 
 
@@ -254,7 +254,7 @@ def test_a_command_on_a_lost_node_is_neither_repeated_nor_undone(nodes, returns,
     assert other.trail("action") == ["started", "unknown"] and other.notices("incident.escalated")
     if returns == "restarted":
         runner.restart()
-    runner.do(evidence.take_result, runner.orders[0], "done", "exit 0")
+    runner.do(ingest.take_result, runner.orders[0], "done", "exit 0")
     cluster.wait(5)
     assert [verb for node in cluster for verb in node.verbs()] == ["start", then]
     assert other.trail("action") == ["started", "unknown"]
@@ -263,7 +263,7 @@ def test_a_command_on_a_lost_node_is_neither_repeated_nor_undone(nodes, returns,
 
 def test_closing_a_run_on_one_node_stops_its_command_on_another(nodes):
     runner, (other, _) = running_command(cluster := nodes(RETRY))
-    other.do(operations.close_run, "r1", "oncall")
+    other.do(controls.close_run, "r1", "oncall")
     cluster.wait(1)
     assert runner.verbs() == ["start", "stop"]
 
@@ -334,7 +334,7 @@ def test_a_sweep_on_one_node_packs_and_deletes_for_all(nodes):
     a.send("usage", "kept")
     a.send("wait", reason="a review")
     cluster.wait(1)
-    b.do(operations.close_run, "r1", "oncall")
+    b.do(controls.close_run, "r1", "oncall")
     for seconds, events in ((7200, 1), (86400, 0)):
         cluster.now += seconds
         cluster.wait(3, do=partial(c.do, retention.sweep))

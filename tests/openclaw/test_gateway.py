@@ -11,8 +11,8 @@ from watchd.adapters.openclaw.gateway import Gateway
 
 from tests.openclaw.home import AGENT_DB, STATE_DB, TASK, says, unpack, user
 from watchd.adapter import Message
-from watchd.core.events import Event
-from watchd.httpclient import Http
+from watchd.events import Event
+from watchd.system.httpclient import Http
 
 # Stands in for `openclaw`: notes each call, and gives the reply that it was told to.
 PROGRAM = """

@@ -2,7 +2,7 @@ import pytest
 from watchd.adapters.otel import Otel
 
 from watchd.adapter import Endpoint
-from watchd.core.hashing import Hasher
+from watchd.privacy.hashing import Hasher
 
 URL = "http://127.0.0.1:7318"
 

@@ -4,8 +4,8 @@ import pytest
 from watchd.adapters.graph_tool_call.trace import Reading
 
 from tests.otel.otlp import variants
-from watchd.core.hashing import Hasher
 from watchd.errors import BadInputError
+from watchd.privacy.hashing import Hasher
 
 STAGES = ["retrieval", "target_selection", "dependency_closure", "schema_admission", "plan", "runner"]
 

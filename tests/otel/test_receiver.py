@@ -18,8 +18,8 @@ from watchd.adapters.otel import Otel, OtelSettings, over_grpc, receiver
 
 from tests.live import Live, eventually, free_port
 from tests.otel.otlp import chat, tool, traces
-from watchd.core.hashing import Hasher
 from watchd.errors import UnavailableError
+from watchd.privacy.hashing import Hasher
 from watchd.web.intake import read_body
 
 JSON, PROTOBUF = {"content-type": "application/json"}, {"content-type": "application/x-protobuf"}

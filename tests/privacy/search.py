@@ -7,8 +7,8 @@ from contextlib import closing
 
 from tests.privacy.planting import marks
 from watchd.cli import traces
-from watchd.core.spans import otlp_request
-from watchd.core.view import path_segment
+from watchd.offline.otlp_export import otlp_request
+from watchd.views import path_segment
 
 
 def stored(database):

@@ -2,9 +2,9 @@
 
 import json
 
-from watchd.core.events import Event
-from watchd.daemon import operations
-from watchd.daemon.messages import collect
+from watchd.engine import controls
+from watchd.engine.replies import collect
+from watchd.events import Event
 
 ONE, OTHER = "chat:one@example.com", "chat:other@example.com"
 NUDGING = "mode: recover\noutcome: [{file: /out.md}]\nrecovery: {false_success: {nudge: Go on}}"
@@ -20,7 +20,7 @@ def test_a_private_id_is_shown_as_an_alias_and_answers_to_both(timeline):
     assert alias.startswith("hidden-") and "example" not in json.dumps(t.view(ONE))
     t.restart()
     assert t.view(ONE)["run"] == alias
-    assert t.do(operations.add_silence, task=None, run=ONE, until=t.now + 1, reason="x", by="me")["run"] == alias
+    assert t.do(controls.add_silence, task=None, run=ONE, until=t.now + 1, reason="x", by="me")["run"] == alias
 
 
 def test_an_id_with_a_line_break_gets_an_alias_that_a_link_can_hold(timeline):

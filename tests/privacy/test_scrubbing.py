@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.privacy.planting import FILL, keys, marks
-from watchd.core.hashing import Hasher
-from watchd.core.scrub import anonymous, mask, scrub
+from watchd.privacy.hashing import Hasher
+from watchd.privacy.scrub import anonymous, mask, scrub
 
 X = "zq00001x"
 PEM = "PRIVATE " + "KEY-----"

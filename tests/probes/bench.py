@@ -9,9 +9,9 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from watchd.config.load import load_config
-from watchd.daemon.effects import ProbeOrder
-from watchd.daemon.prober import probe
-from watchd.httpclient import Http
+from watchd.engine.effects import ProbeOrder
+from watchd.system.httpclient import Http
+from watchd.worker.probes.dispatch import probe
 
 
 def run_probe(order, config):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.live import eventually
-from watchd.probes import processes
+from watchd.system import processes
 
 MAKE = {"command": ["true"], "pin": ["Makefile", "tests"]}
 

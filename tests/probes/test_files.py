@@ -3,7 +3,7 @@ import os
 import pytest
 
 from watchd.config.document import ConfigError
-from watchd.probes import content, files
+from watchd.worker.probes import content, files
 
 PASS = ("pass", None)
 REPORT = '{"state": "done", "count": 3, "ok": true, "zero": 0, "items": [1, 2], "code": "007"}'

@@ -1,7 +1,7 @@
 import pytest
 
-from watchd.daemon import operations
-from watchd.daemon.engine import RefusedError
+from watchd.engine import controls
+from watchd.engine.engine import RefusedError
 
 WIPE = """
 mode: recover
@@ -62,10 +62,10 @@ def test_the_evidence_is_looked_at_again_before_an_approved_action(asking):
 
 def test_an_approved_action_waits_out_a_pause_but_not_past_its_expiry(asking):
     t = asking
-    t.do(operations.pause, on=True, reason=None, by="oncall")
+    t.do(controls.pause, on=True, reason=None, by="oncall")
     t.decide()
     t.wait("6m")
-    t.do(operations.pause, on=False, reason=None, by="oncall")
+    t.do(controls.pause, on=False, reason=None, by="oncall")
     t.wait("10s")
     assert (t.verbs(), t.trail("escalation")) == ([], ["approval_expired"])
 

@@ -2,8 +2,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from watchd.daemon import operations
-from watchd.daemon.engine import Engine
+from watchd.engine import controls
+from watchd.engine.engine import Engine
 from watchd.store.database import StoreError
 
 RETRY = """
@@ -65,7 +65,7 @@ def test_the_undo_is_withheld(retrying, why):
     t.outcome = None
     t.finish()
     if why == "paused":
-        t.do(operations.pause, on=True, reason=None, by="oncall")
+        t.do(controls.pause, on=True, reason=None, by="oncall")
     if why == "action_changed":
         t.restart(RETRY.replace("revert", "destroy"))
     t.outcome = "error" if why == "not_shown_to_fail" else "fail"
@@ -191,6 +191,6 @@ def test_a_placeholder_is_one_argument_and_never_an_option(timeline, run, argume
 
 def test_closing_a_run_stops_its_command(retrying):
     t = retrying
-    t.do(operations.close_run, "r1", "oncall")
+    t.do(controls.close_run, "r1", "oncall")
     t.finish("stopped")
     assert (t.verbs(), t.view()["incidents"][0]["resolution"]) == (["start", "stop"], "closed")

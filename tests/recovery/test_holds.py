@@ -1,6 +1,6 @@
 """The brake, the pause, silences and digests."""
 
-from watchd.daemon import operations
+from watchd.engine import controls
 
 RETRY = "mode: recover\nrecovery: {failed: {command: [retry], reversible: true}, max_per_day: 1000}"
 
@@ -45,31 +45,31 @@ def test_held_notices_survive_a_restart(timeline):
 
 def test_a_pause_survives_a_restart_and_holds_actions_but_not_notices(timeline):
     t = timeline(RETRY)
-    t.do(operations.pause, on=True, reason="upgrade", by="oncall")
+    t.do(controls.pause, on=True, reason="upgrade", by="oncall")
     t.restart()
     t.send("end", status="error")
     t.wait("1m")
     assert (t.verbs(), t.trail("decision")) == ([], ["paused"])
     assert "recovery is paused" in t.notices("run.failed")[0]["text"]
-    t.do(operations.pause, on=False, reason=None, by="oncall")
+    t.do(controls.pause, on=False, reason=None, by="oncall")
     assert t.verbs() == ["start"]
 
 
 def test_a_silence_holds_notices_and_actions_until_it_ends(timeline):
     t = timeline(RETRY)
-    t.do(operations.add_silence, task="job", run=None, until=t.now + 120, reason="upgrade", by="oncall")
+    t.do(controls.add_silence, task="job", run=None, until=t.now + 120, reason="upgrade", by="oncall")
     t.send("end", status="error")
     t.restart()
     t.wait("119s")
     assert (t.verbs(), t.told(), t.trail("decision")) == ([], [], ["silenced"])
     t.wait("2s")
-    assert (t.verbs(), t.told(), t.do(operations.status)["silences"]) == (["start"], ["run.failed"], [])
+    assert (t.verbs(), t.told(), t.do(controls.status)["silences"]) == (["start"], ["run.failed"], [])
 
 
 def test_a_shorter_silence_of_the_same_instant_does_not_replace_a_longer_one(timeline):
     t = timeline(RETRY)
     for seconds in (120, 10):
-        t.do(operations.add_silence, task="job", run=None, until=t.now + seconds, reason="upgrade", by="oncall")
+        t.do(controls.add_silence, task="job", run=None, until=t.now + seconds, reason="upgrade", by="oncall")
     t.send("end", status="error")
     t.wait("1m")
     assert t.verbs() == []
@@ -78,7 +78,7 @@ def test_a_shorter_silence_of_the_same_instant_does_not_replace_a_longer_one(tim
 def test_a_silence_for_one_run_leaves_the_others_alone(timeline):
     t = timeline()
     t.send("start")
-    t.do(operations.add_silence, task=None, run="r1", until=t.now + 120, reason="known", by="oncall")
+    t.do(controls.add_silence, task=None, run="r1", until=t.now + 120, reason="known", by="oncall")
     t.send("end", status="error")
     t.send("end", run="r2", status="error")
     assert [notice["run"] for notice in t.notices()] == ["r2"]

@@ -1,7 +1,7 @@
 """No incident, approval or wait is left without its answer."""
 
 from tests.tasks import OUT, RECOVER, RETRY, beat, recovery
-from watchd.daemon import operations
+from watchd.engine import controls
 
 
 def test_a_pending_approval_is_not_overtaken_by_its_own_action(timeline):
@@ -16,7 +16,7 @@ def test_a_pending_approval_is_not_overtaken_by_its_own_action(timeline):
     t.send("progress", value=5)
     t.wait("5s")
     assert t.view()["incident"] is None
-    assert (started, t.do(operations.status)["approvals"]) == ([], [])
+    assert (started, t.do(controls.status)["approvals"]) == ([], [])
 
 
 def test_a_wait_that_falls_due_after_expire_still_escalates(timeline):
@@ -39,7 +39,7 @@ def test_a_heartbeat_does_not_undo_a_close_and_ask_a_denied_approval_again(timel
     t.send("progress", value=1)
     beat(t, "130s")
     t.decide(approve=False)
-    t.do(operations.close_run, "r1", "oncall")
+    t.do(controls.close_run, "r1", "oncall")
     beat(t, "20s")
     assert len(t.notices("approval.requested")) == 1
 
@@ -62,7 +62,7 @@ def test_closing_a_retry_does_not_leave_its_parent_without_an_answer(timeline):
     t.wait("3s")
     t.send("start", run="r2", retry_of="r1")
     t.finish()
-    t.do(operations.close_run, "r2", "oncall")
+    t.do(controls.close_run, "r2", "oncall")
     t.wait("15m")
     assert "incident.escalated" in t.told()
 

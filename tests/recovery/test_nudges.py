@@ -1,7 +1,7 @@
 import pytest
 
-from watchd.daemon import operations
-from watchd.daemon.messages import collect
+from watchd.engine import controls
+from watchd.engine.replies import collect
 
 NUDGES = """
 mode: recover
@@ -99,7 +99,7 @@ def test_a_nudge_that_was_due_is_gated_again_when_it_is_collected(timeline, chan
     t.wait("121s")
     assert t.view()["incident"]["decision"] == "ready"
     if change == "pause":
-        t.do(operations.pause, on=True, reason=None, by="oncall")
+        t.do(controls.pause, on=True, reason=None, by="oncall")
     t.send(
         **{"progress": {"kind": "tool", "name": "edit", "args": 2}, "wait": {"kind": "wait"}}.get(
             change, {"kind": "heartbeat"}

@@ -5,19 +5,19 @@ import json
 import pytest
 
 from tests.tasks import OUT, RECOVER, RETRY, UNDOABLE, beat, recovery
-from watchd.daemon import evidence, operations
+from watchd.engine import controls, ingest
 
 
 @pytest.mark.parametrize("hold", ["pause", "restart"])
 def test_a_held_retry_looks_at_the_outcome_again_before_it_runs(timeline, hold):
     t = timeline("mode: recover\n" + OUT + recovery(failed=RETRY))
     if hold == "pause":
-        t.do(operations.pause, on=True, reason=None, by="oncall")
+        t.do(controls.pause, on=True, reason=None, by="oncall")
     t.send("end", status="error")
     t.wait("5m" if hold == "pause" else "1s")
     t.outcome = "pass"  # the operator has published by hand
     if hold == "pause":
-        t.do(operations.pause, on=False, reason=None, by="oncall")
+        t.do(controls.pause, on=False, reason=None, by="oncall")
     else:
         t.restart(down="10m")
     t.wait("5s")
@@ -84,7 +84,7 @@ def test_old_runs_in_a_followed_file_are_not_retried(timeline, tmp_path):
     old = {"run": "last-month", "task": "job", "kind": "end", "status": "error", "at": t.now - 30 * 86400}
     (tmp_path / "agent.ndjson").write_text(json.dumps(old) + "\n")
     adapter = t.adapters["native"]
-    t.do(evidence.take_batch, adapter, adapter.poll({}, t.now))
+    t.do(ingest.take_batch, adapter, adapter.poll({}, t.now))
     t.wait("5s")
     assert (t.verbs(), t.told()) == ([], [])
 

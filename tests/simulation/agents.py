@@ -5,8 +5,7 @@ from functools import partial
 
 from watchd.adapters.native.schema import to_event
 
-from watchd.daemon import evidence
-from watchd.daemon.messages import collect
+from watchd.engine.replies import collect
 
 # What goes wrong after a few steps, and the state in which that must leave the run if nobody helps it.
 FATES = {
@@ -159,10 +158,10 @@ class Agent:
         """As POST /v1/events does: one job stores the event, and the next asks for messages."""
         daemon = self.world.daemon
 
-        def ingest(engine):
+        def store(engine):
             event = to_event(data, engine.fleet.hasher)
             event.born = event.pid and 1.0
-            return evidence.ingest(engine, [event], engine.adapters["native"].sender(local=self.local))
+            return ingest.ingest(engine, [event], engine.adapters["native"].sender(local=self.local))
 
         def acknowledged(_):
             self.in_flight -= 1
@@ -171,7 +170,7 @@ class Agent:
                 daemon.submit(partial(collect, names=[self.run]), replied=self._hear)
 
         daemon.submit(
-            ingest,
+            store,
             committed=lambda _: self.world.ledger.stored(self, data),
             replied=acknowledged,
             failed=lambda: self.world.clock.after(self.random.uniform(0.3, 1.5), partial(self._post, data)),

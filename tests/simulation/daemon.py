@@ -9,8 +9,8 @@ from pathlib import Path
 
 from watchd.adapters.native import Native
 
-from watchd.core.hashing import Hasher
-from watchd.daemon.engine import Engine
+from watchd.engine.engine import Engine
+from watchd.privacy.hashing import Hasher
 from watchd.store.database import Store, StoreError
 
 

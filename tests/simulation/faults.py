@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from watchd.daemon import operations
+from watchd.engine import controls
 
 from . import configs
 
@@ -97,7 +97,7 @@ class Faults:
 
     def set_pause(self, *, on):
         self.world.daemon.submit(
-            lambda engine: operations.pause(engine, on=on, reason=None, by="oncall"),
+            lambda engine: controls.pause(engine, on=on, reason=None, by="oncall"),
             committed=lambda _: self.world.ledger.set_pause(on),
         )
 
@@ -105,6 +105,6 @@ class Faults:
         task, seconds = self.random.choice(sorted(self.world.tasks)), self.random.uniform(3, 12)
 
         def silence(engine):
-            operations.add_silence(engine, task=task, run=None, until=engine.now + seconds, reason="-", by="oncall")
+            controls.add_silence(engine, task=task, run=None, until=engine.now + seconds, reason="-", by="oncall")
 
         self.world.daemon.submit(silence, committed=lambda _: self.world.ledger.silence(task, seconds))

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from watchd.core import fold
-from watchd.core.policy import Rule
-from watchd.core.sight import Sight
-from watchd.daemon import courier, operations
-from watchd.daemon.engine import Engine
-from watchd.recovery import approvals, escalation, gate, incidents, notices, plans, recheck
+from watchd.engine import controls
+from watchd.engine.engine import Engine
+from watchd.notify import delivery
+from watchd.recovery import approvals, escalation, gate, incidents, notices, recheck, render
+from watchd.rules.policy import Rule
+from watchd.runs import fold
+from watchd.runs.downtime import Sight
 from watchd.store.database import Store, StoreError
 from watchd.store.incidents import Incidents
 from watchd.store.runs import Runs
@@ -49,7 +50,7 @@ def _forget_the_parent(spent, step, incident):
 
 def _start_again(after_restart, step, incident):
     after_restart(step, incident)
-    step.orders = [replace(order, verb="start", work=plans.Work(command=["again"])) for order in step.orders]
+    step.orders = [replace(order, verb="start", work=render.Work(command=["again"])) for order in step.orders]
 
 
 def _undo_whatever_the_result(undo, step, incident, action):
@@ -125,11 +126,11 @@ GUARDS = {
     "the daily cap": ("acts_once", never(gate, "_spent", "daily_cap")),
     "no new start after a crash": ("acts_once", instead(recheck, "after_restart", _start_again)),
     "no undo of an unknown result": ("acts_once", instead(recheck, "_undo", _undo_whatever_the_result)),
-    "approval is asked": ("only_with_approval", always(plans, "needs_approval", False)),
+    "approval is asked": ("only_with_approval", always(render, "needs_approval", False)),
     "approval is awaited": ("only_with_approval", never(approvals, "obtain", "needs_approval")),
     "approval expires": ("only_with_approval", instead(approvals, "review", _keep_what_was_granted)),
     "approval is void after an edit": ("only_with_approval", instead(approvals, "void", _keep_after_an_edit)),
-    "approval is decided once": ("only_with_approval", instead(operations, "decide", _decide_again)),
+    "approval is decided once": ("only_with_approval", instead(controls, "decide", _decide_again)),
     "no action while waiting": ("never_while_waiting", never(gate, "held", "run_is_waiting")),
     "no action while uncertain": ("never_while_uncertain", instead(gate, "consider", _act_on_any_state)),
     "the pause": ("never_while_held", never(gate, "held", "paused")),
@@ -158,7 +159,7 @@ GUARDS = {
         instead(Sight, "between", lambda real, sight, start, end: real(Sight(), start, end)),
     ),
     "a step back of the clock": ("healthy_left_alone", always(Engine, "_follow_the_clock_back", None)),
-    "a failed notice is sent again": ("owner_hears", instead(courier, "note_failure", _give_up_at_once)),
+    "a failed notice is sent again": ("owner_hears", instead(delivery, "note_failure", _give_up_at_once)),
     "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
     "an action that fails escalates": ("comes_to_rest", instead(escalation, "escalate", _escalate_no_failure)),
 }

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from watchd.core.actions import FAILING
+from watchd.tasks.recovery import FAILING
 
 from .configs import APPROVAL_TTL, BRAKE
 

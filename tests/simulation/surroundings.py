@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from watchd.core.run import Check, Reading
-from watchd.daemon import evidence, operations
-from watchd.daemon.courier import next_delivery
-from watchd.daemon.engine import RefusedError
-from watchd.notify.parcel import UndeliveredError
+from watchd.engine import controls, ingest
+from watchd.engine.engine import RefusedError
+from watchd.notify.delivery import next_delivery
+from watchd.notify.outgoing import UndeliveredError
+from watchd.runs.record import Check, Reading
 
 from .agents import Agent
 
@@ -26,7 +26,7 @@ def probe(world, order):
         result, seen = Reading(order.at, value, error, task.progress_version), value
     yield world.random.uniform(2, 9) if faults.strikes("failing_probes", 0.15) else 0
     world.daemon.insist(
-        partial(evidence.take_probe, order=order, result=result),
+        partial(ingest.take_probe, order=order, result=result),
         life,
         committed=lambda _: broken or world.ledger.saw(agent, order.probe, seen),
     )
@@ -62,7 +62,7 @@ class Command:
         watchers, self.watchers = self.watchers, []
         for order, life in watchers:
             result = "unknown" if order.verb == "adopt" else self.ending
-            self.world.daemon.insist(partial(evidence.take_result, order=order, result=result, detail=None), life)
+            self.world.daemon.insist(partial(ingest.take_result, order=order, result=result, detail=None), life)
 
 
 def perform(world, order):
@@ -74,9 +74,7 @@ def perform(world, order):
     elif order.verb == "adopt" and command and not command.ending:
         command.watchers.append((order, world.daemon.life))
     elif order.verb == "adopt":
-        world.daemon.insist(
-            partial(evidence.take_result, order=order, result="unknown", detail=None), world.daemon.life
-        )
+        world.daemon.insist(partial(ingest.take_result, order=order, result="unknown", detail=None), world.daemon.life)
 
 
 class Courier:
@@ -118,7 +116,7 @@ def _answer(world, approval):
 
     def decide(approve):
         world.daemon.submit(
-            partial(operations.decide, name=approval["id"], approve=approve, by="oncall"),
+            partial(controls.decide, name=approval["id"], approve=approve, by="oncall"),
             committed=lambda result: isinstance(result, RefusedError) or world.ledger.decided(approval, approve),
         )
 

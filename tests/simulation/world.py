@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 from random import Random
 
-from watchd.daemon import evidence, retention
+from watchd.engine import ingest, retention
 
 from . import configs, reckoning, surroundings
 from .agents import FATES, Agent
@@ -76,7 +76,7 @@ class World:
     def look_at_processes(self):
         gone = {(each.run, 42): "gone" for each in self.agents.values() if each.local and not each.alive}
         if gone:
-            self.daemon.submit(partial(evidence.take_processes, states=gone))
+            self.daemon.submit(partial(ingest.take_processes, states=gone))
 
     def perform(self, order):
         surroundings.perform(self, order)

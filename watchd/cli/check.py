@@ -12,10 +12,10 @@ import click
 from watchd.cli.options import config_option, echo_json, json_option, required
 from watchd.config.json_schema import config_schema
 from watchd.config.load import Config, load_config
-from watchd.core.actions import FAILING
-from watchd.core.definitions import FileOutcome, GitProgress
-from watchd.core.task import Task
-from watchd.core.units import span
+from watchd.tasks.probes import FileOutcome, GitProgress
+from watchd.tasks.recovery import FAILING
+from watchd.tasks.task import Task
+from watchd.units import span
 
 
 @click.command()
@@ -39,7 +39,7 @@ def check(config_path: Path | None, live: bool, schema: bool, as_json: bool) -> 
 
 
 def _try_out(config: Config) -> list[dict[str, Any]]:
-    from watchd.daemon.trials import try_everything
+    from watchd.cli.check_live import try_everything
 
     return [asdict(trial) for trial in asyncio.run(try_everything(config))]
 

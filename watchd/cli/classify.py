@@ -8,9 +8,9 @@ from watchd import jsonlines
 from watchd.cli.options import echo_json
 from watchd.config.policies import load_policy
 from watchd.config.validation import suggest
-from watchd.core.describe import describe
-from watchd.core.window import Window
 from watchd.errors import BadInputError
+from watchd.rules.summary import describe
+from watchd.rules.window import Window
 
 
 @click.command()

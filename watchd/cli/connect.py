@@ -5,8 +5,8 @@ import click
 from watchd.adapter import Endpoint, adapter_classes
 from watchd.cli.remote import Remote, with_remote
 from watchd.config.load import load_sources
-from watchd.core.hashing import Hasher
 from watchd.errors import BadInputError
+from watchd.privacy.hashing import Hasher
 
 
 @click.command()

@@ -6,9 +6,9 @@ import click
 
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
-from watchd.core.scrub import printable
-from watchd.core.units import clock_time, parse_time
-from watchd.core.view import path_segment
+from watchd.privacy.scrub import printable
+from watchd.units import clock_time, parse_time
+from watchd.views import path_segment
 
 
 def _say(reply: Any, as_json: bool, sentence: str) -> None:

@@ -9,8 +9,8 @@ import click
 from watchd.cli import display, explain
 from watchd.cli.remote import Remote
 from watchd.cli.status import open_runs
-from watchd.core.window import State
 from watchd.demo.stage import stage
+from watchd.rules.window import State
 
 _LIMIT_S = 45
 

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from watchd.core.scrub import printable
-from watchd.core.units import dollars, parse_time, span
-from watchd.core.view import BY_ATTENTION
+from watchd.privacy.scrub import printable
+from watchd.units import dollars, parse_time, span
+from watchd.views import BY_ATTENTION
 
 STYLES = {
     "false_success": "bold red",

@@ -7,9 +7,9 @@ import click
 from watchd.cli import display, traces
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
-from watchd.core.spans import otlp_request
-from watchd.core.units import span
-from watchd.core.view import path_segment, signal_values
+from watchd.offline.otlp_export import otlp_request
+from watchd.units import span
+from watchd.views import path_segment, signal_values
 
 
 @click.command()

@@ -11,14 +11,14 @@ from watchd.config.document import ConfigError, Document
 from watchd.config.load import load_config
 from watchd.config.policies import load_policy, policy_path
 from watchd.config.validation import suggest, validate
-from watchd.core.backtest import Change, changed_course, changed_verdicts
-from watchd.core.sight import Sight
-from watchd.core.task import THRESHOLDS, Catalog, Task
-from watchd.core.trace import Trace
-from watchd.core.units import parse_duration
-from watchd.daemon.rehearsal import rehearse
 from watchd.errors import BadInputError
+from watchd.offline.backtest import Change, changed_course, changed_verdicts
+from watchd.offline.policy_test import rehearse
+from watchd.runs.downtime import Sight
 from watchd.store.database import StoreError, reading
+from watchd.tasks.task import THRESHOLDS, Catalog, Task
+from watchd.units import parse_duration
+from watchd.verdicts.trace import Trace
 
 _CASES = ".cases.yaml"
 

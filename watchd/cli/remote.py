@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from watchd import httpclient
 from watchd.cli.options import config_option
 from watchd.errors import BadInputError
+from watchd.system import httpclient
 
 if TYPE_CHECKING:
     from watchd.config.service import Service
@@ -52,7 +52,7 @@ class Remote:
             return next(iter(auth.operators.values()))
         if not (auth or deciding):
             return None
-        from watchd.daemon.tokens import local_operator_token
+        from watchd.privacy.hashing import local_operator_token
         from watchd.store.database import StoreError, read_key
 
         try:

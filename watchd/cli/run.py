@@ -11,10 +11,10 @@ import click
 
 from watchd.adapter import Endpoint, adapter_classes
 from watchd.cli.remote import Remote, with_remote
-from watchd.core.hashing import Hasher
-from watchd.core.units import parse_duration
 from watchd.errors import BadInputError
+from watchd.privacy.hashing import Hasher
 from watchd.reporter import Reporter, new_run_id
+from watchd.units import parse_duration
 
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_THE_TERMINAL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)

@@ -16,12 +16,12 @@ from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.scan_report import show_report
 from watchd.config.load import load_config
-from watchd.core.cleaning import clean
-from watchd.core.events import MAX_RUNS
-from watchd.core.hashing import Hasher
-from watchd.core.replay import Replay
 from watchd.errors import BadInputError
+from watchd.events import MAX_RUNS
 from watchd.jsonlines import BadJsonError
+from watchd.offline.replay import Replay
+from watchd.privacy.hashing import Hasher
+from watchd.privacy.sanitize import clean
 
 
 @click.command()

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from watchd.cli import display
-from watchd.core.findings import Findings
-from watchd.core.units import dollars, span
+from watchd.offline.scan_summary import Findings
+from watchd.units import dollars, span
 
 Runs = Sequence[Mapping[str, Any]]
 

@@ -10,8 +10,8 @@ import click
 from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
-from watchd.core.units import clock_time, parse_time
-from watchd.core.view import BY_ATTENTION
+from watchd.units import clock_time, parse_time
+from watchd.views import BY_ATTENTION
 
 
 @click.command()

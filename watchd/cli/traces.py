@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from watchd import jsonlines
 from watchd.cli import display
-from watchd.core.policy import Policy
-from watchd.core.trace import SCHEMA, Trace
 from watchd.errors import BadInputError
+from watchd.rules.policy import Policy
+from watchd.verdicts.trace import SCHEMA, Trace
 
 _RESULTS = {True: "holds", False: "no", None: "could not be evaluated"}
 

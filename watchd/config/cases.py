@@ -7,11 +7,11 @@ from pydantic import Field, Tag, model_validator
 
 from watchd.config.document import read_document
 from watchd.config.validation import validate
-from watchd.core.events import DependencyKind, EndStatus
-from watchd.core.model import Conditions, Duration, Model, Period, one_of
-from watchd.core.run import ProcessState
-from watchd.core.task import Task
-from watchd.core.window import State
+from watchd.events import DependencyKind, EndStatus
+from watchd.rules.window import State
+from watchd.runs.record import ProcessState
+from watchd.tasks.task import Task
+from watchd.tasks.types import Conditions, Duration, Model, Period, one_of
 
 _WEEK = 7 * 86400
 _MAX_SENDS = 10_000

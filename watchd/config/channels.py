@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, Tag, field_validator
 
-from watchd.core.model import ConfigPath, HttpUrl, Model, one_of
-from watchd.mqttclient import broker_url
+from watchd.system.mqttclient import broker_url
+from watchd.tasks.types import ConfigPath, HttpUrl, Model, one_of
 
 
 def signing_key(secret: str) -> bytes:

@@ -6,8 +6,8 @@ from pydantic import create_model
 
 from watchd.adapter import adapter_classes
 from watchd.config.load import Settings
-from watchd.core.model import Model
-from watchd.core.task import Task
+from watchd.tasks.task import Task
+from watchd.tasks.types import Model
 
 
 def config_schema() -> dict[str, Any]:

@@ -14,11 +14,11 @@ from watchd.config.policies import load_policy
 from watchd.config.secrets import secrets_of
 from watchd.config.service import Service, is_loopback
 from watchd.config.validation import suggest, validate
-from watchd.core.actions import Brake
-from watchd.core.hashing import Hasher
-from watchd.core.model import HttpUrl, Model, Period
-from watchd.core.policy import Policy
-from watchd.core.task import Catalog, Task
+from watchd.privacy.hashing import Hasher
+from watchd.rules.policy import Policy
+from watchd.tasks.recovery import Brake
+from watchd.tasks.task import Catalog, Task
+from watchd.tasks.types import HttpUrl, Model, Period
 
 
 class Heartbeat(Model):

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from watchd.config.document import ConfigError, Document, read_document
 from watchd.config.validation import suggest, validate
-from watchd.core.loop import LoopThresholds
-from watchd.core.model import Model, expand_home
-from watchd.core.policy import AlertRule, Policy, Rule
+from watchd.rules.policy import AlertRule, Policy, Rule
+from watchd.runs.loop import LoopThresholds
+from watchd.tasks.types import Model, expand_home
 
 _MAX_EXTENSIONS = 8
 

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from watchd.config.document import read_document
 from watchd.config.validation import validate
-from watchd.core.model import Duration, HttpUrl, Model, NodeName, expand_home
+from watchd.tasks.types import Duration, HttpUrl, Model, NodeName, expand_home
 
 DEFAULT_LISTEN = "127.0.0.1:7318"
 SQLITE = "sqlite:///"

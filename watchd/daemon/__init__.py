@@ -1,1 +1,1 @@
-"""The running service: commits decisions, then performs them."""
+"""The running service: connects the engine, the worker and the channels."""

@@ -10,7 +10,7 @@ from typing import TextIO, cast
 import structlog
 from structlog.typing import EventDict
 
-from watchd.core.scrub import scrub
+from watchd.privacy.scrub import scrub
 
 _LONGEST = 20_000  # room for a traceback
 

@@ -14,25 +14,25 @@ import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from watchd.adapter import Adapter, Intake, Message
+from watchd.cluster.postgres import NodeEngine
 from watchd.config.load import Config, reload_config
-from watchd.core.events import MAX_RUNS, Event
-from watchd.core.scrub import mask
-from watchd.daemon import evidence
-from watchd.daemon.admission import admit, names_this_host, with_room
-from watchd.daemon.courier import Couriers
-from watchd.daemon.effects import Effects, ProbeOrder
-from watchd.daemon.engine import Engine
-from watchd.daemon.messages import collect
-from watchd.daemon.node import NodeEngine
-from watchd.daemon.performer import Performer
-from watchd.daemon.prober import probe
-from watchd.daemon.retention import keep_sweeping
 from watchd.daemon.systemd import Systemd
-from watchd.daemon.watcher import Watcher
-from watchd.daemon.writer import Writer
+from watchd.engine import ingest
+from watchd.engine.effects import Effects, ProbeOrder
+from watchd.engine.engine import Engine
+from watchd.engine.queue import Writer
+from watchd.engine.replies import collect
+from watchd.engine.retention import keep_sweeping
 from watchd.errors import BadInputError, TooManyRunsError, UnavailableError
-from watchd.httpclient import Http, NoReplyError
+from watchd.events import MAX_RUNS, Event
+from watchd.notify.delivery import Couriers
+from watchd.privacy.scrub import mask
 from watchd.store.database import Store
+from watchd.system.httpclient import Http, NoReplyError
+from watchd.worker.actions import Performer
+from watchd.worker.intake import admit, names_this_host, with_room
+from watchd.worker.probes.dispatch import probe
+from watchd.worker.sources import Watcher
 
 log = structlog.get_logger()
 
@@ -101,7 +101,7 @@ class Daemon:
         def job(engine: Engine) -> tuple[int, int]:
             taken = with_room(events, engine.fleet.runs)
             engine.skipped[adapter.name] += skipped + (refused := len(events) - len(taken))
-            return evidence.ingest(engine, taken, adapter.sender(local=local, followed=followed)), refused
+            return ingest.ingest(engine, taken, adapter.sender(local=local, followed=followed)), refused
 
         new, refused = await self.writer.do(job)
         if refused and not followed:  # a source would try again for ever, with the open runs' events queued behind
@@ -134,7 +134,7 @@ class Daemon:
     async def _probe(self, order: ProbeOrder) -> None:
         async with self._probe_slots.setdefault((order.task_name, order.probe), asyncio.Semaphore(_PROBES_PER_TASK)):
             result = await probe(order, self.config, self._http)
-        await self.writer.insist(partial(evidence.take_probe, order=order, result=result))
+        await self.writer.insist(partial(ingest.take_probe, order=order, result=result))
 
     async def _tick(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
-from watchd import httpclient
 from watchd.demo import agents
 from watchd.errors import BadInputError
+from watchd.system import httpclient
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from watchd.config.channels import AppriseChannel
-from watchd.notify.parcel import Parcel, UndeliveredError
+from watchd.notify.outgoing import Parcel, UndeliveredError
 
 
 async def send(channel: AppriseChannel, parcel: Parcel) -> None:

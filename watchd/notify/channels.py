@@ -1,9 +1,9 @@
 """Sends a notice through whichever kind of channel it is for."""
 
 from watchd.config.channels import AppriseChannel, Channel, WebhookChannel
-from watchd.httpclient import Http
 from watchd.notify import apprise, mqtt, webhook
-from watchd.notify.parcel import Parcel
+from watchd.notify.outgoing import Parcel
+from watchd.system.httpclient import Http
 
 
 async def send(channel: Channel, parcel: Parcel, http: Http, now: float) -> None:

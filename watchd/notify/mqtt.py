@@ -3,8 +3,8 @@
 from urllib.parse import unquote, urlsplit
 
 from watchd.config.channels import MqttChannel
-from watchd.mqttclient import connect
-from watchd.notify.parcel import Parcel, UndeliveredError
+from watchd.notify.outgoing import Parcel, UndeliveredError
+from watchd.system.mqttclient import connect
 
 
 async def send(channel: MqttChannel, parcel: Parcel) -> None:

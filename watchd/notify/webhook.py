@@ -4,8 +4,8 @@ import base64
 import hmac
 
 from watchd.config.channels import WebhookChannel, signing_key
-from watchd.httpclient import Http, NoReplyError
-from watchd.notify.parcel import SECONDS, Parcel, UndeliveredError
+from watchd.notify.outgoing import SECONDS, Parcel, UndeliveredError
+from watchd.system.httpclient import Http, NoReplyError
 
 _LONGEST_PAUSE_S = 3600
 

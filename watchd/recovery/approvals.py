@@ -1,17 +1,17 @@
 """An approval names one action as rendered, works once, and expires."""
 
-from watchd.core.incident import Approval, Incident
-from watchd.core.units import clock_time
-from watchd.core.view import summary_of
-from watchd.recovery import escalation, plans
-from watchd.recovery.step import Plan, Step
+from watchd.recovery import escalation, render
+from watchd.recovery.response import Plan, Step
+from watchd.runs.incident import Approval, Incident
+from watchd.units import clock_time
+from watchd.views import summary_of
 
 _LIVE = ("pending", "approved")
 
 
 def values_for(step: Step, incident: Incident) -> dict[str, str]:
     """What was approved is what runs, even if a check has since worded its finding differently."""
-    approval, values = live(incident), plans.values_now(step)
+    approval, values = live(incident), render.values_now(step)
     frozen = {name: approval.proposal.values[name] for name in ("missing", "step")} if approval else {}
     return values | frozen
 
@@ -38,7 +38,7 @@ def review(step: Step, incident: Incident) -> None:
         approval.status = "expired"
         step.record(incident, "approval", "expired", f"Approval {approval.id} expired.")
         escalation.escalate(step, incident, "approval_expired")
-    elif step.verdict.state == approval.cause and not plans.again(
+    elif step.verdict.state == approval.cause and not render.again(
         step, approval.cause, approval.proposal, values_for(step, incident)
     ):
         void(step, incident, "the action has changed")

@@ -1,8 +1,8 @@
 """An incident that watchd cannot put right goes to a person, once."""
 
-from watchd.core.incident import Incident
 from watchd.recovery import wording
-from watchd.recovery.step import Step
+from watchd.recovery.response import Step
+from watchd.runs.incident import Incident
 
 
 def escalate(step: Step, incident: Incident, code: str) -> None:

@@ -4,9 +4,9 @@ The gate is asked again at each look, and an action starts in the same step as i
 runs on conditions that held earlier. The start is committed before the daemon performs it.
 """
 
-from watchd.core.incident import Action, Execution, Incident
-from watchd.recovery import approvals, escalation, plans, wording
-from watchd.recovery.step import Plan, Route, Step
+from watchd.recovery import approvals, escalation, render, wording
+from watchd.recovery.response import Plan, Route, Step
+from watchd.runs.incident import Action, Execution, Incident
 
 # Failures that share a cause seldom arrive in the same instant. An action waits until none has come for
 # a moment, so that the brake sees the whole outage.
@@ -26,17 +26,17 @@ def consider(step: Step, incident: Incident) -> None:
     if code := _spent(step, incident):
         return _decide(step, incident, code)
     try:
-        plan = plans.render(step, definition, approvals.values_for(step, incident))
-    except plans.NoPlanError as error:
+        plan = render.render(step, definition, approvals.values_for(step, incident))
+    except render.NoPlanError as error:
         return _decide(step, incident, str(error))
     kind = plan.proposal.kind
-    route = step.world.route(step.run, kind) if kind in plans.MESSAGES else None
-    if kind in plans.MESSAGES and route is None:
+    route = step.world.route(step.run, kind) if kind in render.MESSAGES else None
+    if kind in render.MESSAGES and route is None:
         return _cannot_deliver(step, incident, "no_route", plan)
     if incident.decision in _HOLDS:
         incident.released_at = step.now
     code = held(step) or _gathering(step, incident, plan)
-    if not code and (plans.needs_approval(step, definition) or approvals.live(incident)):
+    if not code and (render.needs_approval(step, definition) or approvals.live(incident)):
         code = approvals.obtain(step, incident, plan)
     if code := code or _outdated(step, incident):
         incident.ready_at = None
@@ -86,7 +86,7 @@ def _outdated(step: Step, incident: Incident) -> str | None:
 
 
 def _gathering(step: Step, incident: Incident, plan: Plan) -> str | None:
-    message = plan.proposal.kind in plans.MESSAGES
+    message = plan.proposal.kind in render.MESSAGES
     if message and not step.world.could_brake():
         return None
     latest = incident.cause_at + (_LONGEST_MESSAGE_GATHER_S if message else _LONGEST_GATHER_S)

@@ -1,11 +1,11 @@
 """An incident's life: it opens on a verdict that calls for a notice, and resolves on evidence alone."""
 
-from watchd.core.actions import FAILING
-from watchd.core.events import NEEDS_PERSON
-from watchd.core.incident import Incident
-from watchd.core.view import summary_of
+from watchd.events import NEEDS_PERSON
 from watchd.recovery import approvals, escalation, gate, notices, recheck, wording
-from watchd.recovery.step import Step
+from watchd.recovery.response import Step
+from watchd.runs.incident import Incident
+from watchd.tasks.recovery import FAILING
+from watchd.views import summary_of
 
 
 def respond(step: Step) -> None:

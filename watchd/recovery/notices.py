@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from watchd.core.describe import describe
-from watchd.core.events import NEEDS_PERSON
-from watchd.core.incident import Incident
-from watchd.core.units import clock_time, dollars, timestamp
-from watchd.core.view import approval_view, summary_of
+from watchd.events import NEEDS_PERSON
 from watchd.recovery import wording
-from watchd.recovery.step import Notice, Step
+from watchd.recovery.response import Notice, Step
+from watchd.rules.summary import describe
+from watchd.runs.incident import Incident
+from watchd.units import clock_time, dollars, timestamp
+from watchd.views import approval_view, summary_of
 
 
 def announce(step: Step, incident: Incident, troubled: bool) -> None:

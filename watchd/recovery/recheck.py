@@ -1,10 +1,10 @@
 """After an action starts: holds it to its limits, and decides from evidence alone whether it worked."""
 
-from watchd.core.actions import FAILING
-from watchd.core.incident import Action, Execution, Incident, Result
-from watchd.core.units import dollars, span
-from watchd.recovery import escalation, gate, plans, wording
-from watchd.recovery.step import Step
+from watchd.recovery import escalation, gate, render, wording
+from watchd.recovery.response import Step
+from watchd.runs.incident import Action, Execution, Incident, Result
+from watchd.tasks.recovery import FAILING
+from watchd.units import dollars, span
 
 _UNDER_WAY = ("starting", "working", "waiting")
 
@@ -38,7 +38,7 @@ def finish(step: Step, incident: Incident, result: Result, detail: str | None) -
     if wording.action_cost(step.run, action) is None:
         text += " Its cost is unknown, so only time bounded it."
     step.record(incident, "action", execution.result, text)
-    if action.proposal.kind not in plans.MESSAGES and result != "not_started" and incident.turn == turn.number:
+    if action.proposal.kind not in render.MESSAGES and result != "not_started" and incident.turn == turn.number:
         turn.retried, turn.stop_arrived, turn.check = True, step.now, None
 
 
@@ -56,7 +56,7 @@ def conclude(step: Step, incident: Incident) -> None:
     if not action or incident.executing or incident.turn != step.run.turn.number:
         return
     if action.failure is None:
-        message = action.proposal.kind in plans.MESSAGES
+        message = action.proposal.kind in render.MESSAGES
         action.failure = _message_failure(step, action) if message else _command_failure(step, action)
         if action.failure is None:
             return
@@ -114,7 +114,7 @@ def _command_failure(step: Step, action: Action) -> str | None:
 def _undo(step: Step, incident: Incident, action: Action) -> bool:
     if not action.proposal.has_undo:
         return False
-    plan = plans.again(step, action.cause, action.proposal, action.proposal.values)
+    plan = render.again(step, action.cause, action.proposal, action.proposal.values)
     if action.execution.result in ("unknown", "not_started"):
         code = f"action_{action.execution.result}"
     elif step.verdict.state not in FAILING or step.window.outcome == "error":

@@ -2,11 +2,11 @@
 
 import shlex
 
-from watchd.core.incident import Action, Execution, Incident, Proposal
-from watchd.core.run import Run
-from watchd.core.units import dollars
-from watchd.core.view import summary_of
-from watchd.recovery.step import Step
+from watchd.recovery.response import Step
+from watchd.runs.incident import Action, Execution, Incident, Proposal
+from watchd.runs.record import Run
+from watchd.units import dollars
+from watchd.views import summary_of
 
 HEADLINES = {
     "waiting": "is waiting for you",

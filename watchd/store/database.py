@@ -16,8 +16,8 @@ from sqlalchemy.exc import DBAPIError, StatementError
 from watchd.config.service import POSTGRESQL
 from watchd.store import postgresql, sqlite
 from watchd.store.changes import Changes
-from watchd.store.facts import Facts
 from watchd.store.incidents import Incidents
+from watchd.store.key_values import Facts
 from watchd.store.notices import Notices
 from watchd.store.retention import Retention
 from watchd.store.runs import Runs

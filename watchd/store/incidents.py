@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import func, select
 
-from watchd.core.incident import Approval, Incident
-from watchd.core.units import timestamp
+from watchd.runs.incident import Approval, Incident
 from watchd.store.records import Records
 from watchd.store.schema import actions, approvals, incidents, trail
+from watchd.units import timestamp
 
 _INCIDENT, _APPROVAL = TypeAdapter(Incident), TypeAdapter(Approval)
 

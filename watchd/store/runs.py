@@ -12,13 +12,13 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import bindparam, select
 
-from watchd.core.events import Event
-from watchd.core.policy import Policy
-from watchd.core.run import Run
-from watchd.core.trace import SCHEMA, trace_of
-from watchd.store.facts import Facts
+from watchd.events import Event
+from watchd.rules.policy import Policy
+from watchd.runs.record import Run
+from watchd.store.key_values import Facts
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
+from watchd.verdicts.trace import SCHEMA, trace_of
 
 _RUN, _ARRIVAL = TypeAdapter(Run), TypeAdapter(tuple[float, list[Event]])
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))

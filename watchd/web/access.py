@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from watchd.config.service import Service, is_loopback
-from watchd.daemon.tokens import approval_token, local_operator_token
+from watchd.privacy.hashing import approval_token, local_operator_token
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")

@@ -11,13 +11,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd.core.incident import ApprovalStatus
-from watchd.core.model import Model, Period
-from watchd.core.units import parse_time
-from watchd.core.window import State
-from watchd.daemon import operations
-from watchd.daemon.engine import Engine
 from watchd.daemon.service import Daemon
+from watchd.engine import controls
+from watchd.engine.engine import Engine
+from watchd.rules.window import State
+from watchd.runs.incident import ApprovalStatus
+from watchd.tasks.types import Model, Period
+from watchd.units import parse_time
 from watchd.web.access import Access, bearer
 from watchd.web.intake import read_body
 
@@ -93,50 +93,50 @@ async def _body(model: type[M], request: Request) -> M:
 async def _runs(request: Request, _: str) -> Job:
     asked = _query(_RunListing, request)
     filters: dict[str, Any] = {"states": asked.state, "task": asked.task, "closed": asked.closed}
-    return partial(operations.list_runs, **filters, cursor=asked.cursor, limit=asked.count)
+    return partial(controls.list_runs, **filters, cursor=asked.cursor, limit=asked.count)
 
 
 async def _run(request: Request, _: str) -> Job:
     traces = request.query_params.get("traces") == "true"
-    return partial(operations.show_run, name=request.path_params["run"], traces=traces)
+    return partial(controls.show_run, name=request.path_params["run"], traces=traces)
 
 
 async def _close(request: Request, by: str) -> Job:
-    return partial(operations.close_run, name=request.path_params["run"], by=by)
+    return partial(controls.close_run, name=request.path_params["run"], by=by)
 
 
 async def _incidents(request: Request, _: str) -> Job:
     asked = _query(_IncidentListing, request)
-    return partial(operations.list_incidents, closed=asked.closed, limit=asked.count)
+    return partial(controls.list_incidents, closed=asked.closed, limit=asked.count)
 
 
 async def _approvals(request: Request, _: str) -> Job:
     asked = _query(_ApprovalListing, request)
-    return partial(operations.list_approvals, status=asked.status, limit=asked.count)
+    return partial(controls.list_approvals, status=asked.status, limit=asked.count)
 
 
 async def _decide(request: Request, by: str) -> Job:
     approve = (await _body(_Decision, request)).decision == "approve"
-    return partial(operations.decide, name=request.path_params["id"], approve=approve, by=by)
+    return partial(controls.decide, name=request.path_params["id"], approve=approve, by=by)
 
 
 async def _pause(request: Request, by: str) -> Job:
-    return partial(operations.pause, on=request.method == "POST", reason=(await _body(_Pause, request)).reason, by=by)
+    return partial(controls.pause, on=request.method == "POST", reason=(await _body(_Pause, request)).reason, by=by)
 
 
 async def _silence(request: Request, by: str) -> Job:
     asked = await _body(_Silence, request)
     until = time.time() + asked.duration if asked.duration else asked.until or 0
-    return partial(operations.add_silence, task=asked.task, run=asked.run, until=until, reason=asked.reason, by=by)
+    return partial(controls.add_silence, task=asked.task, run=asked.run, until=until, reason=asked.reason, by=by)
 
 
 async def _unsilence(request: Request, _: str) -> Job:
-    return partial(operations.remove_silence, name=request.path_params["id"])
+    return partial(controls.remove_silence, name=request.path_params["id"])
 
 
 def api_routes(daemon: Daemon, access: Access) -> list[Route]:
     async def status(request: Request, _: str) -> Job:
-        return lambda engine: operations.status(engine) | {"reload_error": daemon.reload_error}
+        return lambda engine: controls.status(engine) | {"reload_error": daemon.reload_error}
 
     def route(
         methods: str,

@@ -12,8 +12,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from watchd.config.load import Config
-from watchd.daemon.engine import RefusedError
 from watchd.daemon.service import Daemon
+from watchd.engine.engine import RefusedError
 from watchd.errors import BadInputError, UnavailableError
 from watchd.web.access import Access
 from watchd.web.api import api_routes

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from watchd.daemon import operations
-from watchd.daemon.engine import RefusedError
-from watchd.daemon.writer import Writer
+from watchd.engine import controls
+from watchd.engine.engine import RefusedError
+from watchd.engine.queue import Writer
 from watchd.web.access import Access
 from watchd.web.rendering import page, read_form
 
@@ -28,10 +28,10 @@ def approval_page(writer: Writer, access: Access) -> Route:
             if posted and form.get("decision") not in ("approve", "deny"):
                 raise RefusedError(400, "choose Approve or Deny")
             if posted:
-                await writer.do(partial(operations.decide, name=name, approve=form["decision"] == "approve", by=by))
+                await writer.do(partial(controls.decide, name=name, approve=form["decision"] == "approve", by=by))
         except RefusedError as error:
             status, problem = error.status, f"Nothing was changed: {error}."
-        shown = await writer.do(partial(operations.show_approval, name=name))
+        shown = await writer.do(partial(controls.show_approval, name=name))
         return page("approval.html", status, problem=problem, token=token, **shown)
 
     return Route("/approvals/{id}", endpoint, methods=["GET", "POST"])

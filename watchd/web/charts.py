@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from watchd.core.units import dollars, parse_time, span
+from watchd.units import dollars, parse_time, span
 
 _NARROWEST = 1.5  # a state that lasted an instant still shows
 _SEGMENTS = 40

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd.core.view import BY_ATTENTION
-from watchd.daemon import operations
 from watchd.daemon.service import Daemon
+from watchd.engine import controls
 from watchd.errors import UnavailableError
+from watchd.views import BY_ATTENTION
 
 
 def _metric(name: str, kind: str, text: str, values: Mapping[Any, float] | float, *labels: str) -> Metric:
@@ -59,7 +59,7 @@ def health_routes(daemon: Daemon) -> list[Route]:
 
     async def metrics(_: Request) -> Response:
         try:
-            status = await daemon.writer.do(operations.status) if daemon.is_ready else None
+            status = await daemon.writer.do(controls.status) if daemon.is_ready else None
         except UnavailableError:
             status = None
         registry = CollectorRegistry()

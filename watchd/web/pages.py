@@ -10,12 +10,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from watchd.core.units import parse_duration, parse_time
-from watchd.core.view import signal_values
-from watchd.daemon import operations
-from watchd.daemon.engine import Engine
-from watchd.daemon.overview import overview
 from watchd.daemon.service import Daemon
+from watchd.engine import controls
+from watchd.engine.engine import Engine
+from watchd.engine.queries import overview
+from watchd.units import parse_duration, parse_time
+from watchd.views import signal_values
 from watchd.web import charts
 from watchd.web.rendering import page, read_form
 from watchd.web.sessions import Sessions, Visitor, check_form
@@ -39,18 +39,18 @@ def _job(action: str, form: dict[str, str], visitor: Visitor) -> Callable[[Engin
     if action in ("approve", "deny"):
         if not visitor.signed_in:  # any process on this host can open the page, the agent included
             raise HTTPException(403, "deciding takes a token: use the link in the notice, or `watchd approve`")
-        return partial(operations.decide, name=form["id"], approve=action == "approve", by=by)
+        return partial(controls.decide, name=form["id"], approve=action == "approve", by=by)
     if action in ("pause", "unpause"):
-        return partial(operations.pause, on=action == "pause", reason=None, by=by)
+        return partial(controls.pause, on=action == "pause", reason=None, by=by)
     if action == "silence":
         kind, _, name = form["what"].partition(":")
         task, run = (name, None) if kind == "task" else (None, name)
         until = time.time() + min(parse_duration(form["duration"]), _LONGEST_SILENCE_S)
-        return partial(operations.add_silence, task=task, run=run, until=until, reason=form["reason"], by=by)
+        return partial(controls.add_silence, task=task, run=run, until=until, reason=form["reason"], by=by)
     if action == "unsilence":
-        return partial(operations.remove_silence, name=form["id"])
+        return partial(controls.remove_silence, name=form["id"])
     if action == "close":
-        return partial(operations.close_run, name=form["id"], by=by)
+        return partial(controls.close_run, name=form["id"], by=by)
     raise HTTPException(404)
 
 
@@ -92,8 +92,8 @@ class Pages:
         name = request.path_params["run"]
 
         def job(engine: Engine) -> tuple[dict[str, Any], dict[str, Any], list[tuple[float, float, float]]]:
-            run = engine.find((view := operations.show_run(engine, name))["run"])
-            return view, operations.status(engine), list(run.curve.points) if run else []
+            run = engine.find((view := controls.show_run(engine, name))["run"])
+            return view, controls.status(engine), list(run.curve.points) if run else []
 
         run, status, curve = await self._daemon.writer.do(job)
         over = run["closed"] or run["state"] in ("complete", "ended")

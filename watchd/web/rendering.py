@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from watchd.core.scrub import printable
-from watchd.core.units import clock_time, dollars, parse_time, span
-from watchd.core.view import BY_ATTENTION, path_segment
+from watchd.privacy.scrub import printable
+from watchd.units import clock_time, dollars, parse_time, span
+from watchd.views import BY_ATTENTION, path_segment
 from watchd.web.intake import read_body
 
 _HEADERS = {

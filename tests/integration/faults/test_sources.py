@@ -64,7 +64,7 @@ def test_its_runs_are_uncertain_and_then_go_on_with_each_event_counted_once(make
                 file.write(json.dumps({"run": "r1", "task": "job", "kind": kind, "value": written}) + "\n")
 
     config = JOB + "sources: {native: {files: [logs/*.ndjson]}}"
-    constants = {"watchd.daemon.watcher._POLL_S": 1} if fault is hanging else {}
+    constants = {"watchd.worker.sources._POLL_S": 1} if fault is hanging else {}
     daemon = make(config, unprivileged=fault is forbidden, constants=constants).start()
     work(), work()
     daemon.until("working")
@@ -87,7 +87,7 @@ def test_its_runs_are_uncertain_and_then_go_on_with_each_event_counted_once(make
 def test_the_wait_for_a_read_that_hangs_is_no_missed_heartbeat(make, tmp_path):
     (log := tmp_path / "agent.ndjson").write_text(json.dumps({"run": "r1", "task": "job", "kind": "heartbeat"}) + "\n")
     config = JOB.replace(f": {WINDOW_S}s", ": 6s") + "sources: {native: {files: [agent.ndjson]}}"
-    daemon = make(config, constants={"watchd.daemon.watcher._POLL_S": 10}).start()
+    daemon = make(config, constants={"watchd.worker.sources._POLL_S": 10}).start()
     with hanging(log):
         daemon.until("uncertain", seconds=20)
     assert daemon.states() == {"starting", "uncertain"} and not (tmp_path / "acted").exists()

@@ -1,0 +1,48 @@
+"""Units, scrubbing and hashing."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from watchd.privacy.hashing import Hasher
+from watchd.privacy.scrub import scrub
+from watchd.units import parse_duration, parse_time
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1h30m", 5400), ("5 Min", 300), ("1.5h", 5400), ("0s", 0)])
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize(("text", "hint"), [("5", "needs a unit"), ("-5m", "like 90s"), ("5 months", "like 90s")])
+def test_an_ambiguous_duration_is_refused(text, hint):
+    with pytest.raises(ValueError, match=hint):
+        parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-12-25T10:00:00Z", "2026-12-25 11:00:00+01:00", "2026-12-25t10:00:00z", "1798192800"]
+)
+def test_times(text):
+    assert parse_time(text) == 1798192800
+
+
+@pytest.mark.parametrize(("text", "hint"), [("2026-12-25T10:00", "no zone"), (1798192800000, "not milliseconds")])
+def test_an_ambiguous_time_is_refused(text, hint):
+    with pytest.raises(ValueError, match=hint):
+        parse_time(text)
+
+
+@given(st.text(st.characters(), max_size=700))
+def test_scrubbed_text_is_short_storable_and_without_escapes(text):
+    scrubbed = scrub(f"\x1b[2J{text}\ud800")
+    assert len(scrubbed) <= 500
+    assert b"\x1b" not in scrubbed.encode()
+
+
+def test_hashes_depend_on_the_key_and_not_on_the_order_of_fields():
+    assert (
+        Hasher(b"a").args({"x": 1, "y": 2})
+        == Hasher(b"a").args({"y": 2, "x": 1})
+        != Hasher(b"b").args({"x": 1, "y": 2})
+    )

@@ -1,0 +1,79 @@
+"""Notices go into the outbox in the transaction of their verdict. A burst becomes a digest."""
+
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from watchd.recovery.response import Notice
+from watchd.store.notices import Notices, StoredNotice
+from watchd.units import clock_time
+
+PER_MINUTE = 20
+_NEVER_HELD = ("approval.requested", "digest")
+_CALM_S = 5
+_LONGEST_HOLD_S = 60
+_LISTED = 100  # keeps a digest under the 20 kB that webhook receivers expect
+
+
+class Outbox:
+    def __init__(self, notices: Notices, owners: Mapping[str, Sequence[object]]) -> None:
+        self._notices = notices
+        self._channels = {owner: len(channels) for owner, channels in owners.items()}
+        self._holding = True
+        self._crowded_at: dict[str, float] = {}  # by owner
+        self._unwritten: list[StoredNotice] = []
+        notices.give_up_on_missing_channels(self._channels)
+
+    def post(self, notice: Notice, now: float) -> None:
+        stored = StoredNotice(f"msg_{uuid.uuid4().hex}", notice.owner, notice.type, now, notice.data)
+        if notice.type not in _NEVER_HELD and self._is_crowded(notice.owner, now):
+            self._unwritten.append(stored)
+            self._holding = True
+        else:
+            self._notices.add(stored, channels=self._channels.get(notice.owner, 0))
+
+    def flush(self) -> None:
+        """A burst is written in one statement."""
+        self._notices.hold(self._unwritten)
+        self._unwritten = []
+
+    def _is_crowded(self, owner: str, now: float) -> bool:
+        """One transaction may bring thousands of notices, and an owner who has had enough stays so until its end."""
+        if self._crowded_at.get(owner) != now:
+            if self._notices.posted_since(owner, now - 60, but=_NEVER_HELD) < PER_MINUTE:
+                return False
+            self._crowded_at[owner] = now
+        return True
+
+    def look_again(self) -> None:
+        """Another node may have held notices."""
+        self._holding = True
+
+    def due_digests(self, now: float) -> list[Notice]:
+        self.flush()
+        spans = self._notices.held_spans() if self._holding else []
+        self._holding = bool(spans)
+        over = [owner for owner, first, last in spans if now - last >= _CALM_S or now - first >= _LONGEST_HOLD_S]
+        return [_digest(owner, self._notices.take_held(owner)) for owner in over]
+
+
+def _digest(owner: str, held: list[StoredNotice]) -> Notice:
+    counts = Counter(notice.type for notice in held)
+    groups = Counter((notice.data.get("task") or "no task", notice.type) for notice in held)
+    summary = f"{len(held)} more notices since {clock_time(held[0].at)}: "
+    summary += ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) + "."
+    lines = [summary, *(f"{task}: {count} {kind}" for (task, kind), count in groups.most_common(10))]
+    if any(notice.data.get("decision") == "braked" for notice in held):
+        lines.append("The brake is on, so watchd takes no action.")
+    lines.append("Look for a shared cause. Details: watchd status")
+    listed = [
+        {"type": each.type, "run": each.data.get("run"), "task": each.data.get("task")} for each in held[:_LISTED]
+    ]
+    data = {
+        "run": None,
+        "task": None,
+        "title": f"{len(held)} more notices",
+        "summary": summary,
+        "text": "\n".join(lines),
+    }
+    return Notice("digest", owner, data | {"count": len(held), "types": dict(counts), "notices": listed})

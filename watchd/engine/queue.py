@@ -1,0 +1,81 @@
+"""Feeds the engine from the event loop. Jobs that arrive during one commit share the next."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import structlog
+
+from watchd.engine.effects import Effects
+from watchd.engine.engine import Engine, RefusedError
+from watchd.errors import UnavailableError
+from watchd.store.database import StoreError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_MAX_WAITING = 10_000
+
+
+class Writer:
+    def __init__(self, engine: Engine, clock: Callable[[], float], perform: Callable[[Effects], None]) -> None:
+        self._engine, self._clock, self._perform = engine, clock, perform
+        self._thread = ThreadPoolExecutor(1, "engine")
+        self._waiting: list[tuple[Callable[[Engine], Any], asyncio.Future[Any]]] = []
+        self._draining: asyncio.Task[None] | None = None
+        self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
+        self._logged: str | None = None
+
+    async def do(self, job: Callable[[Engine], T]) -> T:
+        """Returns once the job is committed."""
+        if len(self._waiting) >= _MAX_WAITING:
+            raise UnavailableError("watchd is overloaded")
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((job, future))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await future
+
+    async def insist(self, job: Callable[[Engine], T]) -> T:
+        """For a fact that must not be lost, such as an action's result."""
+        while True:
+            try:
+                return await self.do(job)
+            except UnavailableError:
+                await asyncio.sleep(1)
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        self._thread.shutdown()
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            group, self._waiting = [each for each in self._waiting if not each[1].cancelled()], []
+            results = await self._commit([job for job, _ in group])
+            for (_, future), result in zip(group, results, strict=True):
+                if future.cancelled():
+                    continue
+                if isinstance(result, RefusedError | UnavailableError):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+
+    async def _commit(self, jobs: list[Callable[[Engine], Any]]) -> list[Any]:
+        loop = asyncio.get_running_loop()
+        try:
+            results, effects = await loop.run_in_executor(self._thread, self._engine.transact, self._clock(), jobs)
+        except Exception as error:
+            known = error if isinstance(error, StoreError) else None
+            why = str(known or f"internal error: {type(error).__name__}")
+            if why != self._logged:
+                log.error("transaction_failed", why=why, exc_info=not known)
+            cause = f"its database {known.fault}" if known and known.fault else "its log says why"
+            self._logged, self.trouble = why, f"watchd cannot commit: {cause}"
+            return [UnavailableError(self.trouble) for _ in jobs]
+        if self.trouble:
+            log.info("committing_again")
+        self.trouble = self._logged = None
+        self._perform(effects)
+        return results

@@ -1,0 +1,20 @@
+"""Keeps the database from growing without end."""
+
+import asyncio
+
+from watchd.engine.engine import Engine
+from watchd.engine.queue import Writer
+
+_EVERY_S = 60
+
+
+def sweep(engine: Engine) -> bool:
+    """Whether there is more to do."""
+    engine.flush()  # a run that this transaction has reopened must not be taken for a closed one
+    return engine.store.retention.sweep(engine.now, engine.config.settings.retention)
+
+
+async def keep_sweeping(writer: Writer) -> None:
+    while True:
+        if not await writer.insist(sweep):
+            await asyncio.sleep(_EVERY_S)

@@ -1,0 +1,128 @@
+"""Empties the outbox into one channel. Each channel has its own courier, so a dead one delays no other."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+import structlog
+
+from watchd.config.channels import Channel
+from watchd.config.load import Config
+from watchd.config.service import Service
+from watchd.engine.engine import Engine
+from watchd.engine.queue import Writer
+from watchd.notify.channels import send
+from watchd.notify.outgoing import Parcel, UndeliveredError
+from watchd.privacy.hashing import approval_token
+from watchd.privacy.scrub import scrub
+from watchd.store.notices import Delivery, StoredNotice
+from watchd.system.httpclient import Http
+from watchd.views import path_segment
+
+log = structlog.get_logger()
+
+BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
+
+
+def parcel_of(notice: StoredNotice, key: bytes, service: Service) -> Parcel:
+    """Links, and an approval's token, join a notice only here, on the way out."""
+    data = notice.data
+    if data.get("run") and notice.type != "approval.requested":
+        # Without `auth`, pages open only on watchd's own host.
+        url = f"{service.link_url if service.auth else service.local_url}/runs/{path_segment(data['run'])}"
+        data = data | {"url": url, "text": f"{data['text']}\n{url}"}
+    if notice.type == "approval.requested":
+        name = data["approval"]["id"]
+        token = approval_token(key, name)
+        url = f"{service.link_url}/approvals/{name}?token={token}"
+        text = f"{data['text']}\nApprove or deny: {url}\nOr run: watchd approve {name}"
+        data = data | {"approval": data["approval"] | {"token": token, "url": url}, "text": text}
+    return Parcel(notice.id, notice.type, notice.at, data)
+
+
+def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) -> None:
+    given_up = error.final or delivery.tries >= len(BACK_OFF_S)
+    due = None if given_up else engine.now + max(BACK_OFF_S[delivery.tries], error.retry_after)
+    engine.store.notices.failed(delivery, scrub(str(error), engine.config.secrets, limit=200), due)
+
+
+def next_delivery(
+    engine: Engine, owner: str, position: int, sent: Delivery | None = None, failure: UndeliveredError | None = None
+) -> tuple[Delivery | None, float | None]:
+    """Records how the last delivery went, and returns the next with the seconds until it is due."""
+    notices = engine.store.notices
+    if sent and failure:
+        note_failure(engine, sent, failure)
+    elif sent:
+        notices.delivered(sent)
+    delivery = notices.next_delivery(owner, position) if engine.delivers_to(owner) else None
+    return delivery, max(0, delivery.due - engine.now) if delivery else None
+
+
+@dataclass
+class _Courier:
+    owner: str
+    position: int
+    channel: Channel
+    config: Config
+    key: bytes
+    writer: Writer
+    http: Http
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+    at_rest: asyncio.Lock = field(default_factory=asyncio.Lock)  # held from a send until it is recorded
+
+    async def run(self) -> None:
+        ask = partial(next_delivery, owner=self.owner, position=self.position)
+        delivery, pause = await self.writer.insist(ask)
+        while True:
+            if delivery and not pause:
+                async with self.at_rest:
+                    failure = await self._deliver(delivery)
+                    self.news.clear()
+                    # One job, as under load each waits for a commit that it shares with evidence.
+                    delivery, pause = await self.writer.insist(partial(ask, sent=delivery, failure=failure))
+            else:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self.news.wait(), pause)
+                self.news.clear()
+                delivery, pause = await self.writer.insist(ask)
+
+    async def _deliver(self, delivery: Delivery) -> UndeliveredError | None:
+        try:
+            await send(self.channel, parcel_of(delivery.notice, self.key, self.config.settings), self.http, time.time())
+        except Exception as error:  # whatever a channel's library raises, the next notice must still go
+            failure = error if isinstance(error, UndeliveredError) else UndeliveredError(type(error).__name__)
+            why = scrub(str(failure), self.config.secrets)
+            log.warning("notice_failed", owner=self.owner, channel=self.position, type=delivery.notice.type, why=why)
+            return failure
+        return None
+
+
+class Couriers:
+    def __init__(self, key: bytes, writer: Writer, http: Http) -> None:
+        self._key, self._writer, self._http = key, writer, http
+        self._running: list[tuple[_Courier, asyncio.Task[None]]] = []
+
+    def start(self, config: Config) -> None:
+        for owner, channels in config.settings.owners.items():
+            for position, channel in enumerate(channels):
+                courier = _Courier(owner, position, channel, config, self._key, self._writer, self._http)
+                self._running.append((courier, asyncio.create_task(courier.run())))
+
+    def wake(self, owners: Collection[str]) -> None:
+        for courier, _ in self._running:
+            if courier.owner in owners:
+                courier.news.set()
+
+    async def stop(self) -> None:
+        running, self._running = self._running, []
+        try:
+            with contextlib.suppress(TimeoutError):  # a notice in flight would otherwise be sent again
+                await asyncio.wait_for(asyncio.gather(*(courier.at_rest.acquire() for courier, _ in running)), 2)
+        finally:
+            for _, task in running:
+                task.cancel()
+        await asyncio.gather(*(task for _, task in running), return_exceptions=True)

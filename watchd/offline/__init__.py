@@ -1,0 +1,1 @@
+"""Verdicts on recorded or scripted runs, with no daemon."""

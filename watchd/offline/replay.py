@@ -1,0 +1,112 @@
+"""Judges recorded events on their own timestamps. No probe or action runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from watchd.events import Event, Sender
+from watchd.offline.scan_summary import Findings
+from watchd.runs.downtime import Sight
+from watchd.runs.fold import fold, new_run
+from watchd.runs.probe_results import current_check, has_outcome_to_check
+from watchd.runs.record import Check, Run
+from watchd.tasks.task import Catalog, Task
+from watchd.verdicts.judge import has_expired, judge, next_change
+from watchd.views import history_entry, run_view
+
+_NOT_CHECKED = "a replay runs no outcome check"
+
+
+@dataclass
+class _Replayed:
+    run: Run
+    history: list[dict[str, Any]] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+
+
+class _Seen:
+    """The names of all events so far, in eight bytes each. A set takes ten times that, and most of a scan's memory."""
+
+    def __init__(self) -> None:
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+
+    def add(self, name: str) -> bool:
+        """Whether it was there already."""
+        number = hash(name)
+        bucket, digest = self._buckets[number % 4096], number.to_bytes(8, signed=True)
+        if not (known := digest in bucket):
+            bucket += digest
+        return known
+
+
+class Replay:
+    def __init__(self, catalog: Catalog, sight: Sight | None = None) -> None:
+        tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
+        self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
+        self._sight = sight or Sight()
+        self._runs: dict[str, _Replayed] = {}
+        self._seen = _Seen()
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def add(self, event: Event, sender: Sender, default_time: float, *, arrived: bool = False) -> None:
+        """An event with no date arrives with the run's previous one, or at `default_time` if it is the first.
+
+        With `arrived`, the event is known to have arrived at `default_time`, whatever its date.
+        """
+        at = default_time if arrived else event.at
+        replayed = self._runs.get(event.run)
+        known = [self._seen.add(name) for name in event.identities()]
+        if any(known):
+            copied = event.origin and known[-1] and not (event.id and known[0])
+            if replayed and copied:
+                replayed.run.copied = True
+            return
+        if replayed is None:
+            now = default_time if at is None else at
+            replayed = self._runs[event.run] = _Replayed(new_run(event, sender, now))
+        now = max(replayed.run.clock, at or 0)
+        self._pass_time(replayed, now)
+        fold(replayed.run, event, sender, now, self._catalog, self._sight)
+        replayed.findings.note_event(replayed.run)
+        if self._may_alert(replayed.run):  # the next event may end the alert in the same instant
+            self._judge(replayed, now)
+
+    def findings(self) -> dict[str, Findings]:
+        """By run. They are whole once `views` has been read."""
+        return {name: replayed.findings for name, replayed in self._runs.items()}
+
+    def views(self, until: float = 0) -> Iterator[dict[str, Any]]:
+        """Each run as of its last event, or as of `until` if that is later."""
+        for replayed in self._runs.values():
+            self._pass_time(replayed, until)
+            self._judge(replayed, max(until, replayed.run.clock))
+            yield run_view(replayed.run) | {"history": replayed.history}
+
+    def _may_alert(self, run: Run) -> bool:
+        return bool(run.turn.loop.rule) or run.turn.idle_cost_usd > self._catalog.task_of(run).max_idle_cost_usd
+
+    def _pass_time(self, replayed: _Replayed, until: float) -> None:
+        run = replayed.run
+        now = run.clock
+        while now < until:
+            self._judge(replayed, now)
+            task = self._catalog.task_of(run)
+            if has_expired(run, task, now, self._sight):
+                return
+            then, now = now, next_change(run, task, now)
+            replayed.findings.note_time(run, min(now, until) - then)
+
+    def _judge(self, replayed: _Replayed, now: float) -> None:
+        run, task = replayed.run, self._catalog.task_of(replayed.run)
+        if has_outcome_to_check(run, task) and not current_check(run, task):
+            run.turn.check = Check(now + task.settle, run.stops, task.outcome_version, "error", _NOT_CHECKED)
+        if judge(run, self._catalog, now, self._sight):
+            replayed.history.append(history_entry(run, now))
+        replayed.findings.note_verdict(run)
+
+
+def _without_probes(task: Task) -> Task:
+    return task.but(progress=None, reachable=None)

@@ -1,0 +1,1 @@
+"""Keeps what is private out of everything that watchd stores or says."""

@@ -1,0 +1,100 @@
+"""Keyed hashes, which let watchd compare arguments, results and private names without keeping them."""
+
+import hashlib
+import hmac
+import json
+import re
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+
+from watchd.events import MAX_ID_LENGTH
+from watchd.privacy.scrub import is_plain, is_private, scrub
+
+ALIAS = "hidden-"
+_SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
+_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)  # `dumps` would build one for each call
+
+# Parts of real output that differ between two runs of the same step. Trying every pattern at every character would
+# cost more than all else that is done with a result, so these run only on text that holds one of their words.
+_LABELLED = [
+    (words.split(), re.compile(pattern, re.IGNORECASE))
+    for words, pattern in (
+        (
+            "duration elapsed latency took timestamp",
+            r"\b(?:duration|elapsed|latency|took|timestamp)(?:_?(?:ms|s|seconds|time))?\W{1,4}\d[\d.:]*",
+        ),
+        ("request trace correlation", r"\b(?:request|trace|correlation)[-_ ]?id\W{1,5}[\w-]+"),
+        ("/tmp/", r"/tmp/(?:tmp\.?\w{6,}|pytest-of-\w+/pytest-\d+)"),
+        ("pid", r"\bpid\W{0,3}\d+"),
+    )
+]
+# Times, durations and addresses. The first digit stands outside the choice, which lets `re` skip ahead to it.
+_NUMERIC = re.compile(
+    r"[0-9](?<!\w.)(?i:"
+    r"(?:\d{3}-\d\d-\d\d[T ]\d)?\d?:\d\d:\d\d(?:[.,]\d+)?"
+    r"|\d*(?:[hm] ?\d+){0,2}(?:\.\d+)? ?(?:[nuµm]?s|secs?|(?:milli)?seconds?)\b"
+    r"|(?<=0)x[0-9a-f]{8,})"
+)
+
+
+def _steady(text: str) -> str:
+    lower = text.lower()
+    for words, pattern in _LABELLED:
+        if any(map(lower.__contains__, words)):
+            text = pattern.sub("#", text)
+    return _NUMERIC.sub("#", text)
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else _ENCODER.encode(value)
+
+
+def version_of(content: object) -> str:
+    """A short name for a definition that changes whenever its content does."""
+    return hashlib.sha256(as_text(content).encode(errors="replace")).hexdigest()[:12]
+
+
+class Hasher:
+    def __init__(self, key: bytes, secrets: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
+        """`public` are the names that the config itself uses, which must stay as they are in order to match."""
+        self._key, self._secrets, self._public = key, secrets or {}, public
+        self._long_secrets = [each for each in self._secrets if len(each) >= _SECRET_IN_A_NAME]
+        # The same few names of runs, tools and models come with every event.
+        self._recent_name, self._recent_text = lru_cache(16384)(self._name), lru_cache(4096)(self._text)
+
+    def name(self, name: str) -> str:
+        """The name itself, or an alias if it cannot be kept. Different names stay different; an alias stays itself."""
+        return self._recent_name(name) if len(name) <= MAX_ID_LENGTH else self._alias(name)
+
+    def text(self, text: str) -> str:
+        """A few words from evidence, scrubbed."""
+        return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
+
+    def _name(self, name: str) -> str:
+        fit = name in self._public or (is_plain(name) and not is_private(name, self._long_secrets))
+        return name if fit else self._alias(name)
+
+    def _alias(self, name: str) -> str:
+        return ALIAS + self.exact(ascii(name), size=12)
+
+    def _text(self, text: str) -> str:
+        return text if text in self._public else scrub(text, self._secrets, limit=MAX_ID_LENGTH)
+
+    def exact(self, value: object, *, size: int = 8) -> str:
+        return hashlib.blake2b(as_text(value).encode(errors="replace"), key=self._key, digest_size=size).hexdigest()
+
+    def args(self, value: object) -> str | None:
+        return None if value is None else self.exact(value)
+
+    def result(self, value: object) -> str | None:
+        """Equal for results that differ only in times, durations, pids, addresses, request ids and temporary names."""
+        return None if value is None else self.exact(_steady(as_text(value).replace("\\n", "\n")))
+
+
+def approval_token(key: bytes, approval: str) -> str:
+    return hmac.new(key, f"approval {approval}".encode(), "sha256").hexdigest()[:40]
+
+
+def local_operator_token(key: bytes) -> str:
+    """Lets someone who can read the database decide approvals when no operators are configured."""
+    return hmac.new(key, b"local operator", "sha256").hexdigest()

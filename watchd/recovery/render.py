@@ -1,0 +1,118 @@
+"""Renders a configured action for one run."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from urllib.parse import quote
+
+from watchd.privacy.scrub import mask
+from watchd.recovery.response import Plan, Request, Step, Work
+from watchd.rules.summary import step_name
+from watchd.runs.incident import ActionKind, Proposal
+from watchd.tasks.placeholders import fill, names_in
+from watchd.tasks.recovery import ActionDefinition, CommandAction, HttpAction, InterruptAction, NudgeAction
+
+MESSAGES = ("nudge", "interrupt")
+
+
+class NoPlanError(Exception):
+    """The action cannot be rendered. The argument is a reason code."""
+
+
+def values_now(step: Step) -> dict[str, str]:
+    run, task = step.run, step.task
+    left = task.budget_usd - run.turn.cost_usd if task.budget_usd else task.recovery.max_cost_usd
+    values = {
+        "run": run.id,
+        "task": run.task or "",
+        "state": step.verdict.state,
+        "missing": step.window.missing or step.window.end_reason or "the promised result is missing",
+        "step": step_name(step.window),
+        "budget": f"{min(left, task.recovery.max_cost_usd):.4f}",
+    }
+    living = [pid for pid, process in run.processes.items() if process.state != "gone"]
+    return values | ({"pid": str(living[-1])} if living else {})
+
+
+def render(step: Step, action: ActionDefinition, values: dict[str, str]) -> Plan:
+    directory = step.task.directory_for(step.run)
+    kind, work = _work(step, action, values | ({"workdir": str(directory)} if directory else {}))
+    if work.command:
+        if directory is None and (kind == "resume" or (step.task.match and step.task.match.workdir)):
+            raise NoPlanError("no_workdir")
+        # Whatever the command starts reports as this run, or as its retry.
+        run = step.run
+        identity = {"WATCHD_RUN": run.id, "WATCHD_RETRY_OF": run.id, "WATCHD_TASK": run.task or ""}
+        work = replace(work, directory=directory, env=step.task.env | identity)
+    # A run's directory stays out of notices; it is where the command runs, so "." says the same.
+    shown = _show(kind, _work(step, action, values | {"workdir": "."})[1], step.world.secrets)
+    fingerprint = step.world.hasher.exact(repr((kind, work)), size=16)
+    return Plan(Proposal(kind, shown, fingerprint, values, has_undo=bool(work.undo)), work)
+
+
+def again(step: Step, cause: str, proposal: Proposal, values: dict[str, str]) -> Plan | None:
+    """The plan behind a proposal, unless it would now be a different one."""
+    definition = step.task.recovery.action_for(cause)
+    try:
+        plan = render(step, definition, values) if definition else None
+    except NoPlanError:
+        return None
+    return plan if plan and plan.proposal.fingerprint == proposal.fingerprint else None
+
+
+def needs_approval(step: Step, action: ActionDefinition) -> bool:
+    if isinstance(action, NudgeAction):
+        return False
+    return isinstance(action, HttpAction) or not action.reversible or step.window.confidence == "low"
+
+
+def _work(step: Step, action: ActionDefinition, values: Mapping[str, str]) -> tuple[ActionKind, Work]:
+    if isinstance(action, NudgeAction):
+        return "nudge", Work(text=_text(action.nudge, values))
+    if isinstance(action, InterruptAction):
+        return "interrupt", Work(text=_text(action.interrupt, values))
+    if isinstance(action, CommandAction):
+        undo = action.undo and _arguments(action.undo, values)
+        return "command", Work(command=_arguments(action.command, values), undo=undo)
+    if isinstance(action, HttpAction):
+        _text(action.http, values)
+        # Dots are escaped too, so that a run called ".." cannot move up the path.
+        url = fill(action.http, values, lambda value: quote(value, safe="").replace("..", "%2E%2E"))
+        body = action.body and {key: _text(template, values) for key, template in action.body.items()}
+        return "http", Work(request=Request(action.method, url, action.headers, body))
+    if not step.run.gone:
+        raise NoPlanError("still_alive")
+    if float(values["budget"]) <= 0:
+        raise NoPlanError("budget_spent")
+    command = step.world.resume_command(step.run, _text(action.resume, values), float(values["budget"]))
+    if command is None:
+        raise NoPlanError("cannot_resume")
+    return "resume", Work(command=command)
+
+
+def _text(template: str, values: Mapping[str, str]) -> str:
+    for name in names_in(template):
+        if name not in values:
+            raise NoPlanError(f"no_{name}")
+    return fill(template, values)
+
+
+def _arguments(templates: list[str], values: Mapping[str, str]) -> list[str]:
+    arguments = [_text(template, values) for template in templates]
+    for index, (template, argument) in enumerate(zip(templates, arguments, strict=True)):
+        if argument.startswith("-") and not template.startswith("-") and "--" not in templates[:index]:
+            raise NoPlanError("unsafe_argument")
+    return arguments
+
+
+def _show(kind: ActionKind, work: Work, secrets: Mapping[str, str]) -> str:
+    def line(command: list[str]) -> str:
+        return shlex.join(mask(argument, secrets) for argument in command)
+
+    if work.command:
+        return line(work.command) + (f" (undo: {line(work.undo)})" if work.undo else "")
+    if request := work.request:
+        body = f" {json.dumps(request.body, ensure_ascii=False)}" if request.body else ""
+        return mask(f"{request.method} {request.url}{body}", secrets)
+    return mask(f'{kind} "{work.text}"', secrets)

@@ -1,0 +1,1 @@
+"""From a window to a verdict, by rules that are data."""

@@ -1,0 +1,140 @@
+"""Rules as data: the first rule whose CEL expression holds for a window gives the verdict."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+from typing import Annotated, Any
+
+import cel
+from pydantic import AfterValidator, Field
+
+from watchd.privacy.hashing import version_of
+from watchd.rules.window import DEPENDENCY_FIELDS, State, Verdict, Window
+from watchd.runs.loop import LoopThresholds
+from watchd.tasks.types import Model
+
+_FIELDS = list(Window().facts())
+_FEW_VALUES, _VARIES = {bool, str, type(None)}, object()
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|filter|map)\(\s*(\w+)\s*,")
+
+
+def _check_expression(source: str) -> str:
+    """CEL notices a misspelt field only when it gets there, which may be in the middle of an outage."""
+    variables = cel.compile(source).variables()
+    code = _STRING.sub("''", source)
+    used = [(name, _FIELDS) for name in variables if name not in _MACRO_VARIABLE.findall(code)]
+    used += [(name, DEPENDENCY_FIELDS) for name in re.findall(r"\bdependency\.(\w+)", code)]
+    for name, known in used:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            hint = f"did you mean `{close[0]}`?" if close else f"the fields are {', '.join(known)}"
+            raise ValueError(f"a window has no field `{name}`: {hint}")
+    return source
+
+
+class _Condition(Model):
+    when: Annotated[str, AfterValidator(_check_expression)]
+
+    @cached_property
+    def program(self) -> Any:
+        return cel.compile(self.when)
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        """Those that it may read."""
+        return frozenset(re.findall(r"\w+", self.when)).intersection(_FIELDS)
+
+    def holds(self, facts: Mapping[str, Any]) -> bool | None:
+        """None if the expression cannot be evaluated."""
+        variables = {name: facts[name] for name in self.fields}  # each costs as much as a rule
+        try:
+            result = self.program.execute(cel.Context(variables=variables))
+        except Exception:  # CEL raises a different built-in error for each kind of fault
+            return None
+        return result if isinstance(result, bool) else None
+
+
+class Rule(_Condition):
+    state: State
+    reason: str = Field(pattern=r"^\w+$")
+    summary: str | None = None
+    escalate: bool = False
+
+    def verdict(self, window: Window) -> Verdict:
+        if self.state == "complete" and window.outcome != "pass":
+            summary = f"The rule `{self.reason}` calls it complete, but no outcome check has passed."
+            return Verdict("uncertain", ["complete_without_outcome"], [], summary)
+        return Verdict(self.state, [self.reason], [], self.summary or f"The rule `{self.reason}` holds.", self.escalate)
+
+
+class AlertRule(_Condition):
+    alert: str = Field(pattern=r"^\w+$")
+    summary: str | None = None
+
+
+_Numbered = list[tuple[int, Rule]]
+
+
+class Policy(Model):
+    name: str
+    version: str
+    rules: list[Rule] = Field(min_length=1)
+    alerts: list[AlertRule] = Field(default_factory=list)
+    loop: LoopThresholds = Field(default_factory=lambda: LoopThresholds())
+
+    @cached_property
+    def label(self) -> str:
+        return f"{self.name}/{self.version}+{version_of(self.model_dump())[:6]}"
+
+    @cached_property
+    def _fields_read(self) -> list[str]:
+        read = {name for rule in (*self.rules, *self.alerts) for name in rule.fields}
+        return [name for name in _FIELDS if name in read and hasattr(Window, name)]
+
+    @cached_property
+    def _shortlist(self) -> Callable[..., tuple[_Numbered, list[AlertRule]]]:
+        """Most rules read only flags, words and nulls, which take few values. CEL need not refute those twice."""
+        names = list(Window().facts(self._fields_read))
+
+        @lru_cache(1024)
+        def shortlist(*values: object) -> tuple[_Numbered, list[AlertRule]]:
+            facts = {name: value for name, value in zip(names, values, strict=True) if value is not _VARIES}
+
+            def may_hold(rule: _Condition) -> bool:
+                return not rule.fields <= facts.keys() or rule.holds(facts) is not False
+
+            rules = [(number, rule) for number, rule in enumerate(self.rules, 1) if may_hold(rule)]
+            return rules, list(filter(may_hold, self.alerts))
+
+        return shortlist
+
+    def classify(self, window: Window) -> Verdict:
+        facts = window.facts(self._fields_read)
+        rules, alert_rules = self._shortlist(*[v if type(v) in _FEW_VALUES else _VARIES for v in facts.values()])
+        alerts = [(rule, rule.holds(facts)) for rule in alert_rules]
+        broken = next((rule.alert for rule, holds in alerts if holds is None), None)
+        verdict = self._cannot_evaluate(broken) if broken else self._first_match(rules, window, facts)
+        for rule, holds in alerts:
+            if holds:
+                verdict.alerts.append(rule.alert)
+                verdict.alert_summaries[rule.alert] = rule.summary or f"The alert `{rule.alert}` holds."
+        if not window.task_matched:
+            verdict.reasons.append("task_not_matched")
+            verdict.summary += " It names a task that does not exist, or whose `match` it does not satisfy."
+        return verdict
+
+    def _first_match(self, rules: _Numbered, window: Window, facts: Mapping[str, Any]) -> Verdict:
+        for tried, rule in rules:
+            holds = rule.holds(facts)
+            if holds is not False:
+                verdict = rule.verdict(window) if holds else self._cannot_evaluate(rule.reason)
+                verdict.rules_tried = tried
+                return verdict
+        summary = f"No rule of the policy `{self.name}` holds."
+        return Verdict("uncertain", ["no_rule"], [], summary, rules_tried=len(self.rules))
+
+    def _cannot_evaluate(self, rule: str) -> Verdict:
+        summary = f"The rule `{rule}` of the policy `{self.name}` could not be evaluated. Guard it against null fields."
+        return Verdict("uncertain", ["rule_error"], [], summary)

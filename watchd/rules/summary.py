@@ -1,0 +1,58 @@
+"""Fills a rule's summary, so that a verdict reads as a sentence."""
+
+from watchd.rules.window import Window
+from watchd.tasks.placeholders import fill
+from watchd.units import dollars, span
+
+_DOWN = {
+    "process_gone": "its process is gone",
+    "process_stopped": "its process is suspended",
+    "heartbeat_missed": "its heartbeat stopped",
+    "runtime_down": "its runtime does not answer",
+    "probe_failed": "its reachability probe fails",
+    "never_started": "it never started",
+}
+_AWAITED = {
+    "approval": "an approval",
+    "input": "an answer",
+    "external": "something external",
+    "tool": "a tool",
+    "background": "background work",
+    "rate_limit": "the model provider",
+}
+_STEPS = {"same_error": "{} calls that fail with the same error", "failures": "{} calls that fail"}
+_UNSEEN = " watchd was not running for part of that time, so it may have come and gone."
+
+
+def step_name(window: Window) -> str:
+    if not window.step:
+        return "the same step"
+    return _STEPS.get(window.loop_rule or "", "the same {} call").format(window.step)
+
+
+def describe(summary: str, window: Window) -> str:
+    wait = window.dependency
+    awaited = _AWAITED[wait.kind] if wait else "nothing"
+    if wait and wait.owner:
+        awaited += f" from {wait.owner}"
+    if wait and wait.reason:
+        awaited += f" ({wait.reason})"
+    values = {
+        "since_progress": span(window.since_progress_s),
+        "contact_age": span(window.contact_age_s or window.since_progress_s),
+        "delta": f"{window.progress_delta or 0:g}",
+        "step": step_name(window),
+        "repeating": f" It is repeating {step_name(window)}." if window.repeating else "",
+        "down": _DOWN.get(window.down_reason or "", "it does not answer"),
+        "unseen": _UNSEEN if window.unseen else "",
+        "awaited": awaited,
+        "waited": span(wait.waited_s if wait else 0),
+        "missing": window.missing or "no detail was given",
+        "end_reason": f" ({window.end_reason})" if window.end_reason else "",
+        "source_error": window.source_error or "",
+        "progress_error": window.progress_error or "",
+        "idle_cost": dollars(window.idle_cost_usd),
+        "turn_cost": dollars(window.turn_cost_usd),
+        "budget": dollars(window.budget_usd),
+    }
+    return fill(summary, values)

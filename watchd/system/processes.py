@@ -1,0 +1,61 @@
+"""Whether a process lives, and how to end one with all that it started."""
+
+import asyncio
+import contextlib
+import os
+import signal
+
+import psutil
+
+from watchd.runs.record import ProcessState
+
+_GRACE_S = 2
+
+
+def born(pid: int) -> float | None:
+    """Seconds after boot at which the process began. Unlike a date, setting the clock does not change it."""
+    try:
+        return round(psutil.Process(pid).create_time() - psutil.boot_time(), 2)
+    except psutil.Error:
+        return None
+
+
+def state_of(pid: int, expected_birth: float | None) -> ProcessState:
+    birth = born(pid)
+    if birth is None or expected_birth is None or abs(birth - expected_birth) > 1.5:
+        return "gone"
+    try:
+        status = psutil.Process(pid).status()
+    except psutil.Error:
+        return "gone"
+    if status in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+        return "gone"
+    return "stopped" if status == psutil.STATUS_STOPPED else "alive"
+
+
+def signal_group(leader: int, number: signal.Signals) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+async def end_group(leader: int) -> None:
+    """Asks, then forces. Descendants that moved to a group of their own are ended too."""
+    family: list[psutil.Process] = []
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(leader)
+        family = [process, *process.children(recursive=True)]
+
+    def send(number: signal.Signals) -> None:
+        signal_group(leader, number)
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                member.send_signal(number)
+
+    send(signal.SIGTERM)
+    try:
+        for _ in range(_GRACE_S * 20):
+            await asyncio.sleep(0.05)
+            if all(state_of(member.pid, born(member.pid)) == "gone" for member in family):
+                break
+    finally:
+        send(signal.SIGKILL)

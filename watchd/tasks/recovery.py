@@ -1,0 +1,123 @@
+"""The `recovery` section of a task: which action answers which state, within which limits."""
+
+import re
+from itertools import pairwise
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, Tag, field_validator, model_validator
+
+from watchd.tasks import placeholders
+from watchd.tasks.types import Command, Dollars, HttpUrl, Model, Period, one_of
+
+FAILING = ("stuck", "false_success", "failed", "unreachable")
+_SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh", "su"}
+
+
+def _no_code_from_evidence(command: list[str]) -> list[str]:
+    for argument in command:
+        placeholders.check(argument)
+    if placeholders.names_in(command[0]):
+        raise ValueError("the program's name cannot be a placeholder")
+    for index, argument in enumerate(command):
+        rest = command[index + 1 :]
+        scripts = [after for flag, after in pairwise(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", flag)]
+        parsed = rest if PurePath(argument).name == "ssh" else scripts[:1] * (PurePath(argument).name in _SHELLS)
+        if any(map(placeholders.names_in, parsed)):
+            raise ValueError(
+                'a shell would run this placeholder as code: pass it after the script and read "$1", '
+                'or read "$WATCHD_RUN"'
+            )
+    return command
+
+
+def _fixed_host(url: str) -> str:
+    if placeholders.names_in(url.split("/")[2]):
+        raise ValueError("the host cannot be a placeholder")
+    return placeholders.check(url)
+
+
+Template = Annotated[str, AfterValidator(placeholders.check)]
+Message = Annotated[Template, Field(min_length=1, max_length=4000)]
+CommandTemplate = Annotated[Command, AfterValidator(_no_code_from_evidence)]
+
+
+class NudgeAction(Model):
+    nudge: Message
+
+
+class InterruptAction(Model):
+    interrupt: Message
+    reversible: bool = False
+
+
+class ResumeAction(Model):
+    resume: Message
+    reversible: bool = False
+
+
+class CommandAction(Model):
+    command: CommandTemplate
+    reversible: bool = False
+    undo: CommandTemplate | None = None
+
+
+class HttpAction(Model):
+    http: Annotated[HttpUrl, AfterValidator(_fixed_host)]
+    method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = "POST"
+    headers: dict[str, str] = Field(default_factory=dict)
+    body: dict[str, Template] | None = None
+
+
+ActionDefinition = Annotated[
+    Annotated[NudgeAction, Tag("<nudge>")]
+    | Annotated[InterruptAction, Tag("<interrupt>")]
+    | Annotated[ResumeAction, Tag("<resume>")]
+    | Annotated[CommandAction, Tag("<command>")]
+    | Annotated[HttpAction, Tag("<http>")],
+    one_of("nudge", "interrupt", "resume", "command", "http"),
+]
+
+
+class Recovery(Model):
+    stuck: ActionDefinition | None = None
+    false_success: ActionDefinition | None = None
+    failed: ActionDefinition | None = None
+    unreachable: ActionDefinition | None = None
+    max_attempts: int = Field(1, ge=0)
+    max_per_day: int = Field(5, ge=0)
+    max_duration: Period = 600
+    max_cost_usd: Dollars = 2
+    approval_ttl: Period = 3600
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_failing_states(cls, data: Any) -> Any:
+        for state, why in (("waiting", "a wait is healthy"), ("uncertain", "evidence is missing")):
+            if isinstance(data, dict) and state in data:
+                raise ValueError(f"watchd never acts on a run that is {state}, because {why}: remove `{state}`")
+        return data
+
+    @field_validator("unreachable")
+    @classmethod
+    def _no_message_to_nobody(cls, action: ActionDefinition | None) -> ActionDefinition | None:
+        if isinstance(action, NudgeAction | InterruptAction):
+            raise ValueError("a nudge or interrupt cannot reach an unreachable run: use command, http or resume")
+        return action
+
+    @model_validator(mode="after")
+    def _no_resume_of_the_living(self) -> Self:
+        if isinstance(self.stuck, ResumeAction):
+            raise ValueError("a stuck run is still alive, and resume is for one that exited: use nudge or interrupt")
+        return self
+
+    def action_for(self, state: str) -> ActionDefinition | None:
+        action: ActionDefinition | None = getattr(self, state) if state in FAILING else None
+        return action
+
+
+class Brake(Model):
+    """No action runs while at least `runs` runs, and more than `share` of the open runs, are failing."""
+
+    runs: int = Field(5, ge=1)
+    share: float = Field(0.4, ge=0, le=1)

@@ -1,0 +1,1 @@
+"""From a run's record to its verdict. Nothing here changes the record."""

@@ -1,0 +1,131 @@
+"""Runs, incidents and approvals as users see them: the same in the API, `status` and `scan`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+from urllib.parse import quote
+
+from watchd.rules.summary import describe
+from watchd.runs.incident import Approval, Execution, Incident
+from watchd.runs.record import Run
+from watchd.units import clock_time, dollars, parse_time, span, timestamp
+
+BY_ATTENTION = "false_success failed unreachable stuck uncertain waiting working starting complete ended".split()  # noqa: SIM905
+
+
+def path_segment(name: str) -> str:
+    return quote(name, safe="", errors="replace").replace("..", "%2E%2E")
+
+
+def _when(seconds: float | None) -> str | None:
+    return None if seconds is None else timestamp(seconds)
+
+
+def summary_of(run: Run) -> str:
+    return describe(run.verdict.summary, run.window) if run.verdict and run.window else ""
+
+
+def run_view(run: Run) -> dict[str, Any]:
+    verdict, window = run.verdict, run.window
+    assert verdict and verdict.versions and window, "a run is judged before anyone sees it"
+    cost = run.totals.cost_usd
+    ages = {"since_progress_s": round(window.since_progress_s, 3), "age_s": round(window.age_s or 0, 3)}
+    return {
+        "run": run.id,
+        "task": run.task,
+        "runtime": run.runtime,
+        "started_at": timestamp(run.started_at),
+        "updated_at": timestamp(run.contact_at),
+        "closed": run.closed,
+        "state": verdict.state,
+        "state_since": timestamp(run.verdict_at),
+        "reasons": list(verdict.reasons),
+        "alerts": list(verdict.alerts),
+        "confidence": window.confidence,
+        "summary": summary_of(run),
+        "window": window.as_data() | ages,
+        "incident": run.incident and incident_view(run.incident),
+        "retry_of": run.retry_of,
+        "evidence": list(run.evidence),
+        "stages": [asdict(stage) for stage in run.stages],
+        "totals": asdict(run.totals) | {"cost_usd": None if cost is None else round(cost, 6)},
+        "versions": asdict(verdict.versions),
+    }
+
+
+def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[str, str]:
+    """The five signals of a run's view, in words."""
+    delta, wait, down = window["progress_delta"], window["dependency"], window["down_reason"]
+    progress = window["progress_error"] or "unknown"
+    due = wait and clock_time(parse_time(wait["due"]))
+    judged = f" (judged with confidence {window['judge_confidence']:g})" if window["rubric"] else ""
+    cost = "an estimated " * totals["cost_estimated"] + dollars(totals["cost_usd"])
+    used = totals["input_tokens"]
+    tokens = "" if used is None else f"tokens {used + (totals['output_tokens'] or 0):,}, "
+    return {
+        "reachability": window["reachability"] + (f" ({down})" if down else ""),
+        "progress": progress if delta is None else f"+{delta:g} in a window of {span(window['window_s'])}",
+        "dependency": f"{wait['kind']}, owner {wait['owner'] or 'none'}, due {due}" if wait else "none",
+        "outcome": window["outcome"] + (f": {window['missing']}" if window["missing"] else judged),
+        "cost": f"{cost}; {tokens}model calls {totals['model_calls']}, tool calls {totals['tool_calls']}",
+    }
+
+
+def history_entry(run: Run, now: float) -> dict[str, Any]:
+    assert run.verdict
+    return {
+        "at": timestamp(now),
+        "state": run.verdict.state,
+        "reasons": list(run.verdict.reasons),
+        "alerts": list(run.verdict.alerts),
+        "summary": summary_of(run),
+    }
+
+
+def _execution_view(execution: Execution) -> dict[str, Any]:
+    return {
+        "started_at": timestamp(execution.started_at),
+        "ended_at": _when(execution.ended_at),
+        "result": execution.result,
+        "detail": execution.detail,
+    }
+
+
+def incident_view(incident: Incident) -> dict[str, Any]:
+    action = incident.action
+    return {
+        "id": incident.id,
+        "run": incident.run,
+        "cause": incident.cause,
+        "opened_at": timestamp(incident.opened_at),
+        "closed_at": _when(incident.closed_at),
+        "resolution": incident.resolution,
+        "decision": incident.decision,
+        "escalated": incident.escalated,
+        "approval": incident.approval and approval_view(incident.approval),
+        "action": action
+        and {
+            "kind": action.proposal.kind,
+            "action": action.proposal.shown,
+            **_execution_view(action.execution),
+            "undo": action.undo and _execution_view(action.undo),
+        },
+    }
+
+
+def approval_view(approval: Approval) -> dict[str, Any]:
+    return {
+        "id": approval.id,
+        "status": approval.status,
+        "incident": approval.incident,
+        "run": approval.run,
+        "task": approval.task,
+        "cause": approval.cause,
+        "kind": approval.proposal.kind,
+        "action": approval.proposal.shown,
+        "evidence": approval.evidence,
+        "requested_at": timestamp(approval.requested_at),
+        "expires_at": timestamp(approval.expires_at),
+        "decided_by": approval.decided_by,
+        "decided_at": _when(approval.decided_at),
+    }

@@ -1,0 +1,1 @@
+"""All that touches the agent's host. It takes orders, returns results, and decides nothing."""

@@ -1,0 +1,63 @@
+"""Where a probe runs, and what it knows of the run."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from watchd.system.commands import CannotRunError, Child, run_probe
+from watchd.system.httpclient import Http
+from watchd.system.timeouts import timeout
+
+T = TypeVar("T")
+
+_FILE_SECONDS = 30
+_THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a slow disk cannot hold up the sources
+
+
+@dataclass(frozen=True)
+class Site:
+    workdir: Path | None
+    confined_to: Path | None  # the task's `match.workdir`, if the directory comes from evidence
+    config_folder: Path
+    env: Mapping[str, str]
+    since: float  # when the turn began
+    http: Http
+    started_at: float = 0  # when the run began
+    pins: Mapping[str, str] = field(default_factory=dict)
+
+    def directory(self) -> Path:
+        if self.workdir is None:
+            raise CannotRunError("there is no working directory: set the task's `workdir` or `match.workdir`")
+        # A link may have been swapped since the run reported its directory.
+        directory = self.workdir.resolve()
+        if self.confined_to and not directory.is_relative_to(self.confined_to):
+            raise CannotRunError("the run's directory is no longer under `match.workdir`")
+        if not directory.is_dir():
+            raise CannotRunError("the working directory does not exist")
+        return directory
+
+    def command_directory(self) -> Path:
+        """A task that speaks of no directory at all runs its commands beside the config."""
+        return self.directory() if self.workdir or self.confined_to else self.config_folder
+
+    def path(self, name: str) -> Path:
+        path = Path(name).expanduser()
+        return path if path.is_absolute() else self.directory() / path
+
+    async def in_thread(self, name: str, work: Callable[[], T]) -> T:
+        """For work that reads files or parses a body. `name` is what an error calls it."""
+        try:
+            async with timeout(_FILE_SECONDS):
+                return await asyncio.wrap_future(_THREADS.submit(work))
+        except TimeoutError:
+            raise CannotRunError(f"{name} could not be read within {_FILE_SECONDS}s") from None
+        except FileNotFoundError:
+            raise CannotRunError(f"{name} does not exist") from None
+        except OSError as error:
+            raise CannotRunError(f"{name} cannot be read: {error.strerror}") from None
+
+    async def run(self, command: Sequence[str], seconds: float) -> tuple[int, Child]:
+        return await run_probe(command, self.command_directory(), self.env, seconds)
