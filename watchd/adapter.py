@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from watchd.errors import BadInputError
 from watchd.events import Event, Sender
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.tasks.types import Model
 
 __all__ = ["Adapter", "BadInputError", "Batch", "Endpoint", "Event", "Intake", "Message", "Model"]
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from starlette.requests import Request
     from starlette.routing import Route
 
-    from watchd.runs.record import Run
+    from watchd.runs.record import RunRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +94,7 @@ class Adapter:
     version: ClassVar[str] = "1"
     Settings: ClassVar[type[Model]] = Model  # the keys under `sources.<name>`
 
-    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         """`settings` is None if the config does not list this source."""
         self.name, self.hasher = name, hasher
 
@@ -123,7 +123,7 @@ class Adapter:
     async def listen(self, intake: Intake) -> None:
         """For a listed source that needs a connection or a server of its own. Runs until it is cancelled."""
 
-    def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
         """How a message of this kind would reach the run now. No I/O."""
         return None
 
@@ -131,7 +131,7 @@ class Adapter:
         """Delivers a message whose route is `push`. Raises OSError if it cannot."""
         raise NotImplementedError
 
-    def resume_command(self, run: Run, text: str, budget_usd: float) -> list[str] | None:
+    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
         """The command that continues an exited run, if there is one. No I/O."""
         return None
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from watchd.rules.summary import describe
 from watchd.runs.incident import Approval, Execution, Incident
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.units import clock_time, dollars, parse_time, span, timestamp
 
 BY_ATTENTION = "false_success failed unreachable stuck uncertain waiting working starting complete ended".split()  # noqa: SIM905
@@ -21,11 +21,11 @@ def _when(seconds: float | None) -> str | None:
     return None if seconds is None else timestamp(seconds)
 
 
-def summary_of(run: Run) -> str:
+def summary_of(run: RunRecord) -> str:
     return describe(run.verdict.summary, run.window) if run.verdict and run.window else ""
 
 
-def run_view(run: Run) -> dict[str, Any]:
+def run_view(run: RunRecord) -> dict[str, Any]:
     verdict, window = run.verdict, run.window
     assert verdict and verdict.versions and window, "a run is judged before anyone sees it"
     cost = run.totals.cost_usd
@@ -71,7 +71,7 @@ def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[
     }
 
 
-def history_entry(run: Run, now: float) -> dict[str, Any]:
+def history_entry(run: RunRecord, now: float) -> dict[str, Any]:
     assert run.verdict
     return {
         "at": timestamp(now),

@@ -15,20 +15,20 @@ from pydantic import Field
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.tasks.types import Command, ConfigPath, Model
 
 from ..bounded import Recent
 from . import connect, history, launch, telemetry, under_watchd_run
 from .records import MARK
 from .route import SESSIONS, hook_route
-from .source import Source
+from .source import ClaudeSource
 from .status import Host, read_status, status_files
 
 if TYPE_CHECKING:
     from starlette.routing import Route
 
-    from watchd.runs.record import Run
+    from watchd.runs.record import RunRecord
 
     from ..otel.logs import LogRecord
 
@@ -45,12 +45,12 @@ class ClaudeSettings(Model):
 class ClaudeCode(Adapter):
     Settings = ClaudeSettings
 
-    def __init__(self, name: str, settings: Model | None, hasher: Hasher, host: Host | None = None) -> None:
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor, host: Host | None = None) -> None:
         super().__init__(name, settings, hasher)
         self._settings = settings if isinstance(settings, ClaudeSettings) else None
         self._host = host or Host()
         self._wrappings: Recent[str, str] = Recent(SESSIONS)
-        self._source = self._settings and Source(self._settings.home, hasher, self._host, self._wrappings)
+        self._source = self._settings and ClaudeSource(self._settings.home, hasher, self._host, self._wrappings)
 
     def routes(self, intake: Intake) -> list[Route]:
         return [hook_route(self, intake, self._wrappings if self._source else None)]
@@ -61,7 +61,7 @@ class ClaudeCode(Adapter):
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         return self._source.poll(cursors, now) if self._source else Batch()
 
-    def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
         hooks, inbox = "hooks" in run.route, "inbox" in run.route and self._settings is not None
         at_prompt = run.interactive and (run.turn.idle or run.turn.ended is not None)
         if kind == "halt":
@@ -87,7 +87,7 @@ class ClaudeCode(Adapter):
             writer.write(json.dumps(line).encode() + b"\n")
             await writer.drain()
 
-    def resume_command(self, run: Run, text: str, budget_usd: float) -> list[str] | None:
+    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
         if self._settings is None or run.interactive:
             return None
         arguments = launch.resume_arguments(run.id, run.route, f"{MARK} {text}", budget_usd, run.turn.cost_usd)

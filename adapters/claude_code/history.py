@@ -9,9 +9,9 @@ from pathlib import Path
 
 from watchd import jsonlines
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
-from .transcript import Transcript
+from .transcript import ClaudeTranscript
 
 
 def _session_of(line: str) -> str | None:
@@ -22,7 +22,7 @@ def _session_of(line: str) -> str | None:
         return None
 
 
-def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
+def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event] | None:
     """A session's transcript is read together with its subagents'."""
     if path.is_dir() or ".jsonl" not in path.suffixes:
         return None
@@ -34,7 +34,7 @@ def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] |
         return []
 
     def events(file: Path, subagent: bool) -> Iterator[Event]:
-        transcript = Transcript(session, hasher, subagent)
+        transcript = ClaudeTranscript(session, hasher, subagent)
         for line in jsonlines.lines(file):
             yield from transcript.read(line)
         skipped["unknown or damaged transcript lines"] += transcript.skipped

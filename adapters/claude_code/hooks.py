@@ -6,7 +6,7 @@ from typing import Any
 
 from watchd.adapter import Message
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
 
@@ -40,7 +40,7 @@ class Caller:
     began: float | None = None  # when the process did, if it is on this host
 
 
-def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Hasher, *, known: bool = False) -> list[Event]:
+def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Redactor, *, known: bool = False) -> list[Event]:
     """`known`: an earlier hook from the same process has been committed, so its description would be dropped."""
     name = payload["hook_event_name"]
     record = Record(payload["session_id"], task=caller.task, retry_of=caller.retry_of)
@@ -67,7 +67,7 @@ def _prompt_key(payload: Mapping[str, Any]) -> str:
     return f"{PROMPT}hook/{payload.get('agent_id', '')}/{payload.get('tool_name', '')}"
 
 
-def _tool_events(record: Record, name: str, payload: Mapping[str, Any], _: Caller, hasher: Hasher) -> Iterator[Event]:
+def _tool_events(record: Record, name: str, payload: Mapping[str, Any], _: Caller, hasher: Redactor) -> Iterator[Event]:
     if name == "PreToolUse":
         yield record.resume(PROVIDER)
     else:
@@ -83,7 +83,7 @@ def _tool_events(record: Record, name: str, payload: Mapping[str, Any], _: Calle
             yield record.event("tool", call, **step, result=result, ok=name == "PostToolUse")
 
 
-def tool_args(tool_input: object, hasher: Hasher) -> str | None:
+def tool_args(tool_input: object, hasher: Redactor) -> str | None:
     """A shell call's description is the model's own words, which change while the command stays the same."""
     if isinstance(tool_input, dict) and "command" in tool_input:
         tool_input = {key: value for key, value in tool_input.items() if key != "description"}
@@ -91,7 +91,7 @@ def tool_args(tool_input: object, hasher: Hasher) -> str | None:
 
 
 def _session_events(
-    record: Record, name: str, payload: Mapping[str, Any], caller: Caller, _: Hasher
+    record: Record, name: str, payload: Mapping[str, Any], caller: Caller, _: Redactor
 ) -> Iterator[Event]:
     notification = payload.get("notification_type")
     if name == "UserPromptSubmit":

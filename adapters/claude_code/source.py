@@ -9,10 +9,10 @@ from typing import Any
 from watchd.adapter import Batch
 from watchd.events import Event
 from watchd.jsonlines import finished_lines
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .status import Host, StatusFiles
-from .transcript import Memory, Transcript
+from .transcript import ClaudeMemory, ClaudeTranscript
 from .under_watchd_run import rewrap
 
 _CURSOR = "transcript:"
@@ -20,8 +20,8 @@ _IDLE_SHARE = 0.002  # of a core, for walking all transcripts; those of live ses
 _LONGEST_WALK_PAUSE_S = 60
 
 
-class Source:
-    def __init__(self, home: Path, hasher: Hasher, host: Host, wrappings: dict[str, str]) -> None:
+class ClaudeSource:
+    def __init__(self, home: Path, hasher: Redactor, host: Host, wrappings: dict[str, str]) -> None:
         """`wrappings` is filled by the hooks, which also see sessions that are too short for a look."""
         self._home, self._hasher, self._host, self._wrappings = home, hasher, host, wrappings
         self._folders: dict[str, Path] = {}  # each session's project folder
@@ -104,8 +104,10 @@ class Source:
                 return
             # A file that was replaced or cut is read again from its start; the ids drop what was counted.
             continues = cursor and cursor["inode"] == status.st_ino and cursor["offset"] <= status.st_size
-            offset, memory = (cursor["offset"], _memory(cursor["memory"])) if cursor and continues else (0, Memory())
-            transcript = Transcript(session, self._hasher, session != path.stem, memory)
+            offset, memory = (
+                (cursor["offset"], _memory(cursor["memory"])) if cursor and continues else (0, ClaudeMemory())
+            )
+            transcript = ClaudeTranscript(session, self._hasher, session != path.stem, memory)
             with path.open("rb") as file:
                 file.seek(offset)
                 for line in finished_lines(file):
@@ -129,6 +131,6 @@ def session_of(path: Path) -> str:
     return path.parents[1].name if path.parent.name == "subagents" else path.name.split(".")[0]
 
 
-def _memory(stored: Mapping[str, Any]) -> Memory:
+def _memory(stored: Mapping[str, Any]) -> ClaudeMemory:
     """A copy, as the stored cursor must stay as it is until the batch is committed."""
-    return Memory(**{**stored, "tools": dict(stored["tools"])})
+    return ClaudeMemory(**{**stored, "tools": dict(stored["tools"])})

@@ -14,7 +14,7 @@ from pydantic.alias_generators import to_camel
 from watchd import jsonlines
 from watchd.adapter import Batch
 from watchd.events import DependencyKind, Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.system import processes
 
 from .launch import replayable_flags
@@ -81,7 +81,7 @@ def status_files(home: Path) -> list[Path]:
 class StatusFiles:
     """One look at them."""
 
-    def __init__(self, home: Path, host: Host, hasher: Hasher, cursors: Mapping[str, Any], batch: Batch) -> None:
+    def __init__(self, home: Path, host: Host, hasher: Redactor, cursors: Mapping[str, Any], batch: Batch) -> None:
         self._host, self._hasher, self._batch = host, hasher, batch
         self.changes: list[Event] = []
         self.exits: list[Event] = []

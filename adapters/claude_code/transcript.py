@@ -7,7 +7,7 @@ from typing import Any
 
 from watchd.events import Event
 from watchd.jsonlines import loads
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.units import parse_time
 
 from .hooks import tool_args
@@ -25,7 +25,7 @@ _KEPT = 64
 
 
 @dataclass
-class Memory:
+class ClaudeMemory:
     """What later lines need from earlier ones. It is stored with the cursor, so its names go through `Hasher`."""
 
     at: float | None = None
@@ -38,11 +38,11 @@ class Memory:
 
 
 @dataclass
-class Transcript:
+class ClaudeTranscript:
     session: str
-    hasher: Hasher
+    hasher: Redactor
     subagent: bool = False
-    memory: Memory = field(default_factory=Memory)
+    memory: ClaudeMemory = field(default_factory=ClaudeMemory)
     skipped: int = 0
 
     def read(self, line: bytes | str) -> list[Event]:

@@ -13,13 +13,13 @@ from watchd import jsonlines
 from watchd.adapter import Adapter, Endpoint, Intake
 from watchd.errors import BadInputError
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.tasks.types import Model
 
 from ..otel import variables
 from ..otel.records import Span
 from .export import Assembler, is_envelope
-from .trace import Reading
+from .trace import TraceReading
 
 log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ _ROUTE = "/v1/graph-tool-call/traces"
 class GraphToolCall(Adapter):
     scope = "graph-tool-call"
 
-    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._assembler = Assembler()
 
@@ -46,7 +46,7 @@ class GraphToolCall(Adapter):
     def read_spans(self, spans: Iterable[Span]) -> Iterator[Event]:
         for span in sorted(spans, key=is_envelope):
             if is_envelope(span):
-                yield from Reading(self._assembler.trace(span), self.hasher, span.resource).events
+                yield from TraceReading(self._assembler.trace(span), self.hasher, span.resource).events
             else:
                 self._assembler.add_stage(span)
 
@@ -72,9 +72,9 @@ class GraphToolCall(Adapter):
     def disconnect(self, home: Path | None) -> Iterator[str]:
         return variables.undoing_lines()
 
-    def _read(self, text: str | bytes) -> Reading:
+    def _read(self, text: str | bytes) -> TraceReading:
         try:
-            return Reading(jsonlines.loads(text), self.hasher)
+            return TraceReading(jsonlines.loads(text), self.hasher)
         except jsonlines.BadJsonError as error:
             raise BadInputError(f"the trace cannot be read: {error}") from None
         except RecursionError:

@@ -5,7 +5,7 @@ from typing import Any
 
 from watchd.errors import BadInputError
 from watchd.events import Event, Stage
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.units import parse_time
 
 from ..otel import declared
@@ -17,10 +17,10 @@ _PLAN_FAULTS = {"plan.started": "its plan did not finish", "plan.aborted": "its 
 _TROUBLE = ("step.failed", "step.retrying", "step.skipped", "plan.aborted", "plan.repaired")
 
 
-class Reading:
+class TraceReading:
     """The events of one trace. Those of its file and of its export have the same ids, so the two count once."""
 
-    def __init__(self, trace: Any, hasher: Hasher, resource: Attributes | None = None) -> None:
+    def __init__(self, trace: Any, hasher: Redactor, resource: Attributes | None = None) -> None:
         if not isinstance(trace, dict) or not name(trace.get("trace_id")):
             raise BadInputError("not a graph-tool-call trace: it has no `trace_id`")
         if trace.get("schema_version") != "1.0":

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
 from watchd.events import Event
-from watchd.privacy.hashing import ALIAS, Hasher
+from watchd.privacy.hashing import ALIAS, Redactor
 from watchd.system.mqttclient import broker_url
 from watchd.tasks.types import ConfigPath, Model
 
@@ -21,7 +21,7 @@ from .route import events_route
 if TYPE_CHECKING:
     from starlette.routing import Route
 
-    from watchd.runs.record import Run
+    from watchd.runs.record import RunRecord
 
     from .mqtt import Link
 
@@ -36,7 +36,7 @@ class NativeSettings(Model):
 class Native(Adapter):
     Settings = NativeSettings
 
-    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._settings = settings if isinstance(settings, NativeSettings) else NativeSettings()
         self._link: Link | None = None
@@ -64,7 +64,7 @@ class Native(Adapter):
             problems += await try_broker(settings.mqtt, settings.mqtt_ca_file)
         return problems
 
-    def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
         # What a hook does with an interrupt or a halt is for its own adapter to judge.
         if run.turn.ended or kind == "halt" or (kind == "interrupt" and "hooks" in run.route):
             return None

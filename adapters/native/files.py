@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 
 from watchd import jsonlines
 from watchd.adapter import Batch
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .lenient import read_events
 from .schema import MAX_EVENTS
@@ -30,7 +30,7 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
 @dataclass(frozen=True)
-class _Cursor:
+class _FileCursor:
     path: str
     inode: int
     offset: int = 0
@@ -46,11 +46,11 @@ def _hash(path: Path, start: int, end: int) -> str:
         return hashlib.sha256(file.read(end - start)).hexdigest()[:16]
 
 
-def _starts_alike(path: Path, cursor: _Cursor) -> bool:
+def _starts_alike(path: Path, cursor: _FileCursor) -> bool:
     return _hash(path, 0, min(cursor.offset, _SAMPLE)) == cursor.head
 
 
-def _continues(path: Path, cursor: _Cursor) -> bool:
+def _continues(path: Path, cursor: _FileCursor) -> bool:
     if not cursor.offset:
         return path.stat().st_ino == cursor.inode
     return _starts_alike(path, cursor) and _hash(path, max(0, cursor.offset - _SAMPLE), cursor.offset) == cursor.tail
@@ -69,7 +69,7 @@ def _relatives(path: Path, inode: int) -> Iterator[Path]:
     yield from sorted(alike, key=lambda each: (each == path, -each.stat().st_mtime))
 
 
-def _locate(cursor: _Cursor) -> Path | None:
+def _locate(cursor: _FileCursor) -> Path | None:
     path = Path(cursor.path)
     if (
         path.is_file()
@@ -100,19 +100,19 @@ def _lost_folders(patterns: Sequence[Path], followed: Sequence[Path], batch: Bat
     return lost
 
 
-def _miss(key: str, cursor: _Cursor, now: float, batch: Batch) -> None:
+def _miss(key: str, cursor: _FileCursor, now: float, batch: Batch) -> None:
     if cursor.stamp != _GONE:
         batch.cursors[key] = asdict(replace(cursor, stamp=_GONE, read_at=now))
     elif now - cursor.read_at > _MISSED_S:
         batch.cursors[key] = None
 
 
-def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, now: float) -> Batch:
+def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Redactor, now: float) -> Batch:
     batch = Batch()
     lost = _lost_folders(patterns, [Path(fields["path"]) for fields in stored.values()], batch)
-    taken: dict[Path, _Cursor] = {}
+    taken: dict[Path, _FileCursor] = {}
 
-    def follow(key: str, cursor: _Cursor, *, new: bool) -> None:
+    def follow(key: str, cursor: _FileCursor, *, new: bool) -> None:
         absent = Path(cursor.path) not in listed
         path = Path(cursor.path) if new else None if absent and cursor.stamp == _GONE else _locate(cursor)
         if path is None and absent:
@@ -132,9 +132,9 @@ def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, no
         # Older content first, so that a rotated file's last lines come before the new file's first.
         for key, fields in sorted(stored.items(), key=lambda item: item[1]["read_at"]):
             if not any(map(Path(fields["path"]).is_relative_to, lost)):  # else it is kept, for the folder's return
-                follow(key, _Cursor(**fields), new=False)
+                follow(key, _FileCursor(**fields), new=False)
         for path in [each for each in listed if each not in taken and not _is_fresh_copy(each, taken)]:
-            follow(uuid.uuid4().hex, _Cursor(str(path), path.stat().st_ino, read_at=now), new=True)
+            follow(uuid.uuid4().hex, _FileCursor(str(path), path.stat().st_ino, read_at=now), new=True)
     except FileNotFoundError:
         pass  # caught in mid-rotation; the next look goes on from the cursors so far
     except OSError as error:
@@ -142,13 +142,13 @@ def poll(patterns: Sequence[Path], stored: Mapping[str, Any], hasher: Hasher, no
     return batch
 
 
-def _is_fresh_copy(path: Path, taken: Mapping[Path, _Cursor]) -> bool:
+def _is_fresh_copy(path: Path, taken: Mapping[Path, _FileCursor]) -> bool:
     """copytruncate has copied a followed file, and has yet to truncate it."""
     originals = (cursor for other, cursor in taken.items() if path.name.startswith(other.name) and cursor.offset)
     return any(_starts_alike(path, cursor) for cursor in originals)
 
 
-def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch) -> _Cursor:
+def _read(path: Path, cursor: _FileCursor, hasher: Redactor, now: float, batch: Batch) -> _FileCursor:
     stamp = _stamp(path)
     if stamp == cursor.stamp:
         return replace(cursor, path=str(path))
@@ -160,7 +160,7 @@ def _read(path: Path, cursor: _Cursor, hasher: Hasher, now: float, batch: Batch)
         whole_lines, full = _take_lines(file)
     offset = cursor.offset + len(whole_lines)
     head, tail = _hash(path, 0, min(offset, _SAMPLE)), _hash(path, max(0, offset - _SAMPLE), offset)
-    moved = _Cursor(str(path), path.stat().st_ino, offset, head, tail, "" if full else stamp, now)
+    moved = _FileCursor(str(path), path.stat().st_ino, offset, head, tail, "" if full else stamp, now)
     # A writer that does not append leaves a hole of zeros when its file is truncated.
     events, skipped = read_events(whole_lines.replace(b"\0", b""), hasher, path.name)
     for event in events:

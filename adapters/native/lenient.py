@@ -6,14 +6,14 @@ import structlog
 
 from watchd import jsonlines
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .schema import BadEventError, to_event
 
 log = structlog.get_logger()
 
 
-def read_events(content: bytes, hasher: Hasher, where: str, most: int | None = None) -> tuple[list[Event], int]:
+def read_events(content: bytes, hasher: Redactor, where: str, most: int | None = None) -> tuple[list[Event], int]:
     """The good events, and the number of bad ones. Reading stops after `most` of both."""
     events: list[Event] = []
     causes: Counter[str] = Counter()

@@ -8,7 +8,7 @@ from pathlib import Path
 from watchd import jsonlines
 from watchd.errors import BadInputError
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .schema import BadEventError, to_event
 
@@ -17,7 +17,7 @@ _OUTER = re.compile(r'^(?: {1,4}|\t)".*', re.MULTILINE)
 _SHOWN = 10
 
 
-def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
+def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event] | None:
     if path.is_dir():
         return None
     with jsonlines.open_text(path) as file:
@@ -32,7 +32,7 @@ def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] |
     return _read(path, hasher, skipped) if native else None
 
 
-def _read(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterator[Event]:
+def _read(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterator[Event]:
     """Yields every good event, and then raises for the bad ones."""
     problems: list[str] = []
     count = 0

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from watchd import jsonlines
 from watchd.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import is_plain, printable
 from watchd.units import parse_duration, parse_time
 
@@ -84,7 +84,7 @@ _FIELDS = set(NativeEvent.model_fields)
 _A_YEAR = 366 * 86400
 
 
-def to_event(data: object, hasher: Hasher) -> Event:
+def to_event(data: object, hasher: Redactor) -> Event:
     native = _validate(data)
     if native.kind == "progress" and native.value is None:
         raise BadEventError("value", "a progress event needs a number here")

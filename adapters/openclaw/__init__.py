@@ -9,27 +9,27 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
 from watchd.events import Event
-from watchd.privacy.hashing import ALIAS, Hasher
+from watchd.privacy.hashing import ALIAS, Redactor
 from watchd.tasks.types import Model
 
 from . import connect, history
 from .gateway import Gateway
 from .settings import OpenClawSettings
-from .source import Source
+from .source import OpenClawSource
 
 if TYPE_CHECKING:
-    from watchd.runs.record import Run
+    from watchd.runs.record import RunRecord
 
 
 class OpenClaw(Adapter):
     Settings = OpenClawSettings
 
-    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._listed = settings if isinstance(settings, OpenClawSettings) else None
         self._settings = chosen = self._listed or OpenClawSettings()
         self.gateway = Gateway(chosen.home, chosen.gateway, chosen.command, chosen.env)
-        self._source = Source(chosen.home, chosen.log, self.gateway, hasher)
+        self._source = OpenClawSource(chosen.home, chosen.log, self.gateway, hasher)
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         return self._source.poll(cursors, now)
@@ -40,7 +40,7 @@ class OpenClaw(Adapter):
     async def diagnose(self, now: float) -> list[str]:
         return [*await super().diagnose(now), *await self.gateway.diagnose()]
 
-    def route(self, run: Run, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
         # A session is addressed by its own id, which an alias does not give back.
         if not (self._listed and run.route.get("agent")) or run.runtime_down or run.id.startswith(ALIAS):
             return None

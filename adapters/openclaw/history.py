@@ -8,27 +8,27 @@ from pathlib import Path
 from watchd import jsonlines
 from watchd.errors import BadInputError
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .cron import failure_events
 from .files import MALFORMED, UnreadableError
 from .ledger import Ledger, read_ledger
 from .storage import DATABASE, Agent, Session, agent_folders
-from .transcript import Transcript
-from .turn_status import Standing
+from .transcript import OpenClawTranscript
+from .turn_status import TurnStatus
 
 
-def scan(path: Path, hasher: Hasher, skipped: Counter[str]) -> Iterable[Event] | None:
+def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event] | None:
     if path.is_dir():
         known = any(path.glob(f"agents/*/agent/{DATABASE}")) or any(path.glob("agents/*/sessions/sessions.json"))
         return _home(path, None, hasher, skipped) if known else None
     if path.name == DATABASE and len(parents := path.absolute().parents) > 3 and parents[0].name == "agent":
         return _home(parents[3], parents[1], hasher, skipped)
     session = _session_in(path) if ".jsonl" in path.suffixes else None
-    return _events(Transcript(session, Ledger(), hasher), jsonlines.lines(path), skipped) if session else None
+    return _events(OpenClawTranscript(session, Ledger(), hasher), jsonlines.lines(path), skipped) if session else None
 
 
-def _home(home: Path, only: Path | None, hasher: Hasher, skipped: Counter[str]) -> Iterator[Event]:
+def _home(home: Path, only: Path | None, hasher: Redactor, skipped: Counter[str]) -> Iterator[Event]:
     problems = []
     try:
         ledger = read_ledger(home, 0)
@@ -39,7 +39,9 @@ def _home(home: Path, only: Path | None, hasher: Hasher, skipped: Counter[str]) 
         try:
             agent = Agent(folder, 0)
             for session in agent.sessions(math.inf).values():
-                yield from _events(Transcript(session, ledger, hasher), agent.rows(session, None).lines, skipped)
+                yield from _events(
+                    OpenClawTranscript(session, ledger, hasher), agent.rows(session, None).lines, skipped
+                )
         except UnreadableError as error:
             problems.append(f"{folder}: {error}")
     for firing in () if only else ledger.failures:
@@ -57,7 +59,7 @@ def _session_in(path: Path) -> Session | None:
             return None
 
 
-def _events(transcript: Transcript, lines: Iterable[bytes | str], skipped: Counter[str]) -> Iterator[Event]:
+def _events(transcript: OpenClawTranscript, lines: Iterable[bytes | str], skipped: Counter[str]) -> Iterator[Event]:
     memory = transcript.memory
     for line in lines:
         events = transcript.read(line)
@@ -67,6 +69,6 @@ def _events(transcript: Transcript, lines: Iterable[bytes | str], skipped: Count
         yield from events
     skipped["unknown or damaged transcript lines"] += transcript.skipped
     if memory.open:
-        standing = Standing(transcript.session, memory, transcript.ledger, math.inf)
-        ending = standing.ending()
-        yield from [transcript.stop(ending)] if ending else standing.waits()
+        turn_status = TurnStatus(transcript.session, memory, transcript.ledger, math.inf)
+        ending = turn_status.ending()
+        yield from [transcript.stop(ending)] if ending else turn_status.waits()

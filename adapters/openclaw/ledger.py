@@ -16,7 +16,7 @@ _FIRING_KEY = re.compile(r"agent:([^:]+):cron:[^:]+:run:([\w-]+)")
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class Pending:
     """An approval, or work in the background, that a session may be waiting for."""
 
     name: str
@@ -38,7 +38,7 @@ class FailedFiring:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class RecordedTurn:
     id: str  # OpenClaw's "run id"
     key: str | None  # the session key under which it ran
 
@@ -47,8 +47,8 @@ class Turn:
 class Ledger:
     """Each table is used if it is there. Approvals and background work are listed by session key."""
 
-    approvals: dict[str, list[Hold]] = field(default_factory=lambda: defaultdict(list))
-    background: dict[str, list[Hold]] = field(default_factory=lambda: defaultdict(list))
+    approvals: dict[str, list[Pending]] = field(default_factory=lambda: defaultdict(list))
+    background: dict[str, list[Pending]] = field(default_factory=lambda: defaultdict(list))
     job_names: dict[str, str] = field(default_factory=dict)
     built_in_jobs: set[str] = field(default_factory=set)
     failures: list[FailedFiring] = field(default_factory=list)
@@ -75,7 +75,7 @@ def read_ledger(home: Path, since: float) -> Ledger:
     return ledger
 
 
-def latest_turns(home: Path, sessions: list[str]) -> dict[str, Turn]:
+def latest_turns(home: Path, sessions: list[str]) -> dict[str, RecordedTurn]:
     """The turn that each session started last, where OpenClaw keeps an audit."""
     if not sessions or not _state(home).exists():
         return {}
@@ -86,7 +86,7 @@ def latest_turns(home: Path, sessions: list[str]) -> dict[str, Turn]:
             "SELECT run_id, session_key FROM audit_events WHERE session_id = ? AND action = 'agent.run.started'"
             " ORDER BY sequence DESC LIMIT 1"
         )
-        return {session: Turn(*row) for session in sessions for row in db.execute(query, (session,))}
+        return {session: RecordedTurn(*row) for session in sessions for row in db.execute(query, (session,))}
 
 
 def _state(home: Path) -> Path:
@@ -100,7 +100,7 @@ def _read_holds(ledger: Ledger, db: sqlite3.Connection, known: set[str], since_m
             " FROM operator_approvals WHERE status = 'pending' OR resolved_at_ms >= ?",
             (since_ms,),
         ):
-            ledger.approvals[key].append(Hold(name, seconds(began), ended and seconds(ended), seconds(due)))
+            ledger.approvals[key].append(Pending(name, seconds(began), ended and seconds(ended), seconds(due)))
     if "task_runs" in known:
         for key, name, began, ended in db.execute(
             "SELECT owner_key, source_id, created_at, CASE WHEN status NOT IN ('queued', 'running')"
@@ -108,7 +108,7 @@ def _read_holds(ledger: Ledger, db: sqlite3.Connection, known: set[str], since_m
             " WHERE (task_kind = 'exec' OR runtime IN ('subagent', 'acp')) AND (ended IS NULL OR ended >= ?)",
             (since_ms,),
         ):
-            ledger.background[key].append(Hold(name, seconds(began), ended and seconds(ended)))
+            ledger.background[key].append(Pending(name, seconds(began), ended and seconds(ended)))
     if "gateway_boot_lifecycle" in known:
         ledger.booted_at = seconds(db.execute("SELECT max(started_at_ms) FROM gateway_boot_lifecycle").fetchone()[0])
 

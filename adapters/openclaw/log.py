@@ -15,7 +15,7 @@ _KEPT = 256
 
 
 @dataclass(frozen=True, slots=True)
-class Retry:
+class ProviderRetry:
     at: float
     next_at: float
     reason: str
@@ -28,7 +28,7 @@ class GatewayLog:
         self._path = path
         self._positions: dict[int, list[int]] = {}  # by inode, which a rotated file keeps
         self._turns: dict[str, str] = {}  # a retry's line names no turn, but shares a trace id with one that does
-        self.retries: dict[str, Retry] = {}  # the latest of each turn
+        self.retries: dict[str, ProviderRetry] = {}  # the latest of each turn
         self.skipped = 0
 
     def read(self, since: float) -> None:
@@ -62,7 +62,7 @@ class GatewayLog:
                 self._turns = {**dict(list(self._turns.items())[-_KEPT:]), trace: str(body["runId"])}
             elif (match := _RETRY.match(body)) and (turn := trace and self._turns.get(trace)):
                 at = parse_time(record["time"])
-                retry = Retry(at, at + seconds(int(match[2])), match[1].replace("_", " "))
+                retry = ProviderRetry(at, at + seconds(int(match[2])), match[1].replace("_", " "))
                 self.retries = {**dict(list(self.retries.items())[-_KEPT:]), turn: retry}
         except MALFORMED:
             self.skipped += 1

@@ -11,16 +11,16 @@ import structlog
 
 from watchd.adapter import Batch
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from .cron import failure_events
 from .files import UnreadableError, reading
 from .gateway import Gateway
 from .ledger import Ledger, latest_turns, watch_ledger
-from .log import GatewayLog, Retry
+from .log import GatewayLog, ProviderRetry
 from .storage import Agent, Session, agent_folders
-from .transcript import Memory, Transcript
-from .turn_status import ANY_WAIT, Standing
+from .transcript import OpenClawMemory, OpenClawTranscript
+from .turn_status import ANY_WAIT, TurnStatus
 
 log = structlog.get_logger()
 
@@ -31,11 +31,11 @@ _LONGEST_REACH_PAUSE_S = 30
 
 
 @dataclass
-class Cursor:
+class SessionCursor:
     agent: str
     extent: str | None = None
     position: Any = None
-    memory: Memory = field(default_factory=Memory)
+    memory: OpenClawMemory = field(default_factory=OpenClawMemory)
     # What the run has been told, so that only changes are sent.
     waits: dict[str, float | None] = field(default_factory=dict)
     down: bool = False
@@ -49,19 +49,23 @@ class _Look:
     now: float
     ledger: Ledger
     batch: Batch
-    hasher: Hasher
+    hasher: Redactor
 
     def key(self, session: Session) -> str:
         return _CURSOR + self.hasher.name(session.id)
 
-    def cursor(self, session: Session) -> Cursor:
+    def cursor(self, session: Session) -> SessionCursor:
         """A copy, as the stored one must stay as it is until the batch is committed."""
         stored = copy.deepcopy(self.cursors.get(self.key(session)))
-        return Cursor(**stored | {"memory": Memory(**stored["memory"])}) if stored else Cursor(session.agent)
+        return (
+            SessionCursor(**stored | {"memory": OpenClawMemory(**stored["memory"])})
+            if stored
+            else SessionCursor(session.agent)
+        )
 
 
-class Source:
-    def __init__(self, home: Path, log_path: Path, gateway: Gateway, hasher: Hasher) -> None:
+class OpenClawSource:
+    def __init__(self, home: Path, log_path: Path, gateway: Gateway, hasher: Redactor) -> None:
         self._home, self._log, self._gateway, self._hasher = home, GatewayLog(log_path), gateway, hasher
         self._agents: dict[Path, Agent] = {}
         self._since: float | None = None
@@ -85,7 +89,7 @@ class Source:
     def _follow(self, look: _Look) -> None:
         listed: set[str] = set()
         unreadable: dict[str, str] = {}
-        active: list[tuple[Transcript, Cursor]] = []
+        active: list[tuple[OpenClawTranscript, SessionCursor]] = []
         for agent in self._agents.values():
             try:
                 sessions = agent.sessions(look.now)
@@ -104,13 +108,13 @@ class Source:
             if (stored := dataclasses.asdict(cursor)) != look.cursors.get(key := look.key(transcript.session)):
                 look.batch.cursors[key] = stored
 
-    def _read(self, agent: Agent, session: Session, look: _Look) -> tuple[Transcript, Cursor] | None:
+    def _read(self, agent: Agent, session: Session, look: _Look) -> tuple[OpenClawTranscript, SessionCursor] | None:
         stored = look.cursors.get(look.key(session))
         unchanged = stored and stored["extent"] == session.extent
         if stored and unchanged and not (stored["memory"]["open"] or stored["memory"]["unknown"]):
             return None
         cursor = look.cursor(session)
-        transcript = Transcript(session, look.ledger, self._hasher, cursor.memory)
+        transcript = OpenClawTranscript(session, look.ledger, self._hasher, cursor.memory)
         if unchanged:
             return transcript, cursor
         try:
@@ -131,11 +135,13 @@ class Source:
         look.batch.skipped += transcript.skipped
         return transcript, cursor
 
-    def _take_rows(self, agent: Agent, transcript: Transcript, cursor: Cursor, look: _Look) -> list[Event]:
+    def _take_rows(
+        self, agent: Agent, transcript: OpenClawTranscript, cursor: SessionCursor, look: _Look
+    ) -> list[Event]:
         session, earlier = transcript.session, cursor.memory
         rows = agent.rows(session, cursor.position)
         if rows.restarted:
-            transcript.memory = cursor.memory = Memory()
+            transcript.memory = cursor.memory = OpenClawMemory()
         events = [event for line in rows.lines for event in transcript.read(line)]
         memory, position = cursor.memory, rows.position()
         if rows.restarted:
@@ -150,7 +156,7 @@ class Source:
 
     def _unlisted(
         self, look: _Look, listed: set[str], unreadable: Mapping[str, str]
-    ) -> list[tuple[Transcript, Cursor]]:
+    ) -> list[tuple[OpenClawTranscript, SessionCursor]]:
         """Sessions that have a cursor and were not found. A deleted one that had stopped still gets its ending."""
         stopped = []
         for key, stored in look.cursors.items():
@@ -163,12 +169,12 @@ class Source:
             elif not _is_live(cursor.memory, look.now):
                 look.batch.cursors[key] = None
             elif cursor.memory.ending:
-                stopped.append((Transcript(session, look.ledger, self._hasher, cursor.memory), cursor))
+                stopped.append((OpenClawTranscript(session, look.ledger, self._hasher, cursor.memory), cursor))
             else:
                 look.batch.errors[name] = "its transcript is gone"
         return stopped
 
-    def _retries(self, memories: Mapping[str, Memory], look: _Look) -> dict[str, Retry]:
+    def _retries(self, memories: Mapping[str, OpenClawMemory], look: _Look) -> dict[str, ProviderRetry]:
         if not memories:
             return {}
         try:
@@ -182,7 +188,9 @@ class Source:
         turns = latest_turns(self._home, [name for name, memory in memories.items() if memory.at < latest])
         return {name: self._log.retries[turn.id] for name, turn in turns.items() if turn.id in self._log.retries}
 
-    def _settle(self, transcript: Transcript, cursor: Cursor, retry: Retry | None, look: _Look) -> None:
+    def _settle(
+        self, transcript: OpenClawTranscript, cursor: SessionCursor, retry: ProviderRetry | None, look: _Look
+    ) -> None:
         session, memory, events = transcript.session, transcript.memory, look.batch.events
         quiet = look.now - memory.at
         if memory.unknown and quiet < _STALE_S and memory.at >= look.since:
@@ -191,11 +199,11 @@ class Source:
             return
         if memory.chore and session.status != "archived":  # the index now speaks of the chore
             session = dataclasses.replace(session, status=None)
-        standing = Standing(session, memory, look.ledger, look.now, retry, self._gateway.up is False)
-        ending = standing.ending()
+        turn_status = TurnStatus(session, memory, look.ledger, look.now, retry, self._gateway.up is False)
+        ending = turn_status.ending()
         if ending == "cancelled" and self._gateway.is_interrupting(session.id, look.now):
             ending = None  # watchd's message comes next
-        waits = {} if ending else {wait.key: wait for wait in standing.waits()}
+        waits = {} if ending else {wait.key: wait for wait in turn_status.waits()}
         events += (Event(run=session.id, kind="resume", key=key) for key in cursor.waits if key not in waits)
         events += (wait for key, wait in waits.items() if key not in cursor.waits or cursor.waits[key] != wait.due)
         cursor.waits = {key: wait.due for key, wait in waits.items()}
@@ -205,7 +213,7 @@ class Source:
         elif memory.damaged and _DAMAGE_S <= quiet < _STALE_S:
             look.batch.errors[session.id] = "the latest row of its transcript is malformed"
 
-    def _reach(self, run: str, cursor: Cursor, now: float, *, ended: bool) -> list[Event]:
+    def _reach(self, run: str, cursor: SessionCursor, now: float, *, ended: bool) -> list[Event]:
         """A gateway that answers vouches for a silent run, less often as the silence grows."""
         up, quiet = ended or self._gateway.up, now - cursor.memory.at
         due = up and not ended and now - cursor.told_at >= min(quiet / 10, _LONGEST_REACH_PAUSE_S) and quiet < _STALE_S
@@ -215,7 +223,7 @@ class Source:
         return [Event(run=run, kind="reach", ok=up)]
 
 
-def _is_live(memory: Memory, now: float) -> bool:
+def _is_live(memory: OpenClawMemory, now: float) -> bool:
     return memory.open and now - memory.at < _STALE_S
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from watchd.events import Event, Kind
 from watchd.jsonlines import loads
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.units import parse_time
 
 from .files import MALFORMED
@@ -32,7 +32,7 @@ Ending = Literal["ok", "error", "retrying", "cancelled"]
 
 
 @dataclass
-class Memory:
+class OpenClawMemory:
     """What later rows need from earlier ones. It is stored with the cursor, so its names go through `Hasher`."""
 
     workdir: str | None = None
@@ -52,11 +52,11 @@ class Memory:
 
 
 @dataclass
-class Transcript:
+class OpenClawTranscript:
     session: Session
     ledger: Ledger
-    hasher: Hasher
-    memory: Memory = field(default_factory=Memory)
+    hasher: Redactor
+    memory: OpenClawMemory = field(default_factory=OpenClawMemory)
     skipped: int = 0
     _row: str = ""
     _at: float = 0

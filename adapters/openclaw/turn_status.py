@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from watchd.events import DependencyKind, Event
 from watchd.privacy.hashing import version_of
 
-from .ledger import Hold, Ledger
-from .log import Retry
+from .ledger import Ledger, Pending
+from .log import ProviderRetry
 from .storage import Session
-from .transcript import Ending, Memory
+from .transcript import Ending, OpenClawMemory
 
 ANY_WAIT = "openclaw/"
 _WAKE_UP_S = 30  # for the turn that OpenClaw starts when background work ends
@@ -21,12 +21,12 @@ _STATUSES: dict[str | None, Ending] = {"done": "ok", "failed": "error", "timeout
 
 
 @dataclass(frozen=True)
-class Standing:
+class TurnStatus:
     session: Session
-    memory: Memory
+    memory: OpenClawMemory
     ledger: Ledger
     now: float
-    retry: Retry | None = None
+    retry: ProviderRetry | None = None
     gateway_down: bool = False
 
     def ending(self) -> Ending | None:
@@ -67,11 +67,11 @@ class Standing:
         run, at = self.session.id, self.memory.at
         return Event(run=run, kind="wait", at=at, key=f"{ANY_WAIT}{key}", dependency=kind, reason=reason, due=due)
 
-    def _of_this_turn(self, holds: dict[str, list[Hold]]) -> list[Hold]:
+    def _of_this_turn(self, holds: dict[str, list[Pending]]) -> list[Pending]:
         keys = (self.session.lasting_key, f"{self.session.lasting_key}:run:{self.session.id}")
         return [hold for key in keys for hold in holds.get(key, ()) if hold.began_at >= self.memory.turn_at]
 
-    def _approvals(self) -> list[Hold]:
+    def _approvals(self) -> list[Pending]:
         stopped = self.memory.ending == "ok"
         return [hold for hold in self._of_this_turn(self.ledger.approvals) if self._lasts(hold, stopped=stopped)]
 
@@ -80,6 +80,6 @@ class Standing:
         unrecorded = set(self.memory.background) - {hold.name for hold in holds}
         return bool(unrecorded) or any(self._lasts(hold, stopped=stopped) for hold in holds)
 
-    def _lasts(self, hold: Hold, *, stopped: bool) -> bool:
+    def _lasts(self, hold: Pending, *, stopped: bool) -> bool:
         ended = hold.ended_at
         return ended is None or (stopped and ended > self.memory.at and self.now - ended < _WAKE_UP_S)

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from watchd.adapter import Adapter, Endpoint, Intake, adapter_classes
 from watchd.config.service import is_loopback
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.tasks.types import Model
 
 from . import files, over_http, variables
@@ -35,7 +35,7 @@ class OtelSettings(Model):
 class Otel(Adapter):
     Settings = OtelSettings
 
-    def __init__(self, name: str, settings: Model | None, hasher: Hasher) -> None:
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._grpc = settings.grpc if isinstance(settings, OtelSettings) else None
         self._receiver: Receiver | None = None

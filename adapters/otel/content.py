@@ -3,7 +3,7 @@
 from typing import Any
 
 from watchd.jsonlines import BadJsonError, loads
-from watchd.privacy.hashing import Hasher, as_text
+from watchd.privacy.hashing import Redactor, as_text
 
 _PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 
@@ -20,7 +20,7 @@ def parsed(value: Any, path: tuple[str, ...] = ()) -> Any:
     return value
 
 
-def fingerprints(hasher: Hasher, args: object, result: object) -> tuple[str | None, str | None]:
+def fingerprints(hasher: Redactor, args: object, result: object) -> tuple[str | None, str | None]:
     """A placeholder makes different calls look alike. So does a result, such as "ok", without its arguments."""
     try:
         if (shown := _shown(args)) is None:

@@ -1,7 +1,7 @@
 """The `watchd.*` attributes, with which an agent says what its telemetry cannot show."""
 
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from ..native.schema import BadEventError, to_event
 from .records import Attributes, Export, Span, name
@@ -34,7 +34,7 @@ def facts(attributes: Attributes) -> list[dict[str, object]]:
     return found
 
 
-def events(attributes: Attributes, run: str, hasher: Hasher, export: Export) -> list[Event]:
+def events(attributes: Attributes, run: str, hasher: Redactor, export: Export) -> list[Event]:
     made = []
     for fields in facts(attributes):
         try:

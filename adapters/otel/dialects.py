@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .content import parsed
-from .memory import Trace
+from .memory import TraceMemory
 from .records import Span, first
 
 Role = Literal["model", "tool", "agent"]
@@ -70,7 +70,7 @@ class Dialect:
     args: Place
     result: Place
     # Whether an agent span that ended without error is a pause. None: it cannot be told.
-    paused: Callable[[Span, Trace], bool | None] = lambda span, trace: None
+    paused: Callable[[Span, TraceMemory], bool | None] = lambda span, trace: None
     interrupt: str | None = None  # the `error.type` that stands for a pause
     ran: tuple[str, ...] = ()  # a clean tool span with no result, and none of these, was held back
     counts_held: bool = False  # the span of the approved call may never be exported
@@ -85,7 +85,7 @@ def asks_for_tools(span: Span) -> bool:
     return str(reasons[-1] if isinstance(reasons, list) and reasons else reasons).startswith("tool")
 
 
-def _has_unanswered_call(span: Span, trace: Trace) -> bool | None:
+def _has_unanswered_call(span: Span, trace: TraceMemory) -> bool | None:
     """The last finish reason alone would not do: structured output also ends with a tool call."""
     try:
         parts = [part for message in parsed(span.attributes["pydantic_ai.all_messages"]) for part in message["parts"]]
@@ -97,11 +97,11 @@ def _has_unanswered_call(span: Span, trace: Trace) -> bool | None:
         return False if trace.model_at and not trace.asked_for_tools else None
 
 
-def _chose_interrupt(span: Span, trace: Trace) -> bool:
+def _chose_interrupt(span: Span, trace: TraceMemory) -> bool:
     return trace.gated or event_attribute(span, "gen_ai.choice", "finish_reason") == "interrupt"
 
 
-def _stopped_before_tools(span: Span, trace: Trace) -> bool | None:
+def _stopped_before_tools(span: Span, trace: TraceMemory) -> bool | None:
     """A limit on steps stops with the same finish reason, but after the tools have run."""
     return (None if trace.calls else True) if asks_for_tools(span) else False
 

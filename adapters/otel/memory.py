@@ -21,7 +21,7 @@ class Ending:
 
 
 @dataclass(slots=True)
-class Trace:
+class TraceMemory:
     """Reading a span twice leaves it as it was, because a request that could not be committed comes again."""
 
     id: str

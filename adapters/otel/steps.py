@@ -1,18 +1,18 @@
 """Reads one span of an agent's trace."""
 
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from . import dialects, prices
 from .content import fingerprints
 from .dialects import Dialect
-from .memory import Ending, Trace
+from .memory import Ending, TraceMemory
 from .records import Attributes, Span, amount, first, name
 
 _CALLS_KEPT = 32
 
 
-def usage(span: Span, trace: Trace) -> Event:
+def usage(span: Span, trace: TraceMemory) -> Event:
     """Only model spans count: agent spans repeat their children's usage, or hold a lifetime's."""
     attributes = span.attributes
     trace.first_model_at = min(trace.first_model_at, span.end)
@@ -35,7 +35,7 @@ def usage(span: Span, trace: Trace) -> Event:
     return event
 
 
-def tool(span: Span, trace: Trace, dialect: Dialect, hasher: Hasher) -> Event | None:
+def tool(span: Span, trace: TraceMemory, dialect: Dialect, hasher: Redactor) -> Event | None:
     """A call that needs approval may have two spans, one on each side of the pause. It counts once."""
     attributes, content = span.attributes, dialect.result.read(span)
     failed = has_failed(span)
@@ -54,7 +54,7 @@ def tool(span: Span, trace: Trace, dialect: Dialect, hasher: Hasher) -> Event | 
     return Event(run=trace.run, kind="tool", name=tool_name, args=args, result=result, ok=not failed)
 
 
-def ending(span: Span, trace: Trace, dialect: Dialect) -> Ending:
+def ending(span: Span, trace: TraceMemory, dialect: Dialect) -> Ending:
     if has_failed(span):
         # The type alone: an error's message may quote anything.
         error = span.attributes.get("error.type") or dialects.event_attribute(span, "exception", "exception.type")

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from watchd.events import MAX_RUNS, Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 from ..bounded import Groups, Recent
 from . import declared, dialects, steps
 from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, Role
 from .logs import LogRecord
-from .memory import Beginning, Ending, Trace
+from .memory import Beginning, Ending, TraceMemory
 from .records import Attributes, Beat, Export, Span, first, name
 
 _REMEMBERED = 20_000
@@ -18,10 +18,10 @@ _Part = list[tuple[Span, Role | None]]  # the spans of one trace in one request
 
 
 class Translator:
-    def __init__(self, hasher: Hasher) -> None:
+    def __init__(self, hasher: Redactor) -> None:
         self._hasher = hasher
         # Processes that share a trace may each name a run of their own, so that name is part of the key.
-        self._traces: Recent[tuple[str | None, str], Trace] = Recent(_REMEMBERED)
+        self._traces: Recent[tuple[str | None, str], TraceMemory] = Recent(_REMEMBERED)
         self._endings: Recent[str, Ending] = Recent(_REMEMBERED)  # by run
         self._unfinished: Groups[None] = Groups(MAX_RUNS)  # runs, by process
 
@@ -39,7 +39,7 @@ class Translator:
             events += self._read_log(record, export)
         return events + self._heartbeats(export.beats)
 
-    def _read_part(self, trace: Trace, part: _Part, export: Export) -> list[Event]:
+    def _read_part(self, trace: TraceMemory, part: _Part, export: Export) -> list[Event]:
         part.sort(key=lambda each: each[0].is_root)  # JavaScript's clock can end a root before its last child
         head, began = part[0][0], min(span.start or span.end for span, _ in part)
         if (process := _process(head.resource)) and any(role for _, role in part):
@@ -61,7 +61,7 @@ class Translator:
             event.task, event.retry_of = trace.task, retry_of
         return events
 
-    def _beginning(self, trace: Trace, part: _Part) -> Beginning | None:
+    def _beginning(self, trace: TraceMemory, part: _Part) -> Beginning | None:
         """A new trace in a known run is a new request, unless it carries on from a pause."""
         span, role = next(((span, role) for span, role in part if role), part[0])
         if role is None or (role != "agent" and not span.parent):
@@ -73,7 +73,9 @@ class Translator:
             return "resume"
         return "turn" if declared.ends_its_run(span) else "resume"
 
-    def _read_span(self, span: Span, role: Role | None, trace: Trace, export: Export) -> Iterator[tuple[str, Event]]:
+    def _read_span(
+        self, span: Span, role: Role | None, trace: TraceMemory, export: Export
+    ) -> Iterator[tuple[str, Event]]:
         """Each event, with a name that is unique within the span."""
         dialect = DIALECTS.get(span.scope, CONVENTIONS)
         if dialect.interrupt and span.attributes.get("error.type") == dialect.interrupt:
@@ -93,7 +95,7 @@ class Translator:
         if span.is_root and role in ("agent", None) and (event := self._stop(span, trace)):
             yield "stop", event
 
-    def _declared(self, attributes: Attributes, trace: Trace, export: Export) -> list[Event]:
+    def _declared(self, attributes: Attributes, trace: TraceMemory, export: Export) -> list[Event]:
         events = declared.events(attributes, trace.run, self._hasher, export)
         for event in events:
             if event.kind in ("wait", "resume"):
@@ -101,7 +103,7 @@ class Translator:
             trace.claimed |= event.kind == "claim"
         return events
 
-    def _stop(self, root: Span, trace: Trace) -> Event | None:
+    def _stop(self, root: Span, trace: TraceMemory) -> Event | None:
         """Only a root ends an invocation: any other agent span may be a subagent's."""
         if not (trace.ending or trace.model_at or trace.tool_at):
             return None
@@ -134,7 +136,7 @@ class Translator:
             if run is None:
                 export.rejected += 1
                 return []
-            trace = Trace(record.trace or "", run)
+            trace = TraceMemory(record.trace or "", run)
             if record.trace:
                 self._traces.put((named, record.trace), trace)
         events = self._declared(record.attributes, trace, export)
@@ -161,7 +163,7 @@ def start(run: str, resource: Attributes, at: float | None, evidence: str) -> Ev
     return Event(run=run, kind="start", at=at, host=name(resource.get("host.name")), labels=labels, evidence=evidence)
 
 
-def _new_trace(part: _Part) -> Trace | None:
+def _new_trace(part: _Part) -> TraceMemory | None:
     """None unless it is about an agent. The run that a trace gets here, it keeps."""
     named = next((run for span, _ in part if (run := declared.setting(span, declared.RUN))), None)
     # The outermost span that has a session names it, as a subagent may have one of its own.
@@ -169,11 +171,11 @@ def _new_trace(part: _Part) -> Trace | None:
     run = named or next(filter(None, sessions), None)
     for span, role in part:
         if role == "agent" or (role and (span.parent or run)) or declared.facts(span.attributes):
-            return Trace(span.trace, run or span.trace)
+            return TraceMemory(span.trace, run or span.trace)
     return None
 
 
-def _pause(span: Span, trace: Trace) -> Event:
+def _pause(span: Span, trace: TraceMemory) -> Event:
     # A pause outlives its process. Where that process is watched, only a declared wait would too.
     key = "otel/pause" if declared.ends_its_run(span) else ""
     return Event(run=trace.run, kind="wait", key=key, dependency="approval", reason="its framework paused it")

@@ -88,7 +88,7 @@ class Playback:
         t = self.t
         states = {(run, pid): self.host.states.get(pid, "alive") for run, pid, _ in t.do(ingest.watched_processes)}
         if "home" in self.channels:
-            cursors = t.do(lambda engine: engine.store.facts.read("cursors.claude_code"))
+            cursors = t.do(lambda engine: engine.store.key_values.read("cursors.claude_code"))
             t.do(ingest.take_batch, self.adapter, self.adapter.poll(cursors, t.now))
         t.do(ingest.take_processes, states)
 

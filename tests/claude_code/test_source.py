@@ -60,7 +60,7 @@ def test_history_from_before_the_first_look_starts_no_run(followed):
     os.utime(path, (1, 1))
     playback.t.wait("61s")
     playback.look()
-    assert playback.t.engine.fleet.runs == {}
+    assert playback.t.engine.open.runs == {}
 
 
 def test_the_private_id_of_a_wrapping_run_is_in_no_cursor(followed):
@@ -68,7 +68,7 @@ def test_the_private_id_of_a_wrapping_run_is_in_no_cursor(followed):
     playback.adapter._wrappings.put(playback.session, "whole:one@example.com")
     for line in lines:
         write(playback, path, line)
-    cursors = playback.t.do(lambda engine: engine.store.facts.read("cursors.claude_code"))
+    cursors = playback.t.do(lambda engine: engine.store.key_values.read("cursors.claude_code"))
     assert playback.t.view("one@example.com")["totals"]["tool_calls"] == 5
     assert "example.com" not in json.dumps(cursors)
 

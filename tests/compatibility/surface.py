@@ -18,10 +18,10 @@ from watchd.config.json_schema import config_schema
 from watchd.config.load import load_config
 from watchd.config.policies import load_policy
 from watchd.daemon.service import Daemon
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.rules.policy import Policy
 from watchd.rules.window import DEPENDENCY_FIELDS, State, Window
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.web.app import build_app
 
 ROOT = Path(__file__).parents[2]
@@ -100,8 +100,8 @@ def _python():
             yield from _object(f"python {module.__name__}.{name}", getattr(module, name))
     # An adapter is handed these, and docs/adapters.md says what of them it may use.
     for name in ("args", "result", "name"):
-        yield from _object(f"python hasher.{name}", getattr(Hasher, name))
-    yield from (f"python run.{name}" for name in ("id", "route", "interactive", "stopped") if hasattr(Run, name))
+        yield from _object(f"python hasher.{name}", getattr(Redactor, name))
+    yield from (f"python run.{name}" for name in ("id", "route", "interactive", "stopped") if hasattr(RunRecord, name))
 
 
 def _object(path, thing):

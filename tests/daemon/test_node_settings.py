@@ -8,8 +8,8 @@ import pytest
 from watchd.config.document import ConfigError
 from watchd.config.load import load_config
 from watchd.config.service import load_service
-from watchd.engine.queue import Writer
-from watchd.worker.actions import Performer
+from watchd.engine.queue import JobQueue
+from watchd.worker.actions import ActionRunner
 
 
 def config(folder, text):
@@ -43,8 +43,8 @@ def test_an_order_is_performed_only_within_its_lease(timeline, tmp_path, lease_l
     t.wait("5s")
 
     async def perform():
-        writer = Writer(t.engine, lambda: t.now, lambda _: None)
-        Performer(t.config, t.adapters, writer, None).take(t.orders[0], time.time() + lease_left)
+        writer = JobQueue(t.engine, lambda: t.now, lambda _: None)
+        ActionRunner(t.config, t.adapters, writer, None).take(t.orders[0], time.time() + lease_left)
         await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
         await writer.close()
 

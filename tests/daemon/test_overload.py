@@ -25,7 +25,7 @@ class Scene:
     @contextlib.asynccontextmanager
     async def stalled(self):
         entered, released = threading.Event(), threading.Event()
-        job = asyncio.create_task(self.daemon.writer.do(lambda _: (entered.set(), released.wait())))
+        job = asyncio.create_task(self.daemon.queue.do(lambda _: (entered.set(), released.wait())))
         await asyncio.to_thread(entered.wait)
         try:
             yield

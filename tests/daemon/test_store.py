@@ -73,16 +73,16 @@ class TestAnyDatabase:
         assert store.runs.page(states=["\0"], task="\0", closed=False, after="\0", limit=5) == []
 
     def test_facts_are_replaced_and_deleted(self, store):
-        store.facts.write("cursors.native", {"one": 1, "two": 2})
-        store.facts.write("cursors.native", {"one": [3], "two": None})
-        assert store.facts.read("cursors.native") == {"one": [3]}
+        store.key_values.write("cursors.native", {"one": 1, "two": 2})
+        store.key_values.write("cursors.native", {"one": [3], "two": None})
+        assert store.key_values.read("cursors.native") == {"one": [3]}
 
     def test_a_fact_may_be_named_after_any_file(self, store):
         cursors = {"not utf-8 \udcff": 1, 'größe \\ "a"': 2, "a\0b": 3}
-        store.facts.write("cursors.native", cursors)
-        assert store.facts.read("cursors.native") == cursors
-        store.facts.write("cursors.native", dict.fromkeys(cursors))
-        assert store.facts.read("cursors.native") == {}
+        store.key_values.write("cursors.native", cursors)
+        assert store.key_values.read("cursors.native") == cursors
+        store.key_values.write("cursors.native", dict.fromkeys(cursors))
+        assert store.key_values.read("cursors.native") == {}
 
     def test_incidents_and_approvals_are_found_by_their_latest_state(self, store):
         incident, records = Incident("i1", "r1", NOW, 0, "stuck", NOW), store.incidents

@@ -14,7 +14,7 @@ from watchd.errors import BadInputError
 from watchd.privacy.hashing import local_operator_token
 from watchd.system.commands import CannotRunError
 from watchd.tasks.probes import JunitProgress
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 from watchd.worker.probes.progress import read_progress
 
 _VARIABLES = {"WATCHD_INGEST_TOKEN": "ingest", "WATCHD_ONCALL_TOKEN": "oncall", "HOOK_SECRET": "whsec_c2VjcmV0"}
@@ -90,7 +90,10 @@ async def junit(random, folder):
         encoding = random.choice(["utf-8", "utf-8", "utf-16", "big5", "idna", "hex", "none"]).encode()
         (folder / "junit.xml").write_bytes(damage(random, seeds.JUNIT.replace(b"utf-8", encoding)))
         with contextlib.suppress(CannotRunError):
-            assert await read_progress(JunitProgress(junit="junit.xml"), Site(folder, None, folder, {}, 0, None)) <= 4
+            assert (
+                await read_progress(JunitProgress(junit="junit.xml"), ProbeContext(folder, None, folder, {}, 0, None))
+                <= 4
+            )
 
 
 _REQUESTS = [

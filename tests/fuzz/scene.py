@@ -42,7 +42,7 @@ class Scene:
 
     async def ask(self, method, path, **request):
         reply = await self.http.request(method, path, **request)
-        assert reply.status_code < 500, f"{method} {path[:80]}: {reply.status_code}, {self.daemon.writer.trouble}"
+        assert reply.status_code < 500, f"{method} {path[:80]}: {reply.status_code}, {self.daemon.queue.trouble}"
         assert reply.status_code < 400 or reply.content, "a refusal says why"
         return reply
 
@@ -55,14 +55,14 @@ class Scene:
         """One look at a source, by a watchd that has followed it from its beginning."""
         adapter = self.daemon.adapters[source]
         cursors = {} if source == "native" else {"since": 0}
-        cursors |= await self.daemon.writer.do(lambda engine: engine.store.facts.read(f"cursors.{source}"))
+        cursors |= await self.daemon.queue.do(lambda engine: engine.store.key_values.read(f"cursors.{source}"))
         batch = adapter.poll(cursors, now)
         await self.daemon.accept(adapter, batch.events, local=True, followed=True)
         batch.events = []
-        await self.daemon.writer.do(lambda engine: ingest.take_batch(engine, adapter, batch))
+        await self.daemon.queue.do(lambda engine: ingest.take_batch(engine, adapter, batch))
 
     async def show_all(self):
-        await self.daemon.writer.do(Engine.tick)
+        await self.daemon.queue.do(Engine.tick)
         for path in ("/", "/v1/status", "/v1/incidents", "/metrics"):
             assert (await self.ask("GET", path)).is_success
         runs = [run["run"] for run in (await self.ask("GET", "/v1/runs")).json()["runs"]]
@@ -70,7 +70,7 @@ class Scene:
             reply = await self.ask("GET", f"/v1/runs/{path_segment(run)}?traces=true")
             assert reply.is_success and (await self.ask("GET", f"/runs/{path_segment(run)}")).is_success, repr(run)
             explain.show(reply.json())
-            await self.daemon.writer.do(lambda engine, run=run: list(engine.store.runs.events_of(run)))
+            await self.daemon.queue.do(lambda engine, run=run: list(engine.store.runs.events_of(run)))
         return runs
 
     async def aclose(self):

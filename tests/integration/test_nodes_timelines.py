@@ -46,8 +46,8 @@ class Node(Timeline):
             self.store.close()
         self.config = load_config(self.folder / "watchd.yaml", {"NODE": self.name})
         self.store, self._probes = Store(self.config.settings.database, self.name), []
-        take_turn = self.store.take_turn
-        self.store.take_turn = lambda: take_turn() and self.now
+        take_lock = self.store.take_lock
+        self.store.take_lock = lambda: take_lock() and self.now
         self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
         self.engine = NodeEngine(self.config, self.store, self.adapters)
@@ -190,7 +190,7 @@ def test_cursors_and_unreadable_files_belong_to_one_node(nodes):
         event = Event(run=node.name, kind="heartbeat")
         errors = {"": "no permission"} if node is a else {}
         node.do(ingest.take_batch, node.adapters["native"], Batch([event], {"log": node.name}, errors))
-    cursors = [node.do(lambda engine: engine.store.facts.read("cursors.native")) for node in cluster]
+    cursors = [node.do(lambda engine: engine.store.key_values.read("cursors.native")) for node in cluster]
     assert cursors == [{"log": "a"}, {"log": "b"}, {}]
     assert {(node.state("a"), node.state("b")) for node in cluster} == {("uncertain", "starting")}
 
@@ -202,7 +202,7 @@ def test_a_pid_counts_only_on_the_node_that_the_run_is_local_to(nodes):
     b.send("start", pid=43)
     cluster.wait(1)
     assert [node.engine.sees("r1") for node in cluster] == [True, False, False]
-    assert list(a.engine.fleet.runs["r1"].processes) == [42]
+    assert list(a.engine.open.runs["r1"].processes) == [42]
 
 
 @pytest.mark.parametrize(("task", "start"), [("node: a", {}), ("", {"pid": 42})])

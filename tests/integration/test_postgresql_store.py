@@ -11,10 +11,10 @@ from watchd.store.database import Store, StoreError, read_key
 
 def test_a_node_that_keeps_its_turn_loses_it_and_commits_nothing(database):
     with closing(Store(database, "a")) as frozen, closing(Store(database, "b", lease=6)) as other:
-        frozen.take_turn()
+        frozen.take_lock()
         frozen.incidents.add_action("i1", "job", 1)
         with other.transaction():
-            other.take_turn()
+            other.take_lock()
         with pytest.raises(StoreError), frozen.transaction():
             frozen.incidents.add_action("i2", "job", 1)
         assert frozen.incidents.actions_since("job", 0) == 0

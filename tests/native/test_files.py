@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from watchd.adapters.native import files
 
 from watchd.engine import controls, ingest
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 
 class Log:
@@ -25,7 +25,7 @@ class Log:
         self.written += 1
 
     def look(self):
-        batch = files.poll([self.pattern], self.cursors, Hasher(b""), 0)
+        batch = files.poll([self.pattern], self.cursors, Redactor(b""), 0)
         assert (batch.errors, batch.skipped) == ({}, 0)
         self.cursors = {
             key: value for key, value in json.loads(json.dumps(self.cursors | batch.cursors)).items() if value
@@ -82,7 +82,7 @@ def followed(timeline, tmp_path):
     def write(content):
         with (tmp_path / "agent.ndjson").open("ab") as file:
             file.write(content)
-        cursors = t.do(lambda engine: engine.store.facts.read("cursors.native"))
+        cursors = t.do(lambda engine: engine.store.key_values.read("cursors.native"))
         t.do(ingest.take_batch, t.adapters["native"], t.adapters["native"].poll(cursors, t.now))
 
     return t, write
@@ -120,7 +120,9 @@ def test_a_file_that_comes_back_is_not_read_twice_and_one_that_does_not_is_forgo
     log.look()
     away = log.path.rename(tmp_path / "away")
     log.look(), log.look()
-    assert set(files.poll([log.pattern], log.cursors, Hasher(b""), 8 * 86400).cursors.items()) == {(*log.cursors, None)}
+    assert set(files.poll([log.pattern], log.cursors, Redactor(b""), 8 * 86400).cursors.items()) == {
+        (*log.cursors, None)
+    }
     shutil.copy(away, log.path)
     log.write()
     log.look()

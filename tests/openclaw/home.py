@@ -84,7 +84,7 @@ class Home:
 
     def poll(self):
         self.adapter.gateway.up = self.gateway_up
-        cursors = self.t.do(lambda engine: engine.store.facts.read("cursors.openclaw"))
+        cursors = self.t.do(lambda engine: engine.store.key_values.read("cursors.openclaw"))
         return self.adapter.poll(cursors, self.t.now)
 
     def look(self):

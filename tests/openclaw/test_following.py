@@ -149,7 +149,7 @@ def test_an_idle_look_opens_nothing_however_many_transcripts_there_are(home, mon
         os.utime(path, (0, 0))
     monkeypatch.setattr(reading, "time", Mock(time=lambda: time.time() + 10))  # the files have settled
     claw.look()
-    cursors = claw.t.do(lambda engine: engine.store.facts.read("cursors.openclaw"))
+    cursors = claw.t.do(lambda engine: engine.store.key_values.read("cursors.openclaw"))
     with monkeypatch.context() as patch:
         for name in ("sqlite3.connect", "pathlib.Path.open"):
             patch.setattr(name, Mock(side_effect=AssertionError))

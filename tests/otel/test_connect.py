@@ -2,13 +2,13 @@ import pytest
 from watchd.adapters.otel import Otel
 
 from watchd.adapter import Endpoint
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 URL = "http://127.0.0.1:7318"
 
 
 def environment(task="job", **environ):
-    return Otel("otel", None, Hasher(b"")).environment(Endpoint(URL, "a,b"), "run 1,2", task, environ)
+    return Otel("otel", None, Redactor(b"")).environment(Endpoint(URL, "a,b"), "run 1,2", task, environ)
 
 
 def test_a_wrapped_command_keeps_its_own_resource_attributes():

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from watchd.adapters.graph_tool_call.trace import Reading
+from watchd.adapters.graph_tool_call.trace import TraceReading
 
 from tests.otel.otlp import variants
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 STAGES = ["retrieval", "target_selection", "dependency_closure", "schema_admission", "plan", "runner"]
 
@@ -60,7 +60,7 @@ def test_a_plan_that_never_finished_is_an_error(cli, trace, tmp_path):
 
 def test_a_malformed_stage_costs_only_itself_but_nothing_is_claimed(trace):
     trace["spans"][0] = "junk"
-    reading = Reading(trace, Hasher(b""))
+    reading = TraceReading(trace, Redactor(b""))
     assert (reading.skipped, [event.kind for event in reading.events]) == (1, ["start", "tool", "tool"])
 
 
@@ -77,6 +77,6 @@ def test_junk_anywhere_is_read_around_or_refused(trace):
     trace["spans"] = [trace["spans"][-1] | {"decisions": trace["spans"][2]["decisions"]}]
     for variant in variants(trace):
         try:
-            assert Reading(variant, Hasher(b"")).events[0].kind == "start"
+            assert TraceReading(variant, Redactor(b"")).events[0].kind == "start"
         except BadInputError:
             assert not isinstance(variant, dict) or variant.get("spans") in (None, trace["spans"])

@@ -19,7 +19,7 @@ from watchd.adapters.otel import Otel, OtelSettings, over_grpc, receiver
 from tests.live import Live, eventually, free_port
 from tests.otel.otlp import chat, tool, traces
 from watchd.errors import UnavailableError
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.web.intake import read_body
 
 JSON, PROTOBUF = {"content-type": "application/json"}, {"content-type": "application/x-protobuf"}
@@ -121,7 +121,7 @@ class Stalled:
     """A daemon without `auth` whose commits wait, and then fail."""
 
     def __init__(self, grpc=None):
-        self.otel = Otel("otel", OtelSettings(grpc=grpc), Hasher(b""))
+        self.otel = Otel("otel", OtelSettings(grpc=grpc), Redactor(b""))
         self.adapters, self.read_body, self.reports = {"otel": self.otel}, read_body, asyncio.Queue()
         self.entered, self.released = asyncio.Event(), asyncio.Event()
 

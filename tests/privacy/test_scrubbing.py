@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.privacy.planting import FILL, keys, marks
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import anonymous, mask, scrub
 
 X = "zq00001x"
@@ -61,7 +61,7 @@ def test_a_known_shape_is_removed_wherever_it_stands(private):
         json.dumps(f"a\n{private}"),
     ):
         assert not marks(scrub(text))
-        assert not marks(Hasher(b"key").name(text))
+        assert not marks(Redactor(b"key").name(text))
     assert marks(private)
 
 
@@ -72,7 +72,7 @@ def test_a_phone_number_is_removed(number):
 
 @pytest.mark.parametrize("text", NEEDED)
 def test_what_an_operator_needs_survives(text):
-    assert scrub(text) == Hasher(b"key").name(text) == text
+    assert scrub(text) == Redactor(b"key").name(text) == text
 
 
 def test_a_configured_secret_is_removed_whatever_its_shape():
@@ -97,11 +97,11 @@ def test_hostile_text_of_any_length_comes_through(piece):
 
 @given(st.lists(st.sampled_from([*PRIVATE, "a", "\n", "\x00", "\ud800", "?", "x" * 200]), max_size=3).map("".join))
 def test_an_alias_is_its_own_name(name):
-    hasher = Hasher(b"key")
+    hasher = Redactor(b"key")
     assert hasher.name(hasher.name(name)) == hasher.name(name)
 
 
 def test_different_names_never_merge():
     names = [*PRIVATE, "x" * 200, "x" * 201, "x" * 202, "a", "a\x00", "a\x01", "a\ud800", "a\ud801", "a?"]
-    assert len(set(map(Hasher(b"key").name, names))) == len(names)
-    assert Hasher(b"key").name(PRIVATE[0]) != Hasher(b"other").name(PRIVATE[0])
+    assert len(set(map(Redactor(b"key").name, names))) == len(names)
+    assert Redactor(b"key").name(PRIVATE[0]) != Redactor(b"other").name(PRIVATE[0])

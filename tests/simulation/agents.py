@@ -5,6 +5,7 @@ from functools import partial
 
 from watchd.adapters.native.schema import to_event
 
+from watchd.engine import ingest
 from watchd.engine.replies import collect
 
 # What goes wrong after a few steps, and the state in which that must leave the run if nobody helps it.
@@ -159,7 +160,7 @@ class Agent:
         daemon = self.world.daemon
 
         def store(engine):
-            event = to_event(data, engine.fleet.hasher)
+            event = to_event(data, engine.open.hasher)
             event.born = event.pid and 1.0
             return ingest.ingest(engine, [event], engine.adapters["native"].sender(local=self.local))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from watchd.adapters.native import Native
 
 from watchd.engine.engine import Engine
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.store.database import Store, StoreError
 
 
@@ -35,7 +35,7 @@ def _empty_database():
     """With a known key, as ids are made from that."""
     with tempfile.TemporaryDirectory() as folder:
         with closing(Store(f"sqlite:///{folder}/db")) as store, store.transaction():
-            store.facts.write("key", {"hash": "00" * 32})
+            store.key_values.write("key", {"hash": "00" * 32})
         return Path(folder, "db").read_bytes()
 
 
@@ -63,7 +63,9 @@ class Daemon:
         self.store = Store(f"sqlite:///{self.path}")
         self.store._db.connection.execute("PRAGMA synchronous=OFF")  # no real power is cut
         self.store._db.dialect.do_commit = self._driver_commit
-        self.engine = Engine(self.world.config, self.store, {"native": Native("native", None, Hasher(self.store.key))})
+        self.engine = Engine(
+            self.world.config, self.store, {"native": Native("native", None, Redactor(self.store.key))}
+        )
 
     def crash(self):
         waiting, self._waiting = self._waiting, []
@@ -121,7 +123,7 @@ class Daemon:
                     job.committed(result)
             answers = [(world.perform, order) for order in effects.orders]
             answers += [(world.probe, order) for order in sorted(effects.probes, key=lambda each: each.probe)]
-            answers += [(world.wake_couriers, effects.owners)]
+            answers += [(world.wake_channels, effects.owners)]
             answers += [(job.replied, result) for job, result in zip(jobs, results, strict=True)]
             done = len(answers) if self._fault != "crash_after_commit" else world.random.randint(0, len(answers))
             answers, unanswered = answers[:done], jobs[max(0, done - (len(answers) - len(jobs))) :]

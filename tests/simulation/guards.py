@@ -14,7 +14,7 @@ from watchd.notify import delivery
 from watchd.recovery import approvals, escalation, gate, incidents, notices, recheck, render
 from watchd.rules.policy import Rule
 from watchd.runs import fold
-from watchd.runs.downtime import Sight
+from watchd.runs.downtime import Downtime
 from watchd.store.database import Store, StoreError
 from watchd.store.incidents import Incidents
 from watchd.store.runs import Runs
@@ -39,36 +39,36 @@ def never(owner, name, *codes):
     return instead(owner, name, lambda real, *arguments: None if (code := real(*arguments)) in codes else code)
 
 
-def _spend_no_attempt(start, step, *arguments):
-    start(step, *arguments)
-    step.run.turn.attempts -= 1
+def _spend_no_attempt(start, response, *arguments):
+    start(response, *arguments)
+    response.run.turn.attempts -= 1
 
 
-def _forget_the_parent(spent, step, incident):
-    return spent(replace(step, run=replace(step.run, retry_of=None)), incident)
+def _forget_the_parent(spent, response, incident):
+    return spent(replace(response, run=replace(response.run, retry_of=None)), incident)
 
 
-def _start_again(after_restart, step, incident):
-    after_restart(step, incident)
-    step.orders = [replace(order, verb="start", work=render.Work(command=["again"])) for order in step.orders]
+def _start_again(after_restart, response, incident):
+    after_restart(response, incident)
+    response.orders = [replace(order, verb="start", work=render.Work(command=["again"])) for order in response.orders]
 
 
-def _undo_whatever_the_result(undo, step, incident, action):
+def _undo_whatever_the_result(undo, response, incident, action):
     result, action.execution.result = action.execution.result, "done"
-    started = undo(step, incident, action)
+    started = undo(response, incident, action)
     action.execution.result = result
     return started
 
 
-def _keep_what_was_granted(review, step, incident):
+def _keep_what_was_granted(review, response, incident):
     if incident.approval and incident.approval.status == "approved":
-        incident.approval.expires_at = step.now + 60
-    review(step, incident)
+        incident.approval.expires_at = response.now + 60
+    review(response, incident)
 
 
-def _keep_after_an_edit(void, step, incident, why):
+def _keep_after_an_edit(void, response, incident, why):
     if why != "the action has changed":
-        void(step, incident, why)
+        void(response, incident, why)
 
 
 def _decide_again(decide, engine, name, **decision):
@@ -80,14 +80,16 @@ def _decide_again(decide, engine, name, **decision):
     return decide(engine, name, **decision)
 
 
-def _act_on_any_state(consider, step, incident):
-    if step.verdict.state == "uncertain":
-        step.task = step.task.but(recovery=mock.Mock(wraps=step.task.recovery, **vars(step.task.recovery)))
-        step.task.recovery.action_for = lambda _: step.task.recovery.stuck
-    consider(step, incident)
+def _act_on_any_state(consider, response, incident):
+    if response.verdict.state == "uncertain":
+        response.task = response.task.but(
+            recovery=mock.Mock(wraps=response.task.recovery, **vars(response.task.recovery))
+        )
+        response.task.recovery.action_for = lambda _: response.task.recovery.stuck
+    consider(response, incident)
 
 
-def _take_any_retry(was_replaced, step, incident):
+def _take_any_retry(was_replaced, response, incident):
     return bool(incident.action and incident.action.retries)
 
 
@@ -101,7 +103,7 @@ def _keep_memory(transact, engine, *arguments):
     try:
         return transact(engine, *arguments)
     finally:
-        engine._loaded = hasattr(engine, "fleet")
+        engine._loaded = hasattr(engine, "open")
 
 
 def _give_up_at_once(note_failure, engine, delivery, error):
@@ -109,16 +111,16 @@ def _give_up_at_once(note_failure, engine, delivery, error):
     note_failure(engine, delivery, error)
 
 
-def _escalate_no_failure(escalate, step, incident, code):
+def _escalate_no_failure(escalate, response, incident, code):
     if not (incident.action and incident.action.failure == code):
-        escalate(step, incident, code)
+        escalate(response, incident, code)
 
 
 # Each guard: the promise that it keeps, then its breaks.
 GUARDS = {
     "one action for an incident": (
         "acts_once",
-        instead(gate, "_spent", lambda real, step, incident: real(step, replace(incident, action=None))),
+        instead(gate, "_spent", lambda real, response, incident: real(response, replace(incident, action=None))),
         always(Incidents, "add_action", None),
     ),
     "attempts for a run": ("acts_once", instead(gate, "_start", _spend_no_attempt)),
@@ -131,12 +133,12 @@ GUARDS = {
     "approval expires": ("only_with_approval", instead(approvals, "review", _keep_what_was_granted)),
     "approval is void after an edit": ("only_with_approval", instead(approvals, "void", _keep_after_an_edit)),
     "approval is decided once": ("only_with_approval", instead(controls, "decide", _decide_again)),
-    "no action while waiting": ("never_while_waiting", never(gate, "held", "run_is_waiting")),
+    "no action while waiting": ("never_while_waiting", never(gate, "blocked", "run_is_waiting")),
     "no action while uncertain": ("never_while_uncertain", instead(gate, "consider", _act_on_any_state)),
-    "the pause": ("never_while_held", never(gate, "held", "paused")),
-    "a silence": ("never_while_held", never(gate, "held", "silenced")),
-    "the brake": ("never_while_held", never(gate, "held", "braked")),
-    "the mode": ("never_while_held", never(gate, "held", "observe_mode", "notify_mode")),
+    "the pause": ("never_while_held", never(gate, "blocked", "paused")),
+    "a silence": ("never_while_held", never(gate, "blocked", "silenced")),
+    "the brake": ("never_while_held", never(gate, "blocked", "braked")),
+    "the mode": ("never_while_held", never(gate, "blocked", "observe_mode", "notify_mode")),
     "complete needs an outcome": (
         "complete_is_earned",
         instead(Rule, "verdict", lambda real, rule, window: real(rule, replace(window, outcome="pass"))),
@@ -156,7 +158,7 @@ GUARDS = {
     ),
     "blind time does not count": (
         "healthy_left_alone",
-        instead(Sight, "between", lambda real, sight, start, end: real(Sight(), start, end)),
+        instead(Downtime, "uptime", lambda real, downtime, start, end: real(Downtime(), start, end)),
     ),
     "a step back of the clock": ("healthy_left_alone", always(Engine, "_follow_the_clock_back", None)),
     "a failed notice is sent again": ("owner_hears", instead(delivery, "note_failure", _give_up_at_once)),

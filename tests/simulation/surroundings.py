@@ -77,7 +77,7 @@ def perform(world, order):
         world.daemon.insist(partial(ingest.take_result, order=order, result="unknown", detail=None), world.daemon.life)
 
 
-class Courier:
+class Channel:
     def __init__(self, world, owner, position):
         self.world, self.owner, self.position, self.life = world, owner, position, world.daemon.life
         self.busy = self.news = False

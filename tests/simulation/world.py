@@ -20,7 +20,7 @@ class World:
     def __init__(self, seed, path):
         self.random, self.clock = Random(seed), Clock()
         self.story, self.counts = [], Counter()
-        self.agents, self.commands, self._couriers = {}, {}, []
+        self.agents, self.commands, self._channels = {}, {}, []
         self.tasks = {name: configs.random_task(self.random) for name in "ab"}
         self.config = configs.config_of(self.tasks)
         self.faults, self.ledger, self.daemon = Faults(self), Ledger(self), Daemon(self, path)
@@ -56,7 +56,7 @@ class World:
         self.clock.run(_CALM_S)
         self.clock.error += 5 * 3600  # past every back-off and silence, and old enough for events to be packed
         self.daemon.submit(retention.sweep)
-        self.wake_couriers({"ops", "lead"})
+        self.wake_channels({"ops", "lead"})
         self.clock.run(3)
         while reckoning.is_unsettled(self) and self.clock.true < _LONGEST_S:
             self.clock.run(3)
@@ -71,7 +71,7 @@ class World:
 
     def started(self):
         self.note("watchd starts")
-        self._couriers = [surroundings.Courier(self, *channel) for channel in configs.CHANNELS]
+        self._channels = [surroundings.Channel(self, *channel) for channel in configs.CHANNELS]
 
     def look_at_processes(self):
         gone = {(each.run, 42): "gone" for each in self.agents.values() if each.local and not each.alive}
@@ -84,7 +84,7 @@ class World:
     def probe(self, order):
         self.clock.spawn(surroundings.probe(self, order))
 
-    def wake_couriers(self, owners):
-        for courier in self._couriers:
-            if courier.owner in owners:
-                courier.wake()
+    def wake_channels(self, owners):
+        for channel in self._channels:
+            if channel.owner in owners:
+                channel.wake()

@@ -1,6 +1,6 @@
 import pytest
 
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.runs.loop import Loop, LoopThresholds
 
 
@@ -77,5 +77,5 @@ def test_the_flag_goes_once_the_run_has_moved_on_and_memory_is_bounded():
     ],
 )
 def test_only_the_volatile_parts_of_a_result_are_ignored(text, same):
-    hasher = Hasher(b"key")
+    hasher = Redactor(b"key")
     assert (hasher.result(text.format(1)) == hasher.result(text.format(2))) == same

@@ -12,7 +12,7 @@ from watchd.adapters.native.schema import to_event
 from tests.timeline import Timeline
 from watchd.cli.traces import parse_export, replay
 from watchd.engine import controls
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 TASKS = st.sampled_from(
     [
@@ -53,7 +53,7 @@ def play(task, steps, *, repeats=False):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "mine.yaml").write_text(MINE)
         t = Timeline(Path(folder), task)
-        t.engine.fleet.hasher = t.hasher = Hasher(b"key")  # so that two plays name their incidents alike
+        t.engine.open.hasher = t.hasher = Redactor(b"key")  # so that two plays name their incidents alike
         with closing(t.store):
             for number, (event, seconds, t.outcome, earlier) in enumerate(steps):
                 t.progress = earlier

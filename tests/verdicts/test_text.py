@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import scrub
 from watchd.units import parse_duration, parse_time
 
@@ -42,7 +42,7 @@ def test_scrubbed_text_is_short_storable_and_without_escapes(text):
 
 def test_hashes_depend_on_the_key_and_not_on_the_order_of_fields():
     assert (
-        Hasher(b"a").args({"x": 1, "y": 2})
-        == Hasher(b"a").args({"y": 2, "x": 1})
-        != Hasher(b"b").args({"x": 1, "y": 2})
+        Redactor(b"a").args({"x": 1, "y": 2})
+        == Redactor(b"a").args({"y": 2, "x": 1})
+        != Redactor(b"b").args({"x": 1, "y": 2})
     )

@@ -12,8 +12,8 @@ from watchd.config.channels import Channel
 from watchd.config.load import Config
 from watchd.engine.effects import ProbeOrder
 from watchd.notify.channels import send
-from watchd.notify.outgoing import Parcel, UndeliveredError
-from watchd.privacy.hashing import Hasher
+from watchd.notify.outgoing import OutgoingNotice, UndeliveredError
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import mask, printable
 from watchd.runs.probe_results import Probe
 from watchd.runs.record import Check, Reading
@@ -23,34 +23,34 @@ from watchd.worker.probes.dispatch import probe
 
 
 @dataclass(frozen=True)
-class Trial:
+class LiveCheck:
     what: str
     ok: bool
     found: str
 
 
-async def try_everything(config: Config) -> list[Trial]:
-    http, adapters = Http(), config.adapters(Hasher(secrets.token_bytes(32)))
-    trials = [await _source(adapters[name]) for name in config.sources]
+async def try_everything(config: Config) -> list[LiveCheck]:
+    http, adapters = Http(), config.adapters(Redactor(secrets.token_bytes(32)))
+    checks = [await _source(adapters[name]) for name in config.sources]
     kinds: tuple[Probe, ...] = ("outcome", "progress", "reachable")
     for name, task in config.catalog.tasks.items():  # one at a time: two tasks may share a directory
-        trials += [await _probe(kind, name, task, config, http) for kind in kinds if getattr(task, kind)]
-    sending: list[Awaitable[Trial]] = [
+        checks += [await _probe(kind, name, task, config, http) for kind in kinds if getattr(task, kind)]
+    sending: list[Awaitable[LiveCheck]] = [
         _channel(f"owner {owner}, channel {number}", channel, http)
         for owner, channels in config.settings.owners.items()
         for number, channel in enumerate(channels, 1)
     ]
-    trials += await asyncio.gather(*sending)
+    checks += await asyncio.gather(*sending)
     await http.close()
-    return [Trial(each.what, each.ok, printable(mask(each.found, config.secrets))) for each in trials]
+    return [LiveCheck(each.what, each.ok, printable(mask(each.found, config.secrets))) for each in checks]
 
 
-async def _source(adapter: Adapter) -> Trial:
+async def _source(adapter: Adapter) -> LiveCheck:
     problems = await adapter.diagnose(time.time())
-    return Trial(f"source {adapter.name}", not problems, "; ".join(problems) or "it can be read")
+    return LiveCheck(f"source {adapter.name}", not problems, "; ".join(problems) or "it can be read")
 
 
-async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> Trial:
+async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> LiveCheck:
     what, now = f"task {name}, {kind}", time.time()
     directory = task.workdir or (task.match.workdir if task.match else None)
     found = await probe(ProbeOrder(kind, "check", name, task, directory, now, 0, now, now, None), config, http)
@@ -58,22 +58,24 @@ async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http)
     fix = f". Correct the task's `{kind}`, or its `workdir` or `env`.{where}"
     if isinstance(found, Check):
         if found.status == "error":
-            return Trial(what, False, f"{found.missing}{fix}")
+            return LiveCheck(what, False, f"{found.missing}{fix}")
         # With no run yet, a failing outcome is what a working check should find.
-        return Trial(what, True, f"it runs, and for now fails: {found.missing}" if found.missing else "it passes")
+        return LiveCheck(what, True, f"it runs, and for now fails: {found.missing}" if found.missing else "it passes")
     assert isinstance(found, Reading)
     if found.error:
-        return Trial(what, False, found.error + fix)
+        return LiveCheck(what, False, found.error + fix)
     if kind == "reachable":
-        return Trial(what, bool(found.value), "up" if found.value else "down. Start the agent, or correct `reachable`.")
-    return Trial(what, True, "it can be read" if found.value is None else f"it reads {abs(found.value):g}")
+        return LiveCheck(
+            what, bool(found.value), "up" if found.value else "down. Start the agent, or correct `reachable`."
+        )
+    return LiveCheck(what, True, "it can be read" if found.value is None else f"it reads {abs(found.value):g}")
 
 
-async def _channel(what: str, channel: Channel, http: Http) -> Trial:
+async def _channel(what: str, channel: Channel, http: Http) -> LiveCheck:
     text = "This channel works. It was tried by `watchd check --live`."
     data = {"run": None, "task": None, "title": "A test from watchd", "summary": text, "text": text}
     try:
-        await send(channel, Parcel(f"msg_{uuid.uuid4().hex}", "test", time.time(), data), http, time.time())
+        await send(channel, OutgoingNotice(f"msg_{uuid.uuid4().hex}", "test", time.time(), data), http, time.time())
     except UndeliveredError as error:
-        return Trial(what, False, f"{error}. Check the channel's address and credentials.")
-    return Trial(what, True, "a test notice was accepted")
+        return LiveCheck(what, False, f"{error}. Check the channel's address and credentials.")
+    return LiveCheck(what, True, "a test notice was accepted")

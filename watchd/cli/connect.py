@@ -6,7 +6,7 @@ from watchd.adapter import Endpoint, adapter_classes
 from watchd.cli.remote import Remote, with_remote
 from watchd.config.load import load_sources
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 
 
 @click.command()
@@ -20,7 +20,7 @@ def connect(remote: Remote, runtime: str, remove: bool, home: Path | None) -> No
     if name not in classes:
         raise BadInputError(f"there is no runtime `{runtime}`: use one of {', '.join(classes).replace('_', '-')}")
     sources = load_sources(remote.config_path) if remote.config_path else {}
-    adapter, home = classes[name](name, sources.get(name), Hasher(b"")), home and home.absolute()
+    adapter, home = classes[name](name, sources.get(name), Redactor(b"")), home and home.absolute()
     if not remove and remote.service and remote.service.auth and not remote.ingest_token:
         raise BadInputError("the config has `auth`, but no ingest token is set: set its variable, or give --token")
     try:

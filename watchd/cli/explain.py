@@ -36,7 +36,7 @@ def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -
         traces.show_decision(export)
 
 
-def _replay(export: traces.Export, as_json: bool) -> None:
+def _replay(export: traces.TraceExport, as_json: bool) -> None:
     results = traces.replay(export)
     same = sum(result["same"] for result in results)
     if as_json:
@@ -88,8 +88,8 @@ def show(run: Mapping[str, Any]) -> None:
     display.show(history)
 
     for incident in run["incidents"]:
-        standing = incident["resolution"] or ("open, escalated" if incident["escalated"] else "open")
-        out.print(text(f"\nIncident {incident['id']} ({standing})", "bold"))
+        turn_status = incident["resolution"] or ("open, escalated" if incident["escalated"] else "open")
+        out.print(text(f"\nIncident {incident['id']} ({turn_status})", "bold"))
         trail = display.grid("", "", "", "")
         for entry in incident["trail"]:
             trail.add_row(_time(entry["at"]), entry["stage"], text(entry["code"], "dim"), text(entry["text"]))

@@ -12,9 +12,9 @@ from watchd.config.load import load_config
 from watchd.config.policies import load_policy, policy_path
 from watchd.config.validation import suggest, validate
 from watchd.errors import BadInputError
-from watchd.offline.backtest import Change, changed_course, changed_verdicts
+from watchd.offline.backtest import VerdictChange, changed_course, changed_verdicts
 from watchd.offline.policy_test import rehearse
-from watchd.runs.downtime import Sight
+from watchd.runs.downtime import Downtime
 from watchd.store.database import StoreError, reading
 from watchd.tasks.task import THRESHOLDS, Catalog, Task
 from watchd.units import parse_duration
@@ -85,11 +85,11 @@ def backtest(
     old, new = config.catalog, _candidate(config.catalog, name, settings)
     if task is not None and task not in old.tasks:
         raise BadInputError(f"there is no task `{task}`: {suggest(task, list(old.tasks))}")
-    changes: list[Change] = []
+    changes: list[VerdictChange] = []
     runs = verdicts = probed = 0
     try:
-        with reading(config.settings.database) as (facts, stored):
-            sight = Sight(facts.read("sight").get("blind", []))
+        with reading(config.settings.database) as (key_values, stored):
+            downtime = Downtime(key_values.read("sight").get("blind", []))
             for run in stored.updated_since(time.time() - since if since else 0):
                 if task in (None, run.task):
                     traces = [Trace.model_validate(each) for each in stored.history(run.id)]
@@ -97,7 +97,7 @@ def backtest(
                     found = list(changed_verdicts(run, traces, new))
                     probed += bool(old.task_of(run).progress)
                     if not found and not old.task_of(run).progress:
-                        found += filter(None, [changed_course(run, list(stored.events_of(run.id)), sight, old, new)])
+                        found += filter(None, [changed_course(run, list(stored.events_of(run.id)), downtime, old, new)])
                     changes += found
     except StoreError as error:
         raise BadInputError(f"{error}. A backtest reads the database that `watchd serve` writes") from None
@@ -127,7 +127,7 @@ def _candidate(catalog: Catalog, name: str | None, settings: tuple[str, ...]) ->
     )
 
 
-def _show(changes: list[Change], as_json: bool) -> None:
+def _show(changes: list[VerdictChange], as_json: bool) -> None:
     if as_json:
         for change in changes:
             echo_json(asdict(change))

@@ -12,7 +12,7 @@ import click
 from watchd.adapter import Endpoint, adapter_classes
 from watchd.cli.remote import Remote, with_remote
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.reporter import Reporter, new_run_id
 from watchd.units import parse_duration
 
@@ -61,7 +61,7 @@ def run(remote: Remote, task: str | None, name: str | None, heartbeat: float, co
 def _environment(endpoint: Endpoint, name: str, task: str | None, program: str) -> dict[str, str]:
     ours = {"WATCHD_RUN": name, "WATCHD_TASK": task, "WATCHD_URL": endpoint.url, "WATCHD_TOKEN": endpoint.token}
     env = os.environ | {key: value for key, value in ours.items() if value} | {"WATCHD_COMMAND": Path(program).name}
-    adapters = [each(runtime, None, Hasher(b"")) for runtime, each in adapter_classes().items()]
+    adapters = [each(runtime, None, Redactor(b"")) for runtime, each in adapter_classes().items()]
     return env | {key: value for each in adapters for key, value in each.environment(endpoint, name, task, env).items()}
 
 

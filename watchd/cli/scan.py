@@ -20,7 +20,7 @@ from watchd.errors import BadInputError
 from watchd.events import MAX_RUNS
 from watchd.jsonlines import BadJsonError
 from watchd.offline.replay import Replay
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.sanitize import clean
 
 
@@ -62,7 +62,7 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
 
 @dataclass
 class _Scanner:
-    hasher: Hasher
+    hasher: Redactor
     adapters: Iterable[Adapter]
     replay: Replay
     bar: Progress

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from watchd.cli import display
-from watchd.offline.scan_summary import Findings
+from watchd.offline.scan_summary import ScanSummary
 from watchd.units import dollars, span
 
 Runs = Sequence[Mapping[str, Any]]
 
 
-def show_report(runs: Runs, findings: Mapping[str, Findings]) -> None:
+def show_report(runs: Runs, findings: Mapping[str, ScanSummary]) -> None:
     out = display.console()
     notable = {name: each for name, each in findings.items() if _is_notable(each)}
     if notable:
@@ -27,7 +27,7 @@ def show_report(runs: Runs, findings: Mapping[str, Findings]) -> None:
         out.print(display.text(f"- {line}"))
 
 
-def _is_notable(found: Findings) -> bool:
+def _is_notable(found: ScanSummary) -> bool:
     return bool(found.loop or found.stuck_s or found.waited_s >= 1 or found.idle_cost_usd or found.idle_tokens)
 
 
@@ -39,7 +39,7 @@ def _spent(cost: float, tokens: int) -> str:
     return ", ".join([dollars(cost)] * bool(cost) + [f"{tokens:,} tokens"] * bool(tokens))
 
 
-def _totals(count: int, findings: list[Findings]) -> str:
+def _totals(count: int, findings: list[ScanSummary]) -> str:
     groups = {
         "looped": [each.looped_s for each in findings if each.loop],
         "got stuck": [each.stuck_s for each in findings if each.stuck_s],
@@ -50,7 +50,7 @@ def _totals(count: int, findings: list[Findings]) -> str:
     return f"{_runs(count)}: {', '.join(parts)}." + f" Spent without progress: {spent}." * bool(spent)
 
 
-def _unknowns(runs: Runs, findings: Mapping[str, Findings]) -> Iterator[str]:
+def _unknowns(runs: Runs, findings: Mapping[str, ScanSummary]) -> Iterator[str]:
     counts = {
         "Whether the work is done, in {} that said so: only `watchd serve` checks an outcome.": sum(
             run["window"]["claimed"] or run["window"]["idle"] for run in runs

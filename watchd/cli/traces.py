@@ -16,7 +16,7 @@ from watchd.verdicts.trace import SCHEMA, Trace
 _RESULTS = {True: "holds", False: "no", None: "could not be evaluated"}
 
 
-class Export(BaseModel):
+class TraceExport(BaseModel):
     traces: list[Trace] = Field(min_length=1)
     policies: dict[str, Policy]
 
@@ -28,7 +28,7 @@ class Export(BaseModel):
         return self
 
 
-def parse_export(data: Any, where: str) -> Export:
+def parse_export(data: Any, where: str) -> TraceExport:
     if not isinstance(data, Mapping) or "schema" not in data:
         raise BadInputError(f"{where}: not an export of traces: write one with `watchd explain RUN --json`")
     traces = data["traces"] if isinstance(data.get("traces"), list) else []
@@ -39,14 +39,14 @@ def parse_export(data: Any, where: str) -> Export:
                 "use the watchd that wrote them"
             )
     try:
-        return Export.model_validate(data)
+        return TraceExport.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         parts = [where, ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]
         raise BadInputError(": ".join(filter(None, parts))) from None
 
 
-def read_export(path: Path) -> Export:
+def read_export(path: Path) -> TraceExport:
     try:
         found = jsonlines.loads(jsonlines.read_bytes(path))
     except (OSError, EOFError, zlib.error) as error:
@@ -56,7 +56,7 @@ def read_export(path: Path) -> Export:
     return parse_export(found, str(path))
 
 
-def replay(export: Export) -> list[dict[str, Any]]:
+def replay(export: TraceExport) -> list[dict[str, Any]]:
     """Each recorded window, judged again under its recorded policy."""
     results = []
     for trace in export.traces:
@@ -69,7 +69,7 @@ def replay(export: Export) -> list[dict[str, Any]]:
     return results
 
 
-def show_decision(export: Export) -> None:
+def show_decision(export: TraceExport) -> None:
     """How the latest change of verdict was reached."""
     trace = export.traces[-1]
     rules = export.policies[trace.policy].rules

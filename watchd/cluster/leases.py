@@ -4,9 +4,9 @@ import zlib
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from watchd.engine.engine import BLIND_AFTER_S
-from watchd.runs.downtime import Sight
-from watchd.store.key_values import Facts
+from watchd.engine.engine import LONGEST_GAP_S
+from watchd.runs.downtime import Downtime
+from watchd.store.key_values import KeyValues
 
 SCOPE = "nodes"
 RENEW_S = 0.4
@@ -24,38 +24,38 @@ class Lease:
     commands: list[tuple[str, str, int | None, float | None, float]] = field(default_factory=list)
 
 
-class Roster:
-    def __init__(self, facts: Facts, now: float) -> None:
-        self._facts, self._now = facts, now
-        self.leases = {name: Lease(**data) for name, data in sorted(facts.read(SCOPE).items())}
-        self._last_turn = max((each.seen_at for each in self.leases.values()), default=now)
+class Leases:
+    def __init__(self, key_values: KeyValues, now: float) -> None:
+        self._key_values, self._now = key_values, now
+        self.by_node = {name: Lease(**data) for name, data in sorted(key_values.read(SCOPE).items())}
+        self._last_commit = max((each.seen_at for each in self.by_node.values()), default=now)
         self.up = self._those_up()
 
     def state(self, name: str) -> str:
-        return self.leases[name].state if name in self.leases else "gone"
+        return self.by_node[name].state if name in self.by_node else "gone"
 
     def node_for(self, key: str) -> str | None:
         """Shares work out among the nodes that are up."""
         return self.up[zlib.crc32(key.encode()) % len(self.up)] if self.up else None
 
-    def blind_since(self) -> float | None:
+    def late_since(self) -> float | None:
         """While any node is late, evidence that was sent to it is missing, and no node can tell whose."""
-        since = min((self.leases[name].seen_at for name in self.up), default=self._last_turn)
-        return since if self._now - since > BLIND_AFTER_S else None
+        since = min((self.by_node[name].seen_at for name in self.up), default=self._last_commit)
+        return since if self._now - since > LONGEST_GAP_S else None
 
-    def sight_of(self, name: str, shared: Sight) -> Sight:
+    def downtime_of(self, name: str, shared: Downtime) -> Downtime:
         """For the runs that only this node can watch."""
-        if (lease := self.leases.get(name)) is None:
+        if (lease := self.by_node.get(name)) is None:
             return shared
-        sight = Sight()
+        downtime = Downtime()
         absent = [] if lease.state == "up" else [(lease.seen_at, self._now)]
-        for start, end in sorted(map(tuple, [*shared.blind, *lease.away, *absent])):
-            sight.lost(start, max(end, sight.blind[-1][1]) if sight.blind else end)
-        return sight
+        for start, end in sorted(map(tuple, [*shared.periods, *lease.away, *absent])):
+            downtime.add(start, max(end, downtime.periods[-1][1]) if downtime.periods else end)
+        return downtime
 
     def renew(self, name: str, seconds: float, *, starting: bool) -> bool:
         """Whether the node has just joined, or come back."""
-        lease = self.leases.setdefault(name, Lease(self._now, self._now, "stopped"))
+        lease = self.by_node.setdefault(name, Lease(self._now, self._now, "stopped"))
         joined = starting or lease.state != "up"
         if joined:
             lease.away = [*lease.away[-20:], (lease.seen_at, self._now)]
@@ -66,20 +66,20 @@ class Roster:
 
     def expect(self, name: str, seconds: float) -> None:
         """A node that a task names gets one lease's time in which to appear."""
-        if name not in self.leases:
-            self.leases[name] = Lease(self._now, self._now + seconds, "stopped")
+        if name not in self.by_node:
+            self.by_node[name] = Lease(self._now, self._now + seconds, "stopped")
             self.save(name)
 
     def leave(self, name: str) -> None:
-        self.leases[name].seen_at, self.leases[name].state = self._now, "stopped"
+        self.by_node[name].seen_at, self.by_node[name].state = self._now, "stopped"
         self.save(name)
 
     def expire(self) -> list[str]:
         """The nodes that have just gone. Time in which no node had a turn counts against no lease."""
-        stall, gone = self._now - self._last_turn - BLIND_AFTER_S, []
-        for name, lease in list(self.leases.items()):
+        stall, gone = self._now - self._last_commit - LONGEST_GAP_S, []
+        for name, lease in list(self.by_node.items()):
             if lease.state == "gone" and self._now - lease.until > _FORGET_S:
-                del self.leases[name]
+                del self.by_node[name]
                 self.save(name)
             if lease.state != "gone" and lease.seen_at < self._now and (stall > 0 or lease.until <= self._now):
                 lease.until += max(0, stall)
@@ -90,8 +90,8 @@ class Roster:
         return gone
 
     def save(self, name: str) -> None:
-        self._facts.write(SCOPE, {name: asdict(self.leases[name]) if name in self.leases else None})
+        self._key_values.write(SCOPE, {name: asdict(self.by_node[name]) if name in self.by_node else None})
         self.up = self._those_up()
 
     def _those_up(self) -> list[str]:
-        return sorted(name for name, lease in self.leases.items() if lease.state == "up")
+        return sorted(name for name, lease in self.by_node.items() if lease.state == "up")

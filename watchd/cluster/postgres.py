@@ -12,15 +12,15 @@ from typing import Any
 
 from watchd.adapter import Adapter
 from watchd.cluster import placement
-from watchd.cluster.leases import RENEW_S, SCOPE, Roster
-from watchd.cluster.running_actions import Custody, give_up
+from watchd.cluster.leases import RENEW_S, SCOPE, Leases
+from watchd.cluster.running_actions import RunningActions, give_up
 from watchd.config.load import Config
 from watchd.engine.effects import Effects, ProbeOrder
 from watchd.engine.engine import Engine
 from watchd.recovery import incidents
-from watchd.recovery.response import Notice, Step
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Run
+from watchd.recovery.response import Notice, Response
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import RunRecord
 from watchd.store.changes import Change
 from watchd.store.database import Store, StoreError
 from watchd.tasks.recovery import InterruptAction, NudgeAction
@@ -29,40 +29,40 @@ from watchd.units import timestamp
 from watchd.verdicts.judge import has_expired
 
 _RUNS_PER_TICK = 2000  # keeps a turn short, as the other nodes wait for it
-_HOLDS = {"switches", "silences", "source_errors"}
+_SWITCHES = {"switches", "silences", "source_errors"}
 
 
 class NodeEngine(Engine):
-    roster: Roster
+    leases: Leases
 
     def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter]) -> None:
         super().__init__(config, store, adapters)
         self.name, self._lease = config.settings.node, config.settings.lease
         self.nodes, self._joined_at = [self.name], 0.0
         self._states: dict[str, str] = {}
-        self._sights: dict[str, Sight] = {}
+        self._downtimes: dict[str, Downtime] = {}
         self._errors: dict[str, dict[str, dict[str, str]]] = {}  # the other nodes' source errors
         self._change, self._late = Change(), False
-        self._custody = Custody(self.name)
+        self._running_actions = RunningActions(self.name)
 
     def transact(self, now: float, jobs: Sequence[Callable[[Engine], Any]]) -> tuple[list[Any], Effects]:
         results, effects = super().transact(now, jobs)
-        effects.orders += self._custody.note(effects.orders, self.fleet.runs)
-        absent = [name for name in self.roster.leases if name not in self.roster.up]
-        self.nodes = [self.name, *(name for name in absent if self.roster.node_for(name) == self.name)]
+        effects.orders += self._running_actions.note(effects.orders, self.open.runs)
+        absent = [name for name in self.leases.by_node if name not in self.leases.up]
+        self.nodes = [self.name, *(name for name in absent if self.leases.node_for(name) == self.name)]
         return results, effects
 
-    def mark(self, run: Run, *, changed: bool = True) -> None:
+    def mark(self, run: RunRecord, *, changed: bool = True) -> None:
         if changed:
             placement.place(run, self.catalog.task_of(run), self.name, self.now)
         super().mark(run, changed=changed)
 
     def mark_all(self) -> None:
-        held = [run.id for run in self.fleet.runs.values() if self._holder(run) == self.name]
+        held = [run.id for run in self.open.runs.values() if self._holder(run) == self.name]
         self._wake = dict.fromkeys(held, self.now)
 
     def flush(self) -> None:
-        self.settle()
+        self.judge_marked()
         self._change.runs.update(self.unwritten.runs)
         super().flush()
 
@@ -75,86 +75,88 @@ class NodeEngine(Engine):
 
     def leave(self) -> None:
         self.flush()
-        self.roster.leave(self.name)
+        self.leases.leave(self.name)
 
-    def sight_for(self, task: Task) -> Sight:
-        return self._sight_at(task.node)
+    def downtime_for(self, task: Task) -> Downtime:
+        return self._downtime_at(task.node)
 
-    def sight_of(self, run: Run) -> Sight:
-        return self._sight_at(placement.home_of(run, self.catalog.task_of(run)))
+    def downtime_of(self, run: RunRecord) -> Downtime:
+        return self._downtime_at(placement.home_of(run, self.catalog.task_of(run)))
 
-    def _sight_at(self, home: str | None) -> Sight:
-        if home and home not in self._sights:
-            self._sights[home] = self.roster.sight_of(home, self.sight)
-        return self._sights[home] if home else self.sight
+    def _downtime_at(self, home: str | None) -> Downtime:
+        if home and home not in self._downtimes:
+            self._downtimes[home] = self.leases.downtime_of(home, self.downtime)
+        return self._downtimes[home] if home else self.downtime
 
     def sees(self, run: str) -> bool:
-        return self.fleet.runs[run].node == self.name
+        return self.open.runs[run].node == self.name
 
     def trusts(self, order: ProbeOrder) -> bool:
-        run = self.fleet.runs.get(order.run)
+        run = self.open.runs.get(order.run)
         return bool(run and order.at >= self._joined_at and self._holder(run) == self.name)
 
     def delivers_to(self, owner: str) -> bool:
-        return self.roster.node_for(owner) == self.name
+        return self.leases.node_for(owner) == self.name
 
     def describe(self) -> dict[str, Any]:
-        leases = self.roster.leases.items()
+        leases = self.leases.by_node.items()
         return {"nodes": {name: {"state": each.state, "seen_at": timestamp(each.seen_at)} for name, each in leases}}
 
-    def respond(self, run: Run, *, collecting: bool = False) -> Step:
-        step, needed = self.step(run, collecting=collecting), self._needed(run)
-        held, attended = self._holder(run) == self.name, needed is None or needed in self.roster.up
-        if attended and (held or (collecting and self._would_reply(step))):
+    def respond(self, run: RunRecord, *, collecting: bool = False) -> Response:
+        response, needed = self.response(run, collecting=collecting), self._needed(run)
+        held, attended = self._holder(run) == self.name, needed is None or needed in self.leases.up
+        if attended and (held or (collecting and self._would_reply(response))):
             return super().respond(run, collecting=collecting)
         if held and needed:
-            self._stand_in(step, needed)
-        return step
+            self._stand_in(response, needed)
+        return response
 
-    def apply(self, step: Step) -> None:
-        execution = step.run.incident and step.run.incident.executing
+    def apply(self, response: Response) -> None:
+        execution = response.run.incident and response.run.incident.executing
         if execution and execution.node is None:
             execution.node = self.name
-        super().apply(step)
+        super().apply(response)
 
-    def _needed(self, run: Run) -> str | None:
+    def _needed(self, run: RunRecord) -> str | None:
         execution = run.incident and run.incident.executing
         return (execution.node if execution else None) or placement.home_of(run, self.catalog.task_of(run))
 
-    def _holder(self, run: Run) -> str | None:
+    def _holder(self, run: RunRecord) -> str | None:
         needed = self._needed(run)
-        return needed if needed in self.roster.up else self.roster.node_for(run.id)
+        return needed if needed in self.leases.up else self.leases.node_for(run.id)
 
-    def _would_reply(self, step: Step) -> bool:
+    def _would_reply(self, response: Response) -> bool:
         """A message that goes back in a reply is the one action that needs nothing of the holder."""
-        run, state = step.run, step.verdict.state
-        action = step.task.recovery.action_for(state)
+        run, state = response.run, response.verdict.state
+        action = response.task.recovery.action_for(state)
         if not (isinstance(action, NudgeAction | InterruptAction) and run.incident and run.incident.cause == state):
             return False
-        return self.fleet.route(run, "nudge" if isinstance(action, NudgeAction) else "interrupt") == "reply"
+        return self.open.route(run, "nudge" if isinstance(action, NudgeAction) else "interrupt") == "reply"
 
-    def _stand_in(self, step: Step, absent: str) -> None:
+    def _stand_in(self, response: Response, absent: str) -> None:
         """For a run whose node is away: gives up on its command, and closes it when it expires."""
-        run = step.run
+        run = response.run
         if run.incident and run.incident.executing:
-            if self.roster.state(absent) == "gone":
-                give_up(step, self.roster.leases.get(absent))
-                self.roster.save(absent)
+            if self.leases.state(absent) == "gone":
+                give_up(response, self.leases.by_node.get(absent))
+                self.leases.save(absent)
                 self.mark(run)
-        elif has_expired(run, step.task, self.now, self.sight):
-            incidents.close_run(step, "expired")
-        self.apply(step)
+        elif has_expired(run, response.task, self.now, self.downtime):
+            incidents.close_run(response, "expired")
+        self.apply(response)
 
-    def _schedule(self, step: Step) -> None:
-        run = step.run
+    def _schedule(self, response: Response) -> None:
+        run = response.run
         if self._holder(run) != self.name:
             self._wake.pop(run.id, None)
         elif self._needed(run) in (None, self.name):
-            if step.probes and self._late:  # no result would be fresh enough for the gate, which would ask without end
-                step.probes, step.wake_at = set(), min(step.wake_at, self.now + 1)
-            super()._schedule(step)
+            if (
+                response.probes and self._late
+            ):  # no result would be fresh enough for the gate, which would ask without end
+                response.probes, response.wake_at = set(), min(response.wake_at, self.now + 1)
+            super()._schedule(response)
         else:
-            self._wake[run.id] = self.now + step.task.interval
+            self._wake[run.id] = self.now + response.task.interval
 
     def _due(self) -> list[str]:
         due = heapq.nsmallest(_RUNS_PER_TICK, super()._due(), key=self._wake.__getitem__)
@@ -162,14 +164,14 @@ class NodeEngine(Engine):
             del self._wake[name]
         return due
 
-    def _judge(self, run: Run) -> None:
+    def _judge(self, run: RunRecord) -> None:
         home = placement.home_of(run, self.catalog.task_of(run))
-        run.node_gone = home is not None and self.roster.state(home) == "gone"
+        run.node_gone = home is not None and self.leases.state(home) == "gone"
         super()._judge(run)
 
-    def _source_error(self, run: Run) -> str | None:
+    def _source_error(self, run: RunRecord) -> str | None:
         """A run that is local to no node may get its evidence through any."""
-        for node in [run.node] if run.node else self.roster.up:
+        for node in [run.node] if run.node else self.leases.up:
             if error := self._error_for(run, self.source_errors if node == self.name else self._errors.get(node, {})):
                 return error
         return None
@@ -179,10 +181,10 @@ class NodeEngine(Engine):
         if not self._loaded:  # before the turn, as it may take long; the changes then cover what happened meanwhile
             self.store.changes.skip_to_end()
             runs = self.store.runs.open_runs()
-        self.now = self.store.take_turn()
+        self.now = self.store.take_lock()
         self.effects.act_by = time.time() + self._lease - RENEW_S
-        self._change, self._sights, self.roster = Change(), {}, Roster(self.store.facts, self.now)
-        self.store.facts.written.clear()
+        self._change, self._downtimes, self.leases = Change(), {}, Leases(self.store.key_values, self.now)
+        self.store.key_values.written.clear()
         if (change := self.store.changes.take()) is None:
             raise StoreError("this node has fallen too far behind the others, and reads everything again")
         if runs is not None:
@@ -192,38 +194,38 @@ class NodeEngine(Engine):
 
     def _end(self) -> None:
         self.flush()
-        self._change.scopes = self.store.facts.written - {SCOPE}
+        self._change.scopes = self.store.key_values.written - {SCOPE}
         self.store.changes.add(self._change)
 
-    def _load(self, runs: Iterable[Run]) -> None:
+    def _load(self, runs: Iterable[RunRecord]) -> None:
         super()._load(runs)
         for task in (*self.catalog.tasks.values(), self.catalog.defaults):
             if task.node:
-                self.roster.expect(task.node, self._lease)
-        for run in [each for each in self.fleet.runs.values() if each.node]:
+                self.leases.expect(task.node, self._lease)
+        for run in [each for each in self.open.runs.values() if each.node]:
             placement.place(run, self.catalog.task_of(run), run.node or "", self.now)
         self._read_errors()
 
     def _read_errors(self) -> None:
-        self._errors = {name: self.store.facts.of(name).read("source_errors") for name in self.roster.leases}
+        self._errors = {name: self.store.key_values.of(name).read("source_errors") for name in self.leases.by_node}
 
     def _catch_up(self, change: Change) -> None:
         for name in change.runs:
-            self.fleet.drop(name)
+            self.open.drop(name)
             self._wake.pop(name, None)
         for run in self.store.runs.some(list(change.runs)):
             if not run.closed:
                 self.catalog.assign(run)
-                self.fleet.runs[run.id] = run
-                self.fleet.count(run)
+                self.open.runs[run.id] = run
+                self.open.count(run)
                 if self._holder(run) == self.name:
                     self._wake[run.id] = 0
         if "sight" in change.scopes:
-            self._read_sight()
+            self._read_downtime()
         if "schedules" in change.scopes:
-            self.timetable.read_again()
-        if change.scopes & _HOLDS:
-            self.fleet.read_switches()
+            self.schedules.read_again()
+        if change.scopes & _SWITCHES:
+            self.open.read_switches()
             self._read_errors()
             self.mark_all()
         if change.owners:
@@ -231,22 +233,22 @@ class NodeEngine(Engine):
             self.effects.owners |= change.owners
 
     def _keep_roster(self, *, reloaded: bool) -> None:
-        roster = self.roster
-        if (since := roster.blind_since()) is not None:
-            self.lose_sight(since)
-        if roster.renew(self.name, self._lease, starting=not self._restarted):
+        leases = self.leases
+        if (since := leases.late_since()) is not None:
+            self.record_downtime(since)
+        if leases.renew(self.name, self._lease, starting=not self._has_committed):
             self._joined_at = self.now
-            self.effects.orders += self._custody.reclaim(roster.leases[self.name], self.now)
-            roster.save(self.name)
-        for name in roster.expire():
+            self.effects.orders += self._running_actions.reclaim(leases.by_node[self.name], self.now)
+            leases.save(self.name)
+        for name in leases.expire():
             self.effects.lines.append(("node_gone", {"node": name}))
-            for notice in placement.notices_for_gone(name, self.catalog, self.fleet.runs.values()):
+            for notice in placement.notices_for_gone(name, self.catalog, self.open.runs.values()):
                 self.post(notice)
-        self._late = roster.blind_since() is not None
-        states: dict[str, str] = {name: lease.state for name, lease in roster.leases.items()}
+        self._late = leases.late_since() is not None
+        states: dict[str, str] = {name: lease.state for name, lease in leases.by_node.items()}
         if reloaded or states != self._states or self._joined_at == self.now:
             self._states = states
             self.mark_all()
             self.effects.owners.update(self.config.settings.owners)
         if reloaded:
-            self._adopt(self._custody.unattended(self.fleet.runs.values()))
+            self._adopt(self._running_actions.unattended(self.open.runs.values()))

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from watchd.cluster.leases import Lease
 from watchd.recovery import recheck
-from watchd.recovery.response import Order, Step
-from watchd.runs.record import Run
+from watchd.recovery.response import Order, Response
+from watchd.runs.record import RunRecord
 
 
-class Custody:
+class RunningActions:
     def __init__(self, node: str) -> None:
         self._node = node
         self._given: dict[tuple[str, float], Order] = {}  # by incident and start, which tells an undo from its action
 
-    def note(self, orders: Iterable[Order], runs: Mapping[str, Run]) -> list[Order]:
+    def note(self, orders: Iterable[Order], runs: Mapping[str, RunRecord]) -> list[Order]:
         """After a commit. Returns the orders to stop what has ended, been closed, or been given up by another node."""
         for order in orders:
             if order.verb in ("start", "undo", "adopt") and (key := self._running(runs.get(order.run))):
@@ -27,7 +27,7 @@ class Custody:
             if not self._has(each.incident)
         ]
 
-    def unattended(self, runs: Iterable[Run]) -> list[Run]:
+    def unattended(self, runs: Iterable[RunRecord]) -> list[RunRecord]:
         """Those whose order this daemon never got: it has restarted since, or the reply to the commit was lost."""
         return [run for run in runs if (key := self._running(run)) and key not in self._given]
 
@@ -41,19 +41,19 @@ class Custody:
     def _has(self, incident: str) -> bool:
         return any(name == incident for name, _ in self._given)
 
-    def _running(self, run: Run | None) -> tuple[str, float] | None:
+    def _running(self, run: RunRecord | None) -> tuple[str, float] | None:
         if run and run.incident and (execution := run.incident.executing) and execution.node == self._node:
             return run.incident.id, execution.started_at
         return None
 
 
-def give_up(step: Step, lease: Lease | None) -> None:
+def give_up(response: Response, lease: Lease | None) -> None:
     """The node that ran it is gone. As after a crash, the result is unknown, so nothing is repeated or undone."""
-    incident = step.run.incident
+    incident = response.run.incident
     execution = incident and incident.executing
     assert incident and execution
     if lease:
-        deadline = execution.started_at + step.task.recovery.max_duration
-        lease.commands.append((step.run.id, incident.id, execution.pid, execution.born, deadline))
+        deadline = execution.started_at + response.task.recovery.max_duration
+        lease.commands.append((response.run.id, incident.id, execution.pid, execution.born, deadline))
     execution.orphan = True
-    recheck.finish(step, incident, "unknown", f"the node {execution.node} was lost while it ran")
+    recheck.finish(response, incident, "unknown", f"the node {execution.node} was lost while it ran")

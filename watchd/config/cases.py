@@ -53,7 +53,7 @@ class After(Model):
     after: Annotated[Duration, Field(le=_WEEK)]
 
 
-class Findings(Model):
+class ProbeAnswers(Model):
     outcome: Literal["pass", "fail", "error"] = "fail"
     progress: float | Literal["error"] = 0
     reachable: bool = True
@@ -61,7 +61,7 @@ class Findings(Model):
 
 
 class Probes(Model):
-    probes: Findings
+    probes: ProbeAnswers
 
 
 class Expect(Conditions):

@@ -14,7 +14,7 @@ from watchd.config.policies import load_policy
 from watchd.config.secrets import secrets_of
 from watchd.config.service import Service, is_loopback
 from watchd.config.validation import suggest, validate
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.rules.policy import Policy
 from watchd.tasks.recovery import Brake
 from watchd.tasks.task import Catalog, Task
@@ -65,12 +65,12 @@ class Config:
     def folder(self) -> Path:
         return self.path.parent
 
-    def hasher(self, key: bytes) -> Hasher:
+    def hasher(self, key: bytes) -> Redactor:
         matches = [task.match for task in self.catalog.tasks.values() if task.match]
         matched = (name for each in matches for name in (each.host or "", *each.labels, *each.labels.values()))
-        return Hasher(key, self.secrets, {*self.catalog.tasks, *self.settings.owners, self.settings.node, *matched})
+        return Redactor(key, self.secrets, {*self.catalog.tasks, *self.settings.owners, self.settings.node, *matched})
 
-    def adapters(self, hasher: Hasher) -> dict[str, Adapter]:
+    def adapters(self, hasher: Redactor) -> dict[str, Adapter]:
         return {name: each(name, self.sources.get(name), hasher) for name, each in adapter_classes().items()}
 
 

@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 
-class Send(Protocol):
+class Emit(Protocol):
     def __call__(self, kind: str, **fields: Any) -> list[Any]: ...
 
 
-def _step(send: Send, name: str, args: object, result: object) -> None:
+def _step(send: Emit, name: str, args: object, result: object) -> None:
     time.sleep(0.4)
     send("usage", input_tokens=2000, output_tokens=100, cost_usd=0.01)
     send("tool", name=name, args=args, result=result)
 
 
-def publisher(send: Send) -> None:
+def publisher(send: Emit) -> None:
     """Says that it is done without writing the article, and writes it when nudged."""
     send("start", task="publish", pid=os.getpid())
     for source in range(18):
@@ -33,49 +33,49 @@ def publisher(send: Send) -> None:
         send("claim")
 
 
-def indexer(send: Send) -> None:
+def indexer(send: Emit) -> None:
     send("start", pid=os.getpid())
     for count in itertools.count():
         send("progress", value=count)
         _step(send, "index", "next page", "ok")
 
 
-def looper(send: Send) -> None:
+def looper(send: Emit) -> None:
     send("start", pid=os.getpid())
     while True:
         _step(send, "login", "admin", "try again")
 
 
-def deployer(send: Send) -> None:
+def deployer(send: Emit) -> None:
     send("start", pid=os.getpid())
     _step(send, "build", "site", "built")
     send("wait", dependency="approval", reason="deploy to production", due="2h")
     signal.pause()
 
 
-def crasher(send: Send) -> None:
+def crasher(send: Emit) -> None:
     send("start", pid=os.getpid())
     _step(send, "load", "big.csv", "loading")
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def importer(send: Send) -> None:
+def importer(send: Emit) -> None:
     send("start")
     time.sleep(1.5)
     send("end", status="error", reason="disk full")
 
 
-def chatter(send: Send) -> None:
+def chatter(send: Emit) -> None:
     send("start")
     time.sleep(2)
     send("claim")
 
 
-def silent(send: Send) -> None:
+def silent(send: Emit) -> None:
     send("start")
 
 
-AGENTS: dict[str, Callable[[Send], None]] = {
+AGENTS: dict[str, Callable[[Emit], None]] = {
     agent.__name__: agent for agent in (publisher, indexer, looper, deployer, crasher, importer, chatter, silent)
 }
 

@@ -9,7 +9,7 @@ from watchd.engine.open_runs import Pause, Silence
 from watchd.privacy.scrub import scrub
 from watchd.recovery import approvals, incidents
 from watchd.runs.incident import Approval
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.units import clock_time, timestamp
 from watchd.views import approval_view, incident_view, run_view
 
@@ -17,8 +17,8 @@ _WEEK = 7 * 86400
 _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 
 
-def _run(engine: Engine, name: str) -> Run:
-    alias = engine.fleet.hasher.name(name)
+def _run(engine: Engine, name: str) -> RunRecord:
+    alias = engine.open.hasher.name(name)
     run = engine.find(name) or engine.find(alias)
     if run is None:
         raise RefusedError(404, f"there is no run `{alias}`")
@@ -59,7 +59,7 @@ def _approval(engine: Engine, name: str) -> Approval:
     engine.flush()
     approval = engine.store.incidents.approval(name)
     if approval is None:
-        raise RefusedError(404, f"there is no approval `{engine.fleet.hasher.name(name)}`")
+        raise RefusedError(404, f"there is no approval `{engine.open.hasher.name(name)}`")
     return approval
 
 
@@ -75,24 +75,24 @@ def decide(engine: Engine, name: str, *, approve: bool, by: str) -> dict[str, An
         status = "expired" if approval.status == "pending" else approval.status
         decided = f" (by {approval.decided_by}, {clock_time(approval.decided_at)})" if approval.decided_at else ""
         raise RefusedError(409, f"approval {name} is no longer pending: it is {status}{decided}")
-    approvals.decide(step := engine.step(run), run.incident, approve=approve, by=by)
+    approvals.decide(response := engine.response(run), run.incident, approve=approve, by=by)
     engine.mark(run)
-    engine.apply(step)
+    engine.apply(response)
     return approval_view(_approval(engine, name))
 
 
 def close_run(engine: Engine, name: str, by: str) -> dict[str, Any]:
     run = _run(engine, name)
-    step = engine.step(run)
+    response = engine.response(run)
     if run.incident:
-        step.record(run.incident, "decision", "closed", f"{by} closed the run.")
-    incidents.close_run(step, "closed")
-    engine.apply(step)
+        response.record(run.incident, "decision", "closed", f"{by} closed the run.")
+    incidents.close_run(response, "closed")
+    engine.apply(response)
     return run_view(run)
 
 
 def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str, Any]:
-    engine.fleet.set_pause(Pause(engine.now, reason and scrub(reason, engine.config.secrets), by) if on else None)
+    engine.open.set_pause(Pause(engine.now, reason and scrub(reason, engine.config.secrets), by) if on else None)
     engine.effects.lines.append(("paused" if on else "unpaused", {"by": by}))
     engine.mark_all()
     return status(engine)
@@ -100,22 +100,22 @@ def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str,
 
 def add_silence(engine: Engine, *, task: str | None, run: str | None, until: float, reason: str, by: str) -> Any:
     if task is not None and task not in engine.catalog.tasks:
-        raise RefusedError(404, f"there is no task `{engine.fleet.hasher.name(task)}`")
+        raise RefusedError(404, f"there is no task `{engine.open.hasher.name(task)}`")
     if run is not None:
         run = _run(engine, run).id
     if until <= engine.now:
         raise RefusedError(400, "the silence would end in the past")
-    name = engine.fleet.hasher.exact([task, run, engine.now, until], size=4)
-    engine.fleet.set_silence(name, silence := Silence(name, task, run, until, scrub(reason, engine.config.secrets), by))
+    name = engine.open.hasher.exact([task, run, engine.now, until], size=4)
+    engine.open.set_silence(name, silence := Silence(name, task, run, until, scrub(reason, engine.config.secrets), by))
     engine.effects.lines.append(("silenced", {"task": task, "run": run, "by": by}))
     return _silence_view(silence)
 
 
 def remove_silence(engine: Engine, name: str) -> dict[str, Any]:
-    silence = engine.fleet.silences.get(name)
+    silence = engine.open.silences.get(name)
     if silence is None:
-        raise RefusedError(404, f"there is no silence `{engine.fleet.hasher.name(name)}`")
-    engine.fleet.set_silence(name, None)
+        raise RefusedError(404, f"there is no silence `{engine.open.hasher.name(name)}`")
+    engine.open.set_silence(name, None)
     engine.mark_all()
     return _silence_view(silence)
 
@@ -126,9 +126,9 @@ def _silence_view(silence: Silence) -> dict[str, Any]:
 
 def status(engine: Engine) -> dict[str, Any]:
     """Everything but the runs themselves that an operator should know at a glance."""
-    fleet = engine.fleet
+    fleet = engine.open
     return list_approvals(engine, status="pending", limit=1000) | {
-        "states": fleet.ranking.counts(),
+        "states": fleet.status_order.counts(),
         "paused": fleet.pause and asdict(fleet.pause) | {"at": timestamp(fleet.pause.at)},
         "braked": fleet.is_braked(),
         "silences": [_silence_view(each) for each in fleet.silences.values()],

@@ -6,7 +6,7 @@ from typing import Any
 
 from watchd.recovery.response import Order
 from watchd.runs.probe_results import Probe
-from watchd.runs.record import Pins, Run
+from watchd.runs.record import Pins, RunRecord
 from watchd.tasks.task import Task
 
 
@@ -24,7 +24,7 @@ class ProbeOrder:
     pins: Pins | None
 
     @classmethod
-    def of(cls, probe: Probe, run: Run, task: Task, now: float) -> "ProbeOrder":
+    def of(cls, probe: Probe, run: RunRecord, task: Task, now: float) -> "ProbeOrder":
         directory = task.directory_for(run)
         return cls(probe, run.id, run.task, task, directory, run.turn.at, run.stops, now, run.started_at, run.pins)
 

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.engine.status_order import Ranking
-from watchd.recovery.response import Route
+from watchd.engine.status_order import StatusOrder
+from watchd.recovery.response import MessagePath
 from watchd.runs.incident import ActionKind
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.store.database import Store
 from watchd.tasks.recovery import FAILING
 
@@ -30,29 +30,31 @@ class Pause:
     by: str
 
 
-class Fleet:
+class OpenRuns:
     """It is the `World` of `watchd.recovery`."""
 
-    def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter], runs: Iterable[Run]) -> None:
+    def __init__(
+        self, config: Config, store: Store, adapters: Mapping[str, Adapter], runs: Iterable[RunRecord]
+    ) -> None:
         self._config, self._store, self._adapters = config, store, adapters
         self.hasher, self.secrets = config.hasher(store.key), config.secrets
         self.runs = {run.id: run for run in runs}
         self.failing: set[str] = set()
         self.in_incident: set[str] = set()
-        self.ranking, self._last_failure_at = Ranking(), 0.0
+        self.status_order, self._last_failure_at = StatusOrder(), 0.0
         for run in self.runs.values():
             config.catalog.assign(run)
             self.count(run)
         self.read_switches()
 
     def read_switches(self) -> None:
-        self.silences = {name: Silence(**data) for name, data in self._store.facts.read("silences").items()}
-        paused = self._store.facts.read("switches").get("pause")
+        self.silences = {name: Silence(**data) for name, data in self._store.key_values.read("silences").items()}
+        paused = self._store.key_values.read("switches").get("pause")
         self.pause = Pause(**paused) if paused else None
 
-    def count(self, run: Run) -> None:
+    def count(self, run: RunRecord) -> None:
         """Keeps the brake's count and the status page's order in step with an open run's verdict and incident."""
-        self.ranking.put(run)
+        self.status_order.put(run)
         (self.in_incident.add if run.incident else self.in_incident.discard)(run.id)
         if run.verdict and run.verdict.state in FAILING:
             if run.id not in self.failing:
@@ -63,19 +65,19 @@ class Fleet:
 
     def drop(self, name: str) -> None:
         self.runs.pop(name, None)
-        self.ranking.remove(name)
+        self.status_order.remove(name)
         self.failing.discard(name)
         self.in_incident.discard(name)
 
     def set_pause(self, pause: Pause | None) -> None:
         self.pause = pause
-        self._store.facts.write("switches", {"pause": pause and asdict(pause)})
+        self._store.key_values.write("switches", {"pause": pause and asdict(pause)})
 
     def set_silence(self, name: str, silence: Silence | None) -> None:
         self.silences.pop(name, None)
         if silence:
             self.silences[name] = silence
-        self._store.facts.write("silences", {name: silence and asdict(silence)})
+        self._store.key_values.write("silences", {name: silence and asdict(silence)})
 
     def has_owner(self, name: str) -> bool:
         return name in self._config.settings.owners
@@ -83,7 +85,7 @@ class Fleet:
     def is_paused(self) -> bool:
         return self.pause is not None
 
-    def is_silenced(self, run: Run, now: float) -> bool:
+    def is_silenced(self, run: RunRecord, now: float) -> bool:
         return any(
             now < each.until and each.task in (None, run.task) and each.run in (None, run.id)
             for each in self.silences.values()
@@ -102,10 +104,10 @@ class Fleet:
     def actions_since(self, task: str | None, since: float) -> int:
         return self._store.incidents.actions_since(task, since)
 
-    def route(self, run: Run, kind: ActionKind | str) -> Route | None:
+    def route(self, run: RunRecord, kind: ActionKind | str) -> MessagePath | None:
         adapter = self._adapters.get(run.runtime)
         return adapter.route(run, kind) if adapter and not run.gone else None
 
-    def resume_command(self, run: Run, text: str, budget_usd: float) -> list[str] | None:
+    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
         adapter = self._adapters.get(run.runtime)
         return adapter.resume_command(run, text, budget_usd) if adapter and run.local else None

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 _MAX_WAITING = 10_000
 
 
-class Writer:
+class JobQueue:
     def __init__(self, engine: Engine, clock: Callable[[], float], perform: Callable[[Effects], None]) -> None:
         self._engine, self._clock, self._perform = engine, clock, perform
         self._thread = ThreadPoolExecutor(1, "engine")

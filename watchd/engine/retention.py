@@ -3,7 +3,7 @@
 import asyncio
 
 from watchd.engine.engine import Engine
-from watchd.engine.queue import Writer
+from watchd.engine.queue import JobQueue
 
 _EVERY_S = 60
 
@@ -14,7 +14,7 @@ def sweep(engine: Engine) -> bool:
     return engine.store.retention.sweep(engine.now, engine.config.settings.retention)
 
 
-async def keep_sweeping(writer: Writer) -> None:
+async def keep_sweeping(queue: JobQueue) -> None:
     while True:
-        if not await writer.insist(sweep):
+        if not await queue.insist(sweep):
             await asyncio.sleep(_EVERY_S)

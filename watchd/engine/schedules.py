@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterator
 
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Run
-from watchd.store.key_values import Facts
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import RunRecord
+from watchd.store.key_values import KeyValues
 from watchd.tasks.schedule import missed_run
 from watchd.tasks.task import Catalog, Task
 
 _SCOPE = "schedules"
 
 
-class Timetable:
-    def __init__(self, catalog: Catalog, facts: Facts, now: float) -> None:
-        self._catalog, self._facts = catalog, facts
+class Schedules:
+    def __init__(self, catalog: Catalog, key_values: KeyValues, now: float) -> None:
+        self._catalog, self._key_values = catalog, key_values
         self._schedules = {name: task.schedule for name, task in catalog.tasks.items() if task.schedule}
         self._due: dict[str, float] = {}
-        stored = facts.read(_SCOPE)
-        facts.write(_SCOPE, dict.fromkeys(stored.keys() - self._schedules.keys()))
+        stored = key_values.read(_SCOPE)
+        key_values.write(_SCOPE, dict.fromkeys(stored.keys() - self._schedules.keys()))
         for name, schedule in self._schedules.items():
             if name in stored and stored[name]["version"] == schedule.version:
                 self._due[name] = stored[name]["due"]
@@ -26,11 +26,11 @@ class Timetable:
 
     def read_again(self) -> None:
         """Another node has seen a firing come, or go missing."""
-        for name, stored in self._facts.read(_SCOPE).items():
+        for name, stored in self._key_values.read(_SCOPE).items():
             if name in self._schedules and stored["version"] == self._schedules[name].version:
                 self._due[name] = stored["due"]
 
-    def note(self, run: Run, now: float) -> bool:
+    def note(self, run: RunRecord, now: float) -> bool:
         """Whether the run, or its latest turn, has just appeared for a scheduled task."""
         schedule = self._schedules.get(run.task or "")
         if not (run.task and schedule) or run.missed or run.fired_turn == run.turn.number:
@@ -41,14 +41,14 @@ class Timetable:
         self._await(run.task, schedule.awaited_after_run(self._due[run.task], now))
         return True
 
-    def missed(self, now: float, sight_for: Callable[[Task], Sight]) -> Iterator[Run]:
+    def missed(self, now: float, downtime_for: Callable[[Task], Downtime]) -> Iterator[RunRecord]:
         for name, schedule in self._schedules.items():
-            sight = sight_for(self._catalog.tasks[name])
-            if (due := schedule.missed(self._due[name], now, sight)) is not None:
+            downtime = downtime_for(self._catalog.tasks[name])
+            if (due := schedule.missed(self._due[name], now, downtime)) is not None:
                 self._await(name, schedule.after(due))
                 match = self._catalog.tasks[name].match
-                yield missed_run(name, match.runtime if match else None, due, now, sight)
+                yield missed_run(name, match.runtime if match else None, due, now, downtime)
 
     def _await(self, name: str, due: float) -> None:
         self._due[name] = due
-        self._facts.write(_SCOPE, {name: {"version": self._schedules[name].version, "due": due}})
+        self._key_values.write(_SCOPE, {name: {"version": self._schedules[name].version, "due": due}})

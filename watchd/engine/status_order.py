@@ -2,19 +2,19 @@
 
 from bisect import bisect_left, insort
 
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.views import BY_ATTENTION
 
 _RANKS = {state: rank for rank, state in enumerate(BY_ATTENTION)}
 Place = tuple[int, float, str]  # the worst state first, then the latest to enter its state, then the run's id
 
 
-class Ranking:
+class StatusOrder:
     def __init__(self) -> None:
         self.order: list[Place] = []
         self.places: dict[str, Place] = {}
 
-    def put(self, run: Run) -> None:
+    def put(self, run: RunRecord) -> None:
         place = (_RANKS[run.verdict.state], -run.verdict_at, run.id) if run.verdict else None
         if place and place != self.places.get(run.id):
             self.remove(run.id)

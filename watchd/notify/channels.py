@@ -2,14 +2,14 @@
 
 from watchd.config.channels import AppriseChannel, Channel, WebhookChannel
 from watchd.notify import apprise, mqtt, webhook
-from watchd.notify.outgoing import Parcel
+from watchd.notify.outgoing import OutgoingNotice
 from watchd.system.httpclient import Http
 
 
-async def send(channel: Channel, parcel: Parcel, http: Http, now: float) -> None:
+async def send(channel: Channel, outgoing: OutgoingNotice, http: Http, now: float) -> None:
     if isinstance(channel, WebhookChannel):
-        await webhook.send(channel, parcel, http, now)
+        await webhook.send(channel, outgoing, http, now)
     elif isinstance(channel, AppriseChannel):
-        await apprise.send(channel, parcel)
+        await apprise.send(channel, outgoing)
     else:
-        await mqtt.send(channel, parcel)
+        await mqtt.send(channel, outgoing)

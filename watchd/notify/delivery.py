@@ -13,9 +13,9 @@ from watchd.config.channels import Channel
 from watchd.config.load import Config
 from watchd.config.service import Service
 from watchd.engine.engine import Engine
-from watchd.engine.queue import Writer
+from watchd.engine.queue import JobQueue
 from watchd.notify.channels import send
-from watchd.notify.outgoing import Parcel, UndeliveredError
+from watchd.notify.outgoing import OutgoingNotice, UndeliveredError
 from watchd.privacy.hashing import approval_token
 from watchd.privacy.scrub import scrub
 from watchd.store.notices import Delivery, StoredNotice
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
 
 
-def parcel_of(notice: StoredNotice, key: bytes, service: Service) -> Parcel:
+def with_links(notice: StoredNotice, key: bytes, service: Service) -> OutgoingNotice:
     """Links, and an approval's token, join a notice only here, on the way out."""
     data = notice.data
     if data.get("run") and notice.type != "approval.requested":
@@ -40,7 +40,7 @@ def parcel_of(notice: StoredNotice, key: bytes, service: Service) -> Parcel:
         url = f"{service.link_url}/approvals/{name}?token={token}"
         text = f"{data['text']}\nApprove or deny: {url}\nOr run: watchd approve {name}"
         data = data | {"approval": data["approval"] | {"token": token, "url": url}, "text": text}
-    return Parcel(notice.id, notice.type, notice.at, data)
+    return OutgoingNotice(notice.id, notice.type, notice.at, data)
 
 
 def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) -> None:
@@ -63,36 +63,38 @@ def next_delivery(
 
 
 @dataclass
-class _Courier:
+class _ChannelSender:
     owner: str
     position: int
     channel: Channel
     config: Config
     key: bytes
-    writer: Writer
+    queue: JobQueue
     http: Http
     news: asyncio.Event = field(default_factory=asyncio.Event)
     at_rest: asyncio.Lock = field(default_factory=asyncio.Lock)  # held from a send until it is recorded
 
     async def run(self) -> None:
         ask = partial(next_delivery, owner=self.owner, position=self.position)
-        delivery, pause = await self.writer.insist(ask)
+        delivery, pause = await self.queue.insist(ask)
         while True:
             if delivery and not pause:
                 async with self.at_rest:
                     failure = await self._deliver(delivery)
                     self.news.clear()
                     # One job, as under load each waits for a commit that it shares with evidence.
-                    delivery, pause = await self.writer.insist(partial(ask, sent=delivery, failure=failure))
+                    delivery, pause = await self.queue.insist(partial(ask, sent=delivery, failure=failure))
             else:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self.news.wait(), pause)
                 self.news.clear()
-                delivery, pause = await self.writer.insist(ask)
+                delivery, pause = await self.queue.insist(ask)
 
     async def _deliver(self, delivery: Delivery) -> UndeliveredError | None:
         try:
-            await send(self.channel, parcel_of(delivery.notice, self.key, self.config.settings), self.http, time.time())
+            await send(
+                self.channel, with_links(delivery.notice, self.key, self.config.settings), self.http, time.time()
+            )
         except Exception as error:  # whatever a channel's library raises, the next notice must still go
             failure = error if isinstance(error, UndeliveredError) else UndeliveredError(type(error).__name__)
             why = scrub(str(failure), self.config.secrets)
@@ -101,27 +103,27 @@ class _Courier:
         return None
 
 
-class Couriers:
-    def __init__(self, key: bytes, writer: Writer, http: Http) -> None:
-        self._key, self._writer, self._http = key, writer, http
-        self._running: list[tuple[_Courier, asyncio.Task[None]]] = []
+class Deliveries:
+    def __init__(self, key: bytes, queue: JobQueue, http: Http) -> None:
+        self._key, self._queue, self._http = key, queue, http
+        self._running: list[tuple[_ChannelSender, asyncio.Task[None]]] = []
 
     def start(self, config: Config) -> None:
         for owner, channels in config.settings.owners.items():
             for position, channel in enumerate(channels):
-                courier = _Courier(owner, position, channel, config, self._key, self._writer, self._http)
-                self._running.append((courier, asyncio.create_task(courier.run())))
+                sender = _ChannelSender(owner, position, channel, config, self._key, self._queue, self._http)
+                self._running.append((sender, asyncio.create_task(sender.run())))
 
     def wake(self, owners: Collection[str]) -> None:
-        for courier, _ in self._running:
-            if courier.owner in owners:
-                courier.news.set()
+        for sender, _ in self._running:
+            if sender.owner in owners:
+                sender.news.set()
 
     async def stop(self) -> None:
         running, self._running = self._running, []
         try:
             with contextlib.suppress(TimeoutError):  # a notice in flight would otherwise be sent again
-                await asyncio.wait_for(asyncio.gather(*(courier.at_rest.acquire() for courier, _ in running)), 2)
+                await asyncio.wait_for(asyncio.gather(*(sender.at_rest.acquire() for sender, _ in running)), 2)
         finally:
             for _, task in running:
                 task.cancel()

@@ -3,16 +3,16 @@
 from urllib.parse import unquote, urlsplit
 
 from watchd.config.channels import MqttChannel
-from watchd.notify.outgoing import Parcel, UndeliveredError
+from watchd.notify.outgoing import OutgoingNotice, UndeliveredError
 from watchd.system.mqttclient import connect
 
 
-async def send(channel: MqttChannel, parcel: Parcel) -> None:
+async def send(channel: MqttChannel, outgoing: OutgoingNotice) -> None:
     import aiomqtt
 
     topic = channel.topic or unquote(urlsplit(channel.mqtt).path[1:]) or "watchd/notices"
     try:
         async with connect(channel.mqtt, ca_file=channel.ca_file) as client:
-            await client.publish(topic, parcel.json(), qos=1)
+            await client.publish(topic, outgoing.json(), qos=1)
     except (aiomqtt.MqttError, OSError) as error:
         raise UndeliveredError(str(error)) from None

@@ -18,7 +18,7 @@ class UndeliveredError(Exception):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class OutgoingNotice:
     id: str
     type: str
     at: float

@@ -4,17 +4,17 @@ import base64
 import hmac
 
 from watchd.config.channels import WebhookChannel, signing_key
-from watchd.notify.outgoing import SECONDS, Parcel, UndeliveredError
+from watchd.notify.outgoing import SECONDS, OutgoingNotice, UndeliveredError
 from watchd.system.httpclient import Http, NoReplyError
 
 _LONGEST_PAUSE_S = 3600
 
 
-async def send(channel: WebhookChannel, parcel: Parcel, http: Http, now: float) -> None:
-    body = parcel.json()
-    headers = {"content-type": "application/json", "webhook-id": parcel.id, "webhook-timestamp": str(int(now))}
+async def send(channel: WebhookChannel, outgoing: OutgoingNotice, http: Http, now: float) -> None:
+    body = outgoing.json()
+    headers = {"content-type": "application/json", "webhook-id": outgoing.id, "webhook-timestamp": str(int(now))}
     if channel.secret:
-        digest = hmac.digest(signing_key(channel.secret), f"{parcel.id}.{int(now)}.".encode() + body, "sha256")
+        digest = hmac.digest(signing_key(channel.secret), f"{outgoing.id}.{int(now)}.".encode() + body, "sha256")
         headers["webhook-signature"] = f"v1,{base64.b64encode(digest).decode()}"
     try:
         reply = await http.request("POST", channel.webhook, seconds=SECONDS, headers=headers, body=body)

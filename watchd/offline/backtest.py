@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from watchd.events import Event, Sender
 from watchd.offline.replay import Replay
 from watchd.rules.window import Window
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Run
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import RunRecord
 from watchd.tasks.task import Catalog, Task
 from watchd.verdicts.trace import Trace
 
@@ -19,7 +19,7 @@ _WINDOW_FIELDS = ("max_idle_cost_usd", "budget_usd", "monotonic")
 
 
 @dataclass(frozen=True)
-class Change:
+class VerdictChange:
     run: str
     at: str
     source: str
@@ -27,29 +27,31 @@ class Change:
     becomes: str
 
 
-def changed_verdicts(run: Run, traces: Iterable[Trace], new: Catalog) -> Iterator[Change]:
+def changed_verdicts(run: RunRecord, traces: Iterable[Trace], new: Catalog) -> Iterator[VerdictChange]:
     for trace in traces:
         verdict = new.policy_of(run).classify(_under(new.task_of(run), trace.window))
         if not trace.agrees_with(verdict):
             was, becomes = (_worded(each.state, each.reasons, each.alerts) for each in (trace, verdict))
-            yield Change(run.id, trace.at, "stored verdict", was, becomes)
+            yield VerdictChange(run.id, trace.at, "stored verdict", was, becomes)
 
 
 def changed_course(
-    run: Run, events: Sequence[tuple[float, Event]], sight: Sight, old: Catalog, new: Catalog
-) -> Change | None:
+    run: RunRecord, events: Sequence[tuple[float, Event]], downtime: Downtime, old: Catalog, new: Catalog
+) -> VerdictChange | None:
     """The first moment at which two replays of the run's events disagree."""
-    courses = [_course(run, events, sight, catalog) for catalog in (old, new)]
+    courses = [_course(run, events, downtime, catalog) for catalog in (old, new)]
     was = becomes = ""
     for at in sorted({*courses[0], *courses[1]}):
         was, becomes = courses[0].get(at, was), courses[1].get(at, becomes)
         if was != becomes:
-            return Change(run.id, at, "replayed events", was, becomes)
+            return VerdictChange(run.id, at, "replayed events", was, becomes)
     return None
 
 
-def _course(run: Run, events: Sequence[tuple[float, Event]], sight: Sight, catalog: Catalog) -> dict[str, str]:
-    replay, sender = Replay(catalog, sight), Sender(run.runtime, run.adapter)
+def _course(
+    run: RunRecord, events: Sequence[tuple[float, Event]], downtime: Downtime, catalog: Catalog
+) -> dict[str, str]:
+    replay, sender = Replay(catalog, downtime), Sender(run.runtime, run.adapter)
     for arrival, event in events:
         replay.add(event, sender, arrival, arrived=True)
     history = [entry for view in replay.views(until=run.clock) for entry in view["history"]]

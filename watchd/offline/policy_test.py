@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from watchd.config.cases import After, Case, Expect, Findings, Probes, Send
+from watchd.config.cases import After, Case, Expect, ProbeAnswers, Probes, Send
 from watchd.config.load import Config, Settings
 from watchd.engine import ingest
 from watchd.engine.effects import ProbeOrder
 from watchd.engine.engine import Engine
 from watchd.events import Event, Sender
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.recovery.response import Notice
 from watchd.rules.policy import Policy
 from watchd.runs.record import Check, Pins, Reading
@@ -42,7 +42,7 @@ class _Rehearsal(Engine):
         super().__init__(config, store, {})
         self.now = _START
         self._told: list[str] = []
-        self._findings, self._hasher, self._sent = Findings(), Hasher(store.key), 0
+        self._findings, self._hasher, self._sent = ProbeAnswers(), Redactor(store.key), 0
 
     def post(self, notice: Notice) -> None:
         self._told.append(notice.type)
@@ -50,7 +50,7 @@ class _Rehearsal(Engine):
     def note_alive(self) -> None:
         """Nothing restarts."""
 
-    def _mind_the_gap(self) -> None:
+    def _detect_clock_gap(self) -> None:
         """A jump is not blind time."""
 
     def play(self, case: Case) -> list[str]:

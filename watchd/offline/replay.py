@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchd.events import Event, Sender
-from watchd.offline.scan_summary import Findings
-from watchd.runs.downtime import Sight
+from watchd.offline.scan_summary import ScanSummary
+from watchd.runs.downtime import Downtime
 from watchd.runs.fold import fold, new_run
 from watchd.runs.probe_results import current_check, has_outcome_to_check
-from watchd.runs.record import Check, Run
+from watchd.runs.record import Check, RunRecord
 from watchd.tasks.task import Catalog, Task
 from watchd.verdicts.judge import has_expired, judge, next_change
 from watchd.views import history_entry, run_view
@@ -20,9 +20,9 @@ _NOT_CHECKED = "a replay runs no outcome check"
 
 @dataclass
 class _Replayed:
-    run: Run
+    run: RunRecord
     history: list[dict[str, Any]] = field(default_factory=list)
-    findings: Findings = field(default_factory=Findings)
+    findings: ScanSummary = field(default_factory=ScanSummary)
 
 
 class _Seen:
@@ -41,10 +41,10 @@ class _Seen:
 
 
 class Replay:
-    def __init__(self, catalog: Catalog, sight: Sight | None = None) -> None:
+    def __init__(self, catalog: Catalog, downtime: Downtime | None = None) -> None:
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
-        self._sight = sight or Sight()
+        self._sight = downtime or Downtime()
         self._runs: dict[str, _Replayed] = {}
         self._seen = _Seen()
 
@@ -74,7 +74,7 @@ class Replay:
         if self._may_alert(replayed.run):  # the next event may end the alert in the same instant
             self._judge(replayed, now)
 
-    def findings(self) -> dict[str, Findings]:
+    def findings(self) -> dict[str, ScanSummary]:
         """By run. They are whole once `views` has been read."""
         return {name: replayed.findings for name, replayed in self._runs.items()}
 
@@ -85,7 +85,7 @@ class Replay:
             self._judge(replayed, max(until, replayed.run.clock))
             yield run_view(replayed.run) | {"history": replayed.history}
 
-    def _may_alert(self, run: Run) -> bool:
+    def _may_alert(self, run: RunRecord) -> bool:
         return bool(run.turn.loop.rule) or run.turn.idle_cost_usd > self._catalog.task_of(run).max_idle_cost_usd
 
     def _pass_time(self, replayed: _Replayed, until: float) -> None:

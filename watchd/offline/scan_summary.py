@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from watchd.rules.summary import step_name
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 
 
 @dataclass(slots=True)
-class Findings:
+class ScanSummary:
     loop: str | None = None  # the step that it repeated
     looped_s: float = 0
     stuck_s: float = 0
@@ -20,7 +20,7 @@ class Findings:
     _stretch: tuple[int, int] = (0, 0)
     _counted: tuple[int, float] = (0, 0)
 
-    def note_verdict(self, run: Run) -> None:
+    def note_verdict(self, run: RunRecord) -> None:
         assert run.verdict and run.window
         alerts = run.verdict.alerts
         if "repeating" in alerts:
@@ -31,11 +31,11 @@ class Findings:
             self.idle_cost_usd += cost - self._counted[1]
             self._counted = tokens, cost
 
-    def note_event(self, run: Run) -> None:
+    def note_event(self, run: RunRecord) -> None:
         if self._stretch != (run.turn.number, run.gains):
             self._stretch, self._counted = (run.turn.number, run.gains), _spent(run)
 
-    def note_time(self, run: Run, seconds: float) -> None:
+    def note_time(self, run: RunRecord, seconds: float) -> None:
         """The run's verdict stood for that long."""
         assert run.verdict
         state = run.verdict.state
@@ -45,5 +45,5 @@ class Findings:
         self.unknown_s += seconds * ("reachability_unknown" in run.verdict.reasons)
 
 
-def _spent(run: Run) -> tuple[int, float]:
+def _spent(run: RunRecord) -> tuple[int, float]:
     return (run.totals.input_tokens or 0) + (run.totals.output_tokens or 0), run.call_cost_usd

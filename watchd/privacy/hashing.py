@@ -54,7 +54,7 @@ def version_of(content: object) -> str:
     return hashlib.sha256(as_text(content).encode(errors="replace")).hexdigest()[:12]
 
 
-class Hasher:
+class Redactor:
     def __init__(self, key: bytes, secrets: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
         """`public` are the names that the config itself uses, which must stay as they are in order to match."""
         self._key, self._secrets, self._public = key, secrets or {}, public

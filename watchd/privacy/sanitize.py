@@ -1,11 +1,11 @@
 """Makes an event fit to keep, whatever its adapter let through."""
 
 from watchd.events import Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import printable
 
 
-def clean(event: Event, hasher: Hasher) -> None:
+def clean(event: Event, hasher: Redactor) -> None:
     """Cleaning twice changes nothing more. `id` and `origin` are left, as only their hashes are stored."""
     name, text = hasher.name, hasher.text
     event.run = name(event.run)

@@ -2,136 +2,136 @@
 
 from watchd.events import NEEDS_PERSON
 from watchd.recovery import approvals, escalation, gate, notices, recheck, wording
-from watchd.recovery.response import Step
+from watchd.recovery.response import Response
 from watchd.runs.incident import Incident
 from watchd.tasks.recovery import FAILING
 from watchd.views import summary_of
 
 
-def respond(step: Step) -> None:
+def respond(response: Response) -> None:
     """Everything that follows from the run's latest verdict."""
-    run = step.run
+    run = response.run
     if run.incident:
-        recheck.enforce_limits(step, run.incident)
-    if step.window.source_error and step.verdict.state == "uncertain" and not run.stopped:
+        recheck.enforce_limits(response, run.incident)
+    if response.window.source_error and response.verdict.state == "uncertain" and not run.stopped:
         return  # the source gets one notice, and nothing is concluded about runs that cannot be seen
-    notices.alerts(step)
-    troubled = _calls_for_notice(step)
+    notices.alerts(response)
+    troubled = _calls_for_notice(response)
     if troubled:
-        _track(step)
+        _track(response)
     incident = run.incident
     if incident is None:
         return
-    _note_delivery(step, incident)
-    if not incident.executing and _try_to_close(step, incident, troubled):
+    _note_delivery(response, incident)
+    if not incident.executing and _try_to_close(response, incident, troubled):
         return
-    approvals.review(step, incident)
-    recheck.conclude(step, incident)
-    gate.consider(step, incident)
-    if step.verdict.escalate:
-        escalation.escalate(step, incident, "overdue")
-    notices.announce(step, incident, troubled)
+    approvals.review(response, incident)
+    recheck.conclude(response, incident)
+    gate.consider(response, incident)
+    if response.verdict.escalate:
+        escalation.escalate(response, incident, "overdue")
+    notices.announce(response, incident, troubled)
 
 
-def close(step: Step, resolution: str) -> None:
-    incident = step.run.incident
+def close(response: Response, resolution: str) -> None:
+    incident = response.run.incident
     assert incident
-    approvals.void(step, incident, "the incident has closed")
-    incident.closed_at, incident.resolution = step.now, resolution
-    step.record(incident, "closed", resolution, wording.RESOLUTIONS[resolution])
+    approvals.void(response, incident, "the incident has closed")
+    incident.closed_at, incident.resolution = response.now, resolution
+    response.record(incident, "closed", resolution, wording.RESOLUTIONS[resolution])
     if resolution in ("resolved", "replaced"):
-        notices.resolved(step, incident)
-    step.run.incident = None
-    step.run.turn.retried &= step.verdict.state == "complete"
+        notices.resolved(response, incident)
+    response.run.incident = None
+    response.run.turn.retried &= response.verdict.state == "complete"
 
 
-def close_run(step: Step, resolution: str) -> None:
+def close_run(response: Response, resolution: str) -> None:
     """The run keeps its verdict, and its incident closes unresolved."""
-    if incident := step.run.incident:
+    if incident := response.run.incident:
         if incident.executing:
-            step.order("stop")
-            recheck.finish(step, incident, "stopped", "the run was closed")
-        close(step, resolution)
-    step.run.closed = step.changed = True
-    step.run.dismissed = resolution == "closed"
+            response.order("stop")
+            recheck.finish(response, incident, "stopped", "the run was closed")
+        close(response, resolution)
+    response.run.closed = response.changed = True
+    response.run.dismissed = resolution == "closed"
 
 
-def _calls_for_notice(step: Step) -> bool:
-    state, wait = step.verdict.state, step.window.dependency
+def _calls_for_notice(response: Response) -> bool:
+    state, wait = response.verdict.state, response.window.dependency
     if state == "waiting" and wait:
         # Someone at the keyboard will answer a prompt soon, and should not be paged about it.
-        return wait.kind in NEEDS_PERSON and (wait.declared or wait.waited_s >= step.task.notify_after)
+        return wait.kind in NEEDS_PERSON and (wait.declared or wait.waited_s >= response.task.notify_after)
     return state in (*FAILING, "uncertain")
 
 
-def _track(step: Step) -> None:
-    run, state = step.run, step.verdict.state
+def _track(response: Response) -> None:
+    run, state = response.run, response.verdict.state
     if run.incident and run.incident.turn != run.turn.number and not run.incident.executing:
-        close(step, "superseded")
+        close(response, "superseded")
     incident = run.incident
     if incident is None:
         run.incidents += 1
-        name = step.world.hasher.exact(f"incident {run.id} {run.arrived_at} {run.incidents}", size=6)
-        incident = run.incident = Incident(name, run.id, step.now, run.turn.number, state, step.now)
+        name = response.world.hasher.exact(f"incident {run.id} {run.arrived_at} {run.incidents}", size=6)
+        incident = run.incident = Incident(name, run.id, response.now, run.turn.number, state, response.now)
     if incident.cause != state or not incident.causes:
-        incident.cause, incident.cause_at = state, step.now
+        incident.cause, incident.cause_at = state, response.now
         incident.causes += [state] * (state not in incident.causes)
-        step.record(incident, "verdict", state, summary_of(run))
+        response.record(incident, "verdict", state, summary_of(run))
     if state in ("stuck", "failed"):
         incident.gains = run.gains
 
 
-def _note_delivery(step: Step, incident: Incident) -> None:
+def _note_delivery(response: Response, incident: Incident) -> None:
     execution = incident.action and incident.action.execution
     if execution and execution.result == "seen" and execution.ended_at is None:
-        execution.ended_at = step.now
-        step.record(incident, "action", "seen", "The message reached the agent.")
+        execution.ended_at = response.now
+        response.record(incident, "action", "seen", "The message reached the agent.")
 
 
-def _try_to_close(step: Step, incident: Incident, troubled: bool) -> bool:
-    state = step.verdict.state
-    if step.verifying:
+def _try_to_close(response: Response, incident: Incident, troubled: bool) -> bool:
+    state = response.verdict.state
+    if response.verifying:
         return False
-    if not troubled and all(_has_cleared(step, incident, cause) for cause in incident.causes):
+    if not troubled and all(_has_cleared(response, incident, cause) for cause in incident.causes):
         if incident.action:
-            step.record(incident, "recheck", "recovered", summary_of(step.run))
-        close(step, "resolved")
-    elif _was_replaced(step, incident):
-        close(step, "replaced")
-        step.run.closed = True
-    elif state == "ended" and not _between_halt_and_message(step, incident):
-        if incident.action and incident.turn == step.run.turn.number and step.window.claimed:
-            escalation.escalate(step, incident, "no_recovery")
-            notices.announce(step, incident, troubled)
-        close(step, "ended")
-    return step.run.incident is None
+            response.record(incident, "recheck", "recovered", summary_of(response.run))
+        close(response, "resolved")
+    elif _was_replaced(response, incident):
+        close(response, "replaced")
+        response.run.closed = True
+    elif state == "ended" and not _between_halt_and_message(response, incident):
+        if incident.action and incident.turn == response.run.turn.number and response.window.claimed:
+            escalation.escalate(response, incident, "no_recovery")
+            notices.announce(response, incident, troubled)
+        close(response, "ended")
+    return response.run.incident is None
 
 
-def _between_halt_and_message(step: Step, incident: Incident) -> bool:
+def _between_halt_and_message(response: Response, incident: Incident) -> bool:
     action = incident.action
     interrupting = action and action.proposal.kind == "interrupt" and action.execution.result == "sent"
-    return bool(interrupting and step.window.idle and not step.run.stopped and incident.escalated is None)
+    return bool(interrupting and response.window.idle and not response.run.stopped and incident.escalated is None)
 
 
-def _has_cleared(step: Step, incident: Incident, cause: str) -> bool:
-    window = step.window
-    return step.verdict.state == "complete" or {
-        "stuck": step.run.gains > incident.gains,
-        "failed": step.run.gains > incident.gains,
+def _has_cleared(response: Response, incident: Incident, cause: str) -> bool:
+    window = response.window
+    return response.verdict.state == "complete" or {
+        "stuck": response.run.gains > incident.gains,
+        "failed": response.run.gains > incident.gains,
         "false_success": False,
         "unreachable": window.reachability == "up",
         "waiting": not (window.dependency and window.dependency.kind in NEEDS_PERSON),
     }.get(cause, True)
 
 
-def _was_replaced(step: Step, incident: Incident) -> bool:
+def _was_replaced(response: Response, incident: Incident) -> bool:
     """Whether a run that the action started has got the result, or the progress, that this one lacked."""
     action = incident.action
     if action is None:
         return False
-    outcome_only = "false_success" in incident.causes or ("failed" in incident.causes and step.task.outcome)
+    outcome_only = "false_success" in incident.causes or ("failed" in incident.causes and response.task.outcome)
     return any(
-        (retry.state == "complete" and step.has_evidence_since(max(retry.at, action.execution.ended_at or 0)))
+        (retry.state == "complete" and response.has_evidence_since(max(retry.at, action.execution.ended_at or 0)))
         or (retry.progressed and not outcome_only and retry.state in ("working", "waiting", "ended"))
         for retry in action.retries.values()
     )

@@ -4,55 +4,72 @@ from typing import Any
 
 from watchd.events import NEEDS_PERSON
 from watchd.recovery import wording
-from watchd.recovery.response import Notice, Step
+from watchd.recovery.response import Notice, Response
 from watchd.rules.summary import describe
 from watchd.runs.incident import Incident
 from watchd.units import clock_time, dollars, timestamp
 from watchd.views import approval_view, summary_of
 
 
-def announce(step: Step, incident: Incident, troubled: bool) -> None:
+def announce(response: Response, incident: Incident, troubled: bool) -> None:
     """Sends what the incident still owes. A silence postpones that; it does not cancel it."""
-    if step.world.is_silenced(step.run, step.now):
+    if response.world.is_silenced(response.run, response.now):
         return
-    state, approval = step.verdict.state, incident.approval
-    escalate_to = step.task.escalate_to or step.task.owner
+    state, approval = response.verdict.state, incident.approval
+    escalate_to = response.task.escalate_to or response.task.owner
     escalating = incident.escalated is not None and "escalated" not in incident.notified
     # An escalation to the same owner in the same breath says it all.
-    said_anyway = escalating and incident.escalated == "overdue" and escalate_to == _owner(step)
+    said_anyway = escalating and incident.escalated == "overdue" and escalate_to == _owner(response)
     # Each wait needs its own answer, perhaps from someone else.
-    since = min((wait.since for wait in step.run.waits.values() if wait.kind in NEEDS_PERSON), default=0)
+    since = min((wait.since for wait in response.run.waits.values() if wait.kind in NEEDS_PERSON), default=0)
     if troubled and _first(incident, f"waiting {since}" if state == "waiting" else state) and not said_anyway:
-        lines = [wording.watchd_did(step, incident), wording.advice(step)]
-        _send(step, incident, f"run.{state}", _owner(step), wording.HEADLINES[state], summary_of(step.run), lines)
+        lines = [wording.watchd_did(response, incident), wording.advice(response)]
+        _send(
+            response,
+            incident,
+            f"run.{state}",
+            _owner(response),
+            wording.HEADLINES[state],
+            summary_of(response.run),
+            lines,
+        )
     if approval and approval.status == "pending" and _first(incident, approval.id):
         lines = [f"watchd wants to run: {approval.proposal.shown}", f"Decide by {clock_time(approval.expires_at)}."]
         data = {"approval": approval_view(approval)}
-        _send(step, incident, "approval.requested", step.task.owner, "needs approval", approval.evidence, lines, data)
+        _send(
+            response,
+            incident,
+            "approval.requested",
+            response.task.owner,
+            "needs approval",
+            approval.evidence,
+            lines,
+            data,
+        )
     if escalating and _first(incident, "escalated"):
-        _escalation(step, incident, escalate_to)
+        _escalation(response, incident, escalate_to)
 
 
-def resolved(step: Step, incident: Incident) -> None:
-    if not incident.notified or step.world.is_silenced(step.run, step.now):
+def resolved(response: Response, incident: Incident) -> None:
+    if not incident.notified or response.world.is_silenced(response.run, response.now):
         return
     replaced = incident.resolution == "replaced"
-    summary = wording.RESOLUTIONS["replaced"] if replaced else f"No longer {incident.cause}. {summary_of(step.run)}"
-    lines = [wording.tried(step.run, incident.action)] if incident.action else []
-    owners: list[str | None] = [*incident.told] or [step.task.owner]
+    summary = wording.RESOLUTIONS["replaced"] if replaced else f"No longer {incident.cause}. {summary_of(response.run)}"
+    lines = [wording.tried(response.run, incident.action)] if incident.action else []
+    owners: list[str | None] = [*incident.told] or [response.task.owner]
     for owner in owners:
-        _send(step, incident, "incident.resolved", owner, "is back on track", summary, lines)
+        _send(response, incident, "incident.resolved", owner, "is back on track", summary, lines)
 
 
-def alerts(step: Step) -> None:
-    turn = step.run.turn
-    for alert in step.verdict.alerts:
-        if alert not in turn.alerted and not step.world.is_silenced(step.run, step.now):
+def alerts(response: Response) -> None:
+    turn = response.run.turn
+    for alert in response.verdict.alerts:
+        if alert not in turn.alerted and not response.world.is_silenced(response.run, response.now):
             turn.alerted.append(alert)
-            step.changed = True
-            summary = describe(step.verdict.alert_summaries[alert], step.window)
+            response.changed = True
+            summary = describe(response.verdict.alert_summaries[alert], response.window)
             headline = wording.HEADLINES.get(alert, f"raised {alert}")
-            _send(step, None, f"alert.{alert}", step.task.owner, headline, summary, [wording.ALERT_ADVICE])
+            _send(response, None, f"alert.{alert}", response.task.owner, headline, summary, [wording.ALERT_ADVICE])
 
 
 def _first(incident: Incident, what: str) -> bool:
@@ -61,13 +78,13 @@ def _first(incident: Incident, what: str) -> bool:
     return first
 
 
-def _owner(step: Step) -> str | None:
-    wait = step.window.dependency
-    return wait.owner if wait and wait.owner and step.world.has_owner(wait.owner) else step.task.owner
+def _owner(response: Response) -> str | None:
+    wait = response.window.dependency
+    return wait.owner if wait and wait.owner and response.world.has_owner(wait.owner) else response.task.owner
 
 
-def _escalation(step: Step, incident: Incident, owner: str | None) -> None:
-    run, action = step.run, incident.action
+def _escalation(response: Response, incident: Incident, owner: str | None) -> None:
+    run, action = response.run, incident.action
     why = wording.ESCALATIONS[incident.escalated or ""]
     tried = wording.tried(run, action) if action else "watchd took no action."
     data = {
@@ -77,11 +94,13 @@ def _escalation(step: Step, incident: Incident, owner: str | None) -> None:
         "missing": wording.still_missing(run),
     }
     summary = f"{why} {wording.still_missing(run)}"
-    _send(step, incident, "incident.escalated", owner, "needs you", summary, [tried, wording.advice(step)], data)
+    _send(
+        response, incident, "incident.escalated", owner, "needs you", summary, [tried, wording.advice(response)], data
+    )
 
 
 def _send(
-    step: Step,
+    response: Response,
     incident: Incident | None,
     kind: str,
     owner: str | None,
@@ -90,16 +109,16 @@ def _send(
     lines: list[str],
     more: dict[str, Any] | None = None,
 ) -> None:
-    run, verdict = step.run, step.verdict
-    sent = owner is not None and step.task.mode != "observe"
+    run, verdict = response.run, response.verdict
+    sent = owner is not None and response.task.mode != "observe"
     if incident:
         outcome = "sent" if sent else "no_owner" if owner is None else "observe_mode"
-        step.record(incident, "notice", outcome, wording.NOTICES[outcome].format(kind=kind, owner=owner))
+        response.record(incident, "notice", outcome, wording.NOTICES[outcome].format(kind=kind, owner=owner))
     if not sent or owner is None:
         return
     if incident and owner not in incident.told:
         incident.told.append(owner)
-    since = incident.opened_at if incident else step.now
+    since = incident.opened_at if incident else response.now
     cost = run.totals.cost_usd
     facts = f"Run {run.id}, since {clock_time(since)}. Cost so far: {dollars(cost)}."
     data = {
@@ -115,4 +134,4 @@ def _send(
         "summary": f"{summary} {lines[0]}".strip() if kind.startswith("run.") else summary,
         "text": "\n".join(line for line in (summary, facts, *lines) if line),
     }
-    step.notices.append(Notice(kind, owner, data | (more or {})))
+    response.notices.append(Notice(kind, owner, data | (more or {})))

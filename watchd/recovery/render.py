@@ -7,7 +7,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from watchd.privacy.scrub import mask
-from watchd.recovery.response import Plan, Request, Step, Work
+from watchd.recovery.response import Plan, Request, Response, Work
 from watchd.rules.summary import step_name
 from watchd.runs.incident import ActionKind, Proposal
 from watchd.tasks.placeholders import fill, names_in
@@ -16,58 +16,58 @@ from watchd.tasks.recovery import ActionDefinition, CommandAction, HttpAction, I
 MESSAGES = ("nudge", "interrupt")
 
 
-class NoPlanError(Exception):
+class CannotRenderError(Exception):
     """The action cannot be rendered. The argument is a reason code."""
 
 
-def values_now(step: Step) -> dict[str, str]:
-    run, task = step.run, step.task
+def values_now(response: Response) -> dict[str, str]:
+    run, task = response.run, response.task
     left = task.budget_usd - run.turn.cost_usd if task.budget_usd else task.recovery.max_cost_usd
     values = {
         "run": run.id,
         "task": run.task or "",
-        "state": step.verdict.state,
-        "missing": step.window.missing or step.window.end_reason or "the promised result is missing",
-        "step": step_name(step.window),
+        "state": response.verdict.state,
+        "missing": response.window.missing or response.window.end_reason or "the promised result is missing",
+        "step": step_name(response.window),
         "budget": f"{min(left, task.recovery.max_cost_usd):.4f}",
     }
     living = [pid for pid, process in run.processes.items() if process.state != "gone"]
     return values | ({"pid": str(living[-1])} if living else {})
 
 
-def render(step: Step, action: ActionDefinition, values: dict[str, str]) -> Plan:
-    directory = step.task.directory_for(step.run)
-    kind, work = _work(step, action, values | ({"workdir": str(directory)} if directory else {}))
+def render(response: Response, action: ActionDefinition, values: dict[str, str]) -> Plan:
+    directory = response.task.directory_for(response.run)
+    kind, work = _work(response, action, values | ({"workdir": str(directory)} if directory else {}))
     if work.command:
-        if directory is None and (kind == "resume" or (step.task.match and step.task.match.workdir)):
-            raise NoPlanError("no_workdir")
+        if directory is None and (kind == "resume" or (response.task.match and response.task.match.workdir)):
+            raise CannotRenderError("no_workdir")
         # Whatever the command starts reports as this run, or as its retry.
-        run = step.run
+        run = response.run
         identity = {"WATCHD_RUN": run.id, "WATCHD_RETRY_OF": run.id, "WATCHD_TASK": run.task or ""}
-        work = replace(work, directory=directory, env=step.task.env | identity)
+        work = replace(work, directory=directory, env=response.task.env | identity)
     # A run's directory stays out of notices; it is where the command runs, so "." says the same.
-    shown = _show(kind, _work(step, action, values | {"workdir": "."})[1], step.world.secrets)
-    fingerprint = step.world.hasher.exact(repr((kind, work)), size=16)
+    shown = _show(kind, _work(response, action, values | {"workdir": "."})[1], response.world.secrets)
+    fingerprint = response.world.hasher.exact(repr((kind, work)), size=16)
     return Plan(Proposal(kind, shown, fingerprint, values, has_undo=bool(work.undo)), work)
 
 
-def again(step: Step, cause: str, proposal: Proposal, values: dict[str, str]) -> Plan | None:
+def again(response: Response, cause: str, proposal: Proposal, values: dict[str, str]) -> Plan | None:
     """The plan behind a proposal, unless it would now be a different one."""
-    definition = step.task.recovery.action_for(cause)
+    definition = response.task.recovery.action_for(cause)
     try:
-        plan = render(step, definition, values) if definition else None
-    except NoPlanError:
+        plan = render(response, definition, values) if definition else None
+    except CannotRenderError:
         return None
     return plan if plan and plan.proposal.fingerprint == proposal.fingerprint else None
 
 
-def needs_approval(step: Step, action: ActionDefinition) -> bool:
+def needs_approval(response: Response, action: ActionDefinition) -> bool:
     if isinstance(action, NudgeAction):
         return False
-    return isinstance(action, HttpAction) or not action.reversible or step.window.confidence == "low"
+    return isinstance(action, HttpAction) or not action.reversible or response.window.confidence == "low"
 
 
-def _work(step: Step, action: ActionDefinition, values: Mapping[str, str]) -> tuple[ActionKind, Work]:
+def _work(response: Response, action: ActionDefinition, values: Mapping[str, str]) -> tuple[ActionKind, Work]:
     if isinstance(action, NudgeAction):
         return "nudge", Work(text=_text(action.nudge, values))
     if isinstance(action, InterruptAction):
@@ -81,20 +81,20 @@ def _work(step: Step, action: ActionDefinition, values: Mapping[str, str]) -> tu
         url = fill(action.http, values, lambda value: quote(value, safe="").replace("..", "%2E%2E"))
         body = action.body and {key: _text(template, values) for key, template in action.body.items()}
         return "http", Work(request=Request(action.method, url, action.headers, body))
-    if not step.run.gone:
-        raise NoPlanError("still_alive")
+    if not response.run.gone:
+        raise CannotRenderError("still_alive")
     if float(values["budget"]) <= 0:
-        raise NoPlanError("budget_spent")
-    command = step.world.resume_command(step.run, _text(action.resume, values), float(values["budget"]))
+        raise CannotRenderError("budget_spent")
+    command = response.world.resume_command(response.run, _text(action.resume, values), float(values["budget"]))
     if command is None:
-        raise NoPlanError("cannot_resume")
+        raise CannotRenderError("cannot_resume")
     return "resume", Work(command=command)
 
 
 def _text(template: str, values: Mapping[str, str]) -> str:
     for name in names_in(template):
         if name not in values:
-            raise NoPlanError(f"no_{name}")
+            raise CannotRenderError(f"no_{name}")
     return fill(template, values)
 
 
@@ -102,7 +102,7 @@ def _arguments(templates: list[str], values: Mapping[str, str]) -> list[str]:
     arguments = [_text(template, values) for template in templates]
     for index, (template, argument) in enumerate(zip(templates, arguments, strict=True)):
         if argument.startswith("-") and not template.startswith("-") and "--" not in templates[:index]:
-            raise NoPlanError("unsafe_argument")
+            raise CannotRenderError("unsafe_argument")
     return arguments
 
 

@@ -5,35 +5,35 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.rules.window import Verdict, Window
-from watchd.runs.downtime import Sight
+from watchd.runs.downtime import Downtime
 from watchd.runs.incident import ActionKind, Approval, Incident, Proposal
 from watchd.runs.probe_results import Probe, current_check, current_reading, has_outcome_to_check
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
-Route = Literal["reply", "push"]
+MessagePath = Literal["reply", "push"]
 Verb = Literal["reply", "push", "halt", "start", "undo", "stop", "adopt"]
-Stage = Literal["verdict", "notice", "decision", "approval", "action", "recheck", "undo", "escalation", "closed"]
+TrailStage = Literal["verdict", "notice", "decision", "approval", "action", "recheck", "undo", "escalation", "closed"]
 
 
 class World(Protocol):
     """Everything beyond the run itself that a decision depends on."""
 
     @property
-    def hasher(self) -> Hasher: ...
+    def hasher(self) -> Redactor: ...
     @property
     def secrets(self) -> Mapping[str, str]: ...
     def has_owner(self, name: str) -> bool: ...
     def is_paused(self) -> bool: ...
-    def is_silenced(self, run: Run, now: float) -> bool: ...
+    def is_silenced(self, run: RunRecord, now: float) -> bool: ...
     def is_braked(self) -> bool: ...
     def could_brake(self) -> bool: ...
     def last_failure_at(self) -> float: ...
     def actions_since(self, task: str | None, since: float) -> int: ...
-    def route(self, run: Run, kind: ActionKind | Literal["halt"]) -> Route | None: ...
-    def resume_command(self, run: Run, text: str, budget_usd: float) -> list[str] | None: ...
+    def route(self, run: RunRecord, kind: ActionKind | Literal["halt"]) -> MessagePath | None: ...
+    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,18 +90,18 @@ class Entry:
     """A line of an incident's audit trail."""
 
     incident: str
-    stage: Stage
+    stage: TrailStage
     code: str
     text: str
 
 
 @dataclass
-class Step:
-    run: Run
+class Response:
+    run: RunRecord
     task: Task
     world: World
     now: float
-    sight: Sight
+    downtime: Downtime
     collecting: bool = False  # the run is on the line, so a message can go back in the reply
 
     notices: list[Notice] = field(default_factory=list)
@@ -130,7 +130,7 @@ class Step:
         undecided = self.window.outcome == "pending" or not self.window.settled
         return self.run.stopped and undecided and has_outcome_to_check(self.run, self.task)
 
-    def record(self, incident: Incident, stage: Stage, code: str, text: str) -> None:
+    def record(self, incident: Incident, stage: TrailStage, code: str, text: str) -> None:
         """Every change to an incident comes with a line of its trail, and that is what gets it saved."""
         self.trail.append(Entry(incident.id, stage, code, text))
         self.incidents[incident.id] = incident

@@ -2,9 +2,9 @@
 
 import shlex
 
-from watchd.recovery.response import Step
+from watchd.recovery.response import Response
 from watchd.runs.incident import Action, Execution, Incident, Proposal
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.units import dollars
 from watchd.views import summary_of
 
@@ -103,24 +103,24 @@ def decision(code: str, proposal: Proposal | None) -> str:
     return f"watchd did not act: {REFUSALS[code]}.{would}"
 
 
-def watchd_did(step: Step, incident: Incident) -> str:
+def watchd_did(response: Response, incident: Incident) -> str:
     """The gate's latest word, if it spoke about the present cause."""
-    decisions = [entry for entry in step.trail if entry.incident == incident.id and entry.code == incident.decision]
+    decisions = [entry for entry in response.trail if entry.incident == incident.id and entry.code == incident.decision]
     if decisions:
         return decisions[-1].text
-    acts_on_state = step.task.recovery.action_for(step.verdict.state)
+    acts_on_state = response.task.recovery.action_for(response.verdict.state)
     return decision(incident.decision or "", None) if acts_on_state and incident.decision in REFUSALS else ""
 
 
-def advice(step: Step) -> str:
-    return f"{_ADVICE.get(step.verdict.state, '')} Details: watchd explain {shlex.quote(step.run.id)}".strip()
+def advice(response: Response) -> str:
+    return f"{_ADVICE.get(response.verdict.state, '')} Details: watchd explain {shlex.quote(response.run.id)}".strip()
 
 
 def result(subject: str, execution: Execution) -> str:
     return f"{subject} {_RESULTS[execution.result]}" + (f" ({execution.detail})." if execution.detail else ".")
 
 
-def action_cost(run: Run, action: Action) -> float | None:
+def action_cost(run: RunRecord, action: Action) -> float | None:
     """What the run and its retries have spent since the action started."""
     costs = [retry.cost_usd for retry in action.retries.values() if retry.cost_usd is not None]
     if run.totals.cost_usd is not None:
@@ -128,13 +128,13 @@ def action_cost(run: Run, action: Action) -> float | None:
     return round(sum(costs), 6) if costs else None
 
 
-def tried(run: Run, action: Action) -> str:
+def tried(run: RunRecord, action: Action) -> str:
     cost = action_cost(run, action)
     spent = "Its cost is unknown, so only time bounded it." if cost is None else f"It cost {dollars(cost)}."
     undo = f" {result('The undo', action.undo)}" if action.undo else ""
     return f"Tried: {action.proposal.shown}\n{result('It', action.execution)} {spent}{undo}"
 
 
-def still_missing(run: Run) -> str:
+def still_missing(run: RunRecord) -> str:
     summary, missing = summary_of(run), run.window and run.window.missing
     return f"{summary} Still missing: {missing}." if missing and missing not in summary else summary

@@ -1,9 +1,9 @@
 """When the host's clock steps back, what a run remembers goes back with it, so that ages and deadlines still hold."""
 
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 
 
-def rewind(run: Run, seconds: float) -> None:
+def rewind(run: RunRecord, seconds: float) -> None:
     def shift(record: object, *names: str) -> None:
         for name in names:
             if moment := getattr(record, name, None):

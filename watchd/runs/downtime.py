@@ -6,26 +6,26 @@ _KEPT = 200
 
 
 @dataclass
-class Sight:
-    blind: list[tuple[float, float]] = field(default_factory=list)
+class Downtime:
+    periods: list[tuple[float, float]] = field(default_factory=list)
 
-    def lost(self, start: float, end: float) -> None:
-        if self.blind and start <= self.blind[-1][1]:
-            start = min(start, self.blind.pop()[0])
-        self.blind = [*self.blind[-_KEPT:], (start, end)]
+    def add(self, start: float, end: float) -> None:
+        if self.periods and start <= self.periods[-1][1]:
+            start = min(start, self.periods.pop()[0])
+        self.periods = [*self.periods[-_KEPT:], (start, end)]
 
-    def after(self, start: float, seconds: float) -> float:
+    def after_uptime(self, start: float, seconds: float) -> float:
         """When watchd will have looked for that long, if it is blind no more."""
         end = start + seconds
-        for first, last in self.blind:
+        for first, last in self.periods:
             if first < end and last > start:
                 end += last - max(first, start)
         return end
 
-    def between(self, start: float, end: float) -> float:
+    def uptime(self, start: float, end: float) -> float:
         """Seconds that watchd was looking."""
         seconds = end - start
-        for first, last in reversed(self.blind):
+        for first, last in reversed(self.periods):
             if last <= start:
                 break
             seconds -= max(0, min(last, end) - max(first, start))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from watchd.events import Event, Sender
 from watchd.runs import lifecycle, timers
-from watchd.runs.downtime import Sight
-from watchd.runs.record import OpenTool, Process, Run, Turn, Wait
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import OpenTool, Process, RunRecord, Turn, Wait
 from watchd.tasks.task import Catalog
 
 _KEPT = 32  # of each thing that a sender could pile up without end
@@ -15,13 +15,13 @@ _WORK = ("turn", "tool_start", "tool", "progress", "heartbeat")
 _NEWS = (*_WORK, "claim", "end", "wait")
 
 
-def new_run(event: Event, sender: Sender, now: float) -> Run:
+def new_run(event: Event, sender: Sender, now: float) -> RunRecord:
     at = now if event.at is None else min(event.at, now)
-    return Run(event.run, sender.runtime, sender.version, at, now, now, now, Turn(at), local=sender.local)
+    return RunRecord(event.run, sender.runtime, sender.version, at, now, now, now, Turn(at), local=sender.local)
 
 
-def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, sight: Sight) -> None:
-    timers.advance(run, now, sight)
+def fold(run: RunRecord, event: Event, sender: Sender, now: float, catalog: Catalog, downtime: Downtime) -> None:
+    timers.advance(run, now, downtime)
     run.contact_at, run.unread_s = now, 0
     run.followed &= sender.followed
     run.reports_steps |= event.reports_steps
@@ -54,7 +54,7 @@ def fold(run: Run, event: Event, sender: Sender, now: float, catalog: Catalog, s
 
 @dataclass(slots=True)
 class _Arrival:
-    run: Run
+    run: RunRecord
     event: Event
     now: float
     catalog: Catalog
@@ -99,7 +99,7 @@ class _Arrival:
         return not self.before(turn.stepped_at) and (guessed or not self.before(turn.stopped_at))
 
 
-def _describe(run: Run, event: Event, sender: Sender, now: float) -> None:
+def _describe(run: RunRecord, event: Event, sender: Sender, now: float) -> None:
     if run.workdir is None and event.workdir:
         run.workdir, run.local = event.workdir, sender.local
     run.host = run.host or event.host

@@ -1,18 +1,18 @@
 """The ways in which a turn stops, and starts again."""
 
 from watchd.events import EndStatus
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 
 EXITED = "it exited before it finished"
 
 
-def _stop(run: Run, at: float, now: float) -> None:
+def _stop(run: RunRecord, at: float, now: float) -> None:
     run.turn.stopped_at, run.turn.stop_arrived = at, now
     run.stops += 1
     run.tools.clear()
 
 
-def claim(run: Run, at: float, now: float, *, ended: bool = False) -> None:
+def claim(run: RunRecord, at: float, now: float, *, ended: bool = False) -> None:
     turn = run.turn
     verified = turn.claimed and turn.check and turn.check.stops == run.stops and turn.check.status == "pass"
     if verified:
@@ -22,7 +22,7 @@ def claim(run: Run, at: float, now: float, *, ended: bool = False) -> None:
     turn.claimed, turn.ended, turn.end_reason = True, "ok" if ended else None, None
 
 
-def end(run: Run, status: EndStatus, reason: str | None, at: float, now: float) -> None:
+def end(run: RunRecord, status: EndStatus, reason: str | None, at: float, now: float) -> None:
     turn = run.turn
     if turn.ended != status:  # two channels may report one end
         _stop(run, at, now)
@@ -30,14 +30,14 @@ def end(run: Run, status: EndStatus, reason: str | None, at: float, now: float) 
     run.waits = {key: wait for key, wait in run.waits.items() if wait.outlasts_error and status == "error"}
 
 
-def reopen(run: Run) -> None:
+def reopen(run: RunRecord) -> None:
     turn = run.turn
     if run.stopped or (turn.retried and turn.check and turn.check.status == "pass"):
         turn.stopped_at, turn.claimed, turn.ended, turn.end_reason = None, False, None, None
         turn.check, turn.retried = None, False
 
 
-def leave(run: Run, pid: int | None, at: float, now: float) -> None:
+def leave(run: RunRecord, pid: int | None, at: float, now: float) -> None:
     """A process left in good order. What that means depends on what the run was doing."""
     run.processes.pop(pid or 0, None)
     if pid and any(each.state != "gone" for each in run.processes.values()):
@@ -58,7 +58,7 @@ def leave(run: Run, pid: int | None, at: float, now: float) -> None:
         end(run, "error", EXITED, at, now)
 
 
-def forget_detected_waits(run: Run) -> None:
+def forget_detected_waits(run: RunRecord) -> None:
     """A prompt or a tool dies with its process. A declared wait does not."""
     run.waits = {key: wait for key, wait in run.waits.items() if wait.declared}
     run.tools.clear()

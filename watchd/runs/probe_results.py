@@ -3,8 +3,8 @@
 from typing import Literal
 
 from watchd.runs import lifecycle, timers
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Check, Pins, ProcessState, Reading, Run
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import Check, Pins, ProcessState, Reading, RunRecord
 from watchd.tasks.task import Task
 
 Probe = Literal["progress", "reachable", "outcome", "pins"]
@@ -12,36 +12,36 @@ Probe = Literal["progress", "reachable", "outcome", "pins"]
 _CONTENTS = 64
 
 
-def current_check(run: Run, task: Task) -> Check | None:
+def current_check(run: RunRecord, task: Task) -> Check | None:
     """Work that passed stays done when the outcome is edited."""
     check = run.turn.check
     valid = check and check.stops == run.stops and (check.status == "pass" or check.version == task.outcome_version)
     return check if valid else None
 
 
-def current_reading(run: Run, task: Task) -> Reading | None:
+def current_reading(run: RunRecord, task: Task) -> Reading | None:
     reading = run.turn.reading
     return reading if reading and reading.version == task.progress_version else None
 
 
-def has_outcome_to_check(run: Run, task: Task) -> bool:
+def has_outcome_to_check(run: RunRecord, task: Task) -> bool:
     turn = run.turn
     if not task.outcome or turn.ended == "cancelled":
         return False
     return turn.retried or (run.stopped and task.takes_claims_from(run))
 
 
-def is_settled(run: Run, task: Task, check: Check) -> bool:
+def is_settled(run: RunRecord, task: Task, check: Check) -> bool:
     return check.status == "pass" or check.at >= run.turn.stop_arrived + task.settle
 
 
-def loop_in_doubt(run: Run, task: Task) -> bool:
+def loop_in_doubt(run: RunRecord, task: Task) -> bool:
     """Where a probe measures progress, repetition is a loop only once the probe has looked and found no gain."""
     reading = current_reading(run, task)
     return bool(task.progress and run.turn.loop.rule and (reading is None or reading.at < run.turn.looping_since))
 
 
-def probes_due(run: Run, task: Task) -> dict[Probe, float]:
+def probes_due(run: RunRecord, task: Task) -> dict[Probe, float]:
     """When each probe that the run has a use for should next begin."""
     due: dict[Probe, float] = {}
     if has_outcome_to_check(run, task) and not run.waits:
@@ -66,8 +66,8 @@ def probes_due(run: Run, task: Task) -> dict[Probe, float]:
     return due
 
 
-def take_progress(run: Run, task: Task, reading: Reading, now: float, sight: Sight) -> None:
-    timers.advance(run, now, sight)
+def take_progress(run: RunRecord, task: Task, reading: Reading, now: float, downtime: Downtime) -> None:
+    timers.advance(run, now, downtime)
     turn, earlier = run.turn, current_reading(run, task)
     if reading.version != task.progress_version or reading.at < turn.at:
         return
@@ -85,28 +85,30 @@ def take_progress(run: Run, task: Task, reading: Reading, now: float, sight: Sig
     turn.reading = reading
 
 
-def take_check(run: Run, check: Check) -> None:
+def take_check(run: RunRecord, check: Check) -> None:
     if check.stops == run.stops and check.at >= max(run.turn.at, run.turn.stop_arrived):
         run.turn.check = check
 
 
-def take_result(run: Run, task: Task, probe: Probe, result: Reading | Check | Pins, now: float, sight: Sight) -> None:
+def take_result(
+    run: RunRecord, task: Task, probe: Probe, result: Reading | Check | Pins, now: float, downtime: Downtime
+) -> None:
     if isinstance(result, Check):
         take_check(run, result)
     elif isinstance(result, Pins):
         run.pins = result
     elif probe == "progress":
-        take_progress(run, task, result, now, sight)
+        take_progress(run, task, result, now, downtime)
     else:
         run.reach = result
 
 
-def take_process(run: Run, pid: int, state: ProcessState, now: float, sight: Sight) -> bool:
+def take_process(run: RunRecord, pid: int, state: ProcessState, now: float, downtime: Downtime) -> bool:
     """Whether anything changed."""
     process = run.processes.get(pid)
     if process is None or process.state in (state, "gone"):
         return False
-    timers.advance(run, now, sight)
+    timers.advance(run, now, downtime)
     process.state, process.since = state, now
     if run.gone:
         lifecycle.forget_detected_waits(run)

@@ -6,7 +6,7 @@ _POINTS = 32
 
 
 @dataclass(slots=True)
-class Curve:
+class ProgressChart:
     points: list[tuple[float, float, float]] = field(default_factory=list)  # time, progress, dollars
     stride: int = 1
     pending: int = 0

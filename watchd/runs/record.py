@@ -7,7 +7,7 @@ from watchd.events import DependencyKind, EndStatus, Stage
 from watchd.rules.window import Verdict, Window
 from watchd.runs.incident import Incident
 from watchd.runs.loop import Loop
-from watchd.runs.progress import Curve
+from watchd.runs.progress import ProgressChart
 
 ProcessState = Literal["alive", "stopped", "gone"]
 
@@ -148,7 +148,7 @@ class Turn:
 
 
 @dataclass(slots=True)
-class Run:
+class RunRecord:
     id: str
     runtime: str
     adapter: str  # its version
@@ -194,7 +194,7 @@ class Run:
     gains: int = 0  # how often it has made progress
     stops: int = 0  # how often it has claimed or ended
     totals: Totals = field(default_factory=Totals)
-    curve: Curve = field(default_factory=Curve)
+    curve: ProgressChart = field(default_factory=ProgressChart)
     call_cost_usd: float = 0
     series_cost_usd: dict[str, float] = field(default_factory=dict)
     usage_at: float | None = None

@@ -1,16 +1,16 @@
 """A run's running sums: time, progress and cost."""
 
 from watchd.events import Event
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Run, Slice, Turn
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import RunRecord, Slice, Turn
 
 _SLICES = 10
 _MAX_SERIES = 100
 
 
-def advance(run: Run, now: float, sight: Sight) -> None:
+def advance(run: RunRecord, now: float, downtime: Downtime) -> None:
     """Brings the turn's ages up to `now`. Call it before anything that could start or end a pause."""
-    seconds, run.clock = sight.between(run.clock, now), now
+    seconds, run.clock = downtime.uptime(run.clock, now), now
     if run.incident and run.incident.action and run.is_waiting:
         run.incident.action.waited_s += seconds
     if run.window and run.window.source_error:  # watchd was blind to this run
@@ -31,7 +31,7 @@ def current_slice(turn: Turn, window: float) -> Slice:
     return turn.slices[-1]
 
 
-def gain(run: Run, amount: float, at: float, window: float) -> None:
+def gain(run: RunRecord, amount: float, at: float, window: float) -> None:
     turn = run.turn
     current_slice(turn, window).gain += amount
     turn.last_gain, turn.gained_at, turn.quiet_s, turn.idle_cost_usd = amount, at, 0, 0
@@ -41,7 +41,7 @@ def gain(run: Run, amount: float, at: float, window: float) -> None:
         tool.quiet_s, tool.since, tool.awaited = 0, run.clock, False
 
 
-def measure(run: Run, value: float, at: float, window: float) -> bool:
+def measure(run: RunRecord, value: float, at: float, window: float) -> bool:
     """Takes a reading of a number that should rise. Only a new best is a gain, and the first is the baseline."""
     best = run.turn.best
     run.turn.best = value if best is None else max(best, value)
@@ -52,7 +52,7 @@ def measure(run: Run, value: float, at: float, window: float) -> bool:
     return True
 
 
-def add_usage(run: Run, event: Event, at: float, window: float) -> None:
+def add_usage(run: RunRecord, event: Event, at: float, window: float) -> None:
     totals = run.totals
     totals.model_calls += event.calls
     if event.input_tokens is not None:
@@ -65,7 +65,7 @@ def add_usage(run: Run, event: Event, at: float, window: float) -> None:
     add_cost(run, event, at, window)
 
 
-def add_cost(run: Run, event: Event, at: float, window: float) -> None:
+def add_cost(run: RunRecord, event: Event, at: float, window: float) -> None:
     """Dollars per call and a runtime's running totals are the same money, so the larger sum counts."""
     if event.cost_usd is None:
         return

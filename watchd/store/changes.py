@@ -1,7 +1,7 @@
 """What each transaction changed, so that the other nodes can bring their memory up to date.
 
 A sequence hands out numbers in another order than rows become visible in, so a reader could pass one over.
-Here the writer numbers its row while it has the turn, and the numbers have the order of the commits and no gaps.
+Here the writer numbers its row while it has the lock, and the numbers have the order of the commits and no gaps.
 """
 
 import json
@@ -19,7 +19,7 @@ _SINCE = select(changes).where(changes.c.seq > bindparam("seq")).order_by(change
 @dataclass
 class Change:
     runs: set[str] = field(default_factory=set)
-    scopes: set[str] = field(default_factory=set)  # of facts
+    scopes: set[str] = field(default_factory=set)  # of key values
     owners: set[str] = field(default_factory=set)  # who has new notices
 
 

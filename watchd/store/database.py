@@ -17,7 +17,7 @@ from watchd.config.service import POSTGRESQL
 from watchd.store import postgresql, sqlite
 from watchd.store.changes import Changes
 from watchd.store.incidents import Incidents
-from watchd.store.key_values import Facts
+from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
 from watchd.store.retention import Retention
 from watchd.store.runs import Runs
@@ -73,15 +73,15 @@ class Store:
             stack.callback(engine.dispose)
             self._db = db = stack.enter_context(engine.connect())
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
-            self.facts, self.changes = Facts(db, node if shared else None), Changes(db)
+            self.key_values, self.changes = KeyValues(db, node if shared else None), Changes(db)
             self.retention = Retention(db)
             with self.transaction():
                 if shared:
-                    self.take_turn()
+                    self.take_lock()
                 self._migrate()
-                if not self.facts.read("key"):
-                    self.facts.write("key", {"hash": secrets.token_hex(32)})
-                self.key = bytes.fromhex(self.facts.read("key")["hash"])
+                if not self.key_values.read("key"):
+                    self.key_values.write("key", {"hash": secrets.token_hex(32)})
+                self.key = bytes.fromhex(self.key_values.read("key")["hash"])
             self.close = stack.pop_all().close
 
     @contextmanager
@@ -106,9 +106,9 @@ class Store:
         if not self._db.invalidated:  # SQLAlchemy takes a failed commit for ended, but SQLite may not have
             self._db.connection.rollback()
 
-    def take_turn(self) -> float:
+    def take_lock(self) -> float:
         """On PostgreSQL, before a transaction writes: shuts the other nodes out, and returns the server's time."""
-        return postgresql.take_turn(self._db, self._patience)
+        return postgresql.take_lock(self._db, self._patience)
 
     def _migrate(self) -> None:
         if not self._db.in_transaction():
@@ -123,7 +123,7 @@ def _migrations(db: Connection) -> Config:
 
 
 @contextmanager
-def reading(url: str) -> Iterator[tuple[Facts, Runs]]:
+def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
     """For reading a database that a daemon may be using."""
     with _as_store_error(url), ExitStack() as stack:
         if url.startswith(POSTGRESQL):
@@ -136,9 +136,9 @@ def reading(url: str) -> Iterator[tuple[Facts, Runs]]:
         db = stack.enter_context(engine.connect())
         # Raises for a revision that this release does not know.
         ScriptDirectory.from_config(_migrations(db)).get_revisions(MigrationContext.configure(db).get_current_heads())
-        yield Facts(db), Runs(db)
+        yield KeyValues(db), Runs(db)
 
 
 def read_key(url: str) -> bytes:
-    with reading(url) as (facts, _):
-        return bytes.fromhex(facts.read("key")["hash"])
+    with reading(url) as (key_values, _):
+        return bytes.fromhex(key_values.read("key")["hash"])

@@ -13,14 +13,14 @@ _READ = select(facts.c.name, facts.c.data).where(facts.c.scope == bindparam("sco
 _OF_ONE_NODE = ("cursors.", "source_errors")  # each node reads its own host's files
 
 
-class Facts(Records):
+class KeyValues(Records):
     def __init__(self, connection: Connection, node: str | None = None) -> None:
         super().__init__(connection)
         self._node = node
         self.written: set[str] = set()  # scopes, for telling other nodes
 
-    def of(self, node: str) -> "Facts":
-        return Facts(self._db, node)
+    def of(self, node: str) -> "KeyValues":
+        return KeyValues(self._db, node)
 
     def read(self, scope: str) -> dict[str, Any]:
         rows = self._db.execute(_READ, {"scope": self._stored_as(scope)})

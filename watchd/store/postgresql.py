@@ -1,4 +1,4 @@
-"""PostgreSQL: nodes take turns under one lock, and each holds a second lock on its own name."""
+"""PostgreSQL: one lock lets one node write at a time, and each node holds a second lock on its own name."""
 
 import time
 import zlib
@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import DBAPIError
 
-_TURN, _NAME = 0x77617401, 0x77617402  # classes of advisory locks
+_WRITE, _NAME = 0x77617401, 0x77617402  # classes of advisory locks
 _LOCK_TIMED_OUT = "55P03"
 # Either side notices within about ten seconds that the other's host has gone. The address may say otherwise.
 _CONNECTION = {
@@ -23,13 +23,13 @@ _SESSION = """
     SET tcp_user_timeout = 11000; SET lock_timeout = '1s'; SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
-_TAKE_TURN = text(f"SELECT extract(epoch FROM clock_timestamp())::float8 FROM pg_advisory_xact_lock({_TURN}, 0)")
-_IN_TURN = f"""
-    FROM pg_locks WHERE locktype = 'advisory' AND classid = {_TURN} AND granted
+_TAKE_LOCK = text(f"SELECT extract(epoch FROM clock_timestamp())::float8 FROM pg_advisory_xact_lock({_WRITE}, 0)")
+_IN_LOCK = f"""
+    FROM pg_locks WHERE locktype = 'advisory' AND classid = {_WRITE} AND granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
-_WHOSE_TURN = text(f"SELECT virtualtransaction {_IN_TURN}")
-_END_TURN = text(f"SELECT pg_terminate_backend(pid) {_IN_TURN} AND virtualtransaction = :turn")
+_WHOSE_LOCK = text(f"SELECT virtualtransaction {_IN_LOCK}")
+_END_LOCK = text(f"SELECT pg_terminate_backend(pid) {_IN_LOCK} AND virtualtransaction = :holder")
 
 
 def shown(url: str) -> str:
@@ -70,21 +70,21 @@ def _text_dumper() -> type:
     return Dumper
 
 
-def take_turn(db: Connection, patience: float) -> float:
+def take_lock(db: Connection, patience: float) -> float:
     """Begins a transaction that no other node's overlaps, and returns the server's time.
 
-    A node that keeps one turn for `patience` is taken to be frozen, and its transaction is ended. The server's own
+    A node that keeps the lock for `patience` is taken to be frozen, and its transaction is ended. The server's own
     idle timeout would miss a node that froze in the middle of a statement.
     """
     waited_for, since = None, 0.0
     while True:
         try:
-            return float(db.execute(_TAKE_TURN).scalar_one())
+            return float(db.execute(_TAKE_LOCK).scalar_one())
         except DBAPIError as error:
             if getattr(error.orig, "sqlstate", None) != _LOCK_TIMED_OUT:
                 raise
         db.rollback()
-        if (turn := db.scalar(_WHOSE_TURN)) != waited_for:
-            waited_for, since = turn, time.monotonic()
-        elif turn and time.monotonic() - since >= patience - 1:  # the first wait took that second
-            db.execute(_END_TURN, {"turn": turn})
+        if (holder := db.scalar(_WHOSE_LOCK)) != waited_for:
+            waited_for, since = holder, time.monotonic()
+        elif holder and time.monotonic() - since >= patience - 1:  # the first wait took that second
+            db.execute(_END_LOCK, {"holder": holder})

@@ -14,13 +14,13 @@ from sqlalchemy import bindparam, select
 
 from watchd.events import Event
 from watchd.rules.policy import Policy
-from watchd.runs.record import Run
-from watchd.store.key_values import Facts
+from watchd.runs.record import RunRecord
+from watchd.store.key_values import KeyValues
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
 
-_RUN, _ARRIVAL = TypeAdapter(Run), TypeAdapter(tuple[float, list[Event]])
+_RUN, _ARRIVAL = TypeAdapter(RunRecord), TypeAdapter(tuple[float, list[Event]])
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
@@ -37,15 +37,15 @@ def _without_defaults(event: Event) -> dict[str, Any]:
 
 
 class Runs(Records):
-    def get(self, run: str) -> Run | None:
+    def get(self, run: str) -> RunRecord | None:
         data = self._db.scalar(_ONE, {"id": run})
         return None if data is None else _RUN.validate_json(data)
 
-    def some(self, names: Sequence[str]) -> Iterator[Run]:
+    def some(self, names: Sequence[str]) -> Iterator[RunRecord]:
         for start in range(0, len(names), _KEYS_PER_QUERY):
             yield from map(_RUN.validate_json, self._db.scalars(_SOME, {"ids": names[start : start + _KEYS_PER_QUERY]}))
 
-    def open_runs(self) -> list[Run]:
+    def open_runs(self) -> list[RunRecord]:
         return [_RUN.validate_json(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
 
     def page(self, *, states: Sequence[str], task: str | None, closed: bool, after: str, limit: int) -> list[str]:
@@ -56,7 +56,7 @@ class Runs(Records):
             query = query.where(runs.c.task == task)
         return list(self._db.scalars(query))
 
-    def save(self, changed: Iterable[Run]) -> None:
+    def save(self, changed: Iterable[RunRecord]) -> None:
         rows = [
             {
                 "id": run.id,
@@ -104,11 +104,11 @@ class Runs(Records):
             at, own = _ARRIVAL.validate_json(line)
             yield from ((at, event) for event in own)
 
-    def updated_since(self, since: float) -> Iterator[Run]:
+    def updated_since(self, since: float) -> Iterator[RunRecord]:
         query = select(runs.c.data).where(runs.c.updated_at >= since).order_by(runs.c.updated_at)
         return map(_RUN.validate_json, self._db.scalars(query))
 
-    def verdict_row(self, run: Run, policy: Policy, now: float) -> dict[str, Any]:
+    def verdict_row(self, run: RunRecord, policy: Policy, now: float) -> dict[str, Any]:
         return {"run": run.id, "at": now, "data": to_json(trace_of(run, policy, now)).decode()}
 
     def add_verdicts(self, rows: Sequence[dict[str, Any]]) -> None:
@@ -121,11 +121,11 @@ class Runs(Records):
 
     def keep_policies(self, policies: Iterable[Policy]) -> None:
         """Once each, so that a trace can be replayed after its policy was edited."""
-        Facts(self._db).write("policies", {policy.label: policy.model_dump() for policy in policies})
+        KeyValues(self._db).write("policies", {policy.label: policy.model_dump() for policy in policies})
 
     def export(self, run: str) -> dict[str, Any]:
         """The run's traces, with the policies that they name."""
-        traces, kept = self.history(run), Facts(self._db).read("policies")
+        traces, kept = self.history(run), KeyValues(self._db).read("policies")
         return {
             "schema": SCHEMA,
             "traces": traces,

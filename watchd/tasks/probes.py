@@ -34,7 +34,7 @@ class _File(Model):
     file: FileName
 
 
-class Request(Model):
+class HttpProbe(Model):
     http: HttpUrl
     # Left out of the definition's version, which is exported: headers hold secrets.
     headers: dict[str, str] = Field(default_factory=dict, exclude=True)
@@ -63,7 +63,7 @@ class FileOutcome(Content, _File):
     count: int = Field(1, ge=1)  # of the files that match a pattern
 
 
-class HttpOutcome(Content, Request):
+class HttpOutcome(Content, HttpProbe):
     status: int | None = Field(None, ge=100, le=599)
 
 
@@ -118,7 +118,7 @@ class FileProgress(_File):
         return self
 
 
-class HttpProgress(Request):
+class HttpProgress(HttpProbe):
     json_path: JsonPath | None = Field(None, alias="json")
     direction: Direction = "up"
 
@@ -152,6 +152,6 @@ class CommandReachable(Model):
 
 
 Reachable = Annotated[
-    Annotated[Request, Tag("<http>")] | Annotated[CommandReachable, Tag("<command>")],
+    Annotated[HttpProbe, Tag("<http>")] | Annotated[CommandReachable, Tag("<command>")],
     one_of("http", "command"),
 ]

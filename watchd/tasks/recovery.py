@@ -38,21 +38,21 @@ def _fixed_host(url: str) -> str:
 
 
 Template = Annotated[str, AfterValidator(placeholders.check)]
-Message = Annotated[Template, Field(min_length=1, max_length=4000)]
+MessageText = Annotated[Template, Field(min_length=1, max_length=4000)]
 CommandTemplate = Annotated[Command, AfterValidator(_no_code_from_evidence)]
 
 
 class NudgeAction(Model):
-    nudge: Message
+    nudge: MessageText
 
 
 class InterruptAction(Model):
-    interrupt: Message
+    interrupt: MessageText
     reversible: bool = False
 
 
 class ResumeAction(Model):
-    resume: Message
+    resume: MessageText
     reversible: bool = False
 
 

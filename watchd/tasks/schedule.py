@@ -9,8 +9,8 @@ from pydantic import field_validator
 
 from watchd.privacy.hashing import version_of
 from watchd.runs import lifecycle
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Firing, Run, Turn
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import Firing, RunRecord, Turn
 from watchd.tasks.types import Model, Period
 from watchd.units import timestamp
 
@@ -64,11 +64,11 @@ class Schedule(Model):
         """The firing to wait for, once a run has appeared."""
         return self.after(max(due, now)) if due - now <= min(_EARLY_S, self.grace) else due
 
-    def missed(self, due: float, now: float, sight: Sight) -> float | None:
+    def missed(self, due: float, now: float, downtime: Downtime) -> float | None:
         """The firing to report, if the awaited one's grace is over. Of those that watchd was blind to, the last."""
-        if now < due + self.grace or sight.between(due, now) < self.grace + self._clock_change(due):
+        if now < due + self.grace or downtime.uptime(due, now) < self.grace + self._clock_change(due):
             return None
-        while (following := self.after(due)) <= now and not sight.between(due, following):
+        while (following := self.after(due)) <= now and not downtime.uptime(due, following):
             due = following
         return due
 
@@ -78,10 +78,10 @@ class Schedule(Model):
         return abs((after - before).total_seconds()) if before is not None and after is not None else 0
 
 
-def missed_run(task: str, runtime: str | None, due: float, now: float, sight: Sight) -> Run:
+def missed_run(task: str, runtime: str | None, due: float, now: float, downtime: Downtime) -> RunRecord:
     name = f"{task}@{timestamp(due).replace('.000', '')}"
-    firing = Firing(unseen=sight.between(due - _EARLY_S, now) < now - due + _EARLY_S - 0.001)
-    return Run(
+    firing = Firing(unseen=downtime.uptime(due - _EARLY_S, now) < now - due + _EARLY_S - 0.001)
+    return RunRecord(
         name,
         runtime or "schedule",
         "schedule",
@@ -96,7 +96,7 @@ def missed_run(task: str, runtime: str | None, due: float, now: float, sight: Si
     )
 
 
-def follow(missed: Run, now: float) -> None:
+def follow(missed: RunRecord, now: float) -> None:
     """The task's next run has appeared."""
     assert missed.missed
     missed.missed.followed = True

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from watchd.privacy.hashing import version_of
 from watchd.rules.policy import Policy
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.tasks.probes import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule
@@ -40,7 +40,7 @@ class Match(Conditions):
     def _as_adapters_are_named(cls, runtime: str | None) -> str | None:
         return runtime and runtime.lower().replace("-", "_")
 
-    def holds_for(self, run: Run) -> bool:
+    def holds_for(self, run: RunRecord) -> bool:
         return (
             self.runtime in (None, run.runtime)
             and self.host in (None, run.host)
@@ -109,7 +109,7 @@ class Task(Model):
         """A copy with other values, and without what was cached from the old ones."""
         return Task.model_construct(**{name: getattr(self, name) for name in Task.model_fields} | changes)
 
-    def directory_for(self, run: Run) -> Path | None:
+    def directory_for(self, run: RunRecord) -> Path | None:
         """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""
         if self.workdir:
             return self.workdir
@@ -118,7 +118,7 @@ class Task(Model):
         trusted = run.local and self.match and self.match.workdir and self.match.holds_for(run)
         return Path(run.workdir) if trusted and run.workdir else None
 
-    def takes_claims_from(self, run: Run) -> bool:
+    def takes_claims_from(self, run: RunRecord) -> bool:
         """A person's chat turn is not a promise of the task's outcome, unless someone said that it is."""
         named = run.task is not None and run.task == run.named_task
         return not run.interactive or named or bool(self.match and self.match.interactive)
@@ -130,7 +130,7 @@ class Catalog:
     defaults: Task
     policies: Mapping[str, Policy]
 
-    def assign(self, run: Run) -> None:
+    def assign(self, run: RunRecord) -> None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
         if run.named_task is not None:
             task = self.tasks.get(run.named_task)
@@ -140,8 +140,8 @@ class Catalog:
             matching = (name for name, task in self.tasks.items() if task.match and task.match.holds_for(run))
             run.task = next(matching, None)
 
-    def task_of(self, run: Run) -> Task:
+    def task_of(self, run: RunRecord) -> Task:
         return self.tasks.get(run.task or "", self.defaults)
 
-    def policy_of(self, run: Run) -> Policy:
+    def policy_of(self, run: RunRecord) -> Policy:
         return self.policies[self.task_of(run).policy]

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from watchd.rules.window import Versions
 from watchd.runs import timers
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Run
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import RunRecord
 from watchd.tasks.task import Catalog, Task
 from watchd.verdicts.signals import build_window
 
 
 def judge(
-    run: Run,
+    run: RunRecord,
     catalog: Catalog,
     now: float,
-    sight: Sight,
+    downtime: Downtime,
     source_error: str | None = None,
     stopwatch: Callable[[], float] = float,
 ) -> bool:
@@ -24,8 +24,8 @@ def judge(
     """
     task, policy = catalog.task_of(run), catalog.policy_of(run)
     began = stopwatch()
-    timers.advance(run, now, sight)
-    window = build_window(run, task, now, sight)
+    timers.advance(run, now, downtime)
+    window = build_window(run, task, now, downtime)
     window.source_error = source_error
     built = stopwatch()
     verdict = policy.classify(window)
@@ -46,7 +46,7 @@ def judge(
     return changed
 
 
-def next_change(run: Run, task: Task, now: float) -> float:
+def next_change(run: RunRecord, task: Task, now: float) -> float:
     """The earliest time at which the verdict could change with no new evidence. It may be early, never late."""
     window, waits = run.window, [task.expire - (now - run.contact_at)]
     if window and not run.stopped:
@@ -65,8 +65,8 @@ def next_change(run: Run, task: Task, now: float) -> float:
     return now + max(0.01, min((seconds for seconds in waits if seconds > 0), default=task.interval))
 
 
-def has_expired(run: Run, task: Task, now: float, sight: Sight) -> bool:
+def has_expired(run: RunRecord, task: Task, now: float, downtime: Downtime) -> bool:
     """Not in the look that changes its state, which must still be answered. History from a source closes at once."""
     wait = run.window and run.window.dependency
-    silent = sight.between(run.contact_at, now) >= task.expire and run.verdict_at < now
+    silent = downtime.uptime(run.contact_at, now) >= task.expire and run.verdict_at < now
     return (silent or (run.stopped and run.turn.stop_lag_s >= task.expire)) and not (wait and not wait.overdue)

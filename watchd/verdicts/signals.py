@@ -3,19 +3,19 @@
 from watchd.events import NEEDS_PERSON
 from watchd.rules.window import Dependency, Signal, Window
 from watchd.runs import probe_results
-from watchd.runs.downtime import Sight
-from watchd.runs.record import Run
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.units import timestamp
 
 
-def build_window(run: Run, task: Task, now: float, sight: Sight) -> Window:
+def build_window(run: RunRecord, task: Task, now: float, downtime: Downtime) -> Window:
     """Also records on the run that it went down or that a tool became a dependency, as both pause the window."""
     window = Window(run=run.id, window_s=task.window, monotonic=task.monotonic)
     window.task_matched = run.named_task is None or run.task is not None
     window.node_gone = run.node_gone
-    _reachability(window, run, task, now, sight)
-    _dependency(window, run, task, now, sight)
+    _reachability(window, run, task, now, downtime)
+    _dependency(window, run, task, now, downtime)
     _progress(window, run, task, now)
     _outcome(window, run, task, now)
     _cost(window, run, task, now)
@@ -26,14 +26,14 @@ def _age(now: float, then: float | None) -> float | None:
     return None if then is None else round(max(0, now - then), 3)
 
 
-def _contact_lasts(run: Run, task: Task, silence: float) -> bool:
+def _contact_lasts(run: RunRecord, task: Task, silence: float) -> bool:
     """An event just after the last progress must not make the silence that follows it `stuck`."""
     halved = run.turn.quiet_s >= task.window
     return silence <= task.heartbeat if task.heartbeat else silence < (task.window / 2 if halved else task.window)
 
 
-def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight) -> None:
-    silence = max(0, sight.between(run.contact_at, now) - run.unread_s)
+def _reachability(window: Window, run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
+    silence = max(0, downtime.uptime(run.contact_at, now) - run.unread_s)
     states = {each.state for each in run.processes.values()}
     probe = run.reach if task.reachable and run.reach and run.reach.value is not None else None
     by_probe = Signal("probe", _age(now, probe.at if probe else None))
@@ -60,38 +60,38 @@ def _reachability(window: Window, run: Run, task: Task, now: float, sight: Sight
         run.down_since, run.gained_while_down = None, False
     window.progress_since_down = run.gained_while_down and now - (run.turn.gained_at or 0) < task.window
     startup = task.window if task.startup is None else task.startup
-    window.in_startup = not run.missed and sight.between(run.arrived_at, now) < startup
+    window.in_startup = not run.missed and downtime.uptime(run.arrived_at, now) < startup
     window.contact_age_s = round(silence, 3)
     window.signals["reachability"] = signal
 
 
-def _await_long_tools(run: Run, task: Task, now: float, sight: Sight) -> None:
+def _await_long_tools(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
     turn = run.turn
     for tool in run.tools.values():
         # A window that runs out during a tool is the tool's doing, unless the run was already going in circles.
         ran_out = tool.quiet_s < task.window <= turn.quiet_s and not (tool.repeats and turn.loop.streak)
-        if not tool.awaited and (ran_out or (not run.waits and sight.between(tool.since, now) >= task.window)):
+        if not tool.awaited and (ran_out or (not run.waits and downtime.uptime(tool.since, now) >= task.window)):
             tool.awaited = True
             if not tool.repeats:
                 refund = max(0, turn.quiet_s - tool.quiet_s)
                 turn.quiet_s, turn.age_s = turn.quiet_s - refund, turn.age_s - refund
 
 
-def _let_chat_rest(run: Run, task: Task, now: float, sight: Sight) -> None:
+def _let_chat_rest(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
     """What a person's chat leaves running for that long is a server, not work that is overdue."""
     for key, wait in list(run.waits.items()):
         left_running = wait.kind == "background" and not wait.declared and not task.takes_claims_from(run)
-        if left_running and sight.between(wait.since, now) >= task.wait_due:
+        if left_running and downtime.uptime(wait.since, now) >= task.wait_due:
             del run.waits[key]
             run.turn.idle = True
 
 
-def _dependency(window: Window, run: Run, task: Task, now: float, sight: Sight) -> None:
-    _await_long_tools(run, task, now, sight)
-    _let_chat_rest(run, task, now, sight)
+def _dependency(window: Window, run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
+    _await_long_tools(run, task, now, downtime)
+    _let_chat_rest(run, task, now, downtime)
     if run.waits:
         wait = min(run.waits.values(), key=lambda each: (each.kind not in NEEDS_PERSON, not each.declared, each.since))
-        waited = sight.between(wait.since, now)
+        waited = downtime.uptime(wait.since, now)
         allowed = task.tool_timeout if wait.kind == "tool" else task.wait_due
         due = now - waited + allowed if wait.due is None else wait.due
         owner = wait.owner or (task.owner if wait.kind in NEEDS_PERSON else None)
@@ -102,7 +102,7 @@ def _dependency(window: Window, run: Run, task: Task, now: float, sight: Sight) 
         for tool in run.tools.values():
             tool.since = now  # a tool has not been running while it waited for permission
     elif tool_call := next((each for each in run.tools.values() if each.awaited), None):
-        waited = sight.between(tool_call.since, now)
+        waited = downtime.uptime(tool_call.since, now)
         due = now - waited + task.tool_timeout
         window.dependency = Dependency(
             "tool", None, timestamp(due), now >= due, False, tool_call.name, round(waited, 3)
@@ -112,7 +112,7 @@ def _dependency(window: Window, run: Run, task: Task, now: float, sight: Sight) 
         window.signals["dependency"] = Signal("events", _age(now, run.contact_at))
 
 
-def _progress(window: Window, run: Run, task: Task, now: float) -> None:
+def _progress(window: Window, run: RunRecord, task: Task, now: float) -> None:
     turn, quiet, age = run.turn, run.turn.quiet_s, run.turn.age_s
     if task.progress:
         reading = probe_results.current_reading(run, task)
@@ -137,7 +137,7 @@ def _progress(window: Window, run: Run, task: Task, now: float) -> None:
     window.loop_rule, window.step = turn.loop.rule if window.repeating else None, turn.loop.step
 
 
-def _outcome(window: Window, run: Run, task: Task, now: float) -> None:
+def _outcome(window: Window, run: RunRecord, task: Task, now: float) -> None:
     turn = run.turn
     window.claimed = turn.claimed and task.takes_claims_from(run)
     window.maybe_paused = window.claimed and turn.maybe_paused
@@ -154,7 +154,7 @@ def _outcome(window: Window, run: Run, task: Task, now: float) -> None:
     window.signals["outcome"] = Signal("probe" if task.outcome else "none", _age(now, check.at if check else None))
 
 
-def _cost(window: Window, run: Run, task: Task, now: float) -> None:
+def _cost(window: Window, run: RunRecord, task: Task, now: float) -> None:
     turn = run.turn
     recent = [each for each in turn.slices if each.last > turn.age_s - task.window]
     window.tool_calls = sum(each.tool_calls for each in recent)

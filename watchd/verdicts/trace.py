@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel
 
 from watchd.rules.policy import Policy
 from watchd.rules.window import State, Verdict, Versions, Window
-from watchd.runs.record import Run
+from watchd.runs.record import RunRecord
 from watchd.units import parse_time, timestamp
 from watchd.views import history_entry
 
@@ -39,7 +39,7 @@ class Trace(BaseModel):
         return verdict.same_as(Verdict(self.state, self.reasons, self.alerts, self.summary))
 
 
-def trace_of(run: Run, policy: Policy, now: float) -> dict[str, Any]:
+def trace_of(run: RunRecord, policy: Policy, now: float) -> dict[str, Any]:
     verdict = run.verdict
     assert verdict and verdict.versions and run.window
     rules: list[dict[str, Any]] = [

@@ -50,15 +50,15 @@ class _ApprovalListing(_Listing):
     status: ApprovalStatus | None = None
 
 
-class _Decision(Model):
+class _DecisionBody(Model):
     decision: Literal["approve", "deny"]
 
 
-class _Pause(Model):
+class _PauseBody(Model):
     reason: str | None = None
 
 
-class _Silence(Model):
+class _SilenceBody(Model):
     task: str | None = None
     run: str | None = None
     duration: Annotated[Period, Field(le=366 * 86400)] | None = None
@@ -116,16 +116,16 @@ async def _approvals(request: Request, _: str) -> Job:
 
 
 async def _decide(request: Request, by: str) -> Job:
-    approve = (await _body(_Decision, request)).decision == "approve"
+    approve = (await _body(_DecisionBody, request)).decision == "approve"
     return partial(controls.decide, name=request.path_params["id"], approve=approve, by=by)
 
 
 async def _pause(request: Request, by: str) -> Job:
-    return partial(controls.pause, on=request.method == "POST", reason=(await _body(_Pause, request)).reason, by=by)
+    return partial(controls.pause, on=request.method == "POST", reason=(await _body(_PauseBody, request)).reason, by=by)
 
 
 async def _silence(request: Request, by: str) -> Job:
-    asked = await _body(_Silence, request)
+    asked = await _body(_SilenceBody, request)
     until = time.time() + asked.duration if asked.duration else asked.until or 0
     return partial(controls.add_silence, task=asked.task, run=asked.run, until=until, reason=asked.reason, by=by)
 
@@ -145,7 +145,7 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
         who: Callable[[Request], str] = access.operator,
     ) -> Route:
         async def endpoint(request: Request) -> Response:
-            return JSONResponse(await daemon.writer.do(await job_for(request, who(request))))
+            return JSONResponse(await daemon.queue.do(await job_for(request, who(request))))
 
         return Route(path, endpoint, methods=methods.split())
 

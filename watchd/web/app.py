@@ -54,7 +54,7 @@ def build_app(daemon: Daemon) -> Starlette:
         *api_routes(daemon, access),
         *health_routes(daemon),
         *Pages(daemon, Sessions(access, daemon.key)).routes(),
-        approval_page(daemon.writer, access),
+        approval_page(daemon.queue, access),
         Mount("/static", StaticFiles(packages=[("watchd.web", "static")])),
     ]
     errors = (HTTPException, RefusedError, UnavailableError, BadInputError, ClientDisconnect)

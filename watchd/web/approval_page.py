@@ -9,12 +9,12 @@ from starlette.routing import Route
 
 from watchd.engine import controls
 from watchd.engine.engine import RefusedError
-from watchd.engine.queue import Writer
+from watchd.engine.queue import JobQueue
 from watchd.web.access import Access
 from watchd.web.rendering import page, read_form
 
 
-def approval_page(writer: Writer, access: Access) -> Route:
+def approval_page(queue: JobQueue, access: Access) -> Route:
     async def endpoint(request: Request) -> Response:
         name, posted = request.path_params["id"], request.method == "POST"
         form = await read_form(request) if posted else {}
@@ -28,10 +28,10 @@ def approval_page(writer: Writer, access: Access) -> Route:
             if posted and form.get("decision") not in ("approve", "deny"):
                 raise RefusedError(400, "choose Approve or Deny")
             if posted:
-                await writer.do(partial(controls.decide, name=name, approve=form["decision"] == "approve", by=by))
+                await queue.do(partial(controls.decide, name=name, approve=form["decision"] == "approve", by=by))
         except RefusedError as error:
             status, problem = error.status, f"Nothing was changed: {error}."
-        shown = await writer.do(partial(controls.show_approval, name=name))
+        shown = await queue.do(partial(controls.show_approval, name=name))
         return page("approval.html", status, problem=problem, token=token, **shown)
 
     return Route("/approvals/{id}", endpoint, methods=["GET", "POST"])

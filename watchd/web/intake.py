@@ -45,25 +45,25 @@ class Backlog:
     """Bounds the bodies in memory, however many senders there are. Each counts until its request is answered."""
 
     def __init__(self) -> None:
-        self._held = 0
+        self._pending = 0
 
     async def read_body(self, request: Request) -> bytes:
         own = 0
 
-        def hold(size: int) -> None:
+        def count(size: int) -> None:
             nonlocal own
-            self._held, own = self._held + size - own, size
+            self._pending, own = self._pending + size - own, size
 
         def grow(size: int) -> None:
             # Its own size is left out, so that the largest body has the same chance as any other.
-            if size > own and self._held - own >= (BUSY if size > _SMALL else FULL):
-                hold(0)
+            if size > own and self._pending - own >= (BUSY if size > _SMALL else FULL):
+                count(0)
                 raise UnavailableError("watchd is overloaded")
-            hold(size)
+            count(size)
 
         task = asyncio.current_task()  # the server runs each request in a task of its own
         assert task
-        task.add_done_callback(lambda _: hold(0))
+        task.add_done_callback(lambda _: count(0))
         try:
             async with asyncio.timeout(UPLOAD_S):  # a sender that stalls must not keep the others out
                 return await read_body(request, on_growth=grow)
@@ -74,6 +74,6 @@ class Backlog:
 class HttpIntake:
     def __init__(self, daemon: Daemon) -> None:
         self.adapters, self.accept, self.collect = daemon.adapters, daemon.accept, daemon.collect
-        self.report, self.read_body, self.is_local = daemon.watcher.report, Backlog().read_body, access.is_local
+        self.report, self.read_body, self.is_local = daemon.source_reader.report, Backlog().read_body, access.is_local
         self.nodes = daemon.nodes
         self.takes_token = access.Access(lambda: daemon.config.settings, daemon.key).takes_token

@@ -55,11 +55,11 @@ def health_routes(daemon: Daemon) -> list[Route]:
     async def ready(_: Request) -> Response:
         if daemon.is_ready:
             return JSONResponse({"status": "ok"})
-        return JSONResponse({"status": "not judging", "error": daemon.writer.trouble or "a commit is overdue"}, 503)
+        return JSONResponse({"status": "not judging", "error": daemon.queue.trouble or "a commit is overdue"}, 503)
 
     async def metrics(_: Request) -> Response:
         try:
-            status = await daemon.writer.do(controls.status) if daemon.is_ready else None
+            status = await daemon.queue.do(controls.status) if daemon.is_ready else None
         except UnavailableError:
             status = None
         registry = CollectorRegistry()

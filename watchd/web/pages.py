@@ -84,7 +84,7 @@ class Pages:
         asked = request.query_params.get("page", "")[:9]
         number = max(1, int(asked)) if asked.isdecimal() else 1
         job = partial(overview, state=filters["state"], task=filters["task"], search=filters["q"].lower(), page=number)
-        found = await self._daemon.writer.do(job)
+        found = await self._daemon.queue.do(job)
         found["status"]["reload_error"] = self._daemon.reload_error
         return page("overview.html", visitor=visitor, here=_here(request), filters=filters, **found)
 
@@ -95,7 +95,7 @@ class Pages:
             run = engine.find((view := controls.show_run(engine, name))["run"])
             return view, controls.status(engine), list(run.curve.points) if run else []
 
-        run, status, curve = await self._daemon.writer.do(job)
+        run, status, curve = await self._daemon.queue.do(job)
         over = run["closed"] or run["state"] in ("complete", "ended")
         end = max(parse_time(run["updated_at"]), parse_time(run["state_since"])) if over else time.time()
         return page(
@@ -121,7 +121,7 @@ class Pages:
             raise HTTPException(400, f"the form needs its {error.args[0]}") from None
         except ValueError as error:
             raise HTTPException(400, str(error)) from None
-        await self._daemon.writer.do(job)
+        await self._daemon.queue.do(job)
         return _back(form)
 
     async def _sign_in(self, request: Request) -> Response:

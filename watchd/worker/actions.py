@@ -12,7 +12,7 @@ import structlog
 from watchd.adapter import Adapter, Message
 from watchd.config.load import Config
 from watchd.engine import ingest
-from watchd.engine.queue import Writer
+from watchd.engine.queue import JobQueue
 from watchd.privacy.scrub import scrub
 from watchd.recovery.response import Order
 from watchd.runs.incident import Result
@@ -28,9 +28,9 @@ _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the 
 _TOO_LATE: Ending = ("not_started", "this node's lease ran out first")
 
 
-class Performer:
-    def __init__(self, config: Config, adapters: Mapping[str, Adapter], writer: Writer, http: Http) -> None:
-        self.config, self._adapters, self._writer, self._http = config, adapters, writer, http
+class ActionRunner:
+    def __init__(self, config: Config, adapters: Mapping[str, Adapter], queue: JobQueue, http: Http) -> None:
+        self.config, self._adapters, self._queue, self._http = config, adapters, queue, http
         self._stops: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing = False
@@ -74,7 +74,7 @@ class Performer:
         private = dict(self.config.secrets) | ({directory: "."} if len(directory) > 1 else {})
         detail = detail and scrub(detail, private)
         if result != "sent":
-            await self._writer.insist(lambda engine: ingest.take_result(engine, order, result, detail))
+            await self._queue.insist(lambda engine: ingest.take_result(engine, order, result, detail))
 
     async def _until_stopped(self, work: Awaitable[Any], order: Order, stop: asyncio.Event) -> Any:
         """The work's result, or None if it must be stopped first."""
@@ -100,7 +100,7 @@ class Performer:
         except CannotRunError as error:
             return "not_started", str(error)
         born = processes.born(child.pid)
-        self._keep(asyncio.create_task(self._writer.insist(lambda e: ingest.take_pid(e, order, child.pid, born))))
+        self._keep(asyncio.create_task(self._queue.insist(lambda e: ingest.take_pid(e, order, child.pid, born))))
         status = await self._until_stopped(child.wait(), order, stop)
         if status is None and processes.state_of(child.pid, born) == "gone":  # it ended while watchd was suspended
             status = await child.wait()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 import structlog
 
 from watchd.events import MAX_RUNS, Event
-from watchd.privacy.hashing import Hasher
+from watchd.privacy.hashing import Redactor
 from watchd.privacy.sanitize import clean
 from watchd.privacy.scrub import printable
 from watchd.system import processes
@@ -20,7 +20,7 @@ def names_this_host(events: Iterable[Event]) -> bool:
     return not hosts or hosts <= {here := socket.gethostname().lower(), here.split(".")[0], "localhost"}
 
 
-def admit(events: Iterable[Event], hasher: Hasher, *, local: bool) -> None:
+def admit(events: Iterable[Event], hasher: Redactor, *, local: bool) -> None:
     for event in events:
         clean(event, hasher)
         if event.workdir:

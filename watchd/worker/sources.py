@@ -11,9 +11,9 @@ import structlog
 from watchd.adapter import Adapter, Batch, Intake
 from watchd.config.load import Config
 from watchd.engine import ingest
-from watchd.engine.engine import BLIND_AFTER_S, Engine
-from watchd.engine.queue import Writer
-from watchd.privacy.hashing import Hasher
+from watchd.engine.engine import LONGEST_GAP_S, Engine
+from watchd.engine.queue import JobQueue
+from watchd.privacy.hashing import Redactor
 from watchd.system import processes
 from watchd.system.timeouts import timeout
 from watchd.units import span
@@ -28,9 +28,9 @@ def _processes_here(engine: Engine) -> list[tuple[str, int, float | None]]:
     return [each for each in ingest.watched_processes(engine) if engine.sees(each[0])]
 
 
-class Watcher:
-    def __init__(self, adapters: Mapping[str, Adapter], writer: Writer) -> None:
-        self._adapters, self._writer = adapters, writer
+class SourceReader:
+    def __init__(self, adapters: Mapping[str, Adapter], queue: JobQueue) -> None:
+        self._adapters, self._queue = adapters, queue
         self._cursors: dict[str, dict[str, Any]] = {}
         self._listen_errors: dict[str, dict[str, str]] = {}
         self._overdue: dict[str, asyncio.Future[Batch]] = {}
@@ -45,9 +45,9 @@ class Watcher:
             log.exception("listener_failed", source=adapter.name)
             await self.report(adapter, f"its adapter failed with {type(error).__name__}")
 
-    async def look(self, config: Config, hasher: Hasher) -> None:
+    async def look(self, config: Config, hasher: Redactor) -> None:
         """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
-        watched = await self._writer.do(_processes_here)
+        watched = await self._queue.do(_processes_here)
         states = {(run, pid): processes.state_of(pid, born) for run, pid, born in watched}
         batches = {name: await self._poll(name, hasher) for name in config.sources}
 
@@ -56,15 +56,17 @@ class Watcher:
                 ingest.take_batch(engine, self._adapters[name], batch)
             ingest.take_processes(engine, states)
 
-        await self._writer.do(job)
+        await self._queue.do(job)
         for name, batch in batches.items():
             self._cursors[name].update(batch.cursors)
             for key in [key for key, value in batch.cursors.items() if value is None]:
                 del self._cursors[name][key]
 
-    async def _poll(self, source: str, hasher: Hasher) -> Batch:
+    async def _poll(self, source: str, hasher: Redactor) -> Batch:
         if source not in self._cursors:
-            self._cursors[source] = await self._writer.do(lambda engine: engine.store.facts.read(f"cursors.{source}"))
+            self._cursors[source] = await self._queue.do(
+                lambda engine: engine.store.key_values.read(f"cursors.{source}")
+            )
         try:
             batch = await self._read(source)
         except Exception as error:  # as for `listen`
@@ -80,9 +82,9 @@ class Watcher:
             reading = asyncio.get_running_loop().run_in_executor(None, poll, self._cursors[source], time.time())
             with contextlib.suppress(TimeoutError):
                 async with timeout(_POLL_S):
-                    await asyncio.wait([reading], timeout=BLIND_AFTER_S)
+                    await asyncio.wait([reading], timeout=LONGEST_GAP_S)
                     while not reading.done():  # every source and process waits for it, so none is seen
-                        await self._writer.insist(lambda engine: engine.lose_sight(engine.now - 1))
+                        await self._queue.insist(lambda engine: engine.record_downtime(engine.now - 1))
                         await asyncio.wait([reading], timeout=0.25)
             if reading.done():
                 return reading.result()

@@ -18,7 +18,7 @@ _THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a 
 
 
 @dataclass(frozen=True)
-class Site:
+class ProbeContext:
     workdir: Path | None
     confined_to: Path | None  # the task's `match.workdir`, if the directory comes from evidence
     config_folder: Path

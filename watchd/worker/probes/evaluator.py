@@ -11,7 +11,7 @@ from watchd.system.commands import CannotRunError
 from watchd.tasks.probes import JudgeOutcome
 from watchd.worker.probes import files
 from watchd.worker.probes.content import Body
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 
 
 class _Answer(BaseModel):
@@ -28,13 +28,13 @@ class Judgement:
     reason: str | None
 
 
-async def ask(predicate: JudgeOutcome, site: Site) -> Judgement:
+async def ask(predicate: JudgeOutcome, context: ProbeContext) -> Judgement:
     name, rubric = f"the judge `{predicate.judge[0]}`", version_of(predicate.judge)
     if predicate.rubric:
-        path = site.command_directory() / predicate.rubric
-        rubric = await site.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
-        site = replace(site, env={**site.env, "WATCHD_RUBRIC": str(path)})
-    status, child = await site.run(predicate.judge, predicate.timeout)
+        path = context.command_directory() / predicate.rubric
+        rubric = await context.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
+        context = replace(context, env={**context.env, "WATCHD_RUBRIC": str(path)})
+    status, child = await context.run(predicate.judge, predicate.timeout)
     output = Body(child.stdout_bytes).text.strip()
     for text in (output, output.rpartition("\n")[2]):
         with contextlib.suppress(ValueError, RecursionError):

@@ -12,19 +12,19 @@ from watchd.system.commands import CannotRunError
 from watchd.tasks.probes import FileOutcome
 from watchd.units import span
 from watchd.worker.probes.content import MAX_BYTES, Body, mismatch
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 
 TICK_S = 0.01  # file times come from a coarser clock
 _MAX_FILES = 20_000
 
 
-def matching(site: Site, pattern: str) -> list[Path]:
+def matching(context: ProbeContext, pattern: str) -> list[Path]:
     """The file of that very name if there is one, such as `[id].tsx`. Otherwise all that the pattern matches."""
-    path = site.path(pattern)
+    path = context.path(pattern)
     try:
         path.stat()
     except (FileNotFoundError, NotADirectoryError):
-        root = path.anchor if Path(pattern).expanduser().is_absolute() else site.directory()
+        root = path.anchor if Path(pattern).expanduser().is_absolute() else context.directory()
         names = glob.iglob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207 (skips .git)
         paths = [Path(root, name) for name in itertools.islice(names, _MAX_FILES + 1)]
         if len(paths) > _MAX_FILES:
@@ -50,13 +50,13 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_file(predicate: FileOutcome, site: Site) -> str | None:
-    name, paths = predicate.file, matching(site, predicate.file)
+def check_file(predicate: FileOutcome, context: ProbeContext) -> str | None:
+    name, paths = predicate.file, matching(context, predicate.file)
     if not paths:
         return f"no file matches {name}" if "*" in name else f"{name} does not exist"
     passed, faults = 0, []
     for path in paths:
-        if fault := _fault(predicate, path, name if path == site.path(name) else path.name, site.since):
+        if fault := _fault(predicate, path, name if path == context.path(name) else path.name, context.since):
             faults.append(fault)
         elif (passed := passed + 1) >= predicate.count:
             return None

@@ -10,7 +10,7 @@ from watchd.tasks.probes import GitOutcome
 from watchd.units import span
 from watchd.worker.probes import files
 from watchd.worker.probes.content import MAX_BYTES
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 
 _SECONDS = 30
 _MAX_OUTPUT = 2**20
@@ -23,28 +23,28 @@ _ENV = {
 _SETTINGS = {"core.fsmonitor": "", "core.hooksPath": "/dev/null"}
 
 
-async def check_git(predicate: GitOutcome, site: Site) -> str | None:
+async def check_git(predicate: GitOutcome, context: ProbeContext) -> str | None:
     if predicate.git == "new_commit":
-        return await _no_new_commit(site)
+        return await _no_new_commit(context)
     if predicate.git == "clean":
-        changed = await _changed(site)
+        changed = await _changed(context)
         named = ", ".join(changed[:3]) + ", …" * (len(changed) > 3)
         return f"the working tree has uncommitted changes in {named}, expected none" if changed else None
-    if not await count_commits(site):
+    if not await count_commits(context):
         return "the repository has no commit to push"
-    ahead = int(await _git(site, "rev-list", "--count", "HEAD", "--not", "--remotes", "--"))
+    ahead = int(await _git(context, "rev-list", "--count", "HEAD", "--not", "--remotes", "--"))
     return f"{ahead} commit{'s are' if ahead > 1 else ' is'} not pushed, expected none" if ahead else None
 
 
-async def count_commits(site: Site) -> float:
-    return float(await _git(site, "rev-list", "--count", "--ignore-missing", "HEAD", "--"))
+async def count_commits(context: ProbeContext) -> float:
+    return float(await _git(context, "rev-list", "--count", "--ignore-missing", "HEAD", "--"))
 
 
-async def content_digest(site: Site) -> str:
+async def content_digest(context: ProbeContext) -> str:
     """Of the committed tree and each changed file. Saving a file unchanged, or an empty commit, leaves it as it is."""
-    tree = await _git(site, "rev-parse", "--quiet", "--verify", "HEAD^{tree}", may_find_nothing=True)
-    top, changed = Path((await _git(site, "rev-parse", "--show-toplevel")).rstrip("\n")), await _changed(site)
-    return await site.in_thread("a changed file", lambda: version_of([tree, {n: _state(top / n) for n in changed}]))
+    tree = await _git(context, "rev-parse", "--quiet", "--verify", "HEAD^{tree}", may_find_nothing=True)
+    top, changed = Path((await _git(context, "rev-parse", "--show-toplevel")).rstrip("\n")), await _changed(context)
+    return await context.in_thread("a changed file", lambda: version_of([tree, {n: _state(top / n) for n in changed}]))
 
 
 def _state(path: Path) -> object:
@@ -56,36 +56,36 @@ def _state(path: Path) -> object:
         return None
 
 
-async def _no_new_commit(site: Site) -> str | None:
-    head = (await _git(site, "rev-list", "-1", "--timestamp", "--ignore-missing", "HEAD", "--")).split()
+async def _no_new_commit(context: ProbeContext) -> str | None:
+    head = (await _git(context, "rev-list", "-1", "--timestamp", "--ignore-missing", "HEAD", "--")).split()
     if not head:
         return "the repository has no commit"
     made, name = float(head[0]), head[1]
-    if made == math.floor(site.since):  # git keeps whole seconds; the commit's own file knows better
-        loose = await _git(site, "rev-parse", "--git-path", f"objects/{name[:2]}/{name[2:]}")
-        path = site.directory() / loose.rstrip("\n")
+    if made == math.floor(context.since):  # git keeps whole seconds; the commit's own file knows better
+        loose = await _git(context, "rev-parse", "--git-path", f"objects/{name[:2]}/{name[2:]}")
+        path = context.directory() / loose.rstrip("\n")
         made = path.stat().st_mtime if path.exists() else made
-    if made >= site.since - files.TICK_S:
+    if made >= context.since - files.TICK_S:
         return None
-    return f"there is no new commit: the latest, {name[:7]}, is from {span(site.since - made)} before this run"
+    return f"there is no new commit: the latest, {name[:7]}, is from {span(context.since - made)} before this run"
 
 
-async def _changed(site: Site) -> list[str]:
+async def _changed(context: ProbeContext) -> list[str]:
     # `status` would pass changed files through the repository's filters, and enter submodules, which have their own.
-    keys = await _git(site, "config", "-z", "--name-only", "--get-regexp", r"^filter\.", may_find_nothing=True)
+    keys = await _git(context, "config", "-z", "--name-only", "--get-regexp", r"^filter\.", may_find_nothing=True)
     no_filters = {key: "false" if key.endswith(".required") else "" for key in keys.split("\0") if key}
     options = ["--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty"]
-    return [entry[3:] for entry in (await _git(site, "status", *options, settings=no_filters)).split("\0") if entry]
+    return [entry[3:] for entry in (await _git(context, "status", *options, settings=no_filters)).split("\0") if entry]
 
 
 async def _git(
-    site: Site, *arguments: str, settings: Mapping[str, str] | None = None, may_find_nothing: bool = False
+    context: ProbeContext, *arguments: str, settings: Mapping[str, str] | None = None, may_find_nothing: bool = False
 ) -> str:
     overrides = _SETTINGS | dict(settings or {})
     env = _ENV | {"GIT_CONFIG_COUNT": str(len(overrides))}
     for index, (key, value) in enumerate(overrides.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    status, child = await run_probe(["git", *arguments], site.directory(), env, _SECONDS, keep=_MAX_OUTPUT)
+    status, child = await run_probe(["git", *arguments], context.directory(), env, _SECONDS, keep=_MAX_OUTPUT)
     if status and not (may_find_nothing and status == 1):
         raise CannotRunError(f"git says: {child.last_lines(1)}")
     if len(child.stdout_bytes) >= _MAX_OUTPUT:

@@ -4,41 +4,41 @@ from urllib.parse import urlsplit
 
 from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import NoReplyError, Reply
-from watchd.tasks.probes import HttpOutcome, HttpProgress, Request
+from watchd.tasks.probes import HttpOutcome, HttpProbe, HttpProgress
 from watchd.worker.probes.content import MAX_BYTES, Body, mismatch
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 
 # These answers are about the probe, and say nothing of the agent's work.
 _NO_ANSWER = (301, 302, 303, 307, 308, 401, 403, 407, 429)
 
 
-async def get(request: Request, site: Site, *, limit: int = MAX_BYTES + 1) -> Reply:
+async def get(request: HttpProbe, context: ProbeContext, *, limit: int = MAX_BYTES + 1) -> Reply:
     try:
-        return await site.http.request(
+        return await context.http.request(
             "GET", request.http, seconds=request.timeout, headers=request.headers, limit=limit
         )
     except NoReplyError as error:
         raise CannotRunError(f"{_name(request)} gave no reply: {error}") from None
 
 
-async def check_http(predicate: HttpOutcome, site: Site) -> str | None:
-    reply, name = await get(predicate, site), _name(predicate)
+async def check_http(predicate: HttpOutcome, context: ProbeContext) -> str | None:
+    reply, name = await get(predicate, context), _name(predicate)
     if reply.status == predicate.status or (reply.ok and predicate.status is None):
-        return await site.in_thread(name, lambda: mismatch(predicate, Body(reply.body), name))
+        return await context.in_thread(name, lambda: mismatch(predicate, Body(reply.body), name))
     observed = f"{name} answers {reply.status}, expected {predicate.status or '2xx'}"
     if reply.status in _NO_ANSWER:
         raise CannotRunError(f"{observed}: check the probe's address and headers")
     return observed
 
 
-async def read_number(definition: HttpProgress, site: Site) -> float:
-    reply, name = await get(definition, site), _name(definition)
+async def read_number(definition: HttpProgress, context: ProbeContext) -> float:
+    reply, name = await get(definition, context), _name(definition)
     if not reply.ok:
         raise CannotRunError(f"{name} answers {reply.status}, expected 2xx")
-    return await site.in_thread(name, lambda: Body(reply.body).number(definition.json_path, name))
+    return await context.in_thread(name, lambda: Body(reply.body).number(definition.json_path, name))
 
 
-def _name(request: Request) -> str:
+def _name(request: HttpProbe) -> str:
     """Without the user and the query, where secrets are kept."""
     url = urlsplit(request.http)
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"

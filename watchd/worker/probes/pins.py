@@ -7,37 +7,39 @@ from dataclasses import replace
 from watchd.privacy.hashing import version_of
 from watchd.system.commands import CannotRunError
 from watchd.worker.probes import files
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 
 
-async def read_pins(pins: Sequence[str], site: Site) -> dict[str, str]:
+async def read_pins(pins: Sequence[str], context: ProbeContext) -> dict[str, str]:
     """The digests of those that still stand as they did before the run."""
     digests = {}
     for pin in pins:
         with contextlib.suppress(CannotRunError):  # the check itself will say what is wrong
-            digest, touched = await _look(pin, site)
+            digest, touched = await _look(pin, context)
             if not touched:
                 digests[pin] = digest
     return digests
 
 
-async def require_unchanged(pins: Sequence[str], site: Site) -> None:
+async def require_unchanged(pins: Sequence[str], context: ProbeContext) -> None:
     for pin in pins:
-        digest, touched = await _look(pin, site)
-        if digest != site.pins[pin] if pin in site.pins else touched:
+        digest, touched = await _look(pin, context)
+        if digest != context.pins[pin] if pin in context.pins else touched:
             raise CannotRunError(f"{pin} is pinned, and changed during the run")
 
 
-async def _look(pin: str, site: Site) -> tuple[str, bool]:
+async def _look(pin: str, context: ProbeContext) -> tuple[str, bool]:
     """Its digest, and whether any of its files was written since the run began."""
 
     def look() -> tuple[str, bool]:
-        here = replace(site, workdir=site.command_directory())  # a pin lies where its command runs
+        here = replace(context, workdir=context.command_directory())  # a pin lies where its command runs
         found = files.matching(here, f"{pin}/**/*" if here.path(pin).is_dir() else pin)
         paths = [path for path in found if "__pycache__" not in path.parts]  # running the tests writes those
         if not paths:
             raise CannotRunError(f"{pin} is pinned, but does not exist")
         digest = version_of({str(path): files.digest(path) for path in paths})
-        return digest, any(path.stat().st_ctime > site.started_at for path in paths)  # unlike mtime, it cannot be set
+        return digest, any(
+            path.stat().st_ctime > context.started_at for path in paths
+        )  # unlike mtime, it cannot be set
 
-    return await site.in_thread(pin, look)
+    return await context.in_thread(pin, look)

@@ -13,42 +13,42 @@ from watchd.tasks.probes import (
 )
 from watchd.worker.probes import files, git, http
 from watchd.worker.probes.content import Body
-from watchd.worker.probes.context import Site
+from watchd.worker.probes.context import ProbeContext
 from watchd.worker.probes.outcome import check_outcome
 
 _NOT_PASSED = {"failure", "error", "skipped"}
 
 
-async def read_progress(definition: ProgressDefinition, site: Site) -> float | str:
+async def read_progress(definition: ProgressDefinition, context: ProbeContext) -> float | str:
     if isinstance(definition, GitProgress):
-        return await (git.count_commits(site) if definition.git == "commits" else git.content_digest(site))
+        return await (git.count_commits(context) if definition.git == "commits" else git.content_digest(context))
     if isinstance(definition, JunitProgress):
-        return await site.in_thread(definition.junit, lambda: _passing_tests(definition.junit, site))
+        return await context.in_thread(definition.junit, lambda: _passing_tests(definition.junit, context))
     if isinstance(definition, MilestoneProgress):
-        return await _milestones(definition, site)
+        return await _milestones(definition, context)
     if isinstance(definition, CommandProgress):
-        value = await _from_command(definition, site)
+        value = await _from_command(definition, context)
     elif isinstance(definition, FileProgress):
-        value = await site.in_thread(definition.file, lambda: _from_file(definition, site))
+        value = await context.in_thread(definition.file, lambda: _from_file(definition, context))
     else:
-        value = await http.read_number(definition, site)
+        value = await http.read_number(definition, context)
     return value if definition.direction == "up" else -value
 
 
-async def _from_command(definition: CommandProgress, site: Site) -> float:
+async def _from_command(definition: CommandProgress, context: ProbeContext) -> float:
     """The exit status does not matter: `grep -c` and test runners exit 1 and still print the number."""
-    status, child = await site.run(definition.command, definition.timeout)
+    status, child = await context.run(definition.command, definition.timeout)
     try:
         return Body(child.stdout_bytes).number(definition.json_path, f"the output of `{definition.command[0]}`")
     except CannotRunError as error:
         raise CannotRunError(f"{error}; it exits {status} with {child.last_lines(1) or 'nothing'}") from None
 
 
-def _from_file(definition: FileProgress, site: Site) -> float:
+def _from_file(definition: FileProgress, context: ProbeContext) -> float:
     name = definition.file
     if definition.measure == "number":
-        return files.read(site.path(name)).number(definition.json_path, name)
-    paths = files.matching(site, name)
+        return files.read(context.path(name)).number(definition.json_path, name)
+    paths = files.matching(context, name)
     if not paths and definition.direction == "down":  # nothing yet would be a best that no reading could beat
         raise CannotRunError(f"{name} does not exist")
     if definition.measure == "size":
@@ -60,9 +60,9 @@ def _from_file(definition: FileProgress, site: Site) -> float:
     return lines
 
 
-def _passing_tests(pattern: str, site: Site) -> float:
+def _passing_tests(pattern: str, context: ProbeContext) -> float:
     """Passes are counted, not failures, so that deleting or skipping a test gains nothing."""
-    paths, passed = files.matching(site, pattern), 0
+    paths, passed = files.matching(context, pattern), 0
     if not paths:
         raise CannotRunError(f"{pattern} does not exist")
     for path in paths:
@@ -78,9 +78,9 @@ def _passing_tests(pattern: str, site: Site) -> float:
     return passed
 
 
-async def _milestones(definition: MilestoneProgress, site: Site) -> float:
+async def _milestones(definition: MilestoneProgress, context: ProbeContext) -> float:
     for reached, milestone in enumerate(definition.milestones):
-        outcome = await check_outcome([milestone], site)
+        outcome = await check_outcome([milestone], context)
         if outcome.status == "error":
             raise CannotRunError(f"milestone {reached + 1}: {outcome.missing}")
         if outcome.status == "fail":
