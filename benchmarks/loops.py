@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from watchd.jsonlines import open_text
+from watchd.adapter.jsonlines import open_text
 
 Run = dict[str, Any]
 

@@ -1,8 +1,10 @@
-"""Durations, times and dollars: read as people type them, written as people read them."""
+"""Durations, times, dollars and addresses: read as people type them, written as people read them."""
 
+import ipaddress
 import math
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _SECONDS = {
     name: seconds
@@ -74,3 +76,11 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:.3f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+@lru_cache(256)  # asked several times for each request
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host == "localhost"

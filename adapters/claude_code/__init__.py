@@ -1,7 +1,5 @@
 """Claude Code: hooks for steps and nudges, status files for waits, transcripts as the fallback, OTLP for dollars."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import json
@@ -9,28 +7,21 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
+from starlette.routing import Route
 
-from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
-from watchd.tasks.types import Command, ConfigPath, Model
+from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts
+from watchd.adapter.toolkit import Command, ConfigPath
 
 from ..bounded import Recent
+from ..otel.logs import LogRecord
 from . import connect, history, launch, telemetry, under_watchd_run
 from .records import MARK
 from .route import SESSIONS, hook_route
 from .source import ClaudeSource
 from .status import Host, read_status, status_files
-
-if TYPE_CHECKING:
-    from starlette.routing import Route
-
-    from watchd.runs.record import RunRecord
-
-    from ..otel.logs import LogRecord
 
 
 def _default_home() -> Path:
@@ -61,14 +52,14 @@ class ClaudeCode(Adapter):
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         return self._source.poll(cursors, now) if self._source else Batch()
 
-    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         hooks, inbox = "hooks" in run.route, "inbox" in run.route and self._settings is not None
-        at_prompt = run.interactive and (run.turn.idle or run.turn.ended is not None)
+        at_prompt = run.interactive and (run.idle or run.ended)
         if kind == "halt":
             return "reply" if hooks else None
         if at_prompt:
             return "push" if inbox else None
-        if run.turn.ended:
+        if run.ended:
             return None
         if kind == "interrupt" and not run.stopped:  # stopping `claude -p` would end it before the message
             return "reply" if hooks and inbox and run.interactive else None
@@ -87,10 +78,10 @@ class ClaudeCode(Adapter):
             writer.write(json.dumps(line).encode() + b"\n")
             await writer.drain()
 
-    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
+    def resume_command(self, run: RunFacts, text: str, budget_usd: float) -> list[str] | None:
         if self._settings is None or run.interactive:
             return None
-        arguments = launch.resume_arguments(run.id, run.route, f"{MARK} {text}", budget_usd, run.turn.cost_usd)
+        arguments = launch.resume_arguments(run.id, run.route, f"{MARK} {text}", budget_usd, run.cost_usd)
         return arguments and [*self._settings.command, *arguments]
 
     def is_live(self, run: str) -> bool:

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from watchd.adapter import Endpoint
-from watchd.config.service import is_loopback
-from watchd.errors import BadInputError
+from watchd.adapter import BadInputError, Endpoint
+from watchd.adapter.toolkit import is_loopback
 
 from .hooks import SUBSCRIBED
 

@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from watchd import jsonlines
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Event, Redactor, jsonlines
 
 from .transcript import ClaudeTranscript
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from watchd.adapter import Message
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Event, Message, Redactor
 
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
 

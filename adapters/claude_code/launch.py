@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from watchd.privacy.scrub import mask
+from watchd.adapter.toolkit import mask
 
 _ONE = {"--permission-mode", "--model", "--fallback-model", "--effort", "--agent", "--max-turns", "--max-budget-usd"}
 _ONE |= {"--settings", "--setting-sources", "--plugin-dir", "--system-prompt-file", "--append-system-prompt-file"}

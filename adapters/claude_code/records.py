@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from watchd.events import DependencyKind, Event, Kind
+from watchd.adapter import Event
+from watchd.adapter.toolkit import DependencyKind, Kind
 
 # Starts every message from watchd, which is how its arrival is seen and why it is not taken for a new request.
 MARK = "[watchd]"

@@ -13,10 +13,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd import jsonlines
-from watchd.adapter import Adapter, Intake, Message
-from watchd.errors import BadInputError
-from watchd.events import MAX_ID_LENGTH
+from watchd.adapter import Adapter, BadInputError, Intake, Message, jsonlines
+from watchd.adapter.toolkit import MAX_ID_LENGTH
 
 from ..bounded import Recent
 from . import hooks

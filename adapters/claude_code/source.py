@@ -6,10 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from watchd.adapter import Batch
-from watchd.events import Event
-from watchd.jsonlines import finished_lines
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Batch, Event, Redactor
+from watchd.adapter.jsonlines import finished_lines
 
 from .status import Host, StatusFiles
 from .transcript import ClaudeMemory, ClaudeTranscript

@@ -11,11 +11,8 @@ import psutil
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from watchd import jsonlines
-from watchd.adapter import Batch
-from watchd.events import DependencyKind, Event
-from watchd.privacy.hashing import Redactor
-from watchd.system import processes
+from watchd.adapter import Batch, Event, Redactor, jsonlines
+from watchd.adapter.toolkit import DependencyKind, processes
 
 from .launch import replayable_flags
 from .records import PROMPT, Record, is_interactive

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from watchd.events import Event
+from watchd.adapter import Event
 
 from ..otel.logs import LogRecord
 from .records import Record

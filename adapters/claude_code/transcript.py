@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from watchd.events import Event
-from watchd.jsonlines import loads
-from watchd.privacy.hashing import Redactor
-from watchd.units import parse_time
+from watchd.adapter import Event, Redactor
+from watchd.adapter.jsonlines import loads
+from watchd.adapter.toolkit import parse_time
 
 from .hooks import tool_args
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of

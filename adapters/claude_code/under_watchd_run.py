@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from watchd.events import Event
+from watchd.adapter import Event
 
 from .records import ANY_WAIT, BACKGROUND, PROMPT
 

@@ -9,12 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd import jsonlines
-from watchd.adapter import Adapter, Endpoint, Intake
-from watchd.errors import BadInputError
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
-from watchd.tasks.types import Model
+from watchd.adapter import Adapter, BadInputError, Endpoint, Event, Intake, Model, Redactor, jsonlines
 
 from ..otel import variables
 from ..otel.records import Span

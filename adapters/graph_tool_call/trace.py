@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from watchd.errors import BadInputError
-from watchd.events import Event, Stage
-from watchd.privacy.hashing import Redactor
-from watchd.units import parse_time
+from watchd.adapter import BadInputError, Event, Redactor
+from watchd.adapter.toolkit import Stage, parse_time
 
 from ..otel import declared
 from ..otel.content import fingerprints, parsed

@@ -1,33 +1,25 @@
 """Custom agents and scripts: they send watchd's own events, over HTTP, over MQTT or in files."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
+from starlette.routing import Route
 
-from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
-from watchd.events import Event
-from watchd.privacy.hashing import ALIAS, Redactor
-from watchd.system.mqttclient import broker_url
-from watchd.tasks.types import ConfigPath, Model
+from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts
+from watchd.adapter.toolkit import ALIAS, ConfigPath, mqttclient
 
 from . import files, recorded
 from .route import events_route
 
 if TYPE_CHECKING:
-    from starlette.routing import Route
-
-    from watchd.runs.record import RunRecord
-
     from .mqtt import Link
 
 
 class NativeSettings(Model):
-    mqtt: Annotated[str, AfterValidator(broker_url)] | None = None
+    mqtt: Annotated[str, AfterValidator(mqttclient.broker_url)] | None = None
     mqtt_prefix: str = Field("watchd", pattern=r"^[^#+]*[^#+/]$")
     mqtt_ca_file: ConfigPath | None = None
     files: list[ConfigPath] = Field(default_factory=list)
@@ -64,9 +56,9 @@ class Native(Adapter):
             problems += await try_broker(settings.mqtt, settings.mqtt_ca_file)
         return problems
 
-    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         # What a hook does with an interrupt or a halt is for its own adapter to judge.
-        if run.turn.ended or kind == "halt" or (kind == "interrupt" and "hooks" in run.route):
+        if run.ended or kind == "halt" or (kind == "interrupt" and "hooks" in run.route):
             return None
         if run.route.get("via") == "mqtt":
             # Its topic is named by the run's own id, which an alias does not give back.

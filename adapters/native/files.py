@@ -15,9 +15,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from watchd import jsonlines
-from watchd.adapter import Batch
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Batch, Redactor, jsonlines
 
 from .lenient import read_events
 from .schema import MAX_EVENTS

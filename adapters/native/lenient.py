@@ -4,9 +4,7 @@ from collections import Counter
 
 import structlog
 
-from watchd import jsonlines
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Event, Redactor, jsonlines
 
 from .schema import BadEventError, to_event
 

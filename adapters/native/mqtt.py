@@ -11,10 +11,8 @@ from urllib.parse import quote
 
 import aiomqtt
 
-from watchd.adapter import Adapter, Intake, Message
-from watchd.errors import UnavailableError
-from watchd.events import Event
-from watchd.system.mqttclient import connect
+from watchd.adapter import Adapter, Event, Intake, Message
+from watchd.adapter.toolkit import UnavailableError, mqttclient
 
 from .lenient import read_events
 from .route import nudge_json
@@ -29,7 +27,7 @@ _CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts aga
 
 async def try_broker(url: str, ca_file: Path | None) -> list[str]:
     try:
-        async with connect(url, ca_file=ca_file):
+        async with mqttclient.connect(url, ca_file=ca_file):
             return []
     except (aiomqtt.MqttError, OSError) as error:
         return [f"the MQTT broker: {error}. Check its address, the credentials and `mqtt_ca_file`"]
@@ -64,7 +62,7 @@ class Link:
     def _session_of(self, node: str | None) -> aiomqtt.Client:
         # A fixed id and a kept session make the broker hold what comes while watchd is away.
         session = self._adapter.hasher.exact(f"mqtt {node}" if node else "mqtt")
-        client = connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
+        client = mqttclient.connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
         # aiomqtt would acknowledge a message before it is stored, and has no public way to stop that.
         client._client.manual_ack_set(True)
         return client

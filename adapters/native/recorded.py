@@ -5,10 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from watchd import jsonlines
-from watchd.errors import BadInputError
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import BadInputError, Event, Redactor, jsonlines
 
 from .schema import BadEventError, to_event
 

@@ -6,10 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd import jsonlines
-from watchd.adapter import Adapter, Intake, Message
-from watchd.errors import BadInputError
-from watchd.events import Event
+from watchd.adapter import Adapter, BadInputError, Event, Intake, Message, jsonlines
 
 from .schema import MAX_EVENTS, BadEventError, to_event
 

@@ -6,11 +6,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from watchd import jsonlines
-from watchd.events import MAX_ID_LENGTH, DependencyKind, EndStatus, Event
-from watchd.privacy.hashing import Redactor
-from watchd.privacy.scrub import is_plain, printable
-from watchd.units import parse_duration, parse_time
+from watchd.adapter import Event, Redactor, jsonlines
+from watchd.adapter.toolkit import (
+    MAX_ID_LENGTH,
+    DependencyKind,
+    EndStatus,
+    is_plain,
+    parse_duration,
+    parse_time,
+    printable,
+)
 
 MAX_EVENTS = 100_000  # in a request, a message, or one look at a file
 

@@ -1,24 +1,17 @@
 """OpenClaw: transcripts for steps and cost, its tables and log for waits, its own command for nudges."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from watchd.adapter import Adapter, Batch, Endpoint, Intake, Message
-from watchd.events import Event
-from watchd.privacy.hashing import ALIAS, Redactor
-from watchd.tasks.types import Model
+from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts
+from watchd.adapter.toolkit import ALIAS
 
 from . import connect, history
 from .gateway import Gateway
 from .settings import OpenClawSettings
 from .source import OpenClawSource
-
-if TYPE_CHECKING:
-    from watchd.runs.record import RunRecord
 
 
 class OpenClaw(Adapter):
@@ -40,7 +33,7 @@ class OpenClaw(Adapter):
     async def diagnose(self, now: float) -> list[str]:
         return [*await super().diagnose(now), *await self.gateway.diagnose()]
 
-    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         # A session is addressed by its own id, which an alias does not give back.
         if not (self._listed and run.route.get("agent")) or run.runtime_down or run.id.startswith(ALIAS):
             return None

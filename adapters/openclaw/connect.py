@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from watchd.errors import BadInputError
+from watchd.adapter import BadInputError
 
 from .files import MALFORMED, UnreadableError
 from .ledger import read_ledger

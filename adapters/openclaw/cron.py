@@ -1,6 +1,6 @@
 """A firing that OpenClaw records as failed. One that it calls ok means only that the turn ended."""
 
-from watchd.events import Event
+from watchd.adapter import Event
 
 from .ledger import FailedFiring, Ledger
 

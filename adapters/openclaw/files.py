@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from watchd.jsonlines import finished_lines
+from watchd.adapter.jsonlines import finished_lines
 
 T = TypeVar("T")
 

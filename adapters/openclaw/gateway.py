@@ -11,8 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from watchd.adapter import Message
-from watchd.system.commands import CannotRunError, run_probe
-from watchd.system.httpclient import Http, NoReplyError
+from watchd.adapter.toolkit import CannotRunError, Http, NoReplyError, run_probe
 
 from .files import MALFORMED, UnreadableError
 from .ledger import latest_turns

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchd.jsonlines import loads
-from watchd.units import parse_time
+from watchd.adapter.jsonlines import loads
+from watchd.adapter.toolkit import parse_time
 
 from .files import MALFORMED, Lines, reading, seconds
 

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from watchd.tasks.types import Command, ConfigPath, HttpUrl, Model
+from watchd.adapter import Model
+from watchd.adapter.toolkit import Command, ConfigPath, HttpUrl
 
 
 def _default_home() -> Path:

@@ -9,9 +9,7 @@ from typing import Any
 
 import structlog
 
-from watchd.adapter import Batch
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Batch, Event, Redactor
 
 from .cron import failure_events
 from .files import UnreadableError, reading

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from watchd import jsonlines
-from watchd.privacy.hashing import version_of
+from watchd.adapter import jsonlines
+from watchd.adapter.toolkit import version_of
 
 from .files import Cached, Lines, UnreadableError, database, reading, seconds, tables, with_journal
 

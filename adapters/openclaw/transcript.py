@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from watchd.events import Event, Kind
-from watchd.jsonlines import loads
-from watchd.privacy.hashing import Redactor
-from watchd.units import parse_time
+from watchd.adapter import Event, Redactor
+from watchd.adapter.jsonlines import loads
+from watchd.adapter.toolkit import Kind, parse_time
 
 from .files import MALFORMED
 from .ledger import Ledger

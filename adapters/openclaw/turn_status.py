@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from watchd.events import DependencyKind, Event
-from watchd.privacy.hashing import version_of
+from watchd.adapter import Event
+from watchd.adapter.toolkit import DependencyKind, version_of
 
 from .ledger import Ledger, Pending
 from .log import ProviderRetry

@@ -7,11 +7,8 @@ from pathlib import Path
 from pydantic import ValidationInfo, field_validator
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, Endpoint, Intake, adapter_classes
-from watchd.config.service import is_loopback
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
-from watchd.tasks.types import Model
+from watchd.adapter import Adapter, Endpoint, Event, Intake, Model, Redactor, adapter_classes
+from watchd.adapter.toolkit import is_loopback
 
 from . import files, over_http, variables
 from .receiver import Receiver

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from watchd.jsonlines import BadJsonError, loads
-from watchd.privacy.hashing import Redactor, as_text
+from watchd.adapter import Redactor
+from watchd.adapter.jsonlines import BadJsonError, loads
+from watchd.adapter.toolkit import as_text
 
 _PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 

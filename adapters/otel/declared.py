@@ -1,7 +1,6 @@
 """The `watchd.*` attributes, with which an agent says what its telemetry cannot show."""
 
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Event, Redactor
 
 from ..native.schema import BadEventError, to_event
 from .records import Attributes, Export, Span, name

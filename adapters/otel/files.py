@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from watchd import jsonlines
-from watchd.errors import BadInputError
+from watchd.adapter import BadInputError, jsonlines
 
 from . import wire_json
 from .receiver import decode

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from watchd.events import Event
+from watchd.adapter import Event
 
 
 @dataclass(frozen=True, slots=True)

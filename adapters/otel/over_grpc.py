@@ -7,10 +7,9 @@ from urllib.parse import unquote
 import grpc
 import structlog
 
-from watchd.adapter import Adapter, Intake
-from watchd.config.service import is_loopback
-from watchd.errors import BadInputError, UnavailableError
-from watchd.jsonlines import MAX_SIZE
+from watchd.adapter import Adapter, BadInputError, Intake
+from watchd.adapter.jsonlines import MAX_SIZE
+from watchd.adapter.toolkit import UnavailableError, is_loopback
 
 from . import wire_protobuf
 from .receiver import Receiver

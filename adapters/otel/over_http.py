@@ -5,8 +5,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd.adapter import Intake
-from watchd.errors import BadInputError, UnavailableError
+from watchd.adapter import BadInputError, Intake
+from watchd.adapter.toolkit import UnavailableError
 
 from .receiver import Receiver
 from .records import Signal

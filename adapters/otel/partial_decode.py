@@ -7,8 +7,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from watchd.errors import BadInputError
-from watchd.jsonlines import MAX_VALUES
+from watchd.adapter import BadInputError
+from watchd.adapter.jsonlines import MAX_VALUES
 
 from .records import MAX_RECORDS, TOO_MANY_RECORDS, Export
 

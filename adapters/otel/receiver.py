@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 import structlog
 
-from watchd.adapter import Adapter, Intake
-from watchd.errors import BadInputError, TooManyRunsError, UnavailableError
-from watchd.events import Event
+from watchd.adapter import Adapter, BadInputError, Event, Intake
+from watchd.adapter.toolkit import TooManyRunsError, UnavailableError
 
 from . import wire_json
 from .logs import LogReader

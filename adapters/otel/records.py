@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from watchd.errors import BadInputError
-from watchd.events import Event
-from watchd.jsonlines import MAX_VALUES
+from watchd.adapter import BadInputError, Event
+from watchd.adapter.jsonlines import MAX_VALUES
 
 from .logs import LogRecord
 

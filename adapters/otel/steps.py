@@ -1,7 +1,6 @@
 """Reads one span of an agent's trace."""
 
-from watchd.events import Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Event, Redactor
 
 from . import dialects, prices
 from .content import fingerprints

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from watchd.events import MAX_RUNS, Event
-from watchd.privacy.hashing import Redactor
+from watchd.adapter import Event, Redactor
+from watchd.adapter.toolkit import MAX_RUNS
 
 from ..bounded import Groups, Recent
 from . import declared, dialects, steps

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from watchd import jsonlines
-from watchd.errors import BadInputError
+from watchd.adapter import BadInputError, jsonlines
 
 from .records import Attributes, Beat, Export, Signal, Span, SpanEvent, seconds
 

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from watchd.errors import BadInputError
+from watchd.adapter import BadInputError
 
 from .partial_decode import refuse_crowded, salvage
 from .records import Beat, Export, Signal, Span, SpanEvent, seconds

@@ -13,15 +13,14 @@ import yaml
 from starlette.routing import Route
 from watchd.adapters.native.schema import NativeEvent
 
+from watchd.adapter import Redactor, RunFacts
 from watchd.cli.main import main
 from watchd.config.json_schema import config_schema
 from watchd.config.load import load_config
 from watchd.config.policies import load_policy
 from watchd.daemon.service import Daemon
-from watchd.privacy.hashing import Redactor
 from watchd.rules.policy import Policy
 from watchd.rules.window import DEPENDENCY_FIELDS, State, Window
-from watchd.runs.record import RunRecord
 from watchd.web.app import build_app
 
 ROOT = Path(__file__).parents[2]
@@ -97,11 +96,12 @@ def _routes(openapi):
 def _python():
     for module in map(import_module, ("watchd.adapter", "watchd.client")):
         for name in module.__all__:
-            yield from _object(f"python {module.__name__}.{name}", getattr(module, name))
-    # An adapter is handed these, and docs/adapters.md says what of them it may use.
+            path, thing = f"python {module.__name__}.{name}", getattr(module, name)
+            yield from [path] if thing in (Redactor, RunFacts) else _object(path, thing)
+    # An adapter is handed those two, and docs/adapters.md says what of them it may use.
     for name in ("args", "result", "name"):
         yield from _object(f"python hasher.{name}", getattr(Redactor, name))
-    yield from (f"python run.{name}" for name in ("id", "route", "interactive", "stopped") if hasattr(RunRecord, name))
+    yield from (f"python run.{name}" for name in ("id", "route", "interactive", "stopped") if hasattr(RunFacts, name))
 
 
 def _object(path, thing):

@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from watchd import jsonlines
+from watchd.adapter import jsonlines
 from watchd.cli.options import echo_json
 from watchd.config.policies import load_policy
 from watchd.config.validation import suggest

@@ -12,13 +12,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from watchd.adapter import Adapter
+from watchd.adapter.jsonlines import BadJsonError
 from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.scan_report import show_report
 from watchd.config.load import load_config
 from watchd.errors import BadInputError
 from watchd.events import MAX_RUNS
-from watchd.jsonlines import BadJsonError
 from watchd.offline.replay import Replay
 from watchd.privacy.hashing import Redactor
 from watchd.privacy.sanitize import clean

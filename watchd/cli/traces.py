@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from watchd import jsonlines
+from watchd.adapter import jsonlines
 from watchd.cli import display
 from watchd.errors import BadInputError
 from watchd.rules.policy import Policy

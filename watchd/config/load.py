@@ -12,13 +12,14 @@ from watchd.config.channels import Channels
 from watchd.config.document import ConfigError, Document, Location, read_document
 from watchd.config.policies import load_policy
 from watchd.config.secrets import secrets_of
-from watchd.config.service import Service, is_loopback
+from watchd.config.service import Service
 from watchd.config.validation import suggest, validate
 from watchd.privacy.hashing import Redactor
 from watchd.rules.policy import Policy
 from watchd.tasks.recovery import Brake
 from watchd.tasks.task import Catalog, Task
 from watchd.tasks.types import HttpUrl, Model, Period
+from watchd.units import is_loopback
 
 
 class Heartbeat(Model):

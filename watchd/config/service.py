@@ -1,7 +1,6 @@
 """The settings that a command needs in order to find the daemon. Light to import."""
 
 import functools
-import ipaddress
 import operator
 import os
 import re
@@ -19,14 +18,6 @@ from watchd.tasks.types import Duration, HttpUrl, Model, NodeName, expand_home
 DEFAULT_LISTEN = "127.0.0.1:7318"
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
-
-
-@functools.lru_cache(256)  # asked several times for each request
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _usable_in_a_header(token: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 
-from watchd.adapter import Adapter
+from watchd.adapter import Adapter, RunFacts
 from watchd.config.load import Config
 from watchd.engine.status_order import StatusOrder
 from watchd.recovery.response import MessagePath
@@ -106,8 +106,22 @@ class OpenRuns:
 
     def route(self, run: RunRecord, kind: ActionKind | str) -> MessagePath | None:
         adapter = self._adapters.get(run.runtime)
-        return adapter.route(run, kind) if adapter and not run.gone else None
+        return adapter.route(_facts_of(run), kind) if adapter and not run.gone else None
 
     def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
         adapter = self._adapters.get(run.runtime)
-        return adapter.resume_command(run, text, budget_usd) if adapter and run.local else None
+        return adapter.resume_command(_facts_of(run), text, budget_usd) if adapter and run.local else None
+
+
+def _facts_of(run: RunRecord) -> RunFacts:
+    return RunFacts(
+        id=run.id,
+        route=run.route,
+        interactive=run.interactive,
+        stopped=run.stopped,
+        idle=run.turn.idle,
+        ended=run.turn.ended is not None,
+        followed=run.followed,
+        runtime_down=run.runtime_down,
+        cost_usd=run.turn.cost_usd,
+    )

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from watchd.config.service import Service, is_loopback
+from watchd.config.service import Service
 from watchd.privacy.hashing import approval_token, local_operator_token
+from watchd.units import is_loopback
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from watchd.adapter.jsonlines import MAX_SIZE
 from watchd.daemon.service import Daemon
 from watchd.errors import UnavailableError
-from watchd.jsonlines import MAX_SIZE
 from watchd.web import access
 
 MAX_BODY = MAX_SIZE

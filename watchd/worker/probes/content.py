@@ -8,7 +8,7 @@ from typing import Any
 import jmespath
 from jmespath.exceptions import JMESPathError
 
-from watchd import jsonlines
+from watchd.adapter import jsonlines
 from watchd.privacy.scrub import scrub
 from watchd.system.commands import CannotRunError
 from watchd.tasks.probes import Content

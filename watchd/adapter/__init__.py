@@ -17,13 +17,22 @@ from watchd.events import Event, Sender
 from watchd.privacy.hashing import Redactor
 from watchd.tasks.types import Model
 
-__all__ = ["Adapter", "BadInputError", "Batch", "Endpoint", "Event", "Intake", "Message", "Model"]
+__all__ = [
+    "Adapter",
+    "BadInputError",
+    "Batch",
+    "Endpoint",
+    "Event",
+    "Intake",
+    "Message",
+    "Model",
+    "Redactor",
+    "RunFacts",
+]
 
 if TYPE_CHECKING:
     from starlette.requests import Request
     from starlette.routing import Route
-
-    from watchd.runs.record import RunRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +61,21 @@ class Endpoint:
 
     url: str
     token: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunFacts:
+    """What an adapter is told of a run. The fields after `stopped` serve the built-in adapters, and may change."""
+
+    id: str
+    route: Mapping[str, str]  # what its `start` events said about how to reach it
+    interactive: bool
+    stopped: bool  # its turn has a claim or an end
+    idle: bool = False  # it is at its prompt
+    ended: bool = False  # its turn has an end
+    followed: bool = False  # all its evidence comes from a source that watchd reads
+    runtime_down: bool = False
+    cost_usd: float = 0  # of its turn
 
 
 class Intake(Protocol):
@@ -123,7 +147,7 @@ class Adapter:
     async def listen(self, intake: Intake) -> None:
         """For a listed source that needs a connection or a server of its own. Runs until it is cancelled."""
 
-    def route(self, run: RunRecord, kind: str) -> Literal["reply", "push"] | None:
+    def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         """How a message of this kind would reach the run now. No I/O."""
         return None
 
@@ -131,7 +155,7 @@ class Adapter:
         """Delivers a message whose route is `push`. Raises OSError if it cannot."""
         raise NotImplementedError
 
-    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
+    def resume_command(self, run: RunFacts, text: str, budget_usd: float) -> list[str] | None:
         """The command that continues an exited run, if there is one. No I/O."""
         return None
 

@@ -1,0 +1,15 @@
+"""What the built-in adapters need from the rest of watchd. It is not public, and may change in any release."""
+
+# Every import here is for export.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
+from watchd.errors import TooManyRunsError, UnavailableError
+from watchd.events import MAX_ID_LENGTH, MAX_RUNS, DependencyKind, EndStatus, Kind, Stage
+from watchd.privacy.hashing import ALIAS, as_text, version_of
+from watchd.privacy.scrub import is_plain, mask, printable
+from watchd.system import mqttclient, processes
+from watchd.system.commands import CannotRunError, run_probe
+from watchd.system.httpclient import Http, NoReplyError
+from watchd.tasks.types import Command, ConfigPath, HttpUrl
+from watchd.units import is_loopback, parse_duration, parse_time
