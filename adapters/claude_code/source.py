@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Batch, Event, Redactor
-from watchd.adapter.jsonlines import finished_lines
+from watchd.adapter.tail import Tail, is_unchanged
 
 from .status import Host, StatusFiles
 from .transcript import ClaudeMemory, ClaudeTranscript
@@ -97,32 +97,21 @@ class ClaudeSource:
         key, session = self._key(path), session_of(path)
         cursor = cursors.get(key)
         try:
-            status = path.stat()
-            if cursor and (cursor["inode"], cursor["size"]) == (status.st_ino, status.st_size):
+            if is_unchanged(path, cursor):
                 return
-            # A file that was replaced or cut is read again from its start; the ids drop what was counted.
-            continues = cursor and cursor["inode"] == status.st_ino and cursor["offset"] <= status.st_size
-            offset, memory = (
-                (cursor["offset"], _memory(cursor["memory"])) if cursor and continues else (0, ClaudeMemory())
-            )
-            transcript = ClaudeTranscript(session, self._hasher, session != path.stem, memory)
             with path.open("rb") as file:
-                file.seek(offset)
-                for line in finished_lines(file):
+                tail = Tail(file, cursor)
+                # A file that was replaced or cut is read again from its start; the ids drop what was counted.
+                memory = _memory(cursor["memory"]) if cursor and not tail.restarted else ClaudeMemory()
+                transcript = ClaudeTranscript(session, self._hasher, session != path.stem, memory)
+                for line in tail.lines():
                     batch.events += transcript.read(line)
-                    offset += len(line)
+                batch.cursors[key] = tail.position() | {"size": tail.status.st_size, "memory": asdict(memory)}
+            batch.skipped += transcript.skipped
         except FileNotFoundError:
             return
         except OSError as error:
             batch.errors[session] = f"its transcript: {error.strerror}"
-            return
-        batch.skipped += transcript.skipped
-        batch.cursors[key] = {
-            "inode": status.st_ino,
-            "size": status.st_size,
-            "offset": offset,
-            "memory": asdict(memory),
-        }
 
 
 def session_of(path: Path) -> str:

@@ -1,21 +1,17 @@
-"""Reading files that another program is writing: lines that grow, and SQLite databases."""
+"""Reading files and SQLite databases that another program is writing."""
 
 import contextlib
 import math
 import sqlite3
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
-
-from watchd.adapter.jsonlines import finished_lines
 
 T = TypeVar("T")
 
 # What a record of an unexpected shape raises.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
-_TAIL_BYTES = 256
 _SETTLED_S = 2
 _REFRESH_S = 60
 
@@ -31,7 +27,7 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise UnreadableError(f"{path.name}: {error.strerror}") from None
     except sqlite3.Error as error:
-        unknown = "unknown schema, " * str(error).startswith("no such")
+        unknown = "unknown schema, " if str(error).startswith("no such") else ""
         raise UnreadableError(f"{path.name}: {unknown}{str(error).partition(' with text')[0]}") from None
     except MALFORMED:
         raise UnreadableError(f"{path.name}: unknown format") from None
@@ -83,32 +79,3 @@ def _stamp(path: Path) -> tuple[float, int] | None:
     except OSError:
         return None
     return status.st_mtime, status.st_size
-
-
-class Lines:
-    """The whole lines of a file after `position`, which moves as they are taken.
-
-    A position is an offset and a checksum of the bytes before it. If they no longer fit, the file was cut or
-    replaced: `restarted` is set, and it is read from its start.
-    """
-
-    def __init__(self, path: Path, position: list[int] | None) -> None:
-        self._path = path
-        self.restarted = position is None or position != self._position(position[0])
-        self._offset = 0 if position is None or self.restarted else position[0]
-
-    def __iter__(self) -> Iterator[bytes]:
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
-            for line in finished_lines(file):
-                self._offset += len(line)
-                yield line
-
-    @property
-    def position(self) -> list[int]:
-        return self._position(self._offset)
-
-    def _position(self, offset: int) -> list[int]:
-        with self._path.open("rb") as file:
-            start = file.seek(max(0, offset - _TAIL_BYTES))
-            return [offset, zlib.crc32(file.read(offset - start))]

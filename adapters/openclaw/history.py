@@ -36,9 +36,8 @@ def _home(home: Path, only: Path | None, hasher: Redactor, skipped: Counter[str]
         try:
             agent = Agent(folder, 0)
             for session in agent.sessions(math.inf).values():
-                yield from _events(
-                    OpenClawTranscript(session, ledger, hasher), agent.rows(session, None).lines, skipped
-                )
+                with agent.rows(session, None) as rows:
+                    yield from _events(OpenClawTranscript(session, ledger, hasher), rows.lines, skipped)
         except UnreadableError as error:
             problems.append(f"{folder}: {error}")
     for firing in () if only else ledger.failures:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchd.adapter.jsonlines import loads
+from watchd.adapter.tail import Position, Tail
 from watchd.adapter.toolkit import parse_time
 
-from .files import MALFORMED, Lines, reading, seconds
+from .files import MALFORMED, reading, seconds
 
 _RETRY = re.compile(r"transient same-model retry \d+/\d+ .* reason=(\w{1,30}): delayMs=(\d+)")
 _KEPT = 256
@@ -26,20 +27,21 @@ class GatewayLog:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._positions: dict[int, list[int]] = {}  # by inode, which a rotated file keeps
+        self._positions: dict[int, Position] = {}  # by inode, which a rotated file keeps
         self._turns: dict[str, str] = {}  # a retry's line names no turn, but shares a trace id with one that does
         self.retries: dict[str, ProviderRetry] = {}  # the latest of each turn
         self.skipped = 0
 
     def read(self, since: float) -> None:
-        positions = {}
+        positions: dict[int, Position] = {}
         with reading(self._path):
             for written, inode, path in sorted(self._files()):
                 if written >= since or inode in self._positions:
-                    with contextlib.suppress(FileNotFoundError):
-                        for line in (lines := Lines(path, self._positions.get(inode))):
+                    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+                        tail = Tail(file, self._positions.get(inode))
+                        for line in tail.lines():
                             self._take(line)
-                        positions[inode] = lines.position
+                        positions[inode] = tail.position()
         self._positions = positions
 
     def _files(self) -> list[tuple[float, int, Path]]:

@@ -137,11 +137,11 @@ class OpenClawSource:
         self, agent: Agent, transcript: OpenClawTranscript, cursor: SessionCursor, look: _Look
     ) -> list[Event]:
         session, earlier = transcript.session, cursor.memory
-        rows = agent.rows(session, cursor.position)
-        if rows.restarted:
-            transcript.memory = cursor.memory = OpenClawMemory()
-        events = [event for line in rows.lines for event in transcript.read(line)]
-        memory, position = cursor.memory, rows.position()
+        with agent.rows(session, cursor.position) as rows:
+            if rows.restarted:
+                transcript.memory = cursor.memory = OpenClawMemory()
+            events = [event for line in rows.lines for event in transcript.read(line)]
+            memory, position = cursor.memory, rows.position()
         if rows.restarted:
             under_way = earlier.open or (session.status == "running" and _is_live(memory, look.now))
             events = _from_turn_at(events, max(look.since, earlier.at), under_way=under_way)

@@ -4,15 +4,16 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from watchd.adapter import jsonlines
+from watchd.adapter.tail import Tail
 from watchd.adapter.toolkit import version_of
 
-from .files import Cached, Lines, UnreadableError, database, reading, seconds, tables, with_journal
+from .files import Cached, UnreadableError, database, reading, seconds, tables, with_journal
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -78,13 +79,18 @@ class Agent:
         # An upgrade leaves the old files beside the database.
         return {each.id: each for each in (*in_files, *self._in_database.get(now))}
 
-    def rows(self, session: Session, position: Any) -> Rows:
+    @contextlib.contextmanager
+    def rows(self, session: Session, position: Any) -> Iterator[Rows]:
         """`position` is None, or one that an earlier `Rows` gave, perhaps in the other layout."""
+        if isinstance(position, list):  # as release 0.1.0 stored a file's
+            position = {"offset": position[0], "crc": position[1]}
         if session.file:
-            lines = Lines(session.file, position if isinstance(position, list) else None)
-            return Rows(lines, lines.restarted, lambda: lines.position)
+            with session.file.open("rb") as file:
+                tail = Tail(file, position if position and "offset" in position else None)
+                yield Rows(tail.lines(), tail.restarted, tail.position)
+            return
         generation, _, last = session.extent.partition("/")
-        continues = isinstance(position, dict) and position["generation"] == generation and position["seq"] <= int(last)
+        continues = position and position.get("generation") == generation and position["seq"] <= int(last)
         with database(self._database) as db:
             found = db.execute(
                 "SELECT event_json, event_zstd FROM transcript_events"
@@ -92,7 +98,7 @@ class Agent:
                 (session.id, position["seq"] if continues else -1, int(last)),
             ).fetchall()
         texts = (text or _decompress(frame) for text, frame in found)
-        return Rows(texts, not continues, lambda: {"generation": generation, "seq": int(last)})
+        yield Rows(texts, not continues, lambda: {"generation": generation, "seq": int(last)})
 
     def _list_database(self) -> list[Session]:
         with reading(self._database):

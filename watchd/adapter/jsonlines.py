@@ -50,12 +50,6 @@ def lines(path: Path) -> Iterator[str]:
             yield line
 
 
-def finished_lines(file: BinaryIO) -> Iterator[bytes]:
-    """Those of a file that is still being written. One that is too long comes in pieces, which `loads` refuses."""
-    while (line := file.readline(MAX_SIZE + 1)).endswith(b"\n") or len(line) > MAX_SIZE:
-        yield line
-
-
 def loads(content: str | bytes) -> Any:
     """Exactly one value."""
     if len(content) > MAX_SIZE:
