@@ -11,8 +11,8 @@ from watchd.config.load import load_config
 from watchd.engine import controls, ingest
 from watchd.engine.engine import Engine, RefusedError
 from watchd.engine.replies import collect
+from watchd.orders import Check, Pins, Reading
 from watchd.privacy.sanitize import clean
-from watchd.runs.record import Check, Pins, Reading
 from watchd.store.database import Store
 from watchd.units import parse_duration
 

@@ -5,6 +5,11 @@ import math
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Annotated
+
+# The stored times that go back with the clock when it steps back. Any other is only shown.
+HostTime = Annotated[float, "by watchd's clock"]
+SentTime = Annotated[float, "by the sender's clock"]
 
 _SECONDS = {
     name: seconds

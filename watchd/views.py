@@ -28,14 +28,14 @@ def summary_of(run: RunRecord) -> str:
 def run_view(run: RunRecord) -> dict[str, Any]:
     verdict, window = run.verdict, run.window
     assert verdict and verdict.versions and window, "a run is judged before anyone sees it"
-    cost = run.totals.cost_usd
+    cost = run.cost.totals.cost_usd
     ages = {"since_progress_s": round(window.since_progress_s, 3), "age_s": round(window.age_s or 0, 3)}
     return {
         "run": run.id,
         "task": run.task,
-        "runtime": run.runtime,
-        "started_at": timestamp(run.started_at),
-        "updated_at": timestamp(run.contact_at),
+        "runtime": run.identity.runtime,
+        "started_at": timestamp(run.identity.started_at),
+        "updated_at": timestamp(run.liveness.contact_at),
         "closed": run.closed,
         "state": verdict.state,
         "state_since": timestamp(run.verdict_at),
@@ -45,10 +45,10 @@ def run_view(run: RunRecord) -> dict[str, Any]:
         "summary": summary_of(run),
         "window": window.as_data() | ages,
         "incident": run.incident and incident_view(run.incident),
-        "retry_of": run.retry_of,
-        "evidence": list(run.evidence),
-        "stages": [asdict(stage) for stage in run.stages],
-        "totals": asdict(run.totals) | {"cost_usd": None if cost is None else round(cost, 6)},
+        "retry_of": run.identity.retry_of,
+        "evidence": list(run.identity.evidence),
+        "stages": [asdict(stage) for stage in run.identity.stages],
+        "totals": asdict(run.cost.totals) | {"cost_usd": None if cost is None else round(cost, 6)},
         "versions": asdict(verdict.versions),
     }
 

@@ -118,7 +118,7 @@ def test_a_chat_turn_is_no_claim_unless_the_run_names_its_task(timeline, name):
 @pytest.mark.parametrize(("name", "channels"), [("resume", ALL), ("resume", ["home"]), ("clear_compact", ALL)])
 def test_a_fork_or_a_clear_is_a_new_run_and_no_call_counts_twice(timeline, name, channels):
     playback = Playback(timeline, name, channels).play()
-    totals = [run.totals for run in playback.t.engine.open.runs.values()]
+    totals = [run.cost.totals for run in playback.t.engine.open.runs.values()]
     served = playback.truth["served"]
     assert len(totals) == 2
     assert sum(each.model_calls for each in totals) == served["model_calls"]

@@ -15,9 +15,10 @@ from pydantic_core import to_jsonable_python
 from tests.timeline import Timeline
 from watchd.engine import controls
 from watchd.notify.delivery import next_delivery
-from watchd.store.database import Store
+from watchd.store.database import Store, StoreError
 
 from . import history
+from .format_0001 import flattened
 from .surface import surface
 
 
@@ -86,7 +87,12 @@ def test_every_record_is_kept_and_read_whole(release, tmp_path):
             "approvals": {each.id: each for each in store.incidents.approvals(limit=1000)},
             "events": {run: list(store.runs.events_of(run)) for run in stored["runs"]},
         }
-    assert losses(stored, to_jsonable_python(read)) == []
+    read = to_jsonable_python(read)
+    if release.name == "0.1.0":
+        read["runs"] = {name: flattened(run) for name, run in read["runs"].items()}
+        for row in tables["runs"]:
+            del row["data"]
+    assert losses(stored, read) == []
     assert losses(tables, rows_of(tmp_path / "watchd.db")) == []
 
 
@@ -124,3 +130,19 @@ def test_a_database_from_a_newer_release_is_refused_untouched(release, command, 
     result = cli(*command, "-c", "watchd.yaml")
     assert result.exit_code != 0 and "newer watchd" in result.stderr
     assert (tmp_path / "watchd.db").read_bytes() == before
+
+
+def test_a_backtest_reads_a_database_that_has_not_been_upgraded_and_leaves_it_so(release, expected, cli, tmp_path):
+    before = rows_of(tmp_path / "watchd.db")
+    result = cli("policy", "backtest", "-c", "watchd.yaml")
+    assert result.exit_code == 0 and f"of {len(expected['shown']['runs'])} runs would change" in result.stdout
+    assert rows_of(tmp_path / "watchd.db") == before
+
+
+def test_an_upgrade_that_meets_a_damaged_run_says_so_and_changes_nothing(release, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "watchd.db")) as db, db:
+        db.execute("UPDATE runs SET data = '{' WHERE id = 'waiting'")
+    before = rows_of(tmp_path / "watchd.db")
+    with pytest.raises(StoreError, match="is damaged"):
+        Timeline(tmp_path, None)
+    assert rows_of(tmp_path / "watchd.db") == before

@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from watchd.events import Event, Sender
-from watchd.runs.fold import new_run
 from watchd.runs.incident import Approval, Incident, Proposal
+from watchd.runs.lifecycle import run_for
 from watchd.store.database import Store, StoreError, read_key, reading
 from watchd.store.notices import StoredNotice
 from watchd.store.schema import metadata
@@ -22,7 +22,7 @@ def database(tmp_path):
 
 
 def run_named(name):
-    return new_run(Event(run=name, kind="start"), Sender("native", "1"), NOW)
+    return run_for(Event(run=name, kind="start"), Sender("native", "1"), NOW)
 
 
 class TestAnyDatabase:
@@ -58,7 +58,7 @@ class TestAnyDatabase:
         runs, events = [run_named(name) for name in ("r1", "r2", "r3")], [Event(run="r1", kind="tool", name="é\0")]
         with store.transaction():
             store.runs.save(runs)
-            runs[1].closed, runs[0].gains = True, 2**40
+            runs[1].closed, runs[0].progress.gains = True, 2**40
             store.runs.save(runs)
             store.runs.add_events(events, {"key": "r1"}, NOW)
         assert store.runs.page(states=["starting"], task=None, closed=False, after="r1", limit=5) == ["r3"]

@@ -173,7 +173,7 @@ def test_metrics_are_a_heartbeat_only_for_the_unfinished_runs_of_their_process(s
     sending.send(metrics(50, one))
     sending.timeline.wait("20s")
     assert sending.states() == ["stuck", "false_success", "uncertain"]
-    assert sending.timeline.engine.open.runs[SECOND].contact_at == START
+    assert sending.timeline.engine.open.runs[SECOND].liveness.contact_at == START
 
 
 def test_trace_silence_alone_is_uncertain_and_never_stuck(sender):

@@ -6,7 +6,8 @@ from pathlib import Path
 from watchd.config.load import Config, Settings
 from watchd.config.policies import load_policy
 from watchd.rules.policy import Policy, Rule
-from watchd.tasks.task import Catalog, Task
+from watchd.runs.identity import Catalog
+from watchd.tasks.task import Task
 
 WINDOW, APPROVAL_TTL, MAX_DURATION, BRAKE = 10, 8, 12, {"runs": 4, "share": 0.5}
 CHANNELS = [("ops", 0), ("ops", 1), ("lead", 0)]

@@ -13,7 +13,7 @@ from watchd.engine.engine import Engine
 from watchd.notify import delivery
 from watchd.recovery import approvals, escalation, gate, incidents, notices, recheck, render
 from watchd.rules.policy import Rule
-from watchd.runs import fold
+from watchd.runs import lifecycle
 from watchd.runs.downtime import Downtime
 from watchd.store.database import Store, StoreError
 from watchd.store.incidents import Incidents
@@ -41,11 +41,13 @@ def never(owner, name, *codes):
 
 def _spend_no_attempt(start, response, *arguments):
     start(response, *arguments)
-    response.run.turn.attempts -= 1
+    response.run.handling.attempts -= 1
 
 
 def _forget_the_parent(spent, response, incident):
-    return spent(replace(response, run=replace(response.run, retry_of=None)), incident)
+    return spent(
+        replace(response, run=replace(response.run, identity=replace(response.run.identity, retry_of=None))), incident
+    )
 
 
 def _start_again(after_restart, response, incident):
@@ -143,7 +145,7 @@ GUARDS = {
         "complete_is_earned",
         instead(Rule, "verdict", lambda real, rule, window: real(rule, replace(window, outcome="pass"))),
     ),
-    "a late turn needs its own outcome": ("complete_is_earned", always(fold, "_late_turn", None)),
+    "a late turn needs its own outcome": ("complete_is_earned", always(lifecycle, "_late_turn", None)),
     "an incident resolves on evidence": (
         "resolved_on_evidence",
         instead(incidents, "_has_cleared", lambda real, *given: given[-1] == "false_success" or real(*given)),

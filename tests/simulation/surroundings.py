@@ -6,7 +6,7 @@ from watchd.engine import controls, ingest
 from watchd.engine.engine import RefusedError
 from watchd.notify.delivery import next_delivery
 from watchd.notify.outgoing import UndeliveredError
-from watchd.runs.record import Check, Reading
+from watchd.orders import Check, Reading
 
 from .agents import Agent
 

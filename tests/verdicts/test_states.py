@@ -3,7 +3,7 @@
 import pytest
 
 from watchd.engine import controls
-from watchd.runs.record import Check, Reading
+from watchd.orders import Check, Reading
 from watchd.units import timestamp
 
 OUTCOME = "outcome: [{file: /out.md}]\n"

@@ -13,10 +13,9 @@ from watchd.config.load import Config
 from watchd.engine.effects import ProbeOrder
 from watchd.notify.channels import send
 from watchd.notify.outgoing import OutgoingNotice, UndeliveredError
+from watchd.orders import Check, Probe, Reading
 from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import mask, printable
-from watchd.runs.probe_results import Probe
-from watchd.runs.record import Check, Reading
 from watchd.system.httpclient import Http
 from watchd.tasks.task import Task
 from watchd.worker.probes.dispatch import probe

@@ -15,8 +15,9 @@ from watchd.errors import BadInputError
 from watchd.offline.backtest import VerdictChange, changed_course, changed_verdicts
 from watchd.offline.policy_test import rehearse
 from watchd.runs.downtime import Downtime
+from watchd.runs.identity import Catalog
 from watchd.store.database import StoreError, reading
-from watchd.tasks.task import THRESHOLDS, Catalog, Task
+from watchd.tasks.task import THRESHOLDS, Task
 from watchd.units import parse_duration
 from watchd.verdicts.trace import Trace
 

@@ -24,7 +24,6 @@ from watchd.runs.record import RunRecord
 from watchd.store.changes import Change
 from watchd.store.database import Store, StoreError
 from watchd.tasks.recovery import InterruptAction, NudgeAction
-from watchd.tasks.task import Task
 from watchd.units import timestamp
 from watchd.verdicts.judge import has_expired
 
@@ -77,19 +76,16 @@ class NodeEngine(Engine):
         self.flush()
         self.leases.leave(self.name)
 
-    def downtime_for(self, task: Task) -> Downtime:
-        return self._downtime_at(task.node)
-
     def downtime_of(self, run: RunRecord) -> Downtime:
-        return self._downtime_at(placement.home_of(run, self.catalog.task_of(run)))
+        return self.downtime_at(placement.home_of(run, self.catalog.task_of(run)))
 
-    def _downtime_at(self, home: str | None) -> Downtime:
-        if home and home not in self._downtimes:
-            self._downtimes[home] = self.leases.downtime_of(home, self.downtime)
-        return self._downtimes[home] if home else self.downtime
+    def downtime_at(self, node: str | None) -> Downtime:
+        if node and node not in self._downtimes:
+            self._downtimes[node] = self.leases.downtime_of(node, self.downtime)
+        return self._downtimes[node] if node else self.downtime
 
     def sees(self, run: str) -> bool:
-        return self.open.runs[run].node == self.name
+        return self.open.runs[run].identity.node == self.name
 
     def trusts(self, order: ProbeOrder) -> bool:
         run = self.open.runs.get(order.run)
@@ -164,14 +160,13 @@ class NodeEngine(Engine):
             del self._wake[name]
         return due
 
-    def _judge(self, run: RunRecord) -> None:
+    def _is_gone(self, run: RunRecord) -> bool:
         home = placement.home_of(run, self.catalog.task_of(run))
-        run.node_gone = home is not None and self.leases.state(home) == "gone"
-        super()._judge(run)
+        return home is not None and self.leases.state(home) == "gone"
 
     def _source_error(self, run: RunRecord) -> str | None:
         """A run that is local to no node may get its evidence through any."""
-        for node in [run.node] if run.node else self.leases.up:
+        for node in [run.identity.node] if run.identity.node else self.leases.up:
             if error := self._error_for(run, self.source_errors if node == self.name else self._errors.get(node, {})):
                 return error
         return None
@@ -202,8 +197,8 @@ class NodeEngine(Engine):
         for task in (*self.catalog.tasks.values(), self.catalog.defaults):
             if task.node:
                 self.leases.expect(task.node, self._lease)
-        for run in [each for each in self.open.runs.values() if each.node]:
-            placement.place(run, self.catalog.task_of(run), run.node or "", self.now)
+        for run in [each for each in self.open.runs.values() if each.identity.node]:
+            placement.place(run, self.catalog.task_of(run), run.identity.node or "", self.now)
         self._read_errors()
 
     def _read_errors(self) -> None:

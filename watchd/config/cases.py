@@ -8,8 +8,8 @@ from pydantic import Field, Tag, model_validator
 from watchd.config.document import read_document
 from watchd.config.validation import validate
 from watchd.events import DependencyKind, EndStatus
+from watchd.orders import ProcessState
 from watchd.rules.window import State
-from watchd.runs.record import ProcessState
 from watchd.tasks.task import Task
 from watchd.tasks.types import Conditions, Duration, Model, Period, one_of
 

@@ -16,8 +16,9 @@ from watchd.config.service import Service
 from watchd.config.validation import suggest, validate
 from watchd.privacy.hashing import Redactor
 from watchd.rules.policy import Policy
+from watchd.runs.identity import Catalog
 from watchd.tasks.recovery import Brake
-from watchd.tasks.task import Catalog, Task
+from watchd.tasks.task import Task
 from watchd.tasks.types import HttpUrl, Model, Period
 from watchd.units import is_loopback
 

@@ -9,8 +9,7 @@ from pydantic import Field
 
 from watchd.config.document import ConfigError, Document, read_document
 from watchd.config.validation import suggest, validate
-from watchd.rules.policy import AlertRule, Policy, Rule
-from watchd.runs.loop import LoopThresholds
+from watchd.rules.policy import AlertRule, LoopThresholds, Policy, Rule
 from watchd.tasks.types import Model, expand_home
 
 _MAX_EXTENSIONS = 8

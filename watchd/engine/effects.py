@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from watchd.orders import Pins, Probe
 from watchd.recovery.response import Order
-from watchd.runs.probe_results import Probe
-from watchd.runs.record import Pins, RunRecord
+from watchd.runs.identity import directory_of
+from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
 
@@ -25,8 +26,19 @@ class ProbeOrder:
 
     @classmethod
     def of(cls, probe: Probe, run: RunRecord, task: Task, now: float) -> "ProbeOrder":
-        directory = task.directory_for(run)
-        return cls(probe, run.id, run.task, task, directory, run.turn.at, run.stops, now, run.started_at, run.pins)
+        directory = directory_of(run, task)
+        return cls(
+            probe,
+            run.id,
+            run.task,
+            task,
+            directory,
+            run.turn.at,
+            run.turn.stops,
+            now,
+            run.identity.started_at,
+            run.outcome.pins,
+        )
 
 
 @dataclass

@@ -18,16 +18,16 @@ from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
 from watchd.events import Event
+from watchd.orders import Probe
 from watchd.recovery import incidents, recheck
 from watchd.recovery.response import Notice, Response
-from watchd.runs.clock_step import rewind
+from watchd.runs import lifecycle, liveness, timers
+from watchd.runs.clock_step import rewound
 from watchd.runs.downtime import Downtime
 from watchd.runs.incident import Incident, Retry
-from watchd.runs.probe_results import Probe, probes_due
-from watchd.runs.record import RunRecord
+from watchd.runs.probe_results import probes_due
+from watchd.runs.record import RunRecord, Stop
 from watchd.store.database import Store
-from watchd.tasks import schedule
-from watchd.tasks.task import Task
 from watchd.verdicts.judge import has_expired, judge, next_change
 
 LONGEST_GAP_S = 2  # ticks come far more often, so a longer gap means that watchd was stopped or suspended
@@ -108,7 +108,7 @@ class Engine:
     def tick(self) -> None:
         for name in self._due():
             self.mark(self.open.runs[name], changed=False)
-        for run in self.schedules.missed(self.now, self.downtime_for):
+        for run in self.schedules.missed(self.now, self.downtime_at):
             if self.find(run.id) is None:
                 self.mark(run)
         for silence in [each for each in self.open.silences.values() if each.until <= self.now]:
@@ -137,7 +137,7 @@ class Engine:
 
     # A lone daemon sees, holds and delivers everything. A node among others answers these otherwise.
 
-    def downtime_for(self, task: Task) -> Downtime:
+    def downtime_at(self, node: str | None) -> Downtime:
         return self.downtime
 
     def downtime_of(self, run: RunRecord) -> Downtime:
@@ -223,7 +223,7 @@ class Engine:
 
     def _schedule(self, response: Response) -> None:
         run, task = response.run, response.task
-        wake = min(self.now + task.interval, next_change(run, task, self.now), response.wake_at)
+        wake = min(self.now + task.interval, next_change(run, task, response.downtime), response.wake_at)
         for probe, due in (probes_due(run, task) | dict.fromkeys(response.probes, 0)).items():
             if due > self.now:
                 wake = min(wake, due)
@@ -240,15 +240,22 @@ class Engine:
 
     def _error_for(self, run: RunRecord, by_source: Mapping[str, Mapping[str, str]]) -> str | None:
         """A firing that has not appeared may be in any source, unless its task names a runtime."""
-        for source in by_source if run.missed and run.runtime not in self.adapters else [run.runtime]:
+        for source in (
+            by_source if run.identity.missed and run.identity.runtime not in self.adapters else [run.identity.runtime]
+        ):
             errors = by_source.get(source, {})
             if error := errors.get(run.id) or errors.get(""):
                 return error
         return None
 
+    def _is_gone(self, run: RunRecord) -> bool:
+        return False
+
     def _judge(self, run: RunRecord) -> None:
-        downtime, error = self.downtime_of(run), self._source_error(run) if run.followed else None
-        if judge(run, self.catalog, self.now, downtime, error, time.perf_counter):
+        downtime, error = self.downtime_of(run), self._source_error(run) if run.identity.followed else None
+        timers.advance(run, self.catalog.task_of(run), self.now, downtime)
+        liveness.take_outage(run, error, node_gone=self._is_gone(run))
+        if run.take_verdict(*judge(run, self.catalog, downtime, time.perf_counter)):
             assert run.verdict
             self.unwritten.runs[run.id] = run
             self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.catalog.policy_of(run), self.now))
@@ -262,18 +269,18 @@ class Engine:
 
     def _follow_missed(self, task: str | None) -> None:
         for run in self.open.runs.values():
-            if run.task == task and run.missed and not run.missed.followed:
-                schedule.follow(run, self.now)
+            if run.task == task and run.identity.missed and not run.stopped:
+                lifecycle.stop(run, Stop(self.now, "cancelled", "the task's next run began"), self.now)
                 self.mark(run)
 
     def _report_to_parent(self, run: RunRecord) -> None:
-        parent = self.open.runs.get(run.retry_of or "")
+        parent = self.open.runs.get(run.identity.retry_of or "")
         action = parent and parent.incident and parent.incident.action
-        if parent and action and run.verdict and run.arrived_at >= action.execution.started_at:
+        if parent and action and run.verdict and run.liveness.arrived_at >= action.execution.started_at:
             # Another task's outcome says nothing about this one's.
             says_nothing = run.task != parent.task if run.verdict.state == "complete" else run.closed
             state = "ended" if says_nothing else run.verdict.state
-            retry = Retry(state, run.gains > 0, run.verdict_at, run.totals.cost_usd)
+            retry = Retry(state, run.progress.gains > 0, run.verdict_at, run.cost.totals.cost_usd)
             if action.retries.get(run.id) != retry:
                 action.retries[run.id] = retry
                 self.mark(parent)
@@ -292,7 +299,7 @@ class Engine:
                 self.record_downtime(self._seen_at)
         if not self._has_committed:
             alive_at = self.store.key_values.read("sight").get("alive_at", 0)
-            self._seen_at = max([alive_at, *(run.clock for run in self.open.runs.values())]) or self.now
+            self._seen_at = max([alive_at, *(run.timers.clock for run in self.open.runs.values())]) or self.now
             self._adopt(each for each in self.open.runs.values() if each.incident and each.incident.executing)
         self._detect_clock_gap()
 
@@ -332,12 +339,10 @@ class Engine:
         """The step hides the time that passed since the last commit. A little too much does no harm."""
         seconds = self._seen_at - self.now + LONGEST_GAP_S
         self.effects.lines.append(("clock_stepped_back", {"seconds": round(self._seen_at - self.now, 3)}))
-        for run in self.open.runs.values():
-            rewind(run, seconds)
-            self.unwritten.runs[run.id] = run
+        self.unwritten.runs |= {name: rewound(run, seconds) for name, run in self.open.runs.items()}
         self.store.notices.rewind(seconds, self.now)
         periods = [(start - seconds, end - seconds) for start, end in self.downtime.periods]
-        self._load(self.open.runs.values())
+        self._load([self.unwritten.runs[name] for name in self.open.runs])
         self.downtime = Downtime(periods)
         self.record_downtime(self.now - LONGEST_GAP_S)
 

@@ -6,13 +6,13 @@ from watchd.adapter import Adapter, Batch
 from watchd.engine.effects import ProbeOrder
 from watchd.engine.engine import Engine
 from watchd.events import Event, Sender
+from watchd.orders import Check, Pins, ProcessState, Reading
 from watchd.privacy.scrub import scrub
 from watchd.recovery import recheck
 from watchd.recovery.response import Notice, Order
-from watchd.runs import probe_results
-from watchd.runs.fold import fold, new_run
+from watchd.runs import cost, lifecycle, probe_results
+from watchd.runs.fold import fold
 from watchd.runs.incident import Result
-from watchd.runs.record import Check, Pins, ProcessState, Reading
 from watchd.worker.intake import with_room
 
 
@@ -29,10 +29,10 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
             else:
                 unwritten[key] = event.run
         if earlier - {event.run} and (copy := engine.find(event.run)):
-            copy.copied = True
+            cost.note_copy(copy)
             engine.mark(copy)
         if not earlier:
-            run = engine.find(event.run) or new_run(event, sender, engine.now)
+            run = engine.find(event.run) or lifecycle.run_for(event, sender, engine.now)
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run))
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
@@ -74,7 +74,7 @@ def watched_processes(engine: Engine) -> list[tuple[str, int, float | None]]:
     return [
         (run.id, pid, process.born)
         for run in engine.open.runs.values()
-        for pid, process in run.processes.items()
+        for pid, process in run.liveness.processes.items()
         if process.state != "gone"
     ]
 
@@ -82,7 +82,9 @@ def watched_processes(engine: Engine) -> list[tuple[str, int, float | None]]:
 def take_processes(engine: Engine, states: Mapping[tuple[str, int], ProcessState]) -> None:
     for (name, pid), state in states.items():
         run = engine.open.runs.get(name)
-        if run and probe_results.take_process(run, pid, state, engine.now, engine.downtime_of(run)):
+        if run and probe_results.take_process(
+            run, engine.catalog.task_of(run), pid, state, engine.now, engine.downtime_of(run)
+        ):
             engine.mark(run)
 
 

@@ -105,23 +105,23 @@ class OpenRuns:
         return self._store.incidents.actions_since(task, since)
 
     def route(self, run: RunRecord, kind: ActionKind | str) -> MessagePath | None:
-        adapter = self._adapters.get(run.runtime)
+        adapter = self._adapters.get(run.identity.runtime)
         return adapter.route(_facts_of(run), kind) if adapter and not run.gone else None
 
     def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
-        adapter = self._adapters.get(run.runtime)
-        return adapter.resume_command(_facts_of(run), text, budget_usd) if adapter and run.local else None
+        adapter = self._adapters.get(run.identity.runtime)
+        return adapter.resume_command(_facts_of(run), text, budget_usd) if adapter and run.identity.local else None
 
 
 def _facts_of(run: RunRecord) -> RunFacts:
     return RunFacts(
         id=run.id,
-        route=run.route,
-        interactive=run.interactive,
+        route=run.identity.route,
+        interactive=run.identity.interactive,
         stopped=run.stopped,
-        idle=run.turn.idle,
-        ended=run.turn.ended is not None,
-        followed=run.followed,
-        runtime_down=run.runtime_down,
-        cost_usd=run.turn.cost_usd,
+        idle=run.waits.idle,
+        ended=run.ended is not None,
+        followed=run.identity.followed,
+        runtime_down=run.liveness.runtime_down,
+        cost_usd=run.cost.turn_usd,
     )

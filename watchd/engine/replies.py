@@ -44,10 +44,10 @@ def _should_hold(engine: Engine, run: RunRecord) -> bool:
     could_nudge = (
         task.mode == "recover"
         and isinstance(task.recovery.false_success, NudgeAction | InterruptAction)
-        and run.turn.attempts < task.recovery.max_attempts
+        and run.handling.attempts < task.recovery.max_attempts
         and response.window.claimed
-        and not (run.waits or run.retry_of)
+        and not (run.waits.open or run.identity.retry_of)
         and engine.open.route(run, "nudge") == "reply"
     )
     undecided = response.verifying or bool(incident and incident.decision == "gathering")
-    return could_nudge and undecided and engine.now < run.turn.stop_arrived + task.hold
+    return could_nudge and undecided and engine.now < run.turn.checkable_at + task.hold

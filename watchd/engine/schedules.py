@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
+from watchd.runs import identity, lifecycle
 from watchd.runs.downtime import Downtime
-from watchd.runs.record import RunRecord
+from watchd.runs.identity import Catalog
+from watchd.runs.record import Identity, RunRecord
 from watchd.store.key_values import KeyValues
-from watchd.tasks.schedule import missed_run
-from watchd.tasks.task import Catalog, Task
+from watchd.units import timestamp
 
 _SCOPE = "schedules"
+_EARLY_S = 30  # the scheduler's clock may be ahead of watchd's
 
 
 class Schedules:
@@ -32,22 +34,34 @@ class Schedules:
 
     def note(self, run: RunRecord, now: float) -> bool:
         """Whether the run, or its latest turn, has just appeared for a scheduled task."""
-        schedule = self._schedules.get(run.task or "")
-        if not (run.task and schedule) or run.missed or run.fired_turn == run.turn.number:
+        who = run.identity
+        if (
+            not (who.task and (schedule := self._schedules.get(who.task)))
+            or who.missed
+            or who.fired_turn == run.turn.number
+        ):
             return False
-        if not self._catalog.task_of(run).takes_claims_from(run):
+        if not identity.can_claim(run, self._catalog.task_of(run)):
             return False  # someone's chat in the same folder is not the scheduled job
-        run.fired_turn = run.turn.number
-        self._await(run.task, schedule.awaited_after_run(self._due[run.task], now))
+        identity.count_as_firing(run)
+        if (due := self._due[who.task]) - now <= min(_EARLY_S, schedule.grace):
+            self._await(who.task, schedule.after(max(due, now)))
         return True
 
-    def missed(self, now: float, downtime_for: Callable[[Task], Downtime]) -> Iterator[RunRecord]:
+    def missed(self, now: float, downtime_at: Callable[[str | None], Downtime]) -> Iterator[RunRecord]:
+        """A run for each firing whose grace is over. Of those that passed while watchd was down, only the last."""
         for name, schedule in self._schedules.items():
-            downtime = downtime_for(self._catalog.tasks[name])
-            if (due := schedule.missed(self._due[name], now, downtime)) is not None:
-                self._await(name, schedule.after(due))
-                match = self._catalog.tasks[name].match
-                yield missed_run(name, match.runtime if match else None, due, now, downtime)
+            task, due = self._catalog.tasks[name], self._due[name]
+            downtime = downtime_at(task.node)
+            if now < due + schedule.grace or downtime.uptime(due, now) < schedule.grace + schedule.clock_change(due):
+                continue
+            while (following := schedule.after(due)) <= now and not downtime.uptime(due, following):
+                due = following
+            self._await(name, following)
+            unseen = downtime.uptime(due - _EARLY_S, now) < now - due + _EARLY_S - 0.001
+            runtime = (task.match and task.match.runtime) or "schedule"
+            who = Identity(runtime, "schedule", due, named_task=name, task=name, missed=True, unseen=unseen)
+            yield lifecycle.new_run(f"{name}@{timestamp(due).replace('.000', '')}", who, now)
 
     def _await(self, name: str, due: float) -> None:
         self._due[name] = due

@@ -11,8 +11,9 @@ from watchd.events import Event, Sender
 from watchd.offline.replay import Replay
 from watchd.rules.window import Window
 from watchd.runs.downtime import Downtime
+from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
-from watchd.tasks.task import Catalog, Task
+from watchd.tasks.task import Task
 from watchd.verdicts.trace import Trace
 
 _WINDOW_FIELDS = ("max_idle_cost_usd", "budget_usd", "monotonic")
@@ -51,10 +52,10 @@ def changed_course(
 def _course(
     run: RunRecord, events: Sequence[tuple[float, Event]], downtime: Downtime, catalog: Catalog
 ) -> dict[str, str]:
-    replay, sender = Replay(catalog, downtime), Sender(run.runtime, run.adapter)
+    replay, sender = Replay(catalog, downtime), Sender(run.identity.runtime, run.identity.adapter)
     for arrival, event in events:
         replay.add(event, sender, arrival, arrived=True)
-    history = [entry for view in replay.views(until=run.clock) for entry in view["history"]]
+    history = [entry for view in replay.views(until=run.timers.clock) for entry in view["history"]]
     return {entry["at"]: _worded(entry["state"], entry["reasons"], entry["alerts"]) for entry in history}
 
 

@@ -13,12 +13,12 @@ from watchd.engine import ingest
 from watchd.engine.effects import ProbeOrder
 from watchd.engine.engine import Engine
 from watchd.events import Event, Sender
+from watchd.orders import Check, Pins, Reading
 from watchd.privacy.hashing import Redactor
 from watchd.recovery.response import Notice
 from watchd.rules.policy import Policy
-from watchd.runs.record import Check, Pins, Reading
+from watchd.runs.identity import Catalog
 from watchd.store.database import Store
-from watchd.tasks.task import Catalog
 from watchd.units import span
 from watchd.views import summary_of
 

@@ -7,11 +7,13 @@ from typing import Any
 
 from watchd.events import Event, Sender
 from watchd.offline.scan_summary import ScanSummary
+from watchd.orders import Check
+from watchd.runs import cost, lifecycle, outcome, timers
 from watchd.runs.downtime import Downtime
-from watchd.runs.fold import fold, new_run
-from watchd.runs.probe_results import current_check, has_outcome_to_check
-from watchd.runs.record import Check, RunRecord
-from watchd.tasks.task import Catalog, Task
+from watchd.runs.fold import fold
+from watchd.runs.identity import Catalog
+from watchd.runs.record import RunRecord
+from watchd.tasks.task import Task
 from watchd.verdicts.judge import has_expired, judge, next_change
 from watchd.views import history_entry, run_view
 
@@ -44,7 +46,7 @@ class Replay:
     def __init__(self, catalog: Catalog, downtime: Downtime | None = None) -> None:
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
-        self._sight = downtime or Downtime()
+        self._downtime = downtime or Downtime()
         self._runs: dict[str, _Replayed] = {}
         self._seen = _Seen()
 
@@ -62,14 +64,14 @@ class Replay:
         if any(known):
             copied = event.origin and known[-1] and not (event.id and known[0])
             if replayed and copied:
-                replayed.run.copied = True
+                cost.note_copy(replayed.run)
             return
         if replayed is None:
             now = default_time if at is None else at
-            replayed = self._runs[event.run] = _Replayed(new_run(event, sender, now))
-        now = max(replayed.run.clock, at or 0)
+            replayed = self._runs[event.run] = _Replayed(lifecycle.run_for(event, sender, now))
+        now = max(replayed.run.timers.clock, at or 0)
         self._pass_time(replayed, now)
-        fold(replayed.run, event, sender, now, self._catalog, self._sight)
+        fold(replayed.run, event, sender, now, self._catalog, self._downtime)
         replayed.findings.note_event(replayed.run)
         if self._may_alert(replayed.run):  # the next event may end the alert in the same instant
             self._judge(replayed, now)
@@ -82,28 +84,29 @@ class Replay:
         """Each run as of its last event, or as of `until` if that is later."""
         for replayed in self._runs.values():
             self._pass_time(replayed, until)
-            self._judge(replayed, max(until, replayed.run.clock))
+            self._judge(replayed, max(until, replayed.run.timers.clock))
             yield run_view(replayed.run) | {"history": replayed.history}
 
     def _may_alert(self, run: RunRecord) -> bool:
-        return bool(run.turn.loop.rule) or run.turn.idle_cost_usd > self._catalog.task_of(run).max_idle_cost_usd
+        return bool(run.progress.loop.rule) or run.cost.idle_usd > self._catalog.task_of(run).max_idle_cost_usd
 
     def _pass_time(self, replayed: _Replayed, until: float) -> None:
         run = replayed.run
-        now = run.clock
+        now = run.timers.clock
         while now < until:
             self._judge(replayed, now)
             task = self._catalog.task_of(run)
-            if has_expired(run, task, now, self._sight):
+            if has_expired(run, task, now, self._downtime):
                 return
-            then, now = now, next_change(run, task, now)
+            then, now = now, next_change(run, task, self._downtime)
             replayed.findings.note_time(run, min(now, until) - then)
 
     def _judge(self, replayed: _Replayed, now: float) -> None:
         run, task = replayed.run, self._catalog.task_of(replayed.run)
-        if has_outcome_to_check(run, task) and not current_check(run, task):
-            run.turn.check = Check(now + task.settle, run.stops, task.outcome_version, "error", _NOT_CHECKED)
-        if judge(run, self._catalog, now, self._sight):
+        timers.advance(run, task, now, self._downtime)
+        if outcome.has_outcome_to_check(run, task) and not outcome.current_check(run, task):
+            outcome.take(run, Check(now + task.settle, run.turn.stops, task.outcome_version, "error", _NOT_CHECKED))
+        if run.take_verdict(*judge(run, self._catalog, self._downtime)):
             replayed.history.append(history_entry(run, now))
         replayed.findings.note_verdict(run)
 

@@ -32,8 +32,8 @@ class ScanSummary:
             self._counted = tokens, cost
 
     def note_event(self, run: RunRecord) -> None:
-        if self._stretch != (run.turn.number, run.gains):
-            self._stretch, self._counted = (run.turn.number, run.gains), _spent(run)
+        if self._stretch != (run.turn.number, run.progress.gains):
+            self._stretch, self._counted = (run.turn.number, run.progress.gains), _spent(run)
 
     def note_time(self, run: RunRecord, seconds: float) -> None:
         """The run's verdict stood for that long."""
@@ -46,4 +46,4 @@ class ScanSummary:
 
 
 def _spent(run: RunRecord) -> tuple[int, float]:
-    return (run.totals.input_tokens or 0) + (run.totals.output_tokens or 0), run.call_cost_usd
+    return (run.cost.totals.input_tokens or 0) + (run.cost.totals.output_tokens or 0), run.cost.calls_usd

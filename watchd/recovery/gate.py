@@ -65,10 +65,12 @@ def _spent(response: Response, incident: Incident) -> str | None:
         return "already_acted"
     if incident.escalated:
         return "already_escalated"
-    turn = response.run.turn
-    if turn.attempts >= limits.max_attempts or response.run.retry_of:  # a retry is never retried
+    stop = response.run.turn.stop
+    if (
+        response.run.handling.attempts >= limits.max_attempts or response.run.identity.retry_of
+    ):  # a retry is never retried
         return "attempts_spent"
-    if response.run.stopped and (turn.stop_lag_s > _HISTORY_S or turn.stop_outcome != response.task.outcome_version):
+    if stop and (stop.lag_s > _HISTORY_S or stop.outcome != response.task.outcome_version):
         return "old_news"
     # Once capped, an incident stays so: a day later its owner has taken over.
     if (
@@ -125,9 +127,17 @@ def _cannot_deliver(response: Response, incident: Incident, code: str, plan: Pla
 
 def _start(response: Response, incident: Incident, plan: Plan, route: MessagePath | None) -> None:
     run = response.run
-    run.turn.attempts += 1
+    run.handling.attempts += 1
     execution = Execution(response.now, "sent" if route else "running")
-    incident.action = Action(plan.proposal, incident.cause, execution, run.stops, run.gains, run.totals.cost_usd)
+    incident.action = Action(
+        plan.proposal,
+        incident.cause,
+        execution,
+        run.turn.stops,
+        run.progress.gains,
+        run.cost.totals.cost_usd,
+        run.timers.waited_s,
+    )
     incident.decision, incident.ready_at, response.started = "started", None, True
     response.record(incident, "action", "started", wording.decision("started", plan.proposal))
     response.order(route or "start", plan.work)

@@ -3,6 +3,7 @@
 from watchd.events import NEEDS_PERSON
 from watchd.recovery import approvals, escalation, gate, notices, recheck, wording
 from watchd.recovery.response import Response
+from watchd.runs import lifecycle
 from watchd.runs.incident import Incident
 from watchd.tasks.recovery import FAILING
 from watchd.views import summary_of
@@ -41,8 +42,9 @@ def close(response: Response, resolution: str) -> None:
     response.record(incident, "closed", resolution, wording.RESOLUTIONS[resolution])
     if resolution in ("resolved", "replaced"):
         notices.resolved(response, incident)
-    response.run.incident = None
-    response.run.turn.retried &= response.verdict.state == "complete"
+    response.run.handling.incident = None
+    if response.verdict.state != "complete":
+        lifecycle.end_recheck(response.run)
 
 
 def close_run(response: Response, resolution: str) -> None:
@@ -52,8 +54,8 @@ def close_run(response: Response, resolution: str) -> None:
             response.order("stop")
             recheck.finish(response, incident, "stopped", "the run was closed")
         close(response, resolution)
-    response.run.closed = response.changed = True
-    response.run.dismissed = resolution == "closed"
+    lifecycle.close(response.run, dismissed=resolution == "closed")
+    response.changed = True
 
 
 def _calls_for_notice(response: Response) -> bool:
@@ -70,21 +72,23 @@ def _track(response: Response) -> None:
         close(response, "superseded")
     incident = run.incident
     if incident is None:
-        run.incidents += 1
-        name = response.world.hasher.exact(f"incident {run.id} {run.arrived_at} {run.incidents}", size=6)
-        incident = run.incident = Incident(name, run.id, response.now, run.turn.number, state, response.now)
+        run.handling.incidents += 1
+        name = response.world.hasher.exact(
+            f"incident {run.id} {run.liveness.arrived_at} {run.handling.incidents}", size=6
+        )
+        incident = run.handling.incident = Incident(name, run.id, response.now, run.turn.number, state, response.now)
     if incident.cause != state or not incident.causes:
         incident.cause, incident.cause_at = state, response.now
         incident.causes += [state] * (state not in incident.causes)
         response.record(incident, "verdict", state, summary_of(run))
     if state in ("stuck", "failed"):
-        incident.gains = run.gains
+        incident.gains = run.progress.gains
 
 
 def _note_delivery(response: Response, incident: Incident) -> None:
     execution = incident.action and incident.action.execution
-    if execution and execution.result == "seen" and execution.ended_at is None:
-        execution.ended_at = response.now
+    if execution and execution.result == "sent" and response.run.liveness.nudge_seen_at >= execution.started_at:
+        execution.result, execution.ended_at = "seen", response.now
         response.record(incident, "action", "seen", "The message reached the agent.")
 
 
@@ -98,7 +102,7 @@ def _try_to_close(response: Response, incident: Incident, troubled: bool) -> boo
         close(response, "resolved")
     elif _was_replaced(response, incident):
         close(response, "replaced")
-        response.run.closed = True
+        lifecycle.close(response.run, dismissed=False)
     elif state == "ended" and not _between_halt_and_message(response, incident):
         if incident.action and incident.turn == response.run.turn.number and response.window.claimed:
             escalation.escalate(response, incident, "no_recovery")
@@ -116,8 +120,8 @@ def _between_halt_and_message(response: Response, incident: Incident) -> bool:
 def _has_cleared(response: Response, incident: Incident, cause: str) -> bool:
     window = response.window
     return response.verdict.state == "complete" or {
-        "stuck": response.run.gains > incident.gains,
-        "failed": response.run.gains > incident.gains,
+        "stuck": response.run.progress.gains > incident.gains,
+        "failed": response.run.progress.gains > incident.gains,
         "false_success": False,
         "unreachable": window.reachability == "up",
         "waiting": not (window.dependency and window.dependency.kind in NEEDS_PERSON),

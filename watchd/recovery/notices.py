@@ -21,8 +21,10 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
     # An escalation to the same owner in the same breath says it all.
     said_anyway = escalating and incident.escalated == "overdue" and escalate_to == _owner(response)
     # Each wait needs its own answer, perhaps from someone else.
-    since = min((wait.since for wait in response.run.waits.values() if wait.kind in NEEDS_PERSON), default=0)
-    if troubled and _first(incident, f"waiting {since}" if state == "waiting" else state) and not said_anyway:
+    since = min((wait.since for wait in response.run.waits.open.values() if wait.kind in NEEDS_PERSON), default=0)
+    if new_wait := troubled and state == "waiting" and since != incident.wait_noticed:
+        incident.wait_noticed = since
+    if troubled and (_first(incident, state) or new_wait) and not said_anyway:
         lines = [wording.watchd_did(response, incident), wording.advice(response)]
         _send(
             response,
@@ -62,10 +64,10 @@ def resolved(response: Response, incident: Incident) -> None:
 
 
 def alerts(response: Response) -> None:
-    turn = response.run.turn
+    handling = response.run.handling
     for alert in response.verdict.alerts:
-        if alert not in turn.alerted and not response.world.is_silenced(response.run, response.now):
-            turn.alerted.append(alert)
+        if alert not in handling.alerted and not response.world.is_silenced(response.run, response.now):
+            handling.alerted.append(alert)
             response.changed = True
             summary = describe(response.verdict.alert_summaries[alert], response.window)
             headline = wording.HEADLINES.get(alert, f"raised {alert}")
@@ -119,7 +121,7 @@ def _send(
     if incident and owner not in incident.told:
         incident.told.append(owner)
     since = incident.opened_at if incident else response.now
-    cost = run.totals.cost_usd
+    cost = run.cost.totals.cost_usd
     facts = f"Run {run.id}, since {clock_time(since)}. Cost so far: {dollars(cost)}."
     data = {
         "run": run.id,

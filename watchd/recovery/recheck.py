@@ -2,6 +2,7 @@
 
 from watchd.recovery import escalation, gate, render, wording
 from watchd.recovery.response import Response
+from watchd.runs import lifecycle
 from watchd.runs.incident import Action, Execution, Incident, Result
 from watchd.tasks.recovery import FAILING
 from watchd.units import dollars, span
@@ -39,7 +40,7 @@ def finish(response: Response, incident: Incident, result: Result, detail: str |
         text += " Its cost is unknown, so only time bounded it."
     response.record(incident, "action", execution.result, text)
     if action.proposal.kind not in render.MESSAGES and result != "not_started" and incident.turn == turn.number:
-        turn.retried, turn.stop_arrived, turn.check = True, response.now, None
+        lifecycle.begin_recheck(response.run, response.now)
 
 
 def after_restart(response: Response, incident: Incident) -> None:
@@ -82,11 +83,13 @@ def _message_failure(response: Response, action: Action) -> str | None:
         return "not_delivered"
     if response.run.is_waiting or response.verifying:
         return None
-    if (response.run.stops > action.stops and state not in _UNDER_WAY) or (state in FAILING and state != action.cause):
+    if (response.run.turn.stops > action.stops and state not in _UNDER_WAY) or (
+        state in FAILING and state != action.cause
+    ):
         return "no_recovery"
     if _over_cost(response, action):
         return "cost_limit"
-    began = execution.started_at + action.waited_s
+    began = execution.started_at + response.run.timers.waited_s - action.waited_s
     deadlines = {"time_limit": began + response.task.recovery.max_duration}
     if state == action.cause:
         deadlines["no_recovery"] = response.downtime.after_uptime(began, response.task.window)

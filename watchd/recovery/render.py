@@ -9,6 +9,7 @@ from urllib.parse import quote
 from watchd.privacy.scrub import mask
 from watchd.recovery.response import Plan, Request, Response, Work
 from watchd.rules.summary import step_name
+from watchd.runs.identity import directory_of
 from watchd.runs.incident import ActionKind, Proposal
 from watchd.tasks.placeholders import fill, names_in
 from watchd.tasks.recovery import ActionDefinition, CommandAction, HttpAction, InterruptAction, NudgeAction
@@ -22,7 +23,7 @@ class CannotRenderError(Exception):
 
 def values_now(response: Response) -> dict[str, str]:
     run, task = response.run, response.task
-    left = task.budget_usd - run.turn.cost_usd if task.budget_usd else task.recovery.max_cost_usd
+    left = task.budget_usd - run.cost.turn_usd if task.budget_usd else task.recovery.max_cost_usd
     values = {
         "run": run.id,
         "task": run.task or "",
@@ -31,12 +32,12 @@ def values_now(response: Response) -> dict[str, str]:
         "step": step_name(response.window),
         "budget": f"{min(left, task.recovery.max_cost_usd):.4f}",
     }
-    living = [pid for pid, process in run.processes.items() if process.state != "gone"]
+    living = [pid for pid, process in run.liveness.processes.items() if process.state != "gone"]
     return values | ({"pid": str(living[-1])} if living else {})
 
 
 def render(response: Response, action: ActionDefinition, values: dict[str, str]) -> Plan:
-    directory = response.task.directory_for(response.run)
+    directory = directory_of(response.run, response.task)
     kind, work = _work(response, action, values | ({"workdir": str(directory)} if directory else {}))
     if work.command:
         if directory is None and (kind == "resume" or (response.task.match and response.task.match.workdir)):

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from watchd.orders import Probe
 from watchd.privacy.hashing import Redactor
 from watchd.rules.window import Verdict, Window
 from watchd.runs.downtime import Downtime
 from watchd.runs.incident import ActionKind, Approval, Incident, Proposal
-from watchd.runs.probe_results import Probe, current_check, current_reading, has_outcome_to_check
+from watchd.runs.outcome import has_outcome_to_check
+from watchd.runs.probe_results import probes_older_than
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
@@ -144,7 +146,18 @@ class Response:
         pid, born = (incident.executing.pid, incident.executing.born) if incident.executing else (None, None)
         kind, limit = incident.action.proposal.kind, self.task.recovery.max_duration
         self.orders.append(
-            Order(verb, run.id, run.runtime, incident.id, kind, work or Work(), dict(run.route), limit, pid, born)
+            Order(
+                verb,
+                run.id,
+                run.identity.runtime,
+                incident.id,
+                kind,
+                work or Work(),
+                dict(run.identity.route),
+                limit,
+                pid,
+                born,
+            )
         )
 
     def has_come(self, moment: float) -> bool:
@@ -155,16 +168,8 @@ class Response:
 
     def has_evidence_since(self, moment: float) -> bool:
         """Whether the probes that could change the verdict have looked since then. If not, they are asked to."""
-        run, task = self.run, self.task
         if self.window.source_error:  # even a run that had stopped may have gone on since
             return False
-        latest: dict[Probe, float] = {}
-        if has_outcome_to_check(run, task):
-            latest["outcome"] = check.at if (check := current_check(run, task)) else 0
-        if task.progress and not run.stopped:
-            latest["progress"] = reading.at if (reading := current_reading(run, task)) else 0
-        if task.reachable and not run.stopped:
-            latest["reachable"] = run.reach.at if run.reach else 0
-        stale = {probe for probe, at in latest.items() if at < moment}
+        stale = probes_older_than(self.run, self.task, moment)
         self.probes |= stale
         return not stale

@@ -123,8 +123,8 @@ def result(subject: str, execution: Execution) -> str:
 def action_cost(run: RunRecord, action: Action) -> float | None:
     """What the run and its retries have spent since the action started."""
     costs = [retry.cost_usd for retry in action.retries.values() if retry.cost_usd is not None]
-    if run.totals.cost_usd is not None:
-        costs.append(run.totals.cost_usd - (action.cost_usd or 0))
+    if run.cost.totals.cost_usd is not None:
+        costs.append(run.cost.totals.cost_usd - (action.cost_usd or 0))
     return round(sum(costs), 6) if costs else None
 
 

@@ -4,14 +4,13 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import cel
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from watchd.privacy.hashing import version_of
 from watchd.rules.window import DEPENDENCY_FIELDS, State, Verdict, Window
-from watchd.runs.loop import LoopThresholds
 from watchd.tasks.types import Model
 
 _FIELDS = list(Window().facts())
@@ -72,6 +71,20 @@ class Rule(_Condition):
 class AlertRule(_Condition):
     alert: str = Field(pattern=r"^\w+$")
     summary: str | None = None
+
+
+class LoopThresholds(Model):
+    memory: int = Field(40, ge=2, le=500)  # how many steps are remembered
+    recent: int = Field(10, ge=1)
+    repeats: int = Field(7, ge=1)  # among the recent steps
+    same_error: int = Field(10, ge=2)  # among the remembered steps
+    failures: int = Field(12, ge=2)  # in a row
+
+    @model_validator(mode="after")
+    def _within_reach(self) -> Self:
+        if not self.repeats <= self.recent <= self.memory:
+            raise ValueError("`repeats` cannot be more than `recent`, nor `recent` more than `memory`")
+        return self
 
 
 _Numbered = list[tuple[int, Rule]]

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from pydantic import ConfigDict, with_config
 
 from watchd.events import DependencyKind, EndStatus
-from watchd.runs.loop import LoopRule
 
 State = Literal[
     "starting",
@@ -21,6 +20,7 @@ State = Literal[
     "ended",
     "uncertain",
 ]
+LoopRule = Literal["repeats", "same_error", "failures"]
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 

@@ -15,7 +15,7 @@ class Downtime:
         self.periods = [*self.periods[-_KEPT:], (start, end)]
 
     def after_uptime(self, start: float, seconds: float) -> float:
-        """When watchd will have looked for that long, if it is blind no more."""
+        """When watchd will have looked for that long, if it is down no more."""
         end = start + seconds
         for first, last in self.periods:
             if first < end and last > start:

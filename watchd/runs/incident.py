@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from watchd.units import HostTime
+
 ActionKind = Literal["nudge", "interrupt", "resume", "command", "http"]
 # A message is sent, then perhaps seen. Anything else runs, and comes to one of the other results.
 Result = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]
@@ -30,19 +32,19 @@ class Approval:
     proposal: Proposal
     evidence: str
     requested_at: float
-    expires_at: float
+    expires_at: HostTime
     status: ApprovalStatus = "pending"
     decided_by: str | None = None
-    decided_at: float | None = None
+    decided_at: HostTime | None = None
 
 
 @dataclass(slots=True)
 class Execution:
     """One start of an action or of its undo."""
 
-    started_at: float
+    started_at: HostTime
     result: Result
-    ended_at: float | None = None
+    ended_at: HostTime | None = None
     detail: str | None = None
     pid: int | None = None
     born: float | None = None
@@ -57,7 +59,7 @@ class Retry:
 
     state: str
     progressed: bool
-    at: float  # when its state last changed
+    at: HostTime  # when its state last changed
     cost_usd: float | None
 
 
@@ -84,14 +86,15 @@ class Incident:
     opened_at: float
     turn: int
     cause: str
-    cause_at: float
+    cause_at: HostTime
     causes: list[str] = field(default_factory=list)  # each must clear before the incident resolves
     gains: int = 0  # the run's, when progress was last found wanting
     notified: list[str] = field(default_factory=list)
+    wait_noticed: HostTime | None = None  # when the latest wait that had a notice began
     told: list[str] = field(default_factory=list)  # the owners who had a notice
     decision: str | None = None  # the gate's latest reason code
-    ready_at: float | None = None  # since when a message has waited for the run to collect it
-    released_at: float = 0  # when the latest hold on it ended
+    ready_at: HostTime | None = None  # since when a message has waited for the run to collect it
+    released_at: HostTime = 0  # when the latest hold on it ended
     approval: Approval | None = None
     approvals: int = 0
     action: Action | None = None
@@ -104,3 +107,16 @@ class Incident:
         action = self.action
         started = (action.execution, action.undo) if action else ()
         return next((each for each in started if each and each.result == "running"), None)
+
+
+@dataclass(slots=True)
+class Handling:
+    """What watchd has done about a run."""
+
+    incident: Incident | None = None  # the open one
+    incidents: int = 0
+    attempts: int = 0  # in this turn
+    alerted: list[str] = field(default_factory=list)  # in this turn
+
+    def begin_turn(self) -> None:
+        self.attempts, self.alerted = 0, []

@@ -6,27 +6,9 @@ answer "ok" a thousand times. docs/policies.md gives the three rules and what th
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, Self
 
-from pydantic import Field, model_validator
-
-from watchd.tasks.types import Model
-
-LoopRule = Literal["repeats", "same_error", "failures"]
-
-
-class LoopThresholds(Model):
-    memory: int = Field(40, ge=2, le=500)  # how many steps are remembered
-    recent: int = Field(10, ge=1)
-    repeats: int = Field(7, ge=1)  # among the recent steps
-    same_error: int = Field(10, ge=2)  # among the remembered steps
-    failures: int = Field(12, ge=2)  # in a row
-
-    @model_validator(mode="after")
-    def _within_reach(self) -> Self:
-        if not self.repeats <= self.recent <= self.memory:
-            raise ValueError("`repeats` cannot be more than `recent`, nor `recent` more than `memory`")
-        return self
+from watchd.rules.policy import LoopThresholds
+from watchd.rules.window import LoopRule
 
 
 @dataclass(slots=True)

@@ -1,44 +1,163 @@
-"""All that watchd remembers of a run. It stays the same size however long the run goes on."""
+"""All that watchd remembers of a run. It stays the same size however long the run goes on.
+
+Anyone may read a part, but only the module of its name changes it: `run.waits` belongs to `waits.py`. The turn belongs
+to `lifecycle.py`, and `run.handling` to `watchd.recovery`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from watchd.events import DependencyKind, EndStatus, Stage
+from watchd.orders import Check, Pins, ProcessState, Reading
 from watchd.rules.window import Verdict, Window
-from watchd.runs.incident import Incident
+from watchd.runs.incident import Handling, Incident
 from watchd.runs.loop import Loop
-from watchd.runs.progress import ProgressChart
+from watchd.units import HostTime, SentTime
 
-ProcessState = Literal["alive", "stopped", "gone"]
+KEPT = 32  # of each thing that a sender could pile up without end
 
 
 @dataclass(slots=True)
+class Identity:
+    runtime: str
+    adapter: str  # its version
+    started_at: float
+    local: bool = False
+    followed: bool = True  # all its evidence comes from a source that watchd reads
+    node: str | None = None  # of several nodes, the one that it is local to
+    named_task: str | None = None
+    task: str | None = None
+    retry_of: str | None = None
+    missed: bool = False  # it stands for a scheduled run that never appeared
+    unseen: bool = False  # watchd was down when that run may have come
+    fired_turn: int | None = None  # the latest turn that counted as a firing of the task's schedule
+    workdir: str | None = None
+    host: str | None = None
+    interactive: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    evidence: list[str] = field(default_factory=list)
+    route: dict[str, str] = field(default_factory=dict)
+    stages: list[Stage] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    at: SentTime
+    how: Literal["claim"] | EndStatus
+    reason: str | None = None
+    maybe_paused: bool = False
+    guessed: bool = False  # from its process leaving, so the runtime's own word replaces it even if that is older
+    lag_s: float = 0  # how old it was when watchd read it from a source
+    outcome: str | None = None  # the version of the task's outcome then
+
+    @property
+    def claimed(self) -> bool:
+        return self.how in ("claim", "ok")
+
+
+@dataclass(slots=True)
+class Turn:
+    at: HostTime
+    number: int = 0  # 0 until the runtime reports a turn before its steps
+    reported: bool = False  # `at` is a turn's date, not that of the run's first event
+    stepped_at: SentTime = 0  # the date of the latest step
+    stop: Stop | None = None
+    stops: int = 0  # how often the run has claimed or ended, in all its turns
+    retried: bool = False  # an action has run, so the outcome may pass without a claim
+    checkable_at: HostTime = 0  # when the latest stop arrived, or the action ended
+
+
+@dataclass(frozen=True, slots=True)
 class Process:
     born: float | None  # None: never seen alive
     state: ProcessState = "alive"
-    since: float = 0
+    since: HostTime = 0
 
 
 @dataclass(slots=True)
+class Liveness:
+    arrived_at: HostTime  # the first event's arrival
+    contact_at: HostTime  # the latest one's
+    processes: dict[int, Process] = field(default_factory=dict)
+    exited: bool = False
+    runtime_down: bool = False
+    reach: Reading | None = None
+    nudge_seen_at: HostTime = 0
+    source_error: str | None = None
+    node_gone: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Wait:
     kind: DependencyKind
-    at: float  # the event's date
-    since: float  # its arrival
+    at: SentTime
+    since: HostTime
     declared: bool
     reason: str | None = None
     owner: str | None = None
-    due: float | None = None
+    due: HostTime | None = None
     outlasts_error: bool = False
+
+
+@dataclass(slots=True)
+class Waits:
+    open: dict[str, Wait] = field(default_factory=dict)
+    resumed_at: SentTime | None = None  # the date of the latest declared resume
+    idle: bool = False  # an interactive session sits at its prompt
 
 
 @dataclass(slots=True)
 class OpenTool:
     name: str
     args: str | None
-    since: float
+    since: HostTime
     repeats: bool
     quiet_s: float  # the turn's, when the tool opened
     awaited: bool = False  # it has become a dependency
+
+
+@dataclass(slots=True)
+class Slice:
+    """What happened in about a tenth of a window, between two readings of `Timers.age_s`."""
+
+    first: float
+    last: float
+    gain: float = 0
+    tool_calls: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+    cost_usd: float = 0
+
+
+@dataclass(slots=True)
+class Timers:
+    clock: HostTime  # how far they have been advanced
+    # The turn's. These two stand still while the run waits, is down or has stopped, and while watchd is not looking.
+    age_s: float = 0
+    quiet_s: float = 0
+    slices: list[Slice] = field(default_factory=list)
+    waited_s: float = 0  # in all its turns
+    unread_s: float = 0  # how long its source has been unreadable since the latest event
+    down_since: HostTime | None = None
+    tools: dict[str, OpenTool] = field(default_factory=dict)  # by call
+    closed_calls: list[str] = field(default_factory=list)  # those whose result came before their start
+
+
+@dataclass(slots=True)
+class Progress:
+    reports_steps: bool = False
+    reports_progress: bool = False
+    gains: int = 0  # how often it has made progress
+    # The rest is the turn's.
+    best: float | None = None
+    last_gain: float = 0
+    gained_at: HostTime | None = None
+    gained_after: HostTime | None = None  # when the reading began that a probe's latest gain was measured from
+    reading: Reading | None = None
+    read_quiet_s: float = 0  # the turn's `quiet_s` at that reading
+    contents: list[str] = field(default_factory=list)
+    loop: Loop = field(default_factory=Loop)
+    looping_since: HostTime = 0
 
 
 @dataclass(slots=True)
@@ -54,168 +173,79 @@ class Totals:
 
 
 @dataclass(slots=True)
-class Slice:
-    """What happened in about a tenth of a window, between two readings of `Turn.age_s`."""
-
-    first: float
-    last: float
-    gain: float = 0
-    tool_calls: int = 0
-    model_calls: int = 0
-    tokens: int = 0
-    cost_usd: float = 0
+class ProgressChart:
+    points: list[tuple[float, float, float]] = field(default_factory=list)  # time, progress, dollars
+    stride: int = 1
+    pending: int = 0
 
 
 @dataclass(slots=True)
-class Reading:
-    """One result of a progress or reachability probe."""
-
-    at: float  # when the probe began
-    value: float | None = None
-    error: str | None = None
-    version: str | None = None
-    quiet_s: float = 0
-    content: str | None = None  # in place of a value: a digest, which is progress if it is new
-
-
-@dataclass(slots=True)
-class Pins:
-    """The digest of each of the outcome's pins, for those that were seen as they stood before the run."""
-
-    version: str | None
-    digests: dict[str, str]
+class Cost:
+    totals: Totals = field(default_factory=Totals)
+    calls_usd: float = 0
+    series_usd: dict[str, float] = field(default_factory=dict)
+    turn_usd: float = 0
+    idle_usd: float = 0  # since the turn's last progress
+    usage_at: HostTime | None = None
+    copied: bool = False  # the run began with another run's history
+    chart: ProgressChart = field(default_factory=ProgressChart)
 
 
 @dataclass(slots=True)
-class Firing:
-    """A scheduled run that never appeared."""
-
-    unseen: bool  # watchd was blind when it may have come
-    followed: bool = False  # by the task's next run
-
-
-@dataclass(slots=True)
-class Check:
-    """One result of the outcome's predicates."""
-
-    at: float  # when the check began
-    stops: int  # the run's, then: a later claim or end outdates the check
-    version: str | None
-    status: Literal["pass", "fail", "error"]
-    missing: str | None = None
-    rubric: str | None = None  # its version, if a judge was asked
-    confidence: float | None = None  # the judge's
-
-
-@dataclass(slots=True)
-class Turn:
-    """Everything that a new request restarts."""
-
-    at: float
-    number: int = 0  # 0 until the runtime reports a turn before its steps
-    reported: bool = False  # `at` is a turn's date, not that of the run's first event
-    # These two stand still while the run waits, is down or has stopped, and while watchd is blind.
-    age_s: float = 0
-    quiet_s: float = 0
-    slices: list[Slice] = field(default_factory=list)
-
-    best: float | None = None
-    last_gain: float = 0
-    gained_at: float | None = None
-    reading: Reading | None = None
-    contents: list[str] = field(default_factory=list)
-    loop: Loop = field(default_factory=Loop)
-    looping_since: float = 0
-    cost_usd: float = 0
-    idle_cost_usd: float = 0
-
-    stepped_at: float = 0  # the date of the latest step
-    stopped_at: float | None = None  # the date of the claim or end
-    stop_arrived: float = 0
-    stop_lag_s: float = 0  # how old the stop was when watchd read it from a source
-    stop_outcome: str | None = None  # the version of the outcome then
-    resumed_at: float | None = None  # the date of the latest declared resume
-    claimed: bool = False
-    ended: EndStatus | None = None
-    end_reason: str | None = None
-    maybe_paused: bool = False
-    idle: bool = False
-    retried: bool = False
+class Outcome:
     check: Check | None = None
-
-    attempts: int = 0
-    alerted: list[str] = field(default_factory=list)
+    pins: Pins | None = None
 
 
 @dataclass(slots=True)
 class RunRecord:
     id: str
-    runtime: str
-    adapter: str  # its version
-    started_at: float
-    arrived_at: float  # the first event's arrival
-    contact_at: float  # the latest one's
-    clock: float  # how far the turn's ages have been advanced
+    identity: Identity
     turn: Turn
+    liveness: Liveness
+    timers: Timers
+    waits: Waits = field(default_factory=Waits)
+    progress: Progress = field(default_factory=Progress)
+    cost: Cost = field(default_factory=Cost)
+    outcome: Outcome = field(default_factory=Outcome)
+    handling: Handling = field(default_factory=Handling)
     closed: bool = False
     dismissed: bool = False  # an operator closed it, so only a new turn opens it again
-
-    named_task: str | None = None
-    task: str | None = None
-    retry_of: str | None = None
-    missed: Firing | None = None
-    fired_turn: int | None = None  # the latest turn that counted as a firing of the task's schedule
-    pins: Pins | None = None
-    local: bool = False
-    node: str | None = None  # of several nodes, the one that it is local to
-    node_gone: bool = False
-    followed: bool = True  # all its evidence comes from a source that watchd reads
-    unread_s: float = 0  # how long that source has been unreadable since the latest event
-    workdir: str | None = None
-    host: str | None = None
-    interactive: bool = False
-    labels: dict[str, str] = field(default_factory=dict)
-    evidence: list[str] = field(default_factory=list)
-    route: dict[str, str] = field(default_factory=dict)
-    stages: list[Stage] = field(default_factory=list)
-
-    processes: dict[int, Process] = field(default_factory=dict)
-    exited: bool = False
-    runtime_down: bool = False
-    reach: Reading | None = None
-    down_since: float | None = None
-    gained_while_down: bool = False
-    waits: dict[str, Wait] = field(default_factory=dict)
-    tools: dict[str, OpenTool] = field(default_factory=dict)
-    closed_calls: list[str] = field(default_factory=list)
-
-    reports_steps: bool = False
-    reports_progress: bool = False
-    gains: int = 0  # how often it has made progress
-    stops: int = 0  # how often it has claimed or ended
-    totals: Totals = field(default_factory=Totals)
-    curve: ProgressChart = field(default_factory=ProgressChart)
-    call_cost_usd: float = 0
-    series_cost_usd: dict[str, float] = field(default_factory=dict)
-    usage_at: float | None = None
-    copied: bool = False  # it began with another run's history
-
     window: Window | None = None
     verdict: Verdict | None = None
-    verdict_at: float = 0
-    incident: Incident | None = None
-    incidents: int = 0
+    verdict_at: HostTime = 0
+
+    @property
+    def task(self) -> str | None:
+        return self.identity.task
+
+    @property
+    def incident(self) -> Incident | None:
+        return self.handling.incident
 
     @property
     def stopped(self) -> bool:
-        return self.turn.stopped_at is not None
+        return self.turn.stop is not None
+
+    @property
+    def ended(self) -> EndStatus | None:
+        stop = self.turn.stop
+        return stop.how if stop and stop.how != "claim" else None
 
     @property
     def is_waiting(self) -> bool:
         """For anything but a tool, which can hang."""
-        return any(wait.kind != "tool" for wait in self.waits.values())
+        return any(wait.kind != "tool" for wait in self.waits.open.values())
 
     @property
     def gone(self) -> bool:
         """Its process is known to have left, in good order or not."""
-        return all(each.state == "gone" for each in self.processes.values()) if self.processes else self.exited
+        processes = self.liveness.processes
+        return all(each.state == "gone" for each in processes.values()) if processes else self.liveness.exited
+
+    def take_verdict(self, window: Window, verdict: Verdict) -> bool:
+        """Whether it differs from the last."""
+        earlier, self.window, self.verdict = self.verdict, window, verdict
+        if earlier is None or earlier.state != verdict.state:
+            self.verdict_at = self.timers.clock
+        return not verdict.same_as(earlier)

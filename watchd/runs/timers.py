@@ -1,88 +1,136 @@
-"""A run's running sums: time, progress and cost."""
+"""A run's clocks: those of its turn, and one for each tool call under way. Only `advance` moves them forward."""
 
-from watchd.events import Event
+from watchd.runs import liveness, waits
 from watchd.runs.downtime import Downtime
-from watchd.runs.record import RunRecord, Slice, Turn
+from watchd.runs.identity import can_claim
+from watchd.runs.ordering import Arrival
+from watchd.runs.record import KEPT, OpenTool, RunRecord, Slice, Wait
+from watchd.tasks.task import Task
 
 _SLICES = 10
-_MAX_SERIES = 100
+_INSTANT_S = 0.001
 
 
-def advance(run: RunRecord, now: float, downtime: Downtime) -> None:
-    """Brings the turn's ages up to `now`. Call it before anything that could start or end a pause."""
-    seconds, run.clock = downtime.uptime(run.clock, now), now
-    if run.incident and run.incident.action and run.is_waiting:
-        run.incident.action.waited_s += seconds
-    if run.window and run.window.source_error:  # watchd was blind to this run
-        run.unread_s += seconds
-        for tool in run.tools.values():
+def advance(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
+    """Call it before anything changes the run, and before judging it.
+
+    It stops at each moment at which time alone starts or stops a clock, so one call gives the same result as many.
+    """
+    timers = run.timers
+    _pass_thresholds(run, task, downtime)
+    while timers.clock < now:
+        ahead = seconds_to_threshold(run, task, downtime)
+        _count(
+            run, now if ahead > now - timers.clock else min(now, downtime.after_uptime(timers.clock, ahead)), downtime
+        )
+        _pass_thresholds(run, task, downtime)
+    timers.clock = now
+
+
+def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> float:
+    timers, readable, ahead = run.timers, not run.liveness.source_error, []
+    if run.waits.open:
+        ahead += [task.wait_due - downtime.uptime(each.since, timers.clock) for each in _left_running(run, task)]
+    elif timers.tools and readable:
+        ahead += [task.window - downtime.uptime(each.since, timers.clock) for each in timers.tools.values()]
+        if _is_aging(run):
+            ahead.append(task.window - timers.quiet_s)
+    if task.heartbeat and readable:
+        ahead.append(task.heartbeat - liveness.silence_of(run, downtime) + _INSTANT_S)
+    return min([max(each, _INSTANT_S) for each in ahead if each > 0] or [float("inf")])
+
+
+def _is_aging(run: RunRecord) -> bool:
+    timers = run.timers
+    long_tool = timers.tools and any(tool.awaited and not tool.repeats for tool in timers.tools.values())
+    return not (run.waits.open or run.waits.idle or run.turn.stop or long_tool or timers.down_since is not None)
+
+
+def _count(run: RunRecord, until: float, downtime: Downtime) -> None:
+    timers = run.timers
+    seconds, timers.clock = downtime.uptime(timers.clock, until), until
+    if run.liveness.source_error:
+        timers.unread_s += seconds
+        for tool in timers.tools.values():
             tool.since += seconds
-        return
-    long_tool = run.tools and any(tool.awaited and not tool.repeats for tool in run.tools.values())
-    if not (run.waits or long_tool or run.down_since is not None or run.stopped or run.turn.idle):
-        run.turn.age_s += seconds
-        run.turn.quiet_s += seconds
+    elif _is_aging(run):
+        timers.age_s += seconds
+        timers.quiet_s += seconds
+    if run.waits.open:
+        timers.waited_s += seconds if run.is_waiting else 0
+        for tool in timers.tools.values():
+            tool.since = until  # a tool has not been running while it waited for permission
 
 
-def current_slice(turn: Turn, window: float) -> Slice:
-    if not turn.slices or turn.age_s - turn.slices[-1].first > window / _SLICES:
-        turn.slices = [*turn.slices[-_SLICES:], Slice(turn.age_s, turn.age_s)]
-    turn.slices[-1].last = turn.age_s
-    return turn.slices[-1]
+def _pass_thresholds(run: RunRecord, task: Task, downtime: Downtime) -> None:
+    timers, now = run.timers, run.timers.clock
+    if not liveness.why_down(run, task, downtime):
+        timers.down_since = None
+    elif timers.down_since is None:
+        timers.down_since = now
+    for tool in timers.tools.values():
+        # A window that runs out during a tool is the tool's doing, unless the run was already going in circles.
+        ran_out = tool.quiet_s < task.window <= timers.quiet_s and not (tool.repeats and run.progress.loop.streak)
+        if not tool.awaited and (ran_out or (not run.waits.open and downtime.uptime(tool.since, now) >= task.window)):
+            tool.awaited, refund = True, 0 if tool.repeats else max(0, timers.quiet_s - tool.quiet_s)
+            timers.quiet_s, timers.age_s = timers.quiet_s - refund, timers.age_s - refund
+    if run.waits.open:
+        # What a person's chat leaves running for that long is a server, not work that is overdue.
+        servers = [each for each in _left_running(run, task) if downtime.uptime(each.since, now) >= task.wait_due]
+        if servers:
+            waits.keep(run, lambda wait: wait not in servers)
+            waits.set_idle(run, idle=True)
 
 
-def gain(run: RunRecord, amount: float, at: float, window: float) -> None:
-    turn = run.turn
-    current_slice(turn, window).gain += amount
-    turn.last_gain, turn.gained_at, turn.quiet_s, turn.idle_cost_usd = amount, at, 0, 0
-    run.gains += 1
-    run.curve.add(run.clock, amount, run.totals.cost_usd)
-    for tool in run.tools.values():  # a run that gains is not waiting for them, and their results may be lost
-        tool.quiet_s, tool.since, tool.awaited = 0, run.clock, False
+def _left_running(run: RunRecord, task: Task) -> list[Wait]:
+    detected = [wait for wait in run.waits.open.values() if wait.kind == "background" and not wait.declared]
+    return [] if can_claim(run, task) else detected
 
 
-def measure(run: RunRecord, value: float, at: float, window: float) -> bool:
-    """Takes a reading of a number that should rise. Only a new best is a gain, and the first is the baseline."""
-    best = run.turn.best
-    run.turn.best = value if best is None else max(best, value)
-    if best is None or value <= best:
-        return False
-    gain(run, value - best, at, window)
-    run.turn.loop.clear()
-    return True
+def note_contact(run: RunRecord) -> None:
+    run.timers.unread_s = 0
 
 
-def add_usage(run: RunRecord, event: Event, at: float, window: float) -> None:
-    totals = run.totals
-    totals.model_calls += event.calls
-    if event.input_tokens is not None:
-        totals.input_tokens = (totals.input_tokens or 0) + event.input_tokens
-    if event.output_tokens is not None:
-        totals.output_tokens = (totals.output_tokens or 0) + event.output_tokens
-    recent = current_slice(run.turn, window)
-    recent.model_calls += event.calls
-    recent.tokens += (event.input_tokens or 0) + (event.output_tokens or 0)
-    add_cost(run, event, at, window)
+def restart(run: RunRecord) -> None:
+    """The window begins again. What was done in it so far still counts, if the turn is the same."""
+    run.timers.age_s = run.timers.quiet_s = 0
 
 
-def add_cost(run: RunRecord, event: Event, at: float, window: float) -> None:
-    """Dollars per call and a runtime's running totals are the same money, so the larger sum counts."""
-    if event.cost_usd is None:
-        return
-    if event.series is None:
-        run.call_cost_usd += event.cost_usd
-    elif run.copied:
-        return  # the total includes what the original run spent
-    elif event.series in run.series_cost_usd or len(run.series_cost_usd) < _MAX_SERIES:
-        run.series_cost_usd[event.series] = max(event.cost_usd, run.series_cost_usd.get(event.series, 0))
-    run.totals.cost_estimated |= event.estimated
-    total = max(run.call_cost_usd, sum(run.series_cost_usd.values()))
-    spent, run.totals.cost_usd = total - (run.totals.cost_usd or 0), total
-    run.curve.add(run.clock, 0, total)
-    turn = run.turn
-    # A running total does not say when the money went, so it can be laid to a turn only if there was just one.
-    if (at >= turn.at) if event.series is None else (turn.number <= 1):
-        turn.cost_usd += spent
-        current_slice(turn, window).cost_usd += spent
-        if event.series is None and at >= (turn.gained_at or 0):
-            turn.idle_cost_usd += spent
+def begin_turn(run: RunRecord) -> None:
+    run.timers.age_s, run.timers.quiet_s, run.timers.slices = 0, 0, []
+
+
+def add_to_window(
+    run: RunRecord, task: Task, gain: float = 0, steps: int = 0, calls: int = 0, tokens: int = 0, usd: float = 0
+) -> None:
+    timers = run.timers
+    if not timers.slices or timers.age_s - timers.slices[-1].first > task.window / _SLICES:
+        timers.slices = [*timers.slices[-_SLICES:], Slice(timers.age_s, timers.age_s)]
+    latest = timers.slices[-1]
+    latest.last, latest.gain, latest.tool_calls = timers.age_s, latest.gain + gain, latest.tool_calls + steps
+    latest.model_calls, latest.tokens, latest.cost_usd = (
+        latest.model_calls + calls,
+        latest.tokens + tokens,
+        latest.cost_usd + usd,
+    )
+    if gain:
+        timers.quiet_s = 0
+        for tool in timers.tools.values():  # a run that gains is not waiting for them, and their results may be lost
+            tool.quiet_s, tool.since, tool.awaited = 0, timers.clock, False
+
+
+def open_tool(arrival: Arrival) -> None:
+    run, event, name = arrival.run, arrival.event, arrival.event.name or "tool"
+    tool = OpenTool(name, event.args, arrival.now, run.progress.loop.has_called(name, event.args), run.timers.quiet_s)
+    run.timers.tools = {**dict(list(run.timers.tools.items())[-KEPT:]), event.call or "": tool}
+
+
+def close_tool(run: RunRecord, call: str | None) -> OpenTool | None:
+    opened = run.timers.tools.pop(call or "", None)
+    if call and not opened:
+        run.timers.closed_calls = [*run.timers.closed_calls[-KEPT:], call]
+    return opened
+
+
+def forget_tools(run: RunRecord) -> None:
+    run.timers.tools.clear()

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from json import JSONDecodeError
 
 from alembic import command
 from alembic.config import Config
@@ -35,7 +36,7 @@ class StoreError(Exception):
 def _as_store_error(url: str) -> Iterator[None]:
     try:
         yield
-    except (StatementError, CommandError, OSError, ImportError, ValidationError) as error:
+    except (StatementError, CommandError, OSError, ImportError, ValidationError, JSONDecodeError) as error:
         shared = url.startswith(POSTGRESQL)
         name = postgresql.shown(url) if shared else sqlite.path_of(url)
         if not shared and (fault := sqlite.fault_of(error.orig if isinstance(error, DBAPIError) else error)):
@@ -43,7 +44,9 @@ def _as_store_error(url: str) -> Iterator[None]:
         match error.orig if isinstance(error, StatementError) and not isinstance(error, DBAPIError) else error:
             case DBAPIError(orig=cause):
                 why = f": {str(cause).partition(chr(10))[0]}"  # later lines quote rows
-            case ValidationError() as invalid if invalid.errors()[0]["type"] == "json_invalid":
+            case JSONDecodeError() | ValidationError() as bad if (
+                isinstance(bad, JSONDecodeError) or bad.errors()[0]["type"] == "json_invalid"
+            ):
                 raise StoreError(f"{name} {sqlite.DAMAGED}", sqlite.DAMAGED) from None
             case CommandError():
                 why = " was written by a newer watchd: upgrade watchd to open it"
@@ -134,9 +137,10 @@ def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
             engine = sqlite.engine(path)
         stack.callback(engine.dispose)
         db = stack.enter_context(engine.connect())
-        # Raises for a revision that this release does not know.
-        ScriptDirectory.from_config(_migrations(db)).get_revisions(MigrationContext.configure(db).get_current_heads())
-        yield KeyValues(db), Runs(db)
+        revisions, runs = MigrationContext.configure(db).get_current_heads(), Runs(db)
+        ScriptDirectory.from_config(_migrations(db)).get_revisions(revisions)  # raises for one that it does not know
+        runs.flat = revisions == ("0001",)
+        yield KeyValues(db), runs
 
 
 def read_key(url: str) -> bytes:

@@ -16,6 +16,7 @@ from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
 from watchd.store.key_values import KeyValues
+from watchd.store.migrations.run_parts import in_parts
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
@@ -37,6 +38,8 @@ def _without_defaults(event: Event) -> dict[str, Any]:
 
 
 class Runs(Records):
+    flat = False  # for a reader of a database that no daemon has upgraded from format 0001 yet
+
     def get(self, run: str) -> RunRecord | None:
         data = self._db.scalar(_ONE, {"id": run})
         return None if data is None else _RUN.validate_json(data)
@@ -63,8 +66,8 @@ class Runs(Records):
                 "task": run.task,
                 "state": run.verdict.state if run.verdict else "starting",
                 "closed": run.closed,
-                "closed_at": run.clock if run.closed else None,
-                "updated_at": run.contact_at,
+                "closed_at": run.timers.clock if run.closed else None,
+                "updated_at": run.liveness.contact_at,
                 "data": _RUN.dump_json(run).decode(),
             }
             for run in changed
@@ -106,7 +109,7 @@ class Runs(Records):
 
     def updated_since(self, since: float) -> Iterator[RunRecord]:
         query = select(runs.c.data).where(runs.c.updated_at >= since).order_by(runs.c.updated_at)
-        return map(_RUN.validate_json, self._db.scalars(query))
+        return (_RUN.validate_json(in_parts(data) if self.flat else data) for data in self._db.scalars(query))
 
     def verdict_row(self, run: RunRecord, policy: Policy, now: float) -> dict[str, Any]:
         return {"run": run.id, "at": now, "data": to_json(trace_of(run, policy, now)).decode()}

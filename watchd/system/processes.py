@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import os
 import signal
-from typing import Literal
 
 import psutil
+
+from watchd.orders import ProcessState
 
 _GRACE_S = 2
 
@@ -19,7 +20,7 @@ def born(pid: int) -> float | None:
         return None
 
 
-def state_of(pid: int, expected_birth: float | None) -> Literal["alive", "stopped", "gone"]:
+def state_of(pid: int, expected_birth: float | None) -> ProcessState:
     birth = born(pid)
     if birth is None or expected_birth is None or abs(birth - expected_birth) > 1.5:
         return "gone"

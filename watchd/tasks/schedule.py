@@ -1,4 +1,4 @@
-"""When a task's runs are due, and what becomes of a firing that never appears."""
+"""When a task's runs are due."""
 
 from datetime import datetime
 from functools import cached_property
@@ -8,13 +8,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import field_validator
 
 from watchd.privacy.hashing import version_of
-from watchd.runs import lifecycle
-from watchd.runs.downtime import Downtime
-from watchd.runs.record import Firing, RunRecord, Turn
 from watchd.tasks.types import Model, Period
-from watchd.units import timestamp
 
-_EARLY_S = 30  # the scheduler's clock may be ahead of watchd's
 _HOUR = 3600
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
@@ -60,44 +55,7 @@ class Schedule(Model):
         """The next three firings, in the schedule's own zone."""
         return [self.local(now := self.after(now)).isoformat(" ") for _ in range(3)]
 
-    def awaited_after_run(self, due: float, now: float) -> float:
-        """The firing to wait for, once a run has appeared."""
-        return self.after(max(due, now)) if due - now <= min(_EARLY_S, self.grace) else due
-
-    def missed(self, due: float, now: float, downtime: Downtime) -> float | None:
-        """The firing to report, if the awaited one's grace is over. Of those that watchd was blind to, the last."""
-        if now < due + self.grace or downtime.uptime(due, now) < self.grace + self._clock_change(due):
-            return None
-        while (following := self.after(due)) <= now and not downtime.uptime(due, following):
-            due = following
-        return due
-
-    def _clock_change(self, due: float) -> float:
+    def clock_change(self, due: float) -> float:
         """Schedulers disagree on when a skipped or repeated time of day comes, so each reading of it is allowed."""
         before, after = (self.local(due + shift).utcoffset() for shift in (-_HOUR, _HOUR))
         return abs((after - before).total_seconds()) if before is not None and after is not None else 0
-
-
-def missed_run(task: str, runtime: str | None, due: float, now: float, downtime: Downtime) -> RunRecord:
-    name = f"{task}@{timestamp(due).replace('.000', '')}"
-    firing = Firing(unseen=downtime.uptime(due - _EARLY_S, now) < now - due + _EARLY_S - 0.001)
-    return RunRecord(
-        name,
-        runtime or "schedule",
-        "schedule",
-        due,
-        now,
-        now,
-        now,
-        Turn(due),
-        named_task=task,
-        task=task,
-        missed=firing,
-    )
-
-
-def follow(missed: RunRecord, now: float) -> None:
-    """The task's next run has appeared."""
-    assert missed.missed
-    missed.missed.followed = True
-    lifecycle.end(missed, "cancelled", "the task's next run began", now, now)

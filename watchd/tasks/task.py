@@ -1,16 +1,11 @@
-"""Tasks, and which one a run belongs to."""
+"""A task: which runs it covers, what they promise, and who hears of them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from watchd.privacy.hashing import version_of
-from watchd.rules.policy import Policy
-from watchd.runs.record import RunRecord
 from watchd.tasks.probes import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule
@@ -39,15 +34,6 @@ class Match(Conditions):
     @classmethod
     def _as_adapters_are_named(cls, runtime: str | None) -> str | None:
         return runtime and runtime.lower().replace("-", "_")
-
-    def holds_for(self, run: RunRecord) -> bool:
-        return (
-            self.runtime in (None, run.runtime)
-            and self.host in (None, run.host)
-            and self.interactive in (None, run.interactive)
-            and self.labels.items() <= run.labels.items()
-            and (self.workdir is None or PurePath(run.workdir or "").is_relative_to(self.workdir))
-        )
 
 
 class Task(Model):
@@ -90,6 +76,10 @@ class Task(Model):
         return self.every or min(max(self.window / 5, 1), 60)
 
     @cached_property
+    def startup_s(self) -> float:
+        return self.window if self.startup is None else self.startup
+
+    @cached_property
     def pins(self) -> list[str]:
         return [pin for each in self.outcome if isinstance(each, CommandOutcome | JudgeOutcome) for pin in each.pin]
 
@@ -108,40 +98,3 @@ class Task(Model):
     def but(self, **changes: Any) -> "Task":
         """A copy with other values, and without what was cached from the old ones."""
         return Task.model_construct(**{name: getattr(self, name) for name in Task.model_fields} | changes)
-
-    def directory_for(self, run: RunRecord) -> Path | None:
-        """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""
-        if self.workdir:
-            return self.workdir
-        if run.missed:
-            return self.match.workdir if self.match else None
-        trusted = run.local and self.match and self.match.workdir and self.match.holds_for(run)
-        return Path(run.workdir) if trusted and run.workdir else None
-
-    def takes_claims_from(self, run: RunRecord) -> bool:
-        """A person's chat turn is not a promise of the task's outcome, unless someone said that it is."""
-        named = run.task is not None and run.task == run.named_task
-        return not run.interactive or named or bool(self.match and self.match.interactive)
-
-
-@dataclass(frozen=True)
-class Catalog:
-    tasks: Mapping[str, Task]
-    defaults: Task
-    policies: Mapping[str, Policy]
-
-    def assign(self, run: RunRecord) -> None:
-        """A run that names a task gets that task or none; any other gets the first that matches."""
-        if run.named_task is not None:
-            task = self.tasks.get(run.named_task)
-            fits = task and (run.missed or task.match is None or task.match.holds_for(run))
-            run.task = run.named_task if fits else None
-        else:
-            matching = (name for name, task in self.tasks.items() if task.match and task.match.holds_for(run))
-            run.task = next(matching, None)
-
-    def task_of(self, run: RunRecord) -> Task:
-        return self.tasks.get(run.task or "", self.defaults)
-
-    def policy_of(self, run: RunRecord) -> Policy:
-        return self.policies[self.task_of(run).policy]

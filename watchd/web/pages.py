@@ -93,7 +93,7 @@ class Pages:
 
         def job(engine: Engine) -> tuple[dict[str, Any], dict[str, Any], list[tuple[float, float, float]]]:
             run = engine.find((view := controls.show_run(engine, name))["run"])
-            return view, controls.status(engine), list(run.curve.points) if run else []
+            return view, controls.status(engine), list(run.cost.chart.points) if run else []
 
         run, status, curve = await self._daemon.queue.do(job)
         over = run["closed"] or run["state"] in ("complete", "ended")

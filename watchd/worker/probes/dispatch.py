@@ -4,8 +4,8 @@ import structlog
 
 from watchd.config.load import Config
 from watchd.engine.effects import ProbeOrder
+from watchd.orders import Check, Pins, Reading
 from watchd.privacy.scrub import scrub
-from watchd.runs.record import Check, Pins, Reading
 from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import Http
 from watchd.worker.probes.context import ProbeContext

@@ -17,7 +17,7 @@ def test_a_wait_that_arrives_after_its_resume_is_over(timeline):
     t.wait("10s")
     t.send("resume", at=t.now - 1)
     t.send("wait", dependency="approval", at=t.now - 5)
-    assert t.state() != "waiting"
+    assert (t.verdict(), t.view()["window"]["dependency"]) == (("starting", "first_window"), None)
 
 
 def test_a_resume_that_overtakes_its_turn_still_ends_its_wait(timeline):
@@ -25,7 +25,7 @@ def test_a_resume_that_overtakes_its_turn_still_ends_its_wait(timeline):
     t.send("resume", at=t.now - 1)
     t.send("turn", at=t.now - 9)
     t.send("wait", at=t.now - 5)
-    assert t.state() != "waiting"
+    assert (t.verdict(), t.view()["window"]["dependency"]) == (("starting", "first_window"), None)
 
 
 def test_an_earlier_wait_and_its_resume_do_not_end_a_later_wait(timeline):

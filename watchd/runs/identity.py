@@ -1,0 +1,100 @@
+"""Who a run is, where it works, and which task it belongs to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from watchd.events import Event, Sender
+from watchd.rules.policy import Policy
+from watchd.runs.record import KEPT, Identity, RunRecord
+from watchd.tasks.task import Match, Task
+
+
+@dataclass(frozen=True)
+class Catalog:
+    tasks: Mapping[str, Task]
+    defaults: Task
+    policies: Mapping[str, Policy]
+
+    def assign(self, run: RunRecord) -> None:
+        """A run that names a task gets that task or none; any other gets the first that matches."""
+        who = run.identity
+        if who.named_task is not None:
+            task = self.tasks.get(who.named_task)
+            fits = task and (who.missed or task.match is None or _matches(who, task.match))
+            who.task = who.named_task if fits else None
+        else:
+            who.task = next(
+                (name for name, task in self.tasks.items() if task.match and _matches(who, task.match)), None
+            )
+
+    def task_of(self, run: RunRecord) -> Task:
+        return self.tasks.get(run.identity.task or "", self.defaults)
+
+    def policy_of(self, run: RunRecord) -> Policy:
+        return self.policies[self.task_of(run).policy]
+
+
+def _matches(who: Identity, match: Match) -> bool:
+    return (
+        match.runtime in (None, who.runtime)
+        and match.host in (None, who.host)
+        and match.interactive in (None, who.interactive)
+        and match.labels.items() <= who.labels.items()
+        and (match.workdir is None or PurePath(who.workdir or "").is_relative_to(match.workdir))
+    )
+
+
+def directory_of(run: RunRecord, task: Task) -> Path | None:
+    """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""
+    who = run.identity
+    if task.workdir or who.missed:
+        return task.workdir or (task.match.workdir if task.match else None)
+    trusted = who.local and task.match and task.match.workdir and _matches(who, task.match)
+    return Path(who.workdir) if trusted and who.workdir else None
+
+
+def can_claim(run: RunRecord, task: Task) -> bool:
+    """A person's chat turn is not a promise of the task's outcome, unless someone said that it is."""
+    who = run.identity
+    named = who.task is not None and who.task == who.named_task
+    return not who.interactive or named or bool(task.match and task.match.interactive)
+
+
+def take_event(run: RunRecord, event: Event, sender: Sender, catalog: Catalog) -> None:
+    who = run.identity
+    who.followed &= sender.followed
+    if sender.runtime == who.runtime:
+        who.adapter = sender.version
+    if event.kind == "start":
+        _describe(who, event, sender)
+    if event.retry_of != run.id:
+        who.retry_of = who.retry_of or event.retry_of
+    if named := who.named_task is None and event.task is not None:
+        who.named_task = event.task
+    if named or event.kind == "start" or run.verdict is None:
+        catalog.assign(run)
+
+
+def _describe(who: Identity, event: Event, sender: Sender) -> None:
+    if who.workdir is None and event.workdir:
+        who.workdir, who.local = event.workdir, sender.local
+    who.host = who.host or event.host
+    who.interactive |= bool(event.interactive)
+    who.labels = dict(list({**who.labels, **(event.labels or {})}.items())[:KEPT])
+    who.route.update(event.route or {})
+    who.stages = [*who.stages, *(event.stages or ())][-KEPT:]
+    if event.evidence and event.evidence not in who.evidence:
+        who.evidence = [*who.evidence[-4:], event.evidence]
+    if event.at is not None:
+        who.started_at = min(who.started_at, event.at)
+
+
+def count_as_firing(run: RunRecord) -> None:
+    run.identity.fired_turn = run.turn.number
+
+
+def bind(run: RunRecord, node: str | None) -> None:
+    """Makes the run local to that node, or to none."""
+    run.identity.node = node
+    run.identity.local &= node is not None
