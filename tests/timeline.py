@@ -1,20 +1,20 @@
 """The real engine and a real SQLite file, on a clock that the test moves. Probes and actions are scripted."""
 
-import json
 import textwrap
 from functools import partial
 
-from sqlalchemy import text
 from watchd.adapters.native.schema import to_event
 
+from watchd.cluster.single import Single
 from watchd.config.load import load_config
-from watchd.engine import controls, ingest
-from watchd.engine.engine import Engine, RefusedError
-from watchd.engine.replies import collect
-from watchd.orders import Check, Pins, Reading
+from watchd.engine import controls, ingest, queries
+from watchd.engine.engine import Engine
+from watchd.errors import RefusedError
+from watchd.orders import ActionEnded, Evidence, LookResult, MessageRequest, Pins, ProbeOrder, ProbeResult
 from watchd.privacy.sanitize import clean
 from watchd.store.database import Store
 from watchd.units import parse_duration
+from watchd.worker.sources import evidence_of
 
 START = 1_800_000_000.0
 OWNERS = """
@@ -34,6 +34,7 @@ class Timeline:
         self.outcome, self.progress, self.reachable = "fail", 0, True
         self.pins = {}
         self.orders, self.nudges, self.probed, self._probes = [], [], [], []
+        self.posted = []
         self.restart(task, more)
 
     def restart(self, task=None, more="", down="0s"):
@@ -51,35 +52,41 @@ class Timeline:
         self.store, self._probes = Store(self.config.settings.database), []
         self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
-        self.engine = Engine(self.config, self.store, self.adapters)
+        self.engine = Engine(self.config, self.store, self.adapters, Single())
         self.do(Engine.tick)
 
     def do(self, job, *arguments, **keywords):
         (result,), effects = self.engine.transact(self.now, [lambda engine: job(engine, *arguments, **keywords)])
-        self.orders += effects.orders
-        self._probes += effects.probes
+        for order in effects.orders:
+            (self._probes if isinstance(order, ProbeOrder) else self.orders).append(order)
+        self.posted += [notice for notice in effects.notices if not notice.held]
         self._answer_probes()
         if isinstance(result, RefusedError):
             raise result
         return result
 
+    def read(self, query, *arguments, **keywords):
+        return self.engine.read(lambda engine: query(engine, *arguments, **keywords))
+
+    def report(self, result):
+        """As a worker does."""
+        return self.do(ingest.take, result)
+
     def _answer_probes(self):
         while order := next((each for each in self._probes if getattr(self, each.probe) is not None), None):
             self._probes.remove(order)
             self.probed.append(order.probe)
-            self.do(ingest.take_probe, order, self.result_of(order))
+            self.report(self.result_of(order))
 
     def result_of(self, order):
         found = getattr(self, order.probe)
         if order.probe == "outcome":
             status = found() if callable(found) else found
             missing = {"pass": None, "fail": "out.md does not exist", "error": "out.md cannot be read"}[status]
-            return Check(order.at, order.stops, order.task.outcome_version, status, missing)
+            return order.answer(status, missing)
         if order.probe == "pins":
-            return Pins(order.task.outcome_version, found)
-        if isinstance(found, str):
-            return Reading(order.at, error=found, version=order.task.progress_version)
-        return Reading(order.at, float(found), version=order.task.progress_version)
+            return ProbeResult(order, Pins(order.version, found))
+        return order.answer(None, found) if isinstance(found, str) else order.answer(float(found))
 
     def wait(self, duration, every=None, do=None):
         """Ticks once a second. `do` is called each `every`."""
@@ -94,7 +101,10 @@ class Timeline:
     def ingest(self, events, runtime="native", **sender):
         for event in events:
             clean(event, self.hasher)
-        return self.do(ingest.ingest, events, self.adapters[runtime].sender(**{"local": True} | sender))
+        return self.report(Evidence(self.adapters[runtime].sender(**{"local": True} | sender), events))[0]
+
+    def look(self, adapter, batch):
+        self.report(LookResult([evidence_of(adapter, batch)], []))
 
     def send(self, kind, run="r1", **fields):
         """As POST /v1/events does, with the nudges of its reply."""
@@ -104,7 +114,7 @@ class Timeline:
         return self.collect(run)
 
     def collect(self, run="r1"):
-        messages, _ = self.do(collect, [run])
+        messages, _ = self.report(MessageRequest([run]))
         self.nudges += [message.text for message in messages]
         return [message.text for message in messages]
 
@@ -113,19 +123,19 @@ class Timeline:
         self.wait(duration, every, partial(self.send, "tool", run, name="login", args="x", result="denied", **fields))
 
     def process(self, state, pid=42, run="r1"):
-        self.do(ingest.take_processes, {(run, pid): state})
+        self.report(LookResult([], [(run, pid, state)]))
 
     def finish(self, result="done", detail="exit 0"):
         """Ends the latest command."""
         order = next(each for each in reversed(self.orders) if each.verb in ("start", "undo", "adopt", "push"))
-        self.do(ingest.take_result, order, result, detail)
+        self.report(ActionEnded(order.run, order.incident, order.verb, result, detail))
 
     def decide(self, approve=True, name=None):
         name = name or self.notices("approval.requested")[-1]["approval"]["id"]
         return self.do(controls.decide, name, approve=approve, by="oncall")
 
     def view(self, run="r1"):
-        return self.do(controls.show_run, run)
+        return self.read(queries.show_run, run)
 
     def state(self, run="r1"):
         return self.view(run)["state"]
@@ -147,11 +157,8 @@ class Timeline:
 
     def notices(self, kind=None):
         """Those that were posted, oldest first, each as its data with `type` and `owner`."""
-        with self.store.transaction():
-            rows = self.store._db.execute(text("SELECT * FROM notices WHERE status = 'posted' ORDER BY rowid")).all()
-        return [
-            json.loads(row.data) | {"type": row.type, "owner": row.owner} for row in rows if kind in (None, row.type)
-        ]
+        shown = [notice.data | {"type": notice.type, "owner": notice.owner} for notice in self.posted]
+        return [notice for notice in shown if kind in (None, notice["type"])]
 
     def told(self):
         return [notice["type"] for notice in self.notices()]

@@ -15,3 +15,11 @@ class TooManyRunsError(UnavailableError):
     def __init__(self, limit: int, refused: int) -> None:
         super().__init__(f"watchd is at its limit of {limit:,} open runs: only the events of open runs were stored")
         self.refused = refused
+
+
+class RefusedError(Exception):
+    """A request that cannot be met, raised before it has changed anything."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

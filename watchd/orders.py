@@ -1,12 +1,18 @@
 """All that passes between the engine and a worker. It is plain data, the same in one process and as JSON."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
+from watchd.events import Event, Sender
 from watchd.units import HostTime
 
 Probe = Literal["progress", "reachable", "outcome", "pins"]
 ProcessState = Literal["alive", "stopped", "gone"]
+ActionKind = Literal["nudge", "interrupt", "resume", "command", "http"]
+Verb = Literal["push", "halt", "start", "undo", "stop", "adopt"]
+# A message is sent, then perhaps seen. Anything else runs, and comes to one of the other ends.
+ActionStatus = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +45,134 @@ class Pins:
 
     version: str | None
     digests: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeOrder:
+    """It names a task. The worker takes the probe's commands from its own config, if they are of this version."""
+
+    probe: Probe
+    run: str
+    task: str | None
+    version: str | None
+    directory: Path | None
+    at: float
+    since: float  # when the turn began
+    started_at: float  # when the run began
+    stops: int = 0
+    pins: dict[str, str] = field(default_factory=dict)
+
+    def answer(self, found: float | str | None, why: str | None = None) -> "ProbeResult":
+        """`found` is a check's status, a reading's number or digest, or None if the probe could not run."""
+        if self.probe == "outcome":
+            status: Any = found or "error"
+            return ProbeResult(self, Check(self.at, self.stops, self.version, status, why))
+        if self.probe == "pins":
+            return ProbeResult(self, Pins(self.version, self.pins))
+        value, content = (None, found) if isinstance(found, str) else (found, None)
+        return ProbeResult(self, Reading(self.at, value, why, self.version, content))
+
+
+# An approval's fingerprint is made from the `repr` of these two, so a change to either voids the stored approvals.
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: dict[str, str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """An action ready to perform. It may hold secrets, so it is never stored."""
+
+    text: str = ""
+    command: list[str] | None = None
+    undo: list[str] | None = None
+    request: Request | None = None
+    directory: Path | None = None
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ActionOrder:
+    verb: Verb
+    run: str
+    runtime: str
+    incident: str
+    kind: ActionKind
+    work: Work = field(default_factory=Work)
+    route: dict[str, str] = field(default_factory=dict)
+    limit_s: float = 0
+    pid: int | None = None
+    born: float | None = None
+    act_by: float | None = None  # nothing is started later: by then another node may have taken the run over
+
+
+@dataclass(frozen=True, slots=True)
+class LookOrder:
+    processes: list[tuple[str, int, float | None]]  # run, pid and birth
+    cursors: dict[str, dict[str, Any]] | None = None  # by source, for a worker that has none yet
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """What goes back to a run in the reply to its request. `halt` ends the turn that a nudge started."""
+
+    run: str
+    kind: Literal["nudge", "interrupt", "halt"]
+    text: str
+    incident: str = ""  # set for a push, as an idempotency key
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    sender: Sender
+    events: list[Event]
+    skipped: int = 0
+    # Only from a look at a source.
+    cursors: dict[str, Any] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class LookResult:
+    sources: list[Evidence]
+    processes: list[tuple[str, int, ProcessState]]
+
+
+@dataclass(frozen=True, slots=True)
+class LookDelayed:
+    """A source has been slow for the past second, so no source or process was seen."""
+
+
+@dataclass(frozen=True, slots=True)
+class MessageRequest:
+    runs: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeResult:
+    order: ProbeOrder
+    found: Check | Reading | Pins
+
+
+@dataclass(frozen=True, slots=True)
+class ActionStarted:
+    run: str
+    incident: str
+    pid: int
+    born: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ActionEnded:
+    run: str
+    incident: str
+    verb: Verb
+    status: ActionStatus
+    detail: str | None = None
+
+
+Order = ProbeOrder | ActionOrder | LookOrder | Message
+Result = Evidence | LookResult | LookDelayed | MessageRequest | ProbeResult | ActionStarted | ActionEnded

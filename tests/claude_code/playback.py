@@ -16,6 +16,7 @@ from watchd.adapters.claude_code.status import Host
 from watchd.adapters.otel.receiver import decode
 
 from watchd.engine import ingest
+from watchd.orders import LookResult
 
 ALL = ("hooks", "home", "logs")
 
@@ -86,11 +87,11 @@ class Playback:
 
     def look(self):
         t = self.t
-        states = {(run, pid): self.host.states.get(pid, "alive") for run, pid, _ in t.do(ingest.watched_processes)}
+        states = [(run, pid, self.host.states.get(pid, "alive")) for run, pid, _ in t.read(ingest.look_order).processes]
         if "home" in self.channels:
             cursors = t.do(lambda engine: engine.store.key_values.read("cursors.claude_code"))
-            t.do(ingest.take_batch, self.adapter, self.adapter.poll(cursors, t.now))
-        t.do(ingest.take_processes, states)
+            t.look(self.adapter, self.adapter.poll(cursors, t.now))
+        t.report(LookResult([], states))
 
     def _apply(self, row):
         if "process" in row:

@@ -7,7 +7,6 @@ from watchd.adapters.claude_code import hooks
 from watchd.adapters.claude_code.under_watchd_run import rewrap
 
 from tests.tasks import OUT, RECOVER, RETRY, recovery
-from watchd.engine import ingest
 from watchd.units import timestamp
 
 
@@ -66,6 +65,6 @@ def test_opening_an_old_claude_session_does_not_get_it_nudged(timeline, tmp_path
     status |= {"messagingSocketPath": str(tmp_path / "unused"), "startedAt": int(t.now * 1000)}
     (home / f"sessions/{os.getpid()}.json").write_text(json.dumps(status))
     adapter = t.adapters["claude_code"]
-    t.do(ingest.take_batch, adapter, adapter.poll({}, t.now))
+    t.look(adapter, adapter.poll({}, t.now))
     t.wait("5s")
     assert (t.verbs(), t.told()) == ([], [])

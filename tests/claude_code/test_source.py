@@ -7,7 +7,7 @@ import pytest
 from watchd.adapters.claude_code.launch import replayable_flags
 
 from tests.claude_code.playback import Playback, append, load
-from watchd.engine import controls
+from watchd.engine import queries
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_unknown_and_damaged_lines_are_skipped_and_counted(followed):
     bad = ['{"type": "new-thing"}\n', "not json\n", "[]\n", '{"type": "user", "message": 5}\n']
     write(playback, path, "".join([*lines[:3], *bad, *lines[3:]]))
     assert playback.view()["totals"]["tool_calls"] == 5
-    assert playback.t.do(controls.status)["skipped"] == {"claude_code": 4}
+    assert playback.t.read(queries.status)["skipped"] == {"claude_code": 4}
 
 
 def test_a_restart_or_a_replaced_file_counts_nothing_twice(followed):

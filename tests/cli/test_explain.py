@@ -4,7 +4,7 @@ import pytest
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from watchd.engine import controls
+from watchd.engine import queries
 
 MINE = "{name: mine, version: 1, extends: default}"
 
@@ -17,7 +17,7 @@ def export(timeline, tmp_path):
     t.repeat("2m")
     (tmp_path / "mine.yaml").unlink()
     t.restart("window: 90s")
-    return t.do(controls.show_run, "r1", traces=True)
+    return t.read(queries.show_run, "r1", traces=True)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ if release.exists():
 with TemporaryDirectory() as folder:
     t = Timeline(Path(folder), history.TASK, history.MORE)
     history.play(t)
-    t.do(lambda engine: engine.leave())
+    t.do(lambda engine: engine.cluster.leave(engine))
     t.store.close()
     database = Path(folder, "watchd.db").read_bytes()
     t.store = None

@@ -1,7 +1,7 @@
 """A few days of one daemon, which leave every kind of record in its database."""
 
 from watchd.adapter import Batch
-from watchd.engine import controls, ingest, retention
+from watchd.engine import controls, queries
 from watchd.notify.delivery import next_delivery
 from watchd.notify.outgoing import UndeliveredError
 
@@ -28,7 +28,7 @@ def play(t):
     t.pins = {"Makefile": "0123"}
     _finished(t)
     t.restart(down="2h")
-    while t.do(retention.sweep):  # packs the events so far
+    while t.do(controls.sweep):  # packs the events so far
         pass
     _troubled(t)
     _switches(t)
@@ -69,7 +69,7 @@ def _switches(t):
         t.send("wait", f"crowd-{number}", dependency="input")
     first, _ = t.do(next_delivery, "ops", 0)
     t.do(next_delivery, "ops", 0, first, UndeliveredError("HTTP 500"))
-    t.do(ingest.take_batch, t.adapters["native"], Batch(cursors={"/var/log/agent.ndjson": {"offset": 10}}))
+    t.look(t.adapters["native"], Batch(cursors={"/var/log/agent.ndjson": {"offset": 10}}))
     t.do(controls.add_silence, task=None, run="busy", until=t.now + 3600, reason="a slow build", by="oncall")
     t.do(controls.pause, on=True, reason="an upgrade", by="oncall")
 
@@ -77,8 +77,8 @@ def _switches(t):
 def shown(t, runs):
     """What the API says of it all, without changing anything but the time of the latest look."""
     return {
-        "runs": {run: t.do(controls.show_run, run, traces=True) for run in runs},
-        "status": t.do(controls.status),
-        **t.do(controls.list_incidents, closed=None, limit=1000),
-        **t.do(controls.list_approvals, status=None, limit=1000),
+        "runs": {run: t.read(queries.show_run, run, traces=True) for run in runs},
+        "status": t.read(queries.status),
+        **t.read(queries.list_incidents, closed=None, limit=1000),
+        **t.read(queries.list_approvals, status=None, limit=1000),
     }

@@ -13,7 +13,7 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from tests.timeline import Timeline
-from watchd.engine import controls
+from watchd.engine import controls, queries
 from watchd.notify.delivery import next_delivery
 from watchd.store.database import Store, StoreError
 
@@ -109,7 +109,7 @@ def test_the_daemon_goes_on_where_the_release_stopped(upgraded):
     assert t.do(next_delivery, "ops", 0)[0].notice.type.startswith(("run.", "incident."))
     t.do(controls.pause, on=False, reason=None, by="oncall")
     t.send("claim", "nudged")
-    t.decide()
+    t.decide(name=t.read(queries.status)["approvals"][0]["id"])
     t.wait("10s")
     assert t.collect("nudged") == t.nudges == []
     assert [(order.verb, order.run) for order in t.orders] == [("adopt", "retrying"), ("start", "asking")]

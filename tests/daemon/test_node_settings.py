@@ -2,13 +2,13 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 import pytest
 
 from watchd.config.document import ConfigError
 from watchd.config.load import load_config
 from watchd.config.service import load_service
-from watchd.engine.queue import JobQueue
 from watchd.worker.actions import ActionRunner
 
 
@@ -42,11 +42,12 @@ def test_an_order_is_performed_only_within_its_lease(timeline, tmp_path, lease_l
     t.send("end", status="error")
     t.wait("5s")
 
+    async def send(result):
+        t.report(result)
+
     async def perform():
-        writer = JobQueue(t.engine, lambda: t.now, lambda _: None)
-        ActionRunner(t.config, t.adapters, writer, None).take(t.orders[0], time.time() + lease_left)
+        ActionRunner(t.config, t.adapters, send, None).take(replace(t.orders[0], act_by=time.time() + lease_left))
         await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
-        await writer.close()
 
     asyncio.run(perform())
     assert t.trail("action") == ["started", result] and (tmp_path / "acted").exists() == (result == "done")

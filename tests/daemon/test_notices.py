@@ -5,7 +5,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.live import eventually, free_port
-from watchd.engine import controls
+from watchd.engine import queries
 from watchd.notify.delivery import note_failure
 from watchd.notify.outgoing import UndeliveredError
 
@@ -67,6 +67,6 @@ def test_a_delivery_backs_off_and_is_given_up_in_the_open(timeline, error, tries
         t.now, tried = delivery.due, tried + 1
         t.do(note_failure, delivery, error)
     assert (tried, (t.now - began) // 3600) == (tries, hours)
-    assert t.do(controls.status)["undelivered"] == [
+    assert t.read(queries.status)["undelivered"] == [
         {"owner": "ops", "channel": 0, "retrying": 0, "given_up": 1, "error": str(error)}
     ]

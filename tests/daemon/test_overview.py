@@ -5,7 +5,7 @@ from watchd.engine.queries import PAGE, overview
 
 
 def shown(t, *, state="", task="", search="", page=1):
-    return t.do(overview, state=state, task=task, search=search, page=page)
+    return t.read(overview, state=state, task=task, search=search, page=page)
 
 
 def names(runs):

@@ -7,8 +7,9 @@ from sqlalchemy import func, select
 from tests.live import eventually
 from watchd.config.document import ConfigError
 from watchd.engine import controls, ingest
-from watchd.engine.retention import sweep
+from watchd.engine.controls import sweep
 from watchd.events import Event, Stage
+from watchd.orders import Evidence
 from watchd.store import retention
 from watchd.store.schema import metadata
 
@@ -130,7 +131,7 @@ def test_a_run_that_reopens_in_the_transaction_of_a_sweep_keeps_its_record(timel
     assert t.view()["closed"]
     t.restart(down="3d")
     sender = t.adapters["native"].sender(local=True)
-    t.engine.transact(t.now, [lambda e: ingest.ingest(e, [Event(run="r1", kind="tool")], sender), sweep])
+    t.engine.transact(t.now, [lambda e: ingest.take(e, Evidence(sender, [Event(run="r1", kind="tool")])), sweep])
     t.restart()
     assert (t.view()["closed"], t.view()["totals"]["tool_calls"]) == (False, 2)
 

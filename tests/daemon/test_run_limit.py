@@ -5,7 +5,7 @@ from tests.otel import otlp
 
 
 def test_at_the_limit_open_runs_go_on_and_new_ones_wait_for_room(tmp_path, monkeypatch):
-    monkeypatch.setattr("watchd.worker.intake.MAX_RUNS", 2)
+    monkeypatch.setattr("watchd.engine.ingest.MAX_RUNS", 2)
 
     async def scenario():
         async with running(tmp_path) as scene:

@@ -7,10 +7,10 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from watchd.events import Event, Sender
+from watchd.recovery.response import Entry, Notice
 from watchd.runs.incident import Approval, Incident, Proposal
 from watchd.runs.lifecycle import run_for
 from watchd.store.database import Store, StoreError, read_key, reading
-from watchd.store.notices import StoredNotice
 from watchd.store.schema import metadata
 
 NOW = time.time()
@@ -90,7 +90,7 @@ class TestAnyDatabase:
         for incident.closed_at, approval.status in ((None, "pending"), (NOW, "void")):
             records.save([incident])
             records.save_approvals([approval])
-            records.add_trail(NOW, [("r1", "i1", {"code": approval.status})])
+            records.add_trail(NOW, [("r1", Entry("i1", "approval", approval.status, ""))])
         assert (records.latest(limit=5, closed=False), records.latest(limit=5, closed=True)) == ([], [incident])
         assert (records.approvals(limit=5, status="pending"), records.approval("a1")) == ([], approval)
         assert [entry["code"] for entry in records.trails("r1")["i1"]] == ["pending", "void"]
@@ -98,7 +98,7 @@ class TestAnyDatabase:
     def test_a_failed_delivery_waits_behind_the_next(self, store):
         notices = store.notices
         for name in ("first", "second"):
-            notices.add(StoredNotice(name, "ops", "run.stuck", NOW, {}), channels=1)
+            notices.add(Notice("run.stuck", "ops", {}, name, NOW), channels=1)
         notices.failed(notices.next_delivery("ops", 0), "HTTP 500", NOW + 1)
         second = notices.next_delivery("ops", 0)
         assert second.notice.id == "second"

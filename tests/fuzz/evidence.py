@@ -85,7 +85,7 @@ async def claude_home(random, folder):
         path.write_bytes(as_lines(random, lines))
     (folder / "claude/sessions").mkdir()
     async with running(folder) as scene:
-        scene.daemon.adapters["claude_code"]._source._host = _EverythingLives()
+        scene.daemon.worker.adapters["claude_code"]._source._host = _EverythingLives()
         for status in mutate(random, [row["content"] for row in seeds.claude_rows(random, "status")[:4]]):
             path = folder / "claude/sessions" / random.choice(["1.json", "1.json", "\udcff.json"])
             path.write_bytes(damage(random, as_json(random, status), 0.05))

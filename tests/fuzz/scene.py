@@ -12,8 +12,10 @@ from watchd.config.load import load_config
 from watchd.daemon.service import Daemon
 from watchd.engine import ingest
 from watchd.engine.engine import Engine
+from watchd.orders import LookResult
 from watchd.views import path_segment
 from watchd.web.app import build_app
+from watchd.worker.sources import evidence_of
 
 # No channel is ever started, so nothing is sent.
 CONFIG = """
@@ -53,13 +55,13 @@ class Scene:
 
     async def look(self, source, now):
         """One look at a source, by a watchd that has followed it from its beginning."""
-        adapter = self.daemon.adapters[source]
+        adapter = self.daemon.worker.adapters[source]
         cursors = {} if source == "native" else {"since": 0}
         cursors |= await self.daemon.queue.do(lambda engine: engine.store.key_values.read(f"cursors.{source}"))
         batch = adapter.poll(cursors, now)
-        await self.daemon.accept(adapter, batch.events, local=True, followed=True)
+        await self.daemon.worker.accept(adapter, batch.events, local=True, followed=True)
         batch.events = []
-        await self.daemon.queue.do(lambda engine: ingest.take_batch(engine, adapter, batch))
+        await self.daemon.queue.do(lambda engine: ingest.take(engine, LookResult([evidence_of(adapter, batch)], [])))
 
     async def show_all(self):
         await self.daemon.queue.do(Engine.tick)

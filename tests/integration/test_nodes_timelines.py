@@ -1,19 +1,19 @@
 """The promises of recovery across nodes: real engines on a real PostgreSQL, and a clock that the test moves."""
 
-import json
 import textwrap
 from functools import partial
 
 import pytest
-from sqlalchemy import text
 
 from tests.timeline import OWNERS, START, Timeline
 from watchd.adapter import Batch
-from watchd.cluster.postgres import NodeEngine
+from watchd.cluster.postgres import Postgres
 from watchd.config.load import load_config
-from watchd.engine import controls, ingest, retention
-from watchd.engine.engine import Engine, RefusedError
+from watchd.engine import controls, ingest, queries
+from watchd.engine.engine import Engine
+from watchd.errors import RefusedError
 from watchd.events import Event
+from watchd.orders import ActionEnded, ActionStarted
 from watchd.store import changes
 from watchd.store.database import Store, StoreError
 
@@ -42,6 +42,7 @@ class Node(Timeline):
     now = property(lambda self: self.nodes.now, lambda self, now: setattr(self.nodes, "now", now))
 
     def restart(self, *_):
+        self.posted = self.nodes.posted
         if self.store:
             self.store.close()
         self.config = load_config(self.folder / "watchd.yaml", {"NODE": self.name})
@@ -50,18 +51,13 @@ class Node(Timeline):
         self.store.take_lock = lambda: take_lock() and self.now
         self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
-        self.engine = NodeEngine(self.config, self.store, self.adapters)
+        self.engine = Engine(self.config, self.store, self.adapters, Postgres(self.name, LEASE))
         self.do(Engine.tick)
-
-    def notices(self, kind=None):
-        with self.store.transaction():
-            rows = self.store._db.execute(text("SELECT * FROM notices WHERE status = 'posted' ORDER BY at")).all()
-        return [json.loads(row.data) | {"type": row.type} for row in rows if kind in (None, row.type)]
 
 
 class Nodes(list):
     def __init__(self, folder, database, task, more):
-        self.folder, self.now = folder, START
+        self.folder, self.now, self.posted = folder, START, []
         keys = textwrap.indent(f"owner: ops\n{task}", "    ")
         top = f"{OWNERS}database: {database}\nnode: ${{NODE}}\n{more}"
         (folder / "watchd.yaml").write_text(f"{top}\ntasks:\n  job:\n{keys}\n")
@@ -105,7 +101,7 @@ def test_runs_are_shared_out_and_each_is_probed_and_told_of_once(nodes):
     cluster.wait(3)
     assert all(node.probed for node in cluster) and sum(len(node.probed) for node in cluster) == len(RUNS)
     assert sorted(notice["run"] for notice in a.notices("run.false_success")) == sorted(RUNS)
-    assert [node.do(controls.status)["states"] for node in cluster] == [{"false_success": len(RUNS)}] * 3
+    assert [node.read(queries.status)["states"] for node in cluster] == [{"false_success": len(RUNS)}] * 3
 
 
 def test_an_event_sent_to_two_nodes_counts_once(nodes):
@@ -171,7 +167,7 @@ def test_a_burst_from_all_nodes_becomes_one_digest_that_one_node_delivers(nodes)
         cluster[number % 3].send("wait", f"r{number}", reason="a review")
     cluster.wait(10)
     assert len(a.notices("run.waiting")) == 20 and [each["count"] for each in a.notices("digest")] == [10]
-    assert sum(node.engine.delivers_to("ops") for node in cluster) == 1
+    assert sum(node.engine.cluster.delivers_to("ops") for node in cluster) == 1
 
 
 def test_a_firing_seen_by_one_node_is_missed_by_none_and_a_missed_one_is_reported_once(nodes):
@@ -189,7 +185,7 @@ def test_cursors_and_unreadable_files_belong_to_one_node(nodes):
     for node in (a, b):
         event = Event(run=node.name, kind="heartbeat")
         errors = {"": "no permission"} if node is a else {}
-        node.do(ingest.take_batch, node.adapters["native"], Batch([event], {"log": node.name}, errors))
+        node.look(node.adapters["native"], Batch([event], {"log": node.name}, errors))
     cursors = [node.do(lambda engine: engine.store.key_values.read("cursors.native")) for node in cluster]
     assert cursors == [{"log": "a"}, {"log": "b"}, {}]
     assert {(node.state("a"), node.state("b")) for node in cluster} == {("uncertain", "starting")}
@@ -201,8 +197,7 @@ def test_a_pid_counts_only_on_the_node_that_the_run_is_local_to(nodes):
     cluster.wait(1)
     b.send("start", pid=43)
     cluster.wait(1)
-    assert [node.engine.sees("r1") for node in cluster] == [True, False, False]
-    assert list(a.engine.open.runs["r1"].processes) == [42]
+    assert [node.read(ingest.look_order).processes for node in cluster] == [[("r1", 42, 1.0)], [], []]
 
 
 @pytest.mark.parametrize(("task", "start"), [("node: a", {}), ("", {"pid": 42})])
@@ -229,7 +224,7 @@ def test_a_node_that_a_task_names_and_that_never_comes_is_reported(nodes):
 def test_a_node_that_stops_hands_over_at_once_and_a_quick_restart_alarms_nobody(nodes):
     a, b, _ = cluster = nodes("workdir: .\noutcome: [{file: out.md}]")
     a.send("start", "local", pid=42)
-    a.do(lambda engine: engine.leave())
+    a.do(lambda engine: engine.cluster.leave(engine))
     claim_all(b)
     cluster.wait(5, without=[a])
     assert len(b.notices("run.false_success")) == len(RUNS)
@@ -243,7 +238,7 @@ def running_command(cluster):
     cluster.wait(5)
     ((_, name),) = cluster.started()
     (runner,), others = [n for n in cluster if n.name == name], [n for n in cluster if n.name != name]
-    runner.do(ingest.take_pid, runner.orders[0], 4242, 1.0)
+    runner.report(ActionStarted("r1", runner.orders[0].incident, 4242, 1.0))
     return runner, others
 
 
@@ -254,7 +249,7 @@ def test_a_command_on_a_lost_node_is_neither_repeated_nor_undone(nodes, returns,
     assert other.trail("action") == ["started", "unknown"] and other.notices("incident.escalated")
     if returns == "restarted":
         runner.restart()
-    runner.do(ingest.take_result, runner.orders[0], "done", "exit 0")
+    runner.report(ActionEnded("r1", runner.orders[0].incident, "start", "done", "exit 0"))
     cluster.wait(5)
     assert [verb for node in cluster for verb in node.verbs()] == ["start", then]
     assert other.trail("action") == ["started", "unknown"]
@@ -301,10 +296,13 @@ def test_a_probe_from_before_a_lost_lease_does_not_count(nodes):
     a, *_ = cluster = nodes(f"{RETRY}node: a")
     a.outcome = None
     a.send("claim")
-    assert a.engine.trusts(order := a._probes[0])
     cluster.wait(LEASE + 1, without=[a])
     cluster.wait(1)
-    assert not a.engine.trusts(order)
+    a.report(a._probes.pop(0).answer("pass"))
+    assert a.view()["window"]["outcome"] == "pending"
+    cluster.wait(60)
+    a.report(a._probes.pop(0).answer("pass"))
+    assert a.state() == "complete"
 
 
 def test_an_outage_of_the_database_costs_no_lease_and_counts_toward_no_heartbeat(nodes):
@@ -326,6 +324,7 @@ def test_a_node_that_has_missed_pruned_changes_reads_everything_again(nodes, mon
         a.send("usage")
     with pytest.raises(StoreError, match="too far behind"):
         b.view()
+    b.do(Engine.tick)
     assert b.view()["totals"]["model_calls"] == 120
 
 
@@ -337,7 +336,7 @@ def test_a_sweep_on_one_node_packs_and_deletes_for_all(nodes):
     b.do(controls.close_run, "r1", "oncall")
     for seconds, events in ((7200, 1), (86400, 0)):
         cluster.now += seconds
-        cluster.wait(3, do=partial(c.do, retention.sweep))
+        cluster.wait(3, do=partial(c.do, controls.sweep))
         assert len(a.do(lambda engine: list(engine.store.runs.events_of("kept")))) == events
     assert a.view("kept")["totals"]["model_calls"] == 1
     with pytest.raises(RefusedError, match="no run"):

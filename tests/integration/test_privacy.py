@@ -14,14 +14,13 @@ import pytest
 from structlog.testing import capture_logs
 from watchd.adapters.claude_code import ClaudeCode
 from watchd.adapters.openclaw import OpenClaw
+from watchd.worker.intake import admit
 
 from tests.claude_code.playback import RecordedHost
 from tests.live import eventually
 from tests.privacy import recordings, search
 from tests.privacy.planting import CONFIGURED, Planter
 from watchd.daemon import logs
-from watchd.engine import ingest
-from watchd.worker.intake import admit
 
 DIRECTORIES = {"workdir", "cwd"}
 RECORDED_BY = 1_798_218_000.0  # soon after the last capture, so that none is stale
@@ -169,7 +168,7 @@ def test_followed_homes(hunt, timeline, adapter, source):
                 recordings.write_home(home, records)
                 batch = reader.poll(cursors, RECORDED_BY)
                 admit(batch.events, t.hasher, local=False)
-                t.do(ingest.take_batch, reader, batch)
+                t.look(reader, batch)
                 cursors = {key: value for key, value in (cursors | batch.cursors).items() if value is not None}
                 hunt.look("the database", json.dumps(cursors))
             if search.found([repr(batch.events)]):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from watchd.adapters.native import files
 
-from watchd.engine import controls, ingest
+from watchd.engine import queries
 from watchd.privacy.hashing import Redactor
 
 
@@ -83,7 +83,7 @@ def followed(timeline, tmp_path):
         with (tmp_path / "agent.ndjson").open("ab") as file:
             file.write(content)
         cursors = t.do(lambda engine: engine.store.key_values.read("cursors.native"))
-        t.do(ingest.take_batch, t.adapters["native"], t.adapters["native"].poll(cursors, t.now))
+        t.look(t.adapters["native"], t.adapters["native"].poll(cursors, t.now))
 
     return t, write
 
@@ -92,7 +92,7 @@ def test_bad_and_half_written_lines_and_a_restart_cost_no_good_event(followed, c
     t, write = followed
     usage = b'{"run": "r1", "kind": "usage", "cost_usd": 1}\r\n'
     write(b"\xef\xbb\xbf" + usage + b'{"private words\n{"run": "r1", "kind": "private"}\n\n' + usage + usage[:20])
-    assert t.do(controls.status)["skipped"] == {"native": 2}
+    assert t.read(queries.status)["skipped"] == {"native": 2}
     assert "private" not in str(capsys.readouterr())
     t.restart()
     write(usage[20:])

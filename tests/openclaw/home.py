@@ -13,7 +13,7 @@ import tarfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from watchd.engine import controls, ingest
+from watchd.engine import queries
 
 AGENT_DB, STATE_DB = "agents/main/agent/openclaw-agent.sqlite", "state/openclaw.sqlite"
 SOURCES = "sources: {openclaw: {home: claw, log: logs}}"
@@ -90,7 +90,7 @@ class Home:
     def look(self):
         batch = self.poll()
         self.skipped += batch.skipped
-        self.t.do(ingest.take_batch, self.adapter, batch)
+        self.t.look(self.adapter, batch)
         return batch
 
     def put(self, snapshot):
@@ -143,7 +143,7 @@ class Home:
         self.sql(AGENT_DB, "UPDATE session_windows SET status = ?, ended_at = ?", status, ended)
 
     def runs(self):
-        return self.t.do(controls.list_runs, states=(), task=None, closed=False, cursor="", limit=100)["runs"]
+        return self.t.read(queries.list_runs, states=(), task=None, closed=False, cursor="", limit=100)["runs"]
 
     def run(self):
         (run,) = (each for each in self.runs() if not each["run"].endswith(":chores"))

@@ -3,8 +3,8 @@
 import json
 
 from watchd.engine import controls
-from watchd.engine.replies import collect
 from watchd.events import Event
+from watchd.orders import MessageRequest
 
 ONE, OTHER = "chat:one@example.com", "chat:other@example.com"
 NUDGING = "mode: recover\noutcome: [{file: /out.md}]\nrecovery: {false_success: {nudge: Go on}}"
@@ -32,7 +32,7 @@ def test_an_id_with_a_line_break_gets_an_alias_that_a_link_can_hold(timeline):
 def test_its_nudge_comes_back_under_the_id_that_was_sent(timeline):
     t = timeline(NUDGING)
     t.ingest([Event(run=ONE, kind="claim", task="job")])
-    (message,), _ = t.do(collect, [ONE, OTHER])
+    (message,), _ = t.report(MessageRequest([ONE, OTHER]))
     assert (message.run, message.text) == (ONE, "Go on")
 
 

@@ -9,14 +9,14 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from watchd.config.load import load_config
-from watchd.engine.effects import ProbeOrder
+from watchd.orders import ProbeOrder
 from watchd.system.httpclient import Http
 from watchd.worker.probes.dispatch import probe
 
 
 def run_probe(order, config):
     async def look():
-        http = Http() if "http" in repr(order.task) else None  # a client is slow to build
+        http = Http() if "http" in repr(config.catalog.tasks) else None  # a client is slow to build
         try:
             return await probe(order, config, http)
         finally:
@@ -58,8 +58,9 @@ class Bench:
         path.write_text(json.dumps({"version": 1, "tasks": {"job": {"workdir": str(self.work)} | keys}}))
         config = load_config(path)
         task = config.catalog.tasks["job"]
-        order = ProbeOrder(kind, "r1", "job", task, task.workdir, self.since, 1, time.time(), self.since, self.pins)
-        return run_probe(order, config)
+        times, pins = (time.time(), self.since, self.since), self.pins.digests if self.pins else {}
+        order = ProbeOrder(kind, "r1", "job", task.version_for(kind), task.workdir, *times, 1, pins)
+        return run_probe(order, config).found
 
     def check(self, *predicates):
         check = self.look("outcome", outcome=predicates)

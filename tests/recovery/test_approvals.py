@@ -1,7 +1,7 @@
 import pytest
 
 from watchd.engine import controls
-from watchd.engine.engine import RefusedError
+from watchd.errors import RefusedError
 
 WIPE = """
 mode: recover

@@ -1,6 +1,6 @@
 """The brake, the pause, silences and digests."""
 
-from watchd.engine import controls
+from watchd.engine import controls, queries
 
 RETRY = "mode: recover\nrecovery: {failed: {command: [retry], reversible: true}, max_per_day: 1000}"
 
@@ -63,7 +63,7 @@ def test_a_silence_holds_notices_and_actions_until_it_ends(timeline):
     t.wait("119s")
     assert (t.verbs(), t.told(), t.trail("decision")) == ([], [], ["silenced"])
     t.wait("2s")
-    assert (t.verbs(), t.told(), t.do(controls.status)["silences"]) == (["start"], ["run.failed"], [])
+    assert (t.verbs(), t.told(), t.read(queries.status)["silences"]) == (["start"], ["run.failed"], [])
 
 
 def test_a_shorter_silence_of_the_same_instant_does_not_replace_a_longer_one(timeline):

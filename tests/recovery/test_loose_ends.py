@@ -1,7 +1,7 @@
 """No incident, approval or wait is left without its answer."""
 
 from tests.tasks import OUT, RECOVER, RETRY, beat, recovery
-from watchd.engine import controls
+from watchd.engine import controls, queries
 
 
 def test_a_pending_approval_is_not_overtaken_by_its_own_action(timeline):
@@ -10,13 +10,10 @@ def test_a_pending_approval_is_not_overtaken_by_its_own_action(timeline):
     assert len(t.notices("approval.requested")) == 1
     t.send("progress", value=0)  # a baseline, which is no gain
     t.wait("3s")
-    started = t.verbs()
-    if started:
-        t.finish()
     t.send("progress", value=5)
     t.wait("5s")
     assert t.view()["incident"] is None
-    assert (started, t.do(controls.status)["approvals"]) == ([], [])
+    assert (t.verbs(), t.read(queries.status)["approvals"]) == ([], [])
 
 
 def test_a_wait_that_falls_due_after_expire_still_escalates(timeline):
@@ -75,7 +72,8 @@ def test_a_retry_does_not_outlive_the_shared_attempts(timeline):
     t.finish()
     t.send("progress", value=2)
     t.wait("140s", "10s", lambda: (t.send("heartbeat"), t.send("heartbeat", run="r2")))
-    assert t.verbs().count("start") <= 2
+    assert [(order.run, order.verb) for order in t.orders] == [("r1", "start")] * 2
+    assert (t.state("r2"), t.trail("decision", "r2")) == ("stuck", ["attempts_spent"])
 
 
 def test_a_task_that_is_not_monotonic_is_never_stuck(timeline):

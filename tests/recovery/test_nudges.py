@@ -1,7 +1,7 @@
 import pytest
 
 from watchd.engine import controls
-from watchd.engine.replies import collect
+from watchd.orders import MessageRequest
 
 NUDGES = """
 mode: recover
@@ -91,21 +91,24 @@ def test_a_nudge_that_is_never_collected_escalates_and_is_withdrawn(timeline):
     assert t.send("heartbeat") == []
 
 
-@pytest.mark.parametrize("change", ["progress", "wait", "pause"])
-def test_a_nudge_that_was_due_is_gated_again_when_it_is_collected(timeline, change):
+@pytest.mark.parametrize(
+    ("paused", "event", "nudges"),
+    [
+        (False, {"kind": "heartbeat"}, 1),
+        (True, {"kind": "heartbeat"}, 0),
+        (False, {"kind": "tool", "name": "edit", "args": 2}, 0),
+        (False, {"kind": "wait"}, 0),
+    ],
+)
+def test_a_nudge_that_was_due_is_gated_again_when_it_is_collected(timeline, paused, event, nudges):
     t = timeline(NUDGES)
     t.send("start", pid=42)
     t.send("tool", name="edit", args=1)
     t.wait("121s")
     assert t.view()["incident"]["decision"] == "ready"
-    if change == "pause":
+    if paused:
         t.do(controls.pause, on=True, reason=None, by="oncall")
-    t.send(
-        **{"progress": {"kind": "tool", "name": "edit", "args": 2}, "wait": {"kind": "wait"}}.get(
-            change, {"kind": "heartbeat"}
-        )
-    )
-    assert t.nudges == []
+    assert len(t.send(**event)) == nudges
 
 
 def test_no_policy_can_have_a_run_nudged_while_it_waits_on_a_person(timeline, tmp_path):
@@ -144,12 +147,12 @@ def test_a_stopping_agent_is_held_only_while_a_nudge_could_come(timeline):
     t = timeline(NUDGES)
     t.outcome = None
     t.send("claim")
-    assert t.do(collect, ["r1"]) == ([], True)
+    assert t.report(MessageRequest(["r1"])) == ([], True)
     t.wait("10s")
-    assert t.do(collect, ["r1"]) == ([], False)
+    assert t.report(MessageRequest(["r1"])) == ([], False)
     t.restart(NUDGES.replace("recover\n", "notify\n"))
     t.send("claim", run="r2")
-    assert t.do(collect, ["r2"]) == ([], False)
+    assert t.report(MessageRequest(["r2"])) == ([], False)
 
 
 @pytest.mark.parametrize(("mode", "told"), [("observe", []), ("notify", ["run.false_success"])])

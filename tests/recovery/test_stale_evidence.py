@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.tasks import OUT, RECOVER, RETRY, UNDOABLE, beat, recovery
-from watchd.engine import controls, ingest
+from watchd.engine import controls
 
 
 @pytest.mark.parametrize("hold", ["pause", "restart"])
@@ -84,7 +84,7 @@ def test_old_runs_in_a_followed_file_are_not_retried(timeline, tmp_path):
     old = {"run": "last-month", "task": "job", "kind": "end", "status": "error", "at": t.now - 30 * 86400}
     (tmp_path / "agent.ndjson").write_text(json.dumps(old) + "\n")
     adapter = t.adapters["native"]
-    t.do(ingest.take_batch, adapter, adapter.poll({}, t.now))
+    t.look(adapter, adapter.poll({}, t.now))
     t.wait("5s")
     assert (t.verbs(), t.told()) == ([], [])
 

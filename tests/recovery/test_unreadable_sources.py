@@ -5,7 +5,7 @@ from watchd.adapters.native.schema import to_event
 
 from tests.tasks import RECOVER, RETRY, UNDOABLE, recovery
 from watchd.adapter import Batch
-from watchd.engine import controls, ingest
+from watchd.engine import queries
 
 SOURCE = "sources: {native: {files: [agent.ndjson]}}"
 LOST = {"": "Permission denied"}
@@ -13,7 +13,7 @@ LOST = {"": "Permission denied"}
 
 def read(t, *events, errors=None):
     events = [to_event({"run": "r1", "task": "job"} | each, t.hasher) for each in events]
-    t.do(ingest.take_batch, t.adapters["native"], Batch(events, errors=errors or {}))
+    t.look(t.adapters["native"], Batch(events, errors=errors or {}))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_source_that_leaves_the_config_takes_its_error_along(timeline):
     read(t, errors=LOST)
     t.restart(task)
     t.wait("3m")
-    assert (t.do(controls.status)["source_errors"], t.told()) == ({}, ["source.unreadable", "run.unreachable"])
+    assert (t.read(queries.status)["source_errors"], t.told()) == ({}, ["source.unreadable", "run.unreachable"])
 
 
 def test_the_loss_of_a_source_is_told_although_one_of_its_files_was_bad_before(timeline):

@@ -42,7 +42,7 @@ def test_only_its_owner_changes_a_part(timeline, monkeypatch):
 
     def note_the_writer(part, name, value):
         frame = sys._getframe(1)
-        if frame.f_code.co_name != "__init__":
+        if frame.f_code.co_name != "__init__" and frame.f_globals["__name__"] != "copy":
             writers[type(part).__name__].add(re.sub(r"^watchd\.|(?<=recovery)\..*", "", frame.f_globals["__name__"]))
         object.__setattr__(part, name, value)
 

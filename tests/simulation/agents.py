@@ -6,7 +6,7 @@ from functools import partial
 from watchd.adapters.native.schema import to_event
 
 from watchd.engine import ingest
-from watchd.engine.replies import collect
+from watchd.orders import Evidence, MessageRequest
 
 # What goes wrong after a few steps, and the state in which that must leave the run if nobody helps it.
 FATES = {
@@ -160,15 +160,15 @@ class Agent:
         daemon = self.world.daemon
 
         def store(engine):
-            event = to_event(data, engine.open.hasher)
+            event = to_event(data, engine.world.hasher)
             event.born = event.pid and 1.0
-            return ingest.ingest(engine, [event], engine.adapters["native"].sender(local=self.local))
+            return ingest.take(engine, Evidence(engine.adapters["native"].sender(local=self.local), [event]))
 
         def acknowledged(_):
             self.in_flight -= 1
             self.acknowledged.append(data)
             if self.run in self.world.ledger.troubled:  # for any other there is nothing to collect
-                daemon.submit(partial(collect, names=[self.run]), replied=self._hear)
+                daemon.submit(partial(ingest.take, result=MessageRequest([self.run])), replied=self._hear)
 
         daemon.submit(
             store,

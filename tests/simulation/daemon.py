@@ -9,7 +9,9 @@ from pathlib import Path
 
 from watchd.adapters.native import Native
 
+from watchd.cluster.single import Single
 from watchd.engine.engine import Engine
+from watchd.orders import ProbeOrder
 from watchd.privacy.hashing import Redactor
 from watchd.store.database import Store, StoreError
 
@@ -64,7 +66,7 @@ class Daemon:
         self.store._db.connection.execute("PRAGMA synchronous=OFF")  # no real power is cut
         self.store._db.dialect.do_commit = self._driver_commit
         self.engine = Engine(
-            self.world.config, self.store, {"native": Native("native", None, Redactor(self.store.key))}
+            self.world.config, self.store, {"native": Native("native", None, Redactor(self.store.key))}, Single()
         )
 
     def crash(self):
@@ -82,7 +84,7 @@ class Daemon:
             Job(call, **callbacks).failed()
 
     def insist(self, call, life, **callbacks):
-        """As `Writer.insist` does, for as long as the process of that life lasts."""
+        """As `JobQueue.insist` does, for as long as the process of that life lasts."""
         if life == self.life:
             self.submit(
                 call,
@@ -121,8 +123,11 @@ class Daemon:
             with world.ledger.commit(effects):
                 for job, result in zip(jobs, results, strict=True):
                     job.committed(result)
-            answers = [(world.perform, order) for order in effects.orders]
-            answers += [(world.probe, order) for order in sorted(effects.probes, key=lambda each: each.probe)]
+            probes = sorted(
+                (each for each in effects.orders if isinstance(each, ProbeOrder)), key=lambda each: each.probe
+            )
+            answers = [(world.perform, order) for order in effects.orders if order not in probes]
+            answers += [(world.probe, order) for order in probes]
             answers += [(world.wake_channels, effects.owners)]
             answers += [(job.replied, result) for job, result in zip(jobs, results, strict=True)]
             done = len(answers) if self._fault != "crash_after_commit" else world.random.randint(0, len(answers))

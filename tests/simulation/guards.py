@@ -8,16 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+from watchd.cluster.single import Single
 from watchd.engine import controls
 from watchd.engine.engine import Engine
 from watchd.notify import delivery
-from watchd.recovery import approvals, escalation, gate, incidents, notices, recheck, render
+from watchd.orders import Work
+from watchd.recovery import approvals, gate, incidents, notices, recheck
+from watchd.recovery.response import Response
 from watchd.rules.policy import Rule
 from watchd.runs import lifecycle
 from watchd.runs.downtime import Downtime
 from watchd.store.database import Store, StoreError
 from watchd.store.incidents import Incidents
 from watchd.store.runs import Runs
+from watchd.tasks.recovery import Recovery
 
 from .runner import play
 
@@ -34,25 +38,27 @@ def always(owner, name, answer):
     return instead(owner, name, lambda *_, **__: answer)
 
 
-def never(owner, name, *codes):
-    """The function gives none of these reasons to refuse."""
-    return instead(owner, name, lambda real, *arguments: None if (code := real(*arguments)) in codes else code)
+def skipped(*codes):
+    """The gate gives none of these reasons to refuse."""
+    return mock.patch.dict(gate.CHECKS, dict.fromkeys(codes, lambda _: False))
 
 
-def _spend_no_attempt(start, response, *arguments):
-    start(response, *arguments)
-    response.run.handling.attempts -= 1
+def _spend_no_attempt(start, candidate, *arguments):
+    start(candidate, *arguments)
+    candidate.run.handling.attempts -= 1
 
 
-def _forget_the_parent(spent, response, incident):
-    return spent(
-        replace(response, run=replace(response.run, identity=replace(response.run.identity, retry_of=None))), incident
-    )
+def _count_only_its_own_attempts(candidate):
+    return candidate.run.handling.attempts >= candidate.task.recovery.max_attempts
 
 
-def _start_again(after_restart, response, incident):
-    after_restart(response, incident)
-    response.orders = [replace(order, verb="start", work=render.Work(command=["again"])) for order in response.orders]
+def _take_asking_for_an_answer(candidate, needs_approval=gate.CHECKS["needs_approval"]):
+    return needs_approval(candidate) and not approvals.live(candidate.incident)
+
+
+def _start_again(after_restart, response):
+    after_restart(response)
+    response.orders = [replace(order, verb="start", work=Work(command=["again"])) for order in response.orders]
 
 
 def _undo_whatever_the_result(undo, response, incident, action):
@@ -82,22 +88,13 @@ def _decide_again(decide, engine, name, **decision):
     return decide(engine, name, **decision)
 
 
-def _act_on_any_state(consider, response, incident):
-    if response.verdict.state == "uncertain":
-        response.task = response.task.but(
-            recovery=mock.Mock(wraps=response.task.recovery, **vars(response.task.recovery))
-        )
-        response.task.recovery.action_for = lambda _: response.task.recovery.stuck
-    consider(response, incident)
-
-
 def _take_any_retry(was_replaced, response, incident):
     return bool(incident.action and incident.action.retries)
 
 
 @contextmanager
-def _hide_a_failed_commit(transaction, store):
-    with suppress(StoreError), transaction(store):
+def _hide_a_failed_commit(transaction, store, **how):
+    with suppress(StoreError), transaction(store, **how):
         yield
 
 
@@ -105,7 +102,7 @@ def _keep_memory(transact, engine, *arguments):
     try:
         return transact(engine, *arguments)
     finally:
-        engine._loaded = hasattr(engine, "open")
+        engine.loaded = hasattr(engine, "open")
 
 
 def _give_up_at_once(note_failure, engine, delivery, error):
@@ -122,25 +119,31 @@ def _escalate_no_failure(escalate, response, incident, code):
 GUARDS = {
     "one action for an incident": (
         "acts_once",
-        instead(gate, "_spent", lambda real, response, incident: real(response, replace(incident, action=None))),
-        always(Incidents, "add_action", None),
+        skipped("already_acted"),
+        instead(Incidents, "add_action", lambda real, it, name, task, now: real(it, f"{name} {now}", task, now)),
     ),
     "attempts for a run": ("acts_once", instead(gate, "_start", _spend_no_attempt)),
-    "no retry of a retry": ("acts_once", instead(gate, "_spent", _forget_the_parent)),
-    "the daily cap": ("acts_once", never(gate, "_spent", "daily_cap")),
+    "no retry of a retry": ("acts_once", mock.patch.dict(gate.CHECKS, attempts_spent=_count_only_its_own_attempts)),
+    "the daily cap": ("acts_once", skipped("daily_cap")),
     "no new start after a crash": ("acts_once", instead(recheck, "after_restart", _start_again)),
     "no undo of an unknown result": ("acts_once", instead(recheck, "_undo", _undo_whatever_the_result)),
-    "approval is asked": ("only_with_approval", always(render, "needs_approval", False)),
-    "approval is awaited": ("only_with_approval", never(approvals, "obtain", "needs_approval")),
+    "approval is asked": ("only_with_approval", skipped("needs_approval")),
+    "approval is awaited": (
+        "only_with_approval",
+        mock.patch.dict(gate.CHECKS, needs_approval=_take_asking_for_an_answer),
+    ),
     "approval expires": ("only_with_approval", instead(approvals, "review", _keep_what_was_granted)),
     "approval is void after an edit": ("only_with_approval", instead(approvals, "void", _keep_after_an_edit)),
     "approval is decided once": ("only_with_approval", instead(controls, "decide", _decide_again)),
-    "no action while waiting": ("never_while_waiting", never(gate, "blocked", "run_is_waiting")),
-    "no action while uncertain": ("never_while_uncertain", instead(gate, "consider", _act_on_any_state)),
-    "the pause": ("never_while_held", never(gate, "blocked", "paused")),
-    "a silence": ("never_while_held", never(gate, "blocked", "silenced")),
-    "the brake": ("never_while_held", never(gate, "blocked", "braked")),
-    "the mode": ("never_while_held", never(gate, "blocked", "observe_mode", "notify_mode")),
+    "no action while waiting": ("never_while_waiting", skipped("run_is_waiting")),
+    "no action while uncertain": (
+        "never_while_uncertain",
+        instead(Recovery, "action_for", lambda real, it, state: real(it, "stuck" if state == "uncertain" else state)),
+    ),
+    "the pause": ("never_while_held", skipped("paused")),
+    "a silence": ("never_while_held", skipped("silenced")),
+    "the brake": ("never_while_held", skipped("braked")),
+    "the mode": ("never_while_held", skipped("observe_mode", "notify_mode")),
     "complete needs an outcome": (
         "complete_is_earned",
         instead(Rule, "verdict", lambda real, rule, window: real(rule, replace(window, outcome="pass"))),
@@ -162,10 +165,10 @@ GUARDS = {
         "healthy_left_alone",
         instead(Downtime, "uptime", lambda real, downtime, start, end: real(Downtime(), start, end)),
     ),
-    "a step back of the clock": ("healthy_left_alone", always(Engine, "_follow_the_clock_back", None)),
+    "a step back of the clock": ("healthy_left_alone", always(Single, "_follow_the_clock_back", None)),
     "a failed notice is sent again": ("owner_hears", instead(delivery, "note_failure", _give_up_at_once)),
     "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
-    "an action that fails escalates": ("comes_to_rest", instead(escalation, "escalate", _escalate_no_failure)),
+    "an action that fails escalates": ("comes_to_rest", instead(Response, "escalate", _escalate_no_failure)),
 }
 
 

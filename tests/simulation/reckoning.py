@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from watchd.engine import controls
+from watchd.engine import queries
 
 from .agents import FATES
 from .ledger import BrokenPromiseError
@@ -38,7 +38,7 @@ def _no_event_is_lost(world, agent):
     stored = sorted((event.kind, event.at) for _, event in events)
     check(stored == wanted, "nothing_lost", f"{agent.run} has the events {stored}, not {wanted}")
     kinds = Counter(data["kind"] for data in sent.values())
-    totals = world.daemon.ask(lambda engine: controls.show_run(engine, agent.run))["totals"] if sent else Counter()
+    totals = world.daemon.ask(lambda engine: queries.show_run(engine, agent.run))["totals"] if sent else Counter()
     counted = (totals["tool_calls"], totals["model_calls"]) == (kinds["tool"], kinds["usage"])
     check(counted, "nothing_lost", f"{agent.run} has the totals {totals}, for {kinds}")
 

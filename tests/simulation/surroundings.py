@@ -3,10 +3,10 @@
 from functools import partial
 
 from watchd.engine import controls, ingest
-from watchd.engine.engine import RefusedError
+from watchd.errors import RefusedError
 from watchd.notify.delivery import next_delivery
 from watchd.notify.outgoing import UndeliveredError
-from watchd.orders import Check, Reading
+from watchd.orders import ActionEnded
 
 from .agents import Agent
 
@@ -14,22 +14,26 @@ from .agents import Agent
 def probe(world, order):
     """It never lies, but it may fail, or take long to say what it saw."""
     life, agent, faults = world.daemon.life, world.agents[order.run], world.faults
-    workspace, task = agent.workspace, order.task
+    workspace = agent.workspace
     broken = faults.strikes("failing_probes", 0.15)
     if order.probe == "outcome":
         # A file's date can be compared only with that of a run on this host.
         fresh = workspace.done_turn and (not agent.local or workspace.done_at >= order.since)
         status, seen = "error" if broken else "pass" if fresh else "fail", workspace.done_turn * bool(fresh)
-        result = Check(order.at, order.stops, task.outcome_version, status, None if status == "pass" else "no out")
+        result = order.answer(status, None if status == "pass" else "no out")
     else:
         value, error = (None, "git failed") if broken else (workspace.progress, None)
-        result, seen = Reading(order.at, value, error, task.progress_version), value
+        result, seen = order.answer(value, error), value
     yield world.random.uniform(2, 9) if faults.strikes("failing_probes", 0.15) else 0
     world.daemon.insist(
-        partial(ingest.take_probe, order=order, result=result),
+        partial(ingest.take, result=result),
         life,
         committed=lambda _: broken or world.ledger.saw(agent, order.probe, seen),
     )
+
+
+def _ended(order, status):
+    return partial(ingest.take, result=ActionEnded(order.run, order.incident, order.verb, status))
 
 
 class Command:
@@ -62,7 +66,7 @@ class Command:
         watchers, self.watchers = self.watchers, []
         for order, life in watchers:
             result = "unknown" if order.verb == "adopt" else self.ending
-            self.world.daemon.insist(partial(ingest.take_result, order=order, result=result, detail=None), life)
+            self.world.daemon.insist(_ended(order, result), life)
 
 
 def perform(world, order):
@@ -74,7 +78,7 @@ def perform(world, order):
     elif order.verb == "adopt" and command and not command.ending:
         command.watchers.append((order, world.daemon.life))
     elif order.verb == "adopt":
-        world.daemon.insist(partial(ingest.take_result, order=order, result="unknown", detail=None), world.daemon.life)
+        world.daemon.insist(_ended(order, "unknown"), world.daemon.life)
 
 
 class Channel:

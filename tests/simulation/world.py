@@ -4,7 +4,8 @@ from collections import Counter
 from functools import partial
 from random import Random
 
-from watchd.engine import ingest, retention
+from watchd.engine import controls, ingest
+from watchd.orders import LookResult
 
 from . import configs, reckoning, surroundings
 from .agents import FATES, Agent
@@ -55,7 +56,7 @@ class World:
         self.faults.set_pause(on=False)
         self.clock.run(_CALM_S)
         self.clock.error += 5 * 3600  # past every back-off and silence, and old enough for events to be packed
-        self.daemon.submit(retention.sweep)
+        self.daemon.submit(controls.sweep)
         self.wake_channels({"ops", "lead"})
         self.clock.run(3)
         while reckoning.is_unsettled(self) and self.clock.true < _LONGEST_S:
@@ -74,9 +75,9 @@ class World:
         self._channels = [surroundings.Channel(self, *channel) for channel in configs.CHANNELS]
 
     def look_at_processes(self):
-        gone = {(each.run, 42): "gone" for each in self.agents.values() if each.local and not each.alive}
+        gone = [(each.run, 42, "gone") for each in self.agents.values() if each.local and not each.alive]
         if gone:
-            self.daemon.submit(partial(ingest.take_processes, states=gone))
+            self.daemon.submit(partial(ingest.take, result=LookResult([], gone)))
 
     def perform(self, order):
         surroundings.perform(self, order)

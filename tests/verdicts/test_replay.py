@@ -3,6 +3,7 @@
 import json
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -11,7 +12,8 @@ from watchd.adapters.native.schema import to_event
 
 from tests.timeline import Timeline
 from watchd.cli.traces import parse_export, replay
-from watchd.engine import controls
+from watchd.engine import queries
+from watchd.engine.engine import Engine
 from watchd.privacy.hashing import Redactor
 
 TASKS = st.sampled_from(
@@ -19,6 +21,7 @@ TASKS = st.sampled_from(
         "window: 10s\noutcome: [{file: /out.md}]\nsettle: 3s\nbudget_usd: 4",
         "window: 10s\nheartbeat: 8s\nprogress: {git: commits}\npolicy: mine.yaml",
         "window: 10s\nmode: recover\nrecovery: {stuck: {nudge: Stop.}}\npolicy: mine.yaml",
+        "window: 3s\nevery: 1m\ntool_timeout: 5s\nwait_due: 20s",
         "match: {host: elsewhere}",
     ]
 )
@@ -49,21 +52,21 @@ STEPS = st.lists(
 )
 
 
-def play(task, steps, *, repeats=False):
+def play(task, steps, *, repeats=False, each_second=None):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "mine.yaml").write_text(MINE)
         t = Timeline(Path(folder), task)
-        t.engine.open.hasher = t.hasher = Redactor(b"key")  # so that two plays name their incidents alike
+        t.engine.world.hasher = t.hasher = Redactor(b"key")  # so that two plays name their incidents alike
         with closing(t.store):
             for number, (event, seconds, t.outcome, earlier) in enumerate(steps):
                 t.progress = earlier
                 t.send(**event, id=number)
-                t.wait(seconds)
+                t.wait(seconds, do=each_second and partial(each_second, t))
                 if repeats:
                     t.ingest(
                         [to_event({"run": "r1", "id": (again := earlier % (number + 1))} | steps[again][0], t.hasher)]
                     )
-            return json.loads(json.dumps(t.do(controls.show_run, "r1", traces=True))), t.told(), t.nudges
+            return json.loads(json.dumps(t.read(queries.show_run, "r1", traces=True))), t.told(), t.nudges
 
 
 @settings(max_examples=20)
@@ -77,7 +80,28 @@ def test_a_stored_window_under_its_recorded_policy_gives_the_stored_verdict(task
 @settings(max_examples=12)
 @given(TASKS, STEPS)
 def test_duplicated_events_change_nothing(task, steps):
-    once, twice = play(task, steps), play(task, steps, repeats=True)
-    for trace in (*once[0]["traces"], *twice[0]["traces"]):
+    assert untimed(play(task, steps)) == untimed(play(task, steps, repeats=True))
+
+
+def look(t):
+    t.view()
+    t.read(queries.overview, state="", task="", search="", page=1)
+
+
+def judge_again(t):
+    t.do(Engine.mark_all)
+
+
+@settings(max_examples=25)
+@given(TASKS, STEPS)
+def test_looking_at_a_run_or_judging_it_again_changes_nothing_that_happens_later(task, steps):
+    left_alone = untimed(play(task, steps))
+    assert untimed(play(task, steps, each_second=look)) == left_alone
+    assert untimed(play(task, steps, each_second=judge_again)) == left_alone
+
+
+def untimed(played):
+    """Without how long the judging took, and without the last digits of sums that were added up in another order."""
+    for trace in played[0]["traces"]:
         del trace["stage_ms"]
-    assert once == twice
+    return json.loads(json.dumps(played), parse_float=lambda text: round(float(text), 2))

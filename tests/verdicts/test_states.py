@@ -2,8 +2,8 @@
 
 import pytest
 
-from watchd.engine import controls
-from watchd.orders import Check, Reading
+from watchd.engine import queries
+from watchd.orders import Check, ProbeResult
 from watchd.units import timestamp
 
 OUTCOME = "outcome: [{file: /out.md}]\n"
@@ -354,7 +354,7 @@ def test_a_silent_run_closes_with_its_verdict_and_its_incident_unresolved(timeli
     t.wait("301s")
     view = t.view()
     assert (view["closed"], view["state"], view["incidents"][0]["resolution"]) == (True, "false_success", "expired")
-    assert t.do(controls.status)["states"] == {}
+    assert t.read(queries.status)["states"] == {}
     t.send("usage", cost_usd=1)
     assert t.view()["closed"]
     t.send("turn")
@@ -387,7 +387,7 @@ def test_a_run_must_satisfy_all_of_a_match_even_if_it_names_the_task(timeline, s
 
 def test_only_content_that_is_new_to_the_turn_is_progress(timeline):
     t = timeline("window: 1m\nevery: 5s\nprogress: {git: changes}")
-    t.result_of = lambda order: Reading(order.at, content=t.progress, version=order.task.progress_version)
+    t.result_of = lambda order: order.answer(t.progress)
     t.progress = "a"
     t.send("start", pid=42)
     for t.progress in "bababab":
@@ -397,7 +397,9 @@ def test_only_content_that_is_new_to_the_turn_is_progress(timeline):
 
 def test_a_judges_rubric_and_confidence_are_stored_with_the_verdict(timeline):
     t = timeline("outcome: [{judge: [grade]}]")
-    t.result_of = lambda order: Check(order.at, order.stops, order.task.outcome_version, "pass", None, "abc", 0.9)
+    t.result_of = lambda order: ProbeResult(
+        order, Check(order.at, order.stops, order.version, "pass", None, "abc", 0.9)
+    )
     t.send("claim")
-    trace = t.do(controls.show_run, "r1", traces=True)["traces"][-1]
+    trace = t.read(queries.show_run, "r1", traces=True)["traces"][-1]
     assert (trace["window"]["judge_confidence"], trace["versions"]["outcome"][-4:]) == (0.9, "+abc")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from watchd.errors import BadInputError
 from watchd.events import Event, Sender
+from watchd.orders import Message
 from watchd.privacy.hashing import Redactor
 from watchd.tasks.types import Model
 
@@ -33,16 +34,6 @@ __all__ = [
 if TYPE_CHECKING:
     from starlette.requests import Request
     from starlette.routing import Route
-
-
-@dataclass(frozen=True, slots=True)
-class Message:
-    """What goes back to a run in the reply to its request. `halt` ends the turn that a nudge started."""
-
-    run: str
-    kind: Literal["nudge", "interrupt", "halt"]
-    text: str
-    incident: str = ""  # set for a push, as an idempotency key
 
 
 @dataclass

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from watchd.adapter import Adapter
 from watchd.config.channels import Channel
 from watchd.config.load import Config
-from watchd.engine.effects import ProbeOrder
-from watchd.notify.channels import send
-from watchd.notify.outgoing import OutgoingNotice, UndeliveredError
-from watchd.orders import Check, Probe, Reading
+from watchd.notify.delivery import send
+from watchd.notify.outgoing import UndeliveredError
+from watchd.orders import Check, Probe, ProbeOrder, Reading
 from watchd.privacy.hashing import Redactor
 from watchd.privacy.scrub import mask, printable
+from watchd.recovery.response import Notice
 from watchd.system.httpclient import Http
 from watchd.tasks.task import Task
 from watchd.worker.probes.dispatch import probe
@@ -52,7 +52,8 @@ async def _source(adapter: Adapter) -> LiveCheck:
 async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> LiveCheck:
     what, now = f"task {name}, {kind}", time.time()
     directory = task.workdir or (task.match.workdir if task.match else None)
-    found = await probe(ProbeOrder(kind, "check", name, task, directory, now, 0, now, now, None), config, http)
+    order = ProbeOrder(kind, "check", name, task.version_for(kind), directory, now, now, now)
+    found = (await probe(order, config, http)).found
     where = "" if task.workdir or not directory else " It was tried in `match.workdir` itself; runs may be below that."
     fix = f". Correct the task's `{kind}`, or its `workdir` or `env`.{where}"
     if isinstance(found, Check):
@@ -74,7 +75,7 @@ async def _channel(what: str, channel: Channel, http: Http) -> LiveCheck:
     text = "This channel works. It was tried by `watchd check --live`."
     data = {"run": None, "task": None, "title": "A test from watchd", "summary": text, "text": text}
     try:
-        await send(channel, OutgoingNotice(f"msg_{uuid.uuid4().hex}", "test", time.time(), data), http, time.time())
+        await send(channel, Notice("test", "", data, f"msg_{uuid.uuid4().hex}", time.time()), http)
     except UndeliveredError as error:
         return LiveCheck(what, False, f"{error}. Check the channel's address and credentials.")
     return LiveCheck(what, True, "a test notice was accepted")

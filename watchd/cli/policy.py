@@ -14,7 +14,6 @@ from watchd.config.validation import suggest, validate
 from watchd.errors import BadInputError
 from watchd.offline.backtest import VerdictChange, changed_course, changed_verdicts
 from watchd.offline.policy_test import rehearse
-from watchd.runs.downtime import Downtime
 from watchd.runs.identity import Catalog
 from watchd.store.database import StoreError, reading
 from watchd.tasks.task import THRESHOLDS, Task
@@ -90,7 +89,7 @@ def backtest(
     runs = verdicts = probed = 0
     try:
         with reading(config.settings.database) as (key_values, stored):
-            downtime = Downtime(key_values.read("sight").get("blind", []))
+            downtime = key_values.downtime()
             for run in stored.updated_since(time.time() - since if since else 0):
                 if task in (None, run.task):
                     traces = [Trace.model_validate(each) for each in stored.history(run.id)]

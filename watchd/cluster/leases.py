@@ -1,16 +1,16 @@
-"""The nodes of one database, and their leases. Every node keeps it, in its turn, so all agree on it."""
+"""The nodes of one database, and their leases. Every node keeps them under the lock, so all agree on them."""
 
 import zlib
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from watchd.engine.engine import LONGEST_GAP_S
-from watchd.runs.downtime import Downtime
+from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.store.key_values import KeyValues
 
 SCOPE = "nodes"
 RENEW_S = 0.4
 _FORGET_S = 7 * 86400
+LeftCommand = tuple[str, str, int | None, float | None, float]  # run, incident, pid, the process's birth, and deadline
 
 
 @dataclass
@@ -20,8 +20,7 @@ class Lease:
     # A node that has `stopped` has handed its work over. It is `gone`, like any other, when its lease runs out.
     state: Literal["up", "stopped", "gone"]
     away: list[tuple[float, float]] = field(default_factory=list)
-    # Those that it may have left running: run, incident, pid, the process's birth, and deadline.
-    commands: list[tuple[str, str, int | None, float | None, float]] = field(default_factory=list)
+    commands: list[LeftCommand] = field(default_factory=list)  # those that it may have left running
 
 
 class Leases:
@@ -74,8 +73,13 @@ class Leases:
         self.by_node[name].seen_at, self.by_node[name].state = self._now, "stopped"
         self.save(name)
 
+    def leave_command(self, name: str, command: LeftCommand) -> None:
+        if name in self.by_node:
+            self.by_node[name].commands.append(command)
+            self.save(name)
+
     def expire(self) -> list[str]:
-        """The nodes that have just gone. Time in which no node had a turn counts against no lease."""
+        """The nodes that have just gone. Time in which no node could commit counts against no lease."""
         stall, gone = self._now - self._last_commit - LONGEST_GAP_S, []
         for name, lease in list(self.by_node.items()):
             if lease.state == "gone" and self._now - lease.until > _FORGET_S:

@@ -72,6 +72,10 @@ class Config:
         matched = (name for each in matches for name in (each.host or "", *each.labels, *each.labels.values()))
         return Redactor(key, self.secrets, {*self.catalog.tasks, *self.settings.owners, self.settings.node, *matched})
 
+    def private_for(self, directory: Path | None) -> dict[str, str]:
+        """What to scrub from the output of a command that ran there."""
+        return dict(self.secrets) | ({str(directory): "."} if len(str(directory or "")) > 1 else {})
+
     def adapters(self, hasher: Redactor) -> dict[str, Adapter]:
         return {name: each(name, self.sources.get(name), hasher) for name, each in adapter_classes().items()}
 

@@ -5,7 +5,7 @@ import contextlib
 import signal
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine
 from datetime import UTC
 from functools import partial
 from typing import Any
@@ -13,52 +13,43 @@ from typing import Any
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from watchd.adapter import Adapter, Intake, Message
-from watchd.cluster.postgres import NodeEngine
+from watchd.adapter import Intake
+from watchd.cluster.postgres import Postgres
+from watchd.cluster.single import Single
 from watchd.config.load import Config, reload_config
 from watchd.daemon.systemd import Systemd
-from watchd.engine import ingest
-from watchd.engine.effects import Effects, ProbeOrder
-from watchd.engine.engine import Engine
+from watchd.engine import controls, ingest
+from watchd.engine.engine import Effects, Engine
 from watchd.engine.queue import JobQueue
-from watchd.engine.replies import collect
-from watchd.engine.retention import keep_sweeping
-from watchd.errors import BadInputError, TooManyRunsError, UnavailableError
-from watchd.events import MAX_RUNS, Event
+from watchd.errors import BadInputError, UnavailableError
 from watchd.notify.delivery import Deliveries
+from watchd.orders import Evidence, LookResult, MessageRequest, ProbeOrder, Result
 from watchd.privacy.scrub import mask
 from watchd.store.database import Store
 from watchd.system.httpclient import Http, NoReplyError
-from watchd.worker.actions import ActionRunner
-from watchd.worker.intake import admit, names_this_host, with_room
-from watchd.worker.probes.dispatch import probe
-from watchd.worker.sources import SourceReader
+from watchd.worker.worker import Worker
 
 log = structlog.get_logger()
 
 _TICK_S = 0.5
 _LOOK_S = 1
 _STALLED_S = 10
-_PROBES_PER_TASK = 16  # of each kind, so that one task's slow checks delay no other task
+_SWEEP_S = 60
 
 
 class Daemon:
     def __init__(self, config: Config) -> None:
         settings = config.settings
         self.config, self._store = config, Store(settings.database, settings.node, settings.lease)
-        self.key = self._store.key
-        self._hasher = config.hasher(self.key)
-        self.adapters = config.adapters(self._hasher)
-        self._engine = (NodeEngine if settings.is_shared else Engine)(config, self._store, self.adapters)
+        self.key, self._http, self._systemd = self._store.key, Http(), Systemd()
+        self.worker = Worker(config, self.key, self._take, self._http)
+        self.cluster = Postgres(settings.node, settings.lease) if settings.is_shared else Single()
+        self._engine = Engine(config, self._store, self.worker.adapters, self.cluster)
         self.queue = JobQueue(self._engine, time.time, self._perform)
-        self.source_reader = SourceReader(self.adapters, self.queue)
+        self._deliveries = Deliveries(self.key, self.queue, self._http)
         self.reload_error: str | None = None
         self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
         self.evaluated_at = time.time()
-        self._http, self._systemd = Http(), Systemd()
-        self._actions = ActionRunner(config, self.adapters, self.queue, self._http)
-        self._deliveries = Deliveries(self.key, self.queue, self._http)
-        self._probe_slots: dict[tuple[str | None, str], asyncio.Semaphore] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._reloading = asyncio.Lock()
         self._pinged_at = 0.0
@@ -67,18 +58,15 @@ class Daemon:
     def is_ready(self) -> bool:
         return self.queue.trouble is None and time.time() - self.evaluated_at < _STALLED_S
 
-    def nodes(self) -> Sequence[str]:
-        return self._engine.nodes
-
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: self._spawn(self._reload()))
         await self._look()  # what happened while watchd was away comes before any verdict
         await self._tick()
         self._deliveries.start(self.config)
-        self._spawn(keep_sweeping(self.queue))
+        self._spawn(self._sweep())
         for name in self.config.sources:
-            self._spawn(self.source_reader.listen(self.adapters[name], intake))
+            self._spawn(self.worker.sources.listen(self.worker.adapters[name], intake))
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         scheduler.add_job(self._tick, "interval", seconds=_TICK_S)
         scheduler.add_job(self._look, "interval", seconds=_LOOK_S)
@@ -92,49 +80,34 @@ class Daemon:
             scheduler.shutdown(wait=False)
             await self._stop()
 
-    async def accept(
-        self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
-    ) -> int:
-        local = local and names_this_host(events)
-        admit(events, self._hasher, local=local)
-
-        def job(engine: Engine) -> tuple[int, int]:
-            taken = with_room(events, engine.open.runs)
-            engine.skipped[adapter.name] += skipped + (refused := len(events) - len(taken))
-            return ingest.ingest(engine, taken, adapter.sender(local=local, followed=followed)), refused
-
-        new, refused = await self.queue.do(job)
-        if refused and not followed:  # a source would try again for ever, with the open runs' events queued behind
-            raise TooManyRunsError(MAX_RUNS, refused)
-        return new
-
-    async def collect(self, runs: Sequence[str], *, wait_s: float) -> tuple[list[Message], bool]:
-        deadline = time.monotonic() + wait_s
-        while True:
-            messages, hold = await self.queue.do(partial(collect, names=runs))
-            if messages or not hold or time.monotonic() >= deadline:
-                return messages, hold
-            await asyncio.sleep(0.05)
+    async def _take(self, result: Result) -> Any:
+        """Evidence is sent again if it is refused. The result of an order would be lost."""
+        do = self.queue.do if isinstance(result, Evidence | LookResult | MessageRequest) else self.queue.insist
+        return await do(partial(ingest.take, result=result))
 
     def _perform(self, effects: Effects) -> None:
         for event, facts in effects.lines:
             log.info(event, **facts)
             if "code" in facts:
                 self.steps[event, facts["code"]] += 1
+        if self.config is not self._engine.config:  # reloaded, and these orders are of the new config
+            self.config = self._engine.config
+            self.worker.reconfigure(self.config)
         for order in effects.orders:
-            self._actions.take(order, effects.act_by)
-        for probe_order in effects.probes:
-            self._spawn(self._probe(probe_order))
+            if isinstance(order, ProbeOrder):
+                self._spawn(self.worker.probe(order))
+            else:
+                self.worker.actions.take(order)
         self._deliveries.wake(effects.owners)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    async def _probe(self, order: ProbeOrder) -> None:
-        async with self._probe_slots.setdefault((order.task_name, order.probe), asyncio.Semaphore(_PROBES_PER_TASK)):
-            result = await probe(order, self.config, self._http)
-        await self.queue.insist(partial(ingest.take_probe, order=order, result=result))
+    async def _sweep(self) -> None:
+        while True:
+            if not await self.queue.insist(controls.sweep):
+                await asyncio.sleep(_SWEEP_S)
 
     async def _tick(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
@@ -157,7 +130,8 @@ class Daemon:
 
     async def _look(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
-            await self.source_reader.look(self.config, self._hasher)
+            order = await self.queue.read(partial(ingest.look_order, with_cursors=not self.worker.sources.cursors))
+            await self.worker.sources.look(order, self.worker.hasher)
 
     async def _reload(self) -> None:
         async with self._reloading:
@@ -170,8 +144,7 @@ class Daemon:
             else:
                 await self._deliveries.stop()
                 await self.queue.insist(lambda engine: engine.reconfigure(config))
-                self.config = self._actions.config = config
-                self._hasher, self.reload_error = config.hasher(self.key), None
+                self.reload_error = None
                 self._deliveries.start(config)
                 log.info("reloaded", tasks=len(config.catalog.tasks))
             self._say_ready()
@@ -181,13 +154,13 @@ class Daemon:
         self._systemd.ready(f"Kept the old config: {self.reload_error}" if self.reload_error else serving)
 
     async def _stop(self) -> None:
-        await self._actions.close()
+        await self.worker.actions.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._deliveries.stop()
         with contextlib.suppress(UnavailableError):
-            await self.queue.do(lambda engine: engine.leave())
+            await self.queue.do(self.cluster.leave)
         await self.queue.close()
         await self._http.close()
         self._store.close()

@@ -1,26 +1,58 @@
-"""The engine's jobs that bring evidence in."""
+"""The one way in for all that a worker sends: evidence, the results of orders, and requests for messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
-from watchd.adapter import Adapter, Batch
-from watchd.engine.effects import ProbeOrder
+import structlog
+
+from watchd import orders
 from watchd.engine.engine import Engine
-from watchd.events import Event, Sender
-from watchd.orders import Check, Pins, ProcessState, Reading
+from watchd.events import MAX_RUNS, Event
 from watchd.privacy.scrub import scrub
-from watchd.recovery import recheck
-from watchd.recovery.response import Notice, Order
+from watchd.recovery import gate, notices, recheck
 from watchd.runs import cost, lifecycle, probe_results
 from watchd.runs.fold import fold
-from watchd.runs.incident import Result
-from watchd.worker.intake import with_room
+
+log = structlog.get_logger()
 
 
-def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
-    """Returns how many of the events were new."""
-    keyed = [(event, [engine.open.hasher.exact(name, size=12) for name in event.identities()]) for event in events]
+def take(engine: Engine, result: orders.Result) -> Any:
+    match result:
+        case orders.Evidence():
+            return _take_evidence(engine, result)
+        case orders.MessageRequest():
+            return _hand_over_messages(engine, result.runs)
+        case orders.LookResult():
+            _take_look(engine, result)
+        case orders.LookDelayed():
+            engine.record_downtime(engine.now - 1)
+        case orders.ProbeResult():
+            _take_probe(engine, result)
+        case orders.ActionStarted() | orders.ActionEnded() if run := engine.open.runs.get(result.run):
+            recheck.take_report(response := engine.response(run), result)
+            engine.mark(run, changed=response.changed)
+            engine.apply(response)
+    return None
+
+
+def look_order(engine: Engine, *, with_cursors: bool = False) -> orders.LookOrder:
+    here = [
+        run for run in engine.open.runs.values() if run.liveness.processes and run.identity.node == engine.world.node
+    ]
+    alive = [(run.id, pid, it.born) for run in here for pid, it in run.liveness.processes.items() if it.state != "gone"]
+    read = engine.store.key_values.read
+    return orders.LookOrder(
+        alive, {name: read(f"cursors.{name}") for name in engine.config.sources} if with_cursors else None
+    )
+
+
+def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]:
+    """Returns how many of the events were new, and how many there was no room for."""
+    events, sender, hasher = _with_room(evidence.events, engine.open.runs), evidence.sender, engine.world.hasher
+    keyed = [(event, [hasher.exact(name, size=12) for name in event.identities()]) for event in events]
     stored, unwritten = engine.store.runs.known([key for _, keys in keyed for key in keys]), engine.unwritten.keys
-    new = 0
+    new, refused = 0, len(evidence.events) - len(events)
     for event, keys in keyed:
         earlier = set()  # the runs that had it before
         for key in keys:
@@ -28,9 +60,6 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
                 earlier.add(stored.get(key) or unwritten[key])
             else:
                 unwritten[key] = event.run
-        if earlier - {event.run} and (copy := engine.find(event.run)):
-            cost.note_copy(copy)
-            engine.mark(copy)
         if not earlier:
             run = engine.find(event.run) or lifecycle.run_for(event, sender, engine.now)
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run))
@@ -38,81 +67,76 @@ def ingest(engine: Engine, events: Sequence[Event], sender: Sender) -> int:
                 engine.unwritten.events.append(event)
             engine.mark(run)
             new += 1
+        elif earlier - {event.run} and (copy := engine.find(event.run)):
+            cost.note_copy(copy)
+            engine.mark(copy)
     engine.stored[sender.runtime] += new
-    return new
+    engine.skipped[sender.runtime] += evidence.skipped + refused
+    return new, refused
 
 
-def take_batch(engine: Engine, adapter: Adapter, batch: Batch) -> None:
-    events = with_room(batch.events, engine.open.runs)
-    ingest(engine, events, adapter.sender(local=True, followed=True))
-    engine.store.key_values.write(f"cursors.{adapter.name}", batch.cursors)
-    engine.skipped[adapter.name] += batch.skipped + len(batch.events) - len(events)
-    earlier, errors = (
-        engine.source_errors.get(adapter.name, {}),
-        {engine.open.hasher.name(run): scrub(why, engine.config.secrets) for run, why in batch.errors.items()},
-    )
-    if errors != earlier:
-        engine.source_errors[adapter.name] = errors
-        engine.store.key_values.write("source_errors", {adapter.name: errors or None})
-        engine.mark_all()
-        if not earlier or ("" in errors and "" not in earlier):
-            _report_unreadable(engine, adapter.name, errors.get("") or next(iter(errors.values())))
+def _with_room(events: Sequence[Event], open_runs: Collection[str]) -> Sequence[Event]:
+    """Without the events of runs that would pass the limit. Those that are open go on being watched."""
+    room = max(0, MAX_RUNS - len(open_runs))
+    if len(events) <= room:
+        return events
+    refused = set([run for run in dict.fromkeys(event.run for event in events) if run not in open_runs][room:])
+    if refused:
+        log.error("too_many_open_runs", limit=MAX_RUNS, refused=len(refused))
+    return [event for event in events if event.run not in refused]
 
 
-def _report_unreadable(engine: Engine, source: str, why: str) -> None:
-    tasks = [task for task in engine.catalog.tasks.values() if not task.match or task.match.runtime in (None, source)]
-    summary = f"watchd cannot read the source {source}: {why}."
-    text = f"{summary}\nIts runs are uncertain, and watchd will not act on them. Check the path and its permissions."
-    data = {"run": None, "task": None, "source": source, "title": f"{source} cannot be read", "summary": summary}
-    for owner in sorted(
-        {task.owner for task in (*tasks, engine.catalog.defaults) if task.owner and task.mode != "observe"}
-    ):
-        engine.post(Notice("source.unreadable", owner, data | {"text": text}))
+def _take_look(engine: Engine, look: orders.LookResult) -> None:
+    """Sources first: whatever a process wrote before it left is read before its absence counts."""
+    for evidence in look.sources:
+        _take_evidence(engine, evidence)
+        engine.store.key_values.write(f"cursors.{evidence.sender.runtime}", evidence.cursors)
+        _take_errors(engine, evidence.sender.runtime, evidence.errors)
+    for name, pid, state in look.processes:
+        if run := engine.open.runs.get(name):
+            task, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
+            if probe_results.take_process(run, task, pid, state, engine.now, downtime):
+                engine.mark(run)
 
 
-def watched_processes(engine: Engine) -> list[tuple[str, int, float | None]]:
-    return [
-        (run.id, pid, process.born)
-        for run in engine.open.runs.values()
-        for pid, process in run.liveness.processes.items()
-        if process.state != "gone"
-    ]
-
-
-def take_processes(engine: Engine, states: Mapping[tuple[str, int], ProcessState]) -> None:
-    for (name, pid), state in states.items():
-        run = engine.open.runs.get(name)
-        if run and probe_results.take_process(
-            run, engine.catalog.task_of(run), pid, state, engine.now, engine.downtime_of(run)
-        ):
-            engine.mark(run)
-
-
-def take_probe(engine: Engine, order: ProbeOrder, result: Reading | Check | Pins) -> None:
-    engine.probing.discard((order.run, order.probe))
-    if (run := engine.open.runs.get(order.run)) is None or not engine.trusts(order):
+def _take_errors(engine: Engine, source: str, errors: dict[str, str]) -> None:
+    errors = {engine.world.hasher.name(run): scrub(why, engine.config.secrets) for run, why in errors.items()}
+    if errors == (earlier := engine.source_errors.get(source, {})):
         return
-    if order.since == run.turn.at or order.probe == "pins":  # else it was asked about another turn
-        probe_results.take_result(
-            run, engine.catalog.task_of(run), order.probe, result, engine.now, engine.downtime_of(run)
+    engine.source_errors[source] = errors
+    engine.store.key_values.write("source_errors", {source: errors or None})
+    engine.mark_all()
+    if not earlier or ("" in errors and "" not in earlier):
+        tasks = [it for it in engine.catalog.all_tasks if not it.match or it.match.runtime in (None, source)]
+        summary = f"watchd cannot read the source {source}: {errors.get('') or next(iter(errors.values()))}."
+        advice = "Its runs are uncertain, and watchd will not act on them. Check the path and its permissions."
+        engine.post(
+            notices.to_owners(tasks, "source.unreadable", f"{source} cannot be read", summary, advice, source=source)
         )
-    engine.mark(run)
 
 
-def take_pid(engine: Engine, order: Order, pid: int, born: float | None) -> None:
-    """Kept so that a restarted daemon can still stop the command at its deadline."""
-    run = engine.open.runs.get(order.run)
-    if run and run.incident and run.incident.id == order.incident and (execution := run.incident.executing):
-        execution.pid, execution.born = pid, born
+def _take_probe(engine: Engine, result: orders.ProbeResult) -> None:
+    order, cluster = result.order, engine.cluster
+    engine.probing.discard((order.run, order.probe))
+    if (run := engine.open.runs.get(order.run)) and order.at >= cluster.joined_at and cluster.role(engine, run):
+        probe_results.take_result(run, engine.catalog.task_of(run), result, engine.now, engine.downtime_of(run))
         engine.mark(run)
 
 
-def take_result(engine: Engine, order: Order, result: Result, detail: str | None) -> None:
-    """A result counts once: the reply to its commit can be lost, and another node can have given it up."""
-    run = engine.open.runs.get(order.run)
-    if run and (incident := run.incident) and incident.id == order.incident and (action := incident.action):
-        awaited = {"start": action.execution, "undo": action.undo}.get(order.verb, incident.executing)
-        if order.verb == "push" or (awaited and awaited.result == "running"):
-            recheck.finish(response := engine.response(run), incident, result, detail)
-            engine.mark(run)
+def _hand_over_messages(engine: Engine, names: Sequence[str]) -> tuple[list[orders.Message], bool]:
+    """Also says whether to hold a stopping run. A message passes the gate when it is handed over, not before."""
+    as_given, messages = {engine.world.hasher.name(name): name for name in names}, []
+    runs = [run for name in as_given if (run := engine.open.runs.get(name)) and (run.incident or run.stopped)]
+    for run in runs:
+        engine.mark(run, changed=False)
+    if runs:
+        engine.judge_marked()
+    for run in [each for each in runs if each.incident]:
+        response = engine.response(run, collecting=True)
+        if run.incident and run.incident.phase == "ready":
+            engine.cluster.respond(engine, response)
+        elif recheck.hand_over_halt(response):
             engine.apply(response)
+        if response.message:
+            messages.append(replace(response.message, run=as_given[run.id]))
+    return messages, any(gate.should_hold(engine.response(run)) for run in runs)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from watchd.recovery.response import Notice
-from watchd.store.notices import Notices, StoredNotice
+from watchd.store.notices import Notices
 from watchd.units import clock_time
 
 PER_MINUTE = 20
@@ -21,16 +21,18 @@ class Outbox:
         self._channels = {owner: len(channels) for owner, channels in owners.items()}
         self._holding = True
         self._crowded_at: dict[str, float] = {}  # by owner
-        self._unwritten: list[StoredNotice] = []
+        self._unwritten: list[Notice] = []
         notices.give_up_on_missing_channels(self._channels)
 
-    def post(self, notice: Notice, now: float) -> None:
-        stored = StoredNotice(f"msg_{uuid.uuid4().hex}", notice.owner, notice.type, now, notice.data)
-        if notice.type not in _NEVER_HELD and self._is_crowded(notice.owner, now):
-            self._unwritten.append(stored)
+    def post(self, notice: Notice, now: float) -> Notice:
+        held = notice.type not in _NEVER_HELD and self._is_crowded(notice.owner, now)
+        notice = Notice(notice.type, notice.owner, notice.data, f"msg_{uuid.uuid4().hex}", now, held)
+        if held:
+            self._unwritten.append(notice)
             self._holding = True
         else:
-            self._notices.add(stored, channels=self._channels.get(notice.owner, 0))
+            self._notices.add(notice, channels=self._channels.get(notice.owner, 0))
+        return notice
 
     def flush(self) -> None:
         """A burst is written in one statement."""
@@ -57,7 +59,7 @@ class Outbox:
         return [_digest(owner, self._notices.take_held(owner)) for owner in over]
 
 
-def _digest(owner: str, held: list[StoredNotice]) -> Notice:
+def _digest(owner: str, held: list[Notice]) -> Notice:
     counts = Counter(notice.type for notice in held)
     groups = Counter((notice.data.get("task") or "no task", notice.type) for notice in held)
     summary = f"{len(held)} more notices since {clock_time(held[0].at)}: "
@@ -66,14 +68,7 @@ def _digest(owner: str, held: list[StoredNotice]) -> Notice:
     if any(notice.data.get("decision") == "braked" for notice in held):
         lines.append("The brake is on, so watchd takes no action.")
     lines.append("Look for a shared cause. Details: watchd status")
-    listed = [
-        {"type": each.type, "run": each.data.get("run"), "task": each.data.get("task")} for each in held[:_LISTED]
-    ]
-    data = {
-        "run": None,
-        "task": None,
-        "title": f"{len(held)} more notices",
-        "summary": summary,
-        "text": "\n".join(lines),
-    }
-    return Notice("digest", owner, data | {"count": len(held), "types": dict(counts), "notices": listed})
+    listed = [{"type": it.type, "run": it.data.get("run"), "task": it.data.get("task")} for it in held[:_LISTED]]
+    data = {"run": None, "task": None, "title": f"{len(held)} more notices", "summary": summary}
+    more = {"text": "\n".join(lines), "count": len(held), "types": dict(counts), "notices": listed}
+    return Notice("digest", owner, data | more)

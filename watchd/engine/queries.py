@@ -1,50 +1,118 @@
-"""The engine's job behind the status page."""
+"""What pages and listings ask, through `Engine.read`. Nothing here changes anything."""
 
 import heapq
 from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import asdict
 from typing import Any
 
-from watchd.engine import controls
 from watchd.engine.engine import Engine
+from watchd.engine.world import Silence
+from watchd.errors import RefusedError
+from watchd.runs import timers
+from watchd.runs.incident import Approval
 from watchd.runs.record import RunRecord
-from watchd.views import run_view
+from watchd.units import timestamp
+from watchd.verdicts.judge import judge
+from watchd.views import BY_ATTENTION, approval_view, incident_view, run_view
 
 PAGE = 50
 _NEEDING = 8
+_WEEK = 7 * 86400
+_HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 
 
-def _needs_a_person(engine: Engine, run: RunRecord) -> bool:
-    """Not while watchd is putting it right, or while an approval stands for it."""
-    incident = run.incident
-    if incident is None or engine.open.is_silenced(run, engine.now):
-        return False
-    in_hand = incident.action or incident.ready_at or (incident.approval and incident.approval.status != "void")
-    return bool(incident.escalated or (run.verdict and run.verdict.state == incident.cause and not in_hand))
+def find_run(engine: Engine, name: str) -> RunRecord:
+    alias = engine.world.hasher.name(name)
+    if (run := engine.find(name) or engine.find(alias)) is None:
+        raise RefusedError(404, f"there is no run `{alias}`")
+    return run
 
 
-def _found(engine: Engine, state: str, task: str, search: str) -> Sequence[int]:
-    """Positions in the ranking. Only a task or a search takes a look at each run."""
-    runs, order = engine.open.runs, engine.open.status_order.order
-    positions = engine.open.status_order.positions(state) if state else range(len(order))
-    if not (task or search):
-        return positions
-    return [at for at in positions if search in (name := order[at][-1]).lower() and task in ("", runs[name].task)]
+def find_approval(engine: Engine, name: str) -> Approval:
+    if (approval := engine.store.incidents.approval(name)) is None:
+        raise RefusedError(404, f"there is no approval `{engine.world.hasher.name(name)}`")
+    return approval
+
+
+def _fresh_view(engine: Engine, run: RunRecord) -> dict[str, Any]:
+    """With its ages up to date, from a copy. If that gets another verdict, the next tick will record it."""
+    if run.closed:
+        return run_view(run)
+    copy, downtime = deepcopy(run), engine.downtime_of(run)
+    timers.advance(copy, engine.catalog.task_of(run), max(engine.now, run.timers.clock), downtime)
+    return run_view(run if copy.take_verdict(*judge(copy, engine.catalog, downtime)) else copy)
+
+
+def list_runs(engine: Engine, *, states: Sequence[str], task: str | None, closed: bool, cursor: str, limit: int) -> Any:
+    names = engine.store.runs.page(states=states, task=task, closed=closed, after=cursor, limit=limit + 1)
+    runs = [run_view(run) for name in names[:limit] if (run := engine.find(name))]
+    return {"runs": runs, "next": names[limit - 1] if len(names) > limit else None}
+
+
+def show_run(engine: Engine, name: str, *, traces: bool = False) -> dict[str, Any]:
+    run, store = find_run(engine, name), engine.store
+    trails = store.incidents.trails(run.id)
+    past = reversed(store.incidents.latest(run=run.id, limit=100))
+    return _fresh_view(engine, run) | {
+        "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(run.id)],
+        "incidents": [incident_view(each) | {"trail": trails.get(each.id, [])} for each in past],
+        **(store.runs.export(run.id) if traces else {}),
+    }
+
+
+def list_incidents(engine: Engine, *, closed: bool | None, limit: int) -> dict[str, Any]:
+    return {"incidents": [incident_view(each) for each in engine.store.incidents.latest(closed=closed, limit=limit)]}
+
+
+def list_approvals(engine: Engine, *, status: str | None, limit: int) -> dict[str, Any]:
+    return {"approvals": [approval_view(each) for each in engine.store.incidents.approvals(status=status, limit=limit)]}
+
+
+def show_approval(engine: Engine, name: str) -> dict[str, Any]:
+    approval = find_approval(engine, name)
+    return {"approval": approval_view(approval), "run": _fresh_view(engine, find_run(engine, approval.run))}
+
+
+def silence_view(silence: Silence) -> dict[str, Any]:
+    return asdict(silence) | {"until": timestamp(silence.until)}
+
+
+def status(engine: Engine) -> dict[str, Any]:
+    """Everything but the runs themselves that an operator should know at a glance."""
+    world = engine.world
+    return list_approvals(engine, status="pending", limit=1000) | {
+        "states": {state: count for state in BY_ATTENTION if (count := len(engine.open.positions(state)))},
+        "paused": world.pause and asdict(world.pause) | {"at": timestamp(world.pause.at)},
+        "braked": world.is_braked(),
+        "silences": [silence_view(each) for each in world.silences.values()],
+        "undelivered": engine.store.notices.undelivered(engine.now - _WEEK),
+        "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
+        "events": dict(+engine.stored),
+        "skipped": dict(+engine.skipped),
+        **engine.cluster.describe(),
+    }
 
 
 def overview(engine: Engine, *, state: str, task: str, search: str, page: int) -> dict[str, Any]:
-    status, runs, status_order = controls.status(engine), engine.open.runs, engine.open.status_order
-    needing = [runs[name] for name in engine.open.in_incident if _needs_a_person(engine, runs[name])]
-    first = heapq.nsmallest(
-        _NEEDING, needing, key=lambda run: (not (run.incident and run.incident.escalated), status_order.places[run.id])
-    )
-    found = _found(engine, state, task, search)
+    """The status page. Only a task or a search takes a look at each run."""
+    runs, order, needing = engine.open.runs, engine.open.order, []
+    for run in map(runs.__getitem__, engine.open.in_incident):
+        assert run.incident and run.verdict
+        # Not while watchd is putting it right, or while an approval stands for it.
+        phase, unchanged = run.incident.phase, run.verdict.state == run.incident.cause
+        if (phase == "escalated" or (phase == "open" and unchanged)) and not engine.world.is_silenced(run, engine.now):
+            needing.append((phase != "escalated", engine.open.places[run.id]))
+    found: Sequence[int] = engine.open.positions(state) if state else range(len(order))
+    if task or search:
+        found = [at for at in found if search in (name := order[at][-1]).lower() and task in ("", runs[name].task)]
     pages = max(1, -(-len(found) // PAGE))
     page = min(page, pages)
     return {
-        "status": status,
-        "needing": [run_view(run) for run in first],
+        "status": status(engine),
+        "needing": [run_view(runs[place[-1]]) for _, place in heapq.nsmallest(_NEEDING, needing)],
         "more_needing": max(0, len(needing) - _NEEDING),
-        "runs": [run_view(runs[status_order.order[at][-1]]) for at in found[(page - 1) * PAGE : page * PAGE]],
+        "runs": [run_view(runs[order[at][-1]]) for at in found[(page - 1) * PAGE : page * PAGE]],
         "found": len(found),
         "page": page,
         "pages": pages,

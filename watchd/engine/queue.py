@@ -1,4 +1,4 @@
-"""Feeds the engine from the event loop. Jobs that arrive during one commit share the next."""
+"""Feeds the engine from the event loop. Jobs that arrive during one commit share the next; reads go in between."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 import structlog
 
-from watchd.engine.effects import Effects
-from watchd.engine.engine import Engine, RefusedError
-from watchd.errors import UnavailableError
+from watchd.engine.engine import Effects, Engine
+from watchd.errors import RefusedError, UnavailableError
 from watchd.store.database import StoreError
 
 T = TypeVar("T")
@@ -26,6 +25,7 @@ class JobQueue:
         self._draining: asyncio.Task[None] | None = None
         self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
         self._logged: str | None = None
+        self._reading = asyncio.Lock()  # so that a commit waits for one read at most
 
     async def do(self, job: Callable[[Engine], T]) -> T:
         """Returns once the job is committed."""
@@ -36,6 +36,16 @@ class JobQueue:
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await future
+
+    async def read(self, query: Callable[[Engine], T]) -> T:
+        async with self._reading:
+            if not self._engine.loaded:
+                await self.do(lambda _: None)
+            try:
+                return await asyncio.wrap_future(self._thread.submit(self._engine.read, query))
+            except StoreError as error:
+                log.error("read_failed", why=str(error))
+                raise UnavailableError(f"watchd cannot read: {_cause(error)}") from None
 
     async def insist(self, job: Callable[[Engine], T]) -> T:
         """For a fact that must not be lost, such as an action's result."""
@@ -63,19 +73,23 @@ class JobQueue:
                     future.set_result(result)
 
     async def _commit(self, jobs: list[Callable[[Engine], Any]]) -> list[Any]:
-        loop = asyncio.get_running_loop()
         try:
-            results, effects = await loop.run_in_executor(self._thread, self._engine.transact, self._clock(), jobs)
+            results, effects = await asyncio.wrap_future(
+                self._thread.submit(lambda: self._engine.transact(self._clock(), jobs))
+            )
         except Exception as error:
             known = error if isinstance(error, StoreError) else None
             why = str(known or f"internal error: {type(error).__name__}")
             if why != self._logged:
                 log.error("transaction_failed", why=why, exc_info=not known)
-            cause = f"its database {known.fault}" if known and known.fault else "its log says why"
-            self._logged, self.trouble = why, f"watchd cannot commit: {cause}"
+            self._logged, self.trouble = why, f"watchd cannot commit: {_cause(known)}"
             return [UnavailableError(self.trouble) for _ in jobs]
         if self.trouble:
             log.info("committing_again")
         self.trouble = self._logged = None
         self._perform(effects)
         return results
+
+
+def _cause(error: StoreError | None) -> str:
+    return f"its database {error.fault}" if error and error.fault else "its log says why"

@@ -1,24 +1,25 @@
-"""Empties the outbox into one channel. Each channel has its own courier, so a dead one delays no other."""
+"""Empties the outbox into one channel. Each channel has its own sender, so a dead one delays no other."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import structlog
 
-from watchd.config.channels import Channel
+from watchd.config.channels import AppriseChannel, Channel, WebhookChannel
 from watchd.config.load import Config
 from watchd.config.service import Service
 from watchd.engine.engine import Engine
 from watchd.engine.queue import JobQueue
-from watchd.notify.channels import send
-from watchd.notify.outgoing import OutgoingNotice, UndeliveredError
+from watchd.notify import apprise, mqtt, webhook
+from watchd.notify.outgoing import UndeliveredError
 from watchd.privacy.hashing import approval_token
 from watchd.privacy.scrub import scrub
-from watchd.store.notices import Delivery, StoredNotice
+from watchd.recovery.response import Notice
+from watchd.store.notices import Delivery
 from watchd.system.httpclient import Http
 from watchd.views import path_segment
 
@@ -27,7 +28,7 @@ log = structlog.get_logger()
 BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
 
 
-def with_links(notice: StoredNotice, key: bytes, service: Service) -> OutgoingNotice:
+def with_links(notice: Notice, key: bytes, service: Service) -> Notice:
     """Links, and an approval's token, join a notice only here, on the way out."""
     data = notice.data
     if data.get("run") and notice.type != "approval.requested":
@@ -40,7 +41,16 @@ def with_links(notice: StoredNotice, key: bytes, service: Service) -> OutgoingNo
         url = f"{service.link_url}/approvals/{name}?token={token}"
         text = f"{data['text']}\nApprove or deny: {url}\nOr run: watchd approve {name}"
         data = data | {"approval": data["approval"] | {"token": token, "url": url}, "text": text}
-    return OutgoingNotice(notice.id, notice.type, notice.at, data)
+    return replace(notice, data=data)
+
+
+async def send(channel: Channel, notice: Notice, http: Http) -> None:
+    if isinstance(channel, WebhookChannel):
+        await webhook.send(channel, notice, http, time.time())
+    elif isinstance(channel, AppriseChannel):
+        await apprise.send(channel, notice)
+    else:
+        await mqtt.send(channel, notice)
 
 
 def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) -> None:
@@ -58,7 +68,7 @@ def next_delivery(
         note_failure(engine, sent, failure)
     elif sent:
         notices.delivered(sent)
-    delivery = notices.next_delivery(owner, position) if engine.delivers_to(owner) else None
+    delivery = notices.next_delivery(owner, position) if engine.cluster.delivers_to(owner) else None
     return delivery, max(0, delivery.due - engine.now) if delivery else None
 
 
@@ -92,9 +102,7 @@ class _ChannelSender:
 
     async def _deliver(self, delivery: Delivery) -> UndeliveredError | None:
         try:
-            await send(
-                self.channel, with_links(delivery.notice, self.key, self.config.settings), self.http, time.time()
-            )
+            await send(self.channel, with_links(delivery.notice, self.key, self.config.settings), self.http)
         except Exception as error:  # whatever a channel's library raises, the next notice must still go
             failure = error if isinstance(error, UndeliveredError) else UndeliveredError(type(error).__name__)
             why = scrub(str(failure), self.config.secrets)

@@ -1,9 +1,8 @@
-"""A notice ready to send, and how sending can fail."""
+"""What every kind of channel shares: a notice's JSON, and how sending can fail."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
 
+from watchd.recovery.response import Notice
 from watchd.units import timestamp
 
 SECONDS = 15  # for one try
@@ -17,14 +16,6 @@ class UndeliveredError(Exception):
         self.final, self.retry_after = final, retry_after
 
 
-@dataclass(frozen=True)
-class OutgoingNotice:
-    id: str
-    type: str
-    at: float
-    data: dict[str, Any]
-
-    def json(self) -> bytes:
-        return json.dumps(
-            {"id": self.id, "type": self.type, "timestamp": timestamp(self.at), "data": self.data}
-        ).encode()
+def as_json(notice: Notice) -> bytes:
+    data = {"id": notice.id, "type": notice.type, "timestamp": timestamp(notice.at), "data": notice.data}
+    return json.dumps(data).encode()

@@ -4,17 +4,18 @@ import base64
 import hmac
 
 from watchd.config.channels import WebhookChannel, signing_key
-from watchd.notify.outgoing import SECONDS, OutgoingNotice, UndeliveredError
+from watchd.notify.outgoing import SECONDS, UndeliveredError, as_json
+from watchd.recovery.response import Notice
 from watchd.system.httpclient import Http, NoReplyError
 
 _LONGEST_PAUSE_S = 3600
 
 
-async def send(channel: WebhookChannel, outgoing: OutgoingNotice, http: Http, now: float) -> None:
-    body = outgoing.json()
-    headers = {"content-type": "application/json", "webhook-id": outgoing.id, "webhook-timestamp": str(int(now))}
+async def send(channel: WebhookChannel, notice: Notice, http: Http, now: float) -> None:
+    body = as_json(notice)
+    headers = {"content-type": "application/json", "webhook-id": notice.id, "webhook-timestamp": str(int(now))}
     if channel.secret:
-        digest = hmac.digest(signing_key(channel.secret), f"{outgoing.id}.{int(now)}.".encode() + body, "sha256")
+        digest = hmac.digest(signing_key(channel.secret), f"{notice.id}.{int(now)}.".encode() + body, "sha256")
         headers["webhook-signature"] = f"v1,{base64.b64encode(digest).decode()}"
     try:
         reply = await http.request("POST", channel.webhook, seconds=SECONDS, headers=headers, body=body)

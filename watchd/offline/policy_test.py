@@ -7,15 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from watchd.cluster.single import Single
 from watchd.config.cases import After, Case, Expect, ProbeAnswers, Probes, Send
 from watchd.config.load import Config, Settings
 from watchd.engine import ingest
-from watchd.engine.effects import ProbeOrder
 from watchd.engine.engine import Engine
 from watchd.events import Event, Sender
-from watchd.orders import Check, Pins, Reading
-from watchd.privacy.hashing import Redactor
-from watchd.recovery.response import Notice
+from watchd.orders import Evidence, LookResult, ProbeOrder, ProbeResult, Result
 from watchd.rules.policy import Policy
 from watchd.runs.identity import Catalog
 from watchd.store.database import Store
@@ -32,26 +30,16 @@ def rehearse(case: Case, policy: Policy) -> list[str]:
     task = case.task.but(owner=_NAME, policy=_NAME, match=None, schedule=None, mode="notify")
     config = Config(Path(), Settings(version=1), Catalog({_NAME: task}, task, {_NAME: policy}), {}, {})
     with tempfile.TemporaryDirectory() as folder, closing(Store(f"sqlite:///{folder}/case.db")) as store:
-        return _Rehearsal(config, store).play(case)
+        return _Player(Engine(config, store, {}, Single(real_time=False))).play(case)
 
 
-class _Rehearsal(Engine):
-    """Its clock jumps from one wake-up to the next, and its notices stay in a list."""
+class _Player:
+    """It stands in for the worker, and its clock jumps from one wake-up to the next."""
 
-    def __init__(self, config: Config, store: Store) -> None:
-        super().__init__(config, store, {})
-        self.now = _START
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._now, self._answers, self._sent = engine, _START, ProbeAnswers(), 0
         self._told: list[str] = []
-        self._findings, self._hasher, self._sent = ProbeAnswers(), Redactor(store.key), 0
-
-    def post(self, notice: Notice) -> None:
-        self._told.append(notice.type)
-
-    def note_alive(self) -> None:
-        """Nothing restarts."""
-
-    def _detect_clock_gap(self) -> None:
-        """A jump is not blind time."""
+        self._do(Engine.tick)
 
     def play(self, case: Case) -> list[str]:
         faults = []
@@ -61,24 +49,29 @@ class _Rehearsal(Engine):
             elif isinstance(step, After):
                 self._pass(step.after)
             elif isinstance(step, Probes):
-                self._findings = self._findings.model_copy(update=step.probes.model_dump(exclude_unset=True))
-                self._do(self._look_at_processes)
+                self._answers = self._answers.model_copy(update=step.probes.model_dump(exclude_unset=True))
+                watched = self._engine.read(ingest.look_order).processes
+                self._report(LookResult([], [(run, pid, self._answers.process) for run, pid, _ in watched]))
             elif fault := self._compare(step):
-                faults.append(f"step {number}, at {span(self.now - _START)}: {fault}")
+                faults.append(f"step {number}, at {span(self._now - _START)}: {fault}")
         if case.notices is not None and case.notices != self._told:
             faults.append(f"expected the notices {_listed(case.notices)}, got {_listed(self._told)}")
         return faults
 
-    def _do(self, job: Callable[[Engine], Any]) -> Any:
-        (result,), effects = self.transact(self.now, [job])
-        for order in effects.probes:
-            self._do(partial(ingest.take_probe, order=order, result=self._answer(order)))
-        return result
+    def _do(self, job: Callable[[Engine], Any]) -> None:
+        _, effects = self._engine.transact(self._now, [job])
+        self._told += [notice.type for notice in effects.notices if notice.type != "digest"]
+        for order in effects.orders:
+            if isinstance(order, ProbeOrder):
+                self._report(self._answer(order))
+
+    def _report(self, result: Result) -> None:
+        self._do(partial(ingest.take, result=result))
 
     def _pass(self, seconds: float) -> None:
-        end = self.now + seconds
-        while self.now < end:
-            self.now = min(end, max(self.now, self.wake_at))
+        end = self._now + seconds
+        while self._now < end:
+            self._now = max(self._now, min([end, *self._engine.open.wake.values()]))
             self._do(Engine.tick)
 
     def _send(self, step: Send) -> None:
@@ -88,29 +81,21 @@ class _Rehearsal(Engine):
             self._sent += 1
             args, result = (text and text.replace("{n}", str(self._sent)) for text in (step.args, step.result))
             event = Event(run=_NAME, task=_NAME, kind=step.send, due_in=step.due, born=0, **fields)
-            event.args, event.result = self._hasher.args(args), self._hasher.result(result)
-            self._do(partial(ingest.ingest, events=[event], sender=Sender(_NAME, "1", local=True)))
+            event.args, event.result = self._engine.world.hasher.args(args), self._engine.world.hasher.result(result)
+            self._report(Evidence(Sender(_NAME, "1", local=True), [event]))
 
-    def _look_at_processes(self, engine: Engine) -> None:
-        watched = ingest.watched_processes(engine)
-        ingest.take_processes(engine, {(run, pid): self._findings.process for run, pid, _ in watched})
-
-    def _answer(self, order: ProbeOrder) -> Reading | Check | Pins:
-        found, task = self._findings, order.task
+    def _answer(self, order: ProbeOrder) -> ProbeResult:
+        found = self._answers
         if order.probe == "outcome":
-            return Check(order.at, order.stops, task.outcome_version, found.outcome, _MISSING[found.outcome])
-        if order.probe == "pins":
-            return Pins(task.outcome_version, {})
-        if order.probe == "reachable":
-            return Reading(order.at, float(found.reachable))
-        if found.progress == "error":
-            return Reading(order.at, error="the probe cannot run", version=task.progress_version)
-        return Reading(order.at, found.progress, version=task.progress_version)
+            return order.answer(found.outcome, _MISSING[found.outcome])
+        if order.probe == "progress" and found.progress == "error":
+            return order.answer(None, "the probe cannot run")
+        return order.answer(found.progress if order.probe == "progress" else float(found.reachable))
 
     def _compare(self, step: Expect) -> str | None:
         self._do(Engine.mark_all)
-        run = self._do(lambda engine: engine.find(_NAME))
-        if run is None:
+        run = self._engine.read(lambda engine: engine.find(_NAME))
+        if run is None or run.verdict is None:
             return "there is no run yet: `send` an event first"
         verdict = run.verdict
         if step.expect != verdict.state or step.reason not in (None, *verdict.reasons):

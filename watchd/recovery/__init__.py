@@ -1,1 +1,1 @@
-"""From a verdict to incidents, actions and notices. Decisions are returned as data; the daemon performs them."""
+"""From a verdict to incidents, actions and notices. Decisions are returned as data; a worker performs them."""

@@ -1,8 +1,8 @@
 """An approval names one action as rendered, works once, and expires."""
 
-from watchd.recovery import escalation, render
-from watchd.recovery.response import Plan, Response
-from watchd.runs.incident import Approval, Incident
+from watchd.recovery import render
+from watchd.recovery.response import Response
+from watchd.runs.incident import Approval, Incident, Proposal
 from watchd.units import clock_time
 from watchd.views import summary_of
 
@@ -16,17 +16,6 @@ def values_for(response: Response, incident: Incident) -> dict[str, str]:
     return values | frozen
 
 
-def obtain(response: Response, incident: Incident, plan: Plan) -> str | None:
-    """None if this very plan is approved and the evidence has been looked at again since; else a reason code."""
-    approval = live(incident)
-    if approval is None:
-        _request(response, incident, plan)
-        return "needs_approval"
-    if approval.decided_at is None:
-        return "needs_approval"
-    return None if response.has_evidence_since(approval.decided_at) else "checking_again"
-
-
 def review(response: Response, incident: Incident) -> None:
     """Ends an approval that has expired, or that no longer means what its reader saw."""
     approval = live(incident)
@@ -34,10 +23,10 @@ def review(response: Response, incident: Incident) -> None:
         return
     if incident.cause != approval.cause or incident.turn != response.run.turn.number:
         void(response, incident, "the incident has changed")
-    elif response.has_come(approval.expires_at):
+    elif response.wake_at(approval.expires_at):
         approval.status = "expired"
         response.record(incident, "approval", "expired", f"Approval {approval.id} expired.")
-        escalation.escalate(response, incident, "approval_expired")
+        response.escalate(incident, "approval_expired")
     elif response.verdict.state == approval.cause and not render.again(
         response, approval.cause, approval.proposal, values_for(response, incident)
     ):
@@ -56,7 +45,7 @@ def decide(response: Response, incident: Incident, *, approve: bool, by: str) ->
     approval.status, approval.decided_by, approval.decided_at = "approved" if approve else "denied", by, response.now
     response.record(incident, "approval", approval.status, f"Approval {approval.id} was {approval.status} by {by}.")
     if not approve:
-        escalation.escalate(response, incident, "approval_denied")
+        response.escalate(incident, "approval_denied")
 
 
 def live(incident: Incident) -> Approval | None:
@@ -64,7 +53,9 @@ def live(incident: Incident) -> Approval | None:
     return approval if approval and approval.status in _LIVE and incident.action is None else None
 
 
-def _request(response: Response, incident: Incident, plan: Plan) -> None:
+def request(response: Response, incident: Incident, proposal: Proposal) -> None:
+    if live(incident):
+        return
     run = response.run
     incident.approvals += 1
     approval = incident.approval = Approval(
@@ -73,11 +64,11 @@ def _request(response: Response, incident: Incident, plan: Plan) -> None:
         run=run.id,
         task=run.task,
         cause=incident.cause,
-        proposal=plan.proposal,
+        proposal=proposal,
         evidence=summary_of(run),
         requested_at=response.now,
         expires_at=response.now + response.task.recovery.approval_ttl,
     )
-    response.has_come(approval.expires_at)
-    text = f"Approval {approval.id} is requested until {clock_time(approval.expires_at)}: {plan.proposal.shown}"
+    response.wake_at(approval.expires_at)
+    text = f"Approval {approval.id} is requested until {clock_time(approval.expires_at)}: {proposal.shown}"
     response.record(incident, "approval", "requested", text)

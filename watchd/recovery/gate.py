@@ -1,12 +1,17 @@
-"""The one gate that every action passes. It either starts the action, or records why not.
+"""When watchd may act. Every action, a nudge included, passes all of `CHECKS`, or its incident records why not.
 
 The gate is asked again at each look, and an action starts in the same step as its last check, so nothing
-runs on conditions that held earlier. The start is committed before the daemon performs it.
+runs on conditions that held earlier. The start is committed before a worker performs it.
 """
 
-from watchd.recovery import approvals, escalation, render, wording
-from watchd.recovery.response import MessagePath, Plan, Response
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from watchd.orders import Message
+from watchd.recovery import approvals, render, wording
+from watchd.recovery.response import MessagePath, Response
 from watchd.runs.incident import Action, Execution, Incident
+from watchd.tasks.recovery import ActionDefinition, HttpAction, InterruptAction, NudgeAction
 
 # Failures that share a cause seldom arrive in the same instant. An action waits until none has come for
 # a moment, so that the brake sees the whole outage.
@@ -15,130 +20,158 @@ _LONGEST_GATHER_S = 30
 _LONGEST_MESSAGE_GATHER_S = 5  # a stopping agent is being held
 _DAY = 86400
 _HISTORY_S = 3600
-_BLOCKS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "notify_mode")
+_MESSAGES: dict[type, str] = {NudgeAction: "nudge", InterruptAction: "interrupt"}
+
+
+class Candidate:
+    """The action that the task has for a state, and what the checks want to know of it."""
+
+    def __init__(self, response: Response, state: str) -> None:
+        self.response, self.run, self.task, self.world = response, response.run, response.task, response.world
+        self.definition: ActionDefinition | None = response.task.recovery.action_for(state)
+        self.message = _MESSAGES.get(type(self.definition))
+
+    @property
+    def incident(self) -> Incident:
+        assert self.run.incident
+        return self.run.incident
+
+    @cached_property
+    def rendered(self) -> render.Rendered | str:
+        """Or the reason why it cannot be."""
+        return render.render(self.response, self.definition, approvals.values_for(self.response, self.incident))
+
+    @cached_property
+    def path(self) -> MessagePath | None:
+        return self.world.message_path(self.run, self.message) if self.message else None
+
+    @property
+    def gathered_at(self) -> float:
+        if self.message and not self.world.could_brake():
+            return 0
+        latest = self.incident.cause_at + (_LONGEST_MESSAGE_GATHER_S if self.message else _LONGEST_GATHER_S)
+        return min(self.world.last_failure_at() + GATHER_S, latest)
+
+    @property
+    def doubted_since(self) -> float:
+        """While it waited for approval, recovery was blocked or watchd was down, someone may have put it right."""
+        approval, periods = approvals.live(self.incident), self.response.downtime.periods
+        return max((approval and approval.decided_at) or 0, self.incident.released_at, periods[-1][1] if periods else 0)
+
+
+def _attempts_spent(it: Candidate) -> bool:
+    is_retry = bool(it.run.identity.retry_of)  # a retry is never retried
+    return is_retry or it.run.handling.attempts >= it.task.recovery.max_attempts
+
+
+def _old_news(it: Candidate) -> bool:
+    stop = it.run.turn.stop
+    return stop is not None and (stop.lag_s > _HISTORY_S or stop.outcome != it.task.outcome_version)
+
+
+def _daily_cap(it: Candidate) -> bool:
+    capped_before = it.incident.decision == "daily_cap"  # a day later, its owner has taken over
+    return capped_before or it.world.actions_since(it.run.task, it.response.now - _DAY) >= it.task.recovery.max_per_day
+
+
+def _needs_approval(it: Candidate) -> bool:
+    if approval := approvals.live(it.incident):
+        return approval.status == "pending"
+    if it.definition is None or isinstance(it.definition, NudgeAction):
+        return False
+    return (
+        isinstance(it.definition, HttpAction) or not it.definition.reversible or it.response.window.confidence == "low"
+    )
+
+
+# In order, each reason to refuse and its question. A question changes nothing.
+CHECKS: dict[str, Callable[[Candidate], bool]] = {
+    "already_acted": lambda it: it.incident.action is not None,
+    "already_escalated": lambda it: it.incident.phase == "escalated",
+    "attempts_spent": _attempts_spent,
+    "old_news": _old_news,
+    "daily_cap": _daily_cap,
+    "cannot_render": lambda it: isinstance(it.rendered, str),
+    "no_route": lambda it: it.message is not None and it.path is None,
+    "run_is_waiting": lambda it: it.run.is_waiting,
+    "paused": lambda it: it.world.is_paused(),
+    "silenced": lambda it: it.world.is_silenced(it.run, it.response.now),
+    "braked": lambda it: it.world.is_braked(),
+    "observe_mode": lambda it: it.task.mode == "observe",
+    "notify_mode": lambda it: it.task.mode == "notify",
+    "gathering": lambda it: it.response.now < it.gathered_at,
+    "needs_approval": _needs_approval,
+    "checking_again": lambda it: not it.response.has_evidence_since(it.doubted_since),
+    "ready": lambda it: it.path == "reply" and not it.response.collecting,
+}
+_FINAL = ("already_acted", "already_escalated", "attempts_spent", "old_news", "daily_cap")
+BLOCKS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "notify_mode")  # these stop an undo too
+
+
+def refusal(it: Candidate, among: Iterable[str] = CHECKS) -> str | None:
+    return next((code for code in among if CHECKS[code](it)), None)
+
+
+def should_hold(response: Response) -> bool:
+    """Whether a stopping agent should wait for its reply, because a nudge may yet pass the gate."""
+    it, run = Candidate(response, "false_success"), response.run
+    undecided = response.verifying or bool(run.incident and run.incident.decision == "gathering")
+    if not (undecided and it.message and response.window.claimed) or run.waits.open:
+        return False
+    possible = not refusal(it, ("attempts_spent", "observe_mode", "notify_mode"))
+    in_time = response.now < run.turn.checkable_at + response.task.hold
+    return possible and in_time and response.world.message_path(run, "nudge") == "reply"
 
 
 def consider(response: Response, incident: Incident) -> None:
-    definition = response.task.recovery.action_for(response.verdict.state)
-    if definition is None or response.verdict.state != incident.cause:
-        incident.ready_at = None
-        return None
-    if code := _spent(response, incident):
-        return _decide(response, incident, code)
-    try:
-        plan = render.render(response, definition, approvals.values_for(response, incident))
-    except render.CannotRenderError as error:
-        return _decide(response, incident, str(error))
-    kind = plan.proposal.kind
-    route = response.world.route(response.run, kind) if kind in render.MESSAGES else None
-    if kind in render.MESSAGES and route is None:
-        return _cannot_deliver(response, incident, "no_route", plan)
-    if incident.decision in _BLOCKS:
-        incident.released_at = response.now
-    code = blocked(response) or _gathering(response, incident, plan)
-    if not code and (render.needs_approval(response, definition) or approvals.live(incident)):
-        code = approvals.obtain(response, incident, plan)
-    if code := code or _outdated(response, incident):
-        incident.ready_at = None
-        return _decide(response, incident, code, plan)
-    if route == "reply" and not response.collecting:
-        return _await_collection(response, incident, plan)
-    return _start(response, incident, plan, route)
-
-
-def blocked(response: Response) -> str | None:
-    """Why nothing at all may be done to this run now, whatever the policy says of it."""
-    if response.run.is_waiting:
-        return "run_is_waiting"
-    if response.world.is_paused():
-        return "paused"
-    if response.world.is_silenced(response.run, response.now):
-        return "silenced"
-    if response.world.is_braked():
-        return "braked"
-    return None if response.task.mode == "recover" else f"{response.task.mode}_mode"
-
-
-def _spent(response: Response, incident: Incident) -> str | None:
-    limits = response.task.recovery
-    if incident.action:
-        return "already_acted"
-    if incident.escalated:
-        return "already_escalated"
-    stop = response.run.turn.stop
-    if (
-        response.run.handling.attempts >= limits.max_attempts or response.run.identity.retry_of
-    ):  # a retry is never retried
-        return "attempts_spent"
-    if stop and (stop.lag_s > _HISTORY_S or stop.outcome != response.task.outcome_version):
-        return "old_news"
-    # Once capped, an incident stays so: a day later its owner has taken over.
-    if (
-        incident.decision == "daily_cap"
-        or response.world.actions_since(response.run.task, response.now - _DAY) >= limits.max_per_day
-    ):
-        return "daily_cap"
-    return None
-
-
-def _outdated(response: Response, incident: Incident) -> str | None:
-    """While recovery was held, or watchd was away, someone may have put it right."""
-    woke_at = response.downtime.periods[-1][1] if response.downtime.periods else 0
-    return None if response.has_evidence_since(max(incident.released_at, woke_at)) else "checking_again"
-
-
-def _gathering(response: Response, incident: Incident, plan: Plan) -> str | None:
-    message = plan.proposal.kind in render.MESSAGES
-    if message and not response.world.could_brake():
-        return None
-    latest = incident.cause_at + (_LONGEST_MESSAGE_GATHER_S if message else _LONGEST_GATHER_S)
-    return None if response.has_come(min(response.world.last_failure_at() + GATHER_S, latest)) else "gathering"
-
-
-def _decide(response: Response, incident: Incident, code: str, plan: Plan | None = None) -> None:
-    action = incident.action
-    if code == "already_acted" and action and action.cause == incident.cause:
-        return  # the re-check is under way, and nothing new is being refused
-    if code == "already_escalated" and incident.approval and incident.approval.cause == incident.cause:
+    """Asks the checks, and then does what their answer calls for."""
+    it = Candidate(response, incident.cause)
+    ready_at, incident.ready_at = incident.ready_at, None
+    if it.definition is None or response.verdict.state != incident.cause:
         return
-    if incident.decision != code:
+    if incident.decision in BLOCKS:
+        incident.released_at = response.now
+    code = refusal(it)
+    if code in _FINAL or isinstance(it.rendered, str):
+        _decide(response, incident, code if code in _FINAL else str(it.rendered))
+        return
+    longest = min(response.task.window, response.task.recovery.max_duration)
+    if code is None:
+        _start(it, it.rendered)
+        response.wake_at(response.now + longest)
+        return
+    if code == "gathering":
+        response.wake_at(it.gathered_at)
+    elif code == "needs_approval":
+        approvals.request(response, incident, it.rendered.proposal)
+    elif code == "checking_again":
+        response.ask_probes(it.doubted_since)
+    elif code == "ready":
+        if response.wake_at(response.downtime.after_uptime(ready_at or response.now, longest)):
+            code = "not_collected"
+        else:
+            incident.ready_at = ready_at or response.now
+    _decide(response, incident, code, it.rendered.proposal.shown)
+    if code in ("no_route", "not_collected") and ready_at is not None:  # the owner was told that a message would go
+        response.escalate(incident, code)
+
+
+def _decide(response: Response, incident: Incident, code: str, shown: str = "") -> None:
+    earlier = {"already_acted": incident.action, "already_escalated": incident.approval}.get(code)
+    if incident.decision != code and not (earlier and earlier.cause == incident.cause):  # else nothing new is refused
         incident.decision = code
-        response.record(incident, "decision", code, wording.decision(code, plan.proposal if plan else None))
+        response.record(incident, "decision", code, wording.decision(code, shown))
 
 
-def _await_collection(response: Response, incident: Incident, plan: Plan) -> None:
-    incident.ready_at = incident.ready_at or response.now
-    if response.has_come(
-        response.downtime.after_uptime(
-            incident.ready_at, min(response.task.window, response.task.recovery.max_duration)
-        )
-    ):
-        _cannot_deliver(response, incident, "not_collected", plan)
-    else:
-        _decide(response, incident, "ready", plan)
-
-
-def _cannot_deliver(response: Response, incident: Incident, code: str, plan: Plan) -> None:
-    _decide(response, incident, code, plan)
-    if incident.ready_at is not None:  # the owner was told that a message would go
-        incident.ready_at = None
-        escalation.escalate(response, incident, code)
-
-
-def _start(response: Response, incident: Incident, plan: Plan, route: MessagePath | None) -> None:
-    run = response.run
+def _start(it: Candidate, rendered: render.Rendered) -> None:
+    response, run, incident, (proposal, work) = it.response, it.run, it.incident, rendered
     run.handling.attempts += 1
-    execution = Execution(response.now, "sent" if route else "running")
-    incident.action = Action(
-        plan.proposal,
-        incident.cause,
-        execution,
-        run.turn.stops,
-        run.progress.gains,
-        run.cost.totals.cost_usd,
-        run.timers.waited_s,
-    )
-    incident.decision, incident.ready_at, response.started = "started", None, True
-    response.record(incident, "action", "started", wording.decision("started", plan.proposal))
-    response.order(route or "start", plan.work)
-    response.has_come(response.now + min(response.task.window, response.task.recovery.max_duration))
+    execution = Execution(response.now, "sent") if it.path else Execution(response.now, "running", node=it.world.node)
+    so_far = run.turn.stops, run.progress.gains, run.cost.totals.cost_usd, run.timers.waited_s
+    incident.action = Action(proposal, incident.cause, execution, *so_far)
+    incident.decision, response.started = "started", True
+    response.record(incident, "action", "started", wording.decision("started", proposal.shown))
+    if it.path == "reply":
+        response.message = Message(run.id, "nudge" if proposal.kind == "nudge" else "interrupt", work.text)
+    else:
+        response.order(it.path or "start", work)

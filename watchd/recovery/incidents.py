@@ -1,17 +1,21 @@
 """An incident's life: it opens on a verdict that calls for a notice, and resolves on evidence alone."""
 
 from watchd.events import NEEDS_PERSON
-from watchd.recovery import approvals, escalation, gate, notices, recheck, wording
+from watchd.recovery import approvals, gate, notices, recheck, wording
 from watchd.recovery.response import Response
 from watchd.runs import lifecycle
+from watchd.runs.downtime import Downtime
 from watchd.runs.incident import Incident
 from watchd.tasks.recovery import FAILING
+from watchd.verdicts.judge import has_expired
 from watchd.views import summary_of
 
 
 def respond(response: Response) -> None:
     """Everything that follows from the run's latest verdict."""
     run = response.run
+    if expire(response, response.downtime):
+        return
     if run.incident:
         recheck.enforce_limits(response, run.incident)
     if response.window.source_error and response.verdict.state == "uncertain" and not run.stopped:
@@ -30,7 +34,7 @@ def respond(response: Response) -> None:
     recheck.conclude(response, incident)
     gate.consider(response, incident)
     if response.verdict.escalate:
-        escalation.escalate(response, incident, "overdue")
+        response.escalate(incident, "overdue")
     notices.announce(response, incident, troubled)
 
 
@@ -45,6 +49,14 @@ def close(response: Response, resolution: str) -> None:
     response.run.handling.incident = None
     if response.verdict.state != "complete":
         lifecycle.end_recheck(response.run)
+
+
+def expire(response: Response, downtime: Downtime) -> bool:
+    run = response.run
+    acting = run.incident and run.incident.executing
+    if over := not acting and has_expired(run, response.task, response.now, downtime):
+        close_run(response, "expired")
+    return over
 
 
 def close_run(response: Response, resolution: str) -> None:
@@ -79,7 +91,7 @@ def _track(response: Response) -> None:
         incident = run.handling.incident = Incident(name, run.id, response.now, run.turn.number, state, response.now)
     if incident.cause != state or not incident.causes:
         incident.cause, incident.cause_at = state, response.now
-        incident.causes += [state] * (state not in incident.causes)
+        incident.causes = list(dict.fromkeys([*incident.causes, state]))
         response.record(incident, "verdict", state, summary_of(run))
     if state in ("stuck", "failed"):
         incident.gains = run.progress.gains
@@ -105,7 +117,7 @@ def _try_to_close(response: Response, incident: Incident, troubled: bool) -> boo
         lifecycle.close(response.run, dismissed=False)
     elif state == "ended" and not _between_halt_and_message(response, incident):
         if incident.action and incident.turn == response.run.turn.number and response.window.claimed:
-            escalation.escalate(response, incident, "no_recovery")
+            response.escalate(incident, "no_recovery")
             notices.announce(response, incident, troubled)
         close(response, "ended")
     return response.run.incident is None
@@ -135,7 +147,7 @@ def _was_replaced(response: Response, incident: Incident) -> bool:
         return False
     outcome_only = "false_success" in incident.causes or ("failed" in incident.causes and response.task.outcome)
     return any(
-        (retry.state == "complete" and response.has_evidence_since(max(retry.at, action.execution.ended_at or 0)))
+        (retry.state == "complete" and response.ask_probes(max(retry.at, action.execution.ended_at or 0)))
         or (retry.progressed and not outcome_only and retry.state in ("working", "waiting", "ended"))
         for retry in action.retries.values()
     )

@@ -1,5 +1,6 @@
 """Who is told what, and only once."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from watchd.events import NEEDS_PERSON
@@ -7,6 +8,7 @@ from watchd.recovery import wording
 from watchd.recovery.response import Notice, Response
 from watchd.rules.summary import describe
 from watchd.runs.incident import Incident
+from watchd.tasks.task import Task
 from watchd.units import clock_time, dollars, timestamp
 from watchd.views import approval_view, summary_of
 
@@ -15,38 +17,23 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
     """Sends what the incident still owes. A silence postpones that; it does not cancel it."""
     if response.world.is_silenced(response.run, response.now):
         return
-    state, approval = response.verdict.state, incident.approval
-    escalate_to = response.task.escalate_to or response.task.owner
+    run, state, approval, owner = response.run, response.verdict.state, incident.approval, response.task.owner
+    escalate_to = response.task.escalate_to or owner
     escalating = incident.escalated is not None and "escalated" not in incident.notified
     # An escalation to the same owner in the same breath says it all.
     said_anyway = escalating and incident.escalated == "overdue" and escalate_to == _owner(response)
     # Each wait needs its own answer, perhaps from someone else.
-    since = min((wait.since for wait in response.run.waits.open.values() if wait.kind in NEEDS_PERSON), default=0)
+    since = min((wait.since for wait in run.waits.open.values() if wait.kind in NEEDS_PERSON), default=0)
     if new_wait := troubled and state == "waiting" and since != incident.wait_noticed:
         incident.wait_noticed = since
     if troubled and (_first(incident, state) or new_wait) and not said_anyway:
-        lines = [wording.watchd_did(response, incident), wording.advice(response)]
-        _send(
-            response,
-            incident,
-            f"run.{state}",
-            _owner(response),
-            wording.HEADLINES[state],
-            summary_of(response.run),
-            lines,
-        )
+        lines = [summary_of(run), _watchd_did(response, incident), wording.advice(run, state)]
+        _send(response, incident, f"run.{state}", _owner(response), wording.HEADLINES[state], lines)
     if approval and approval.status == "pending" and _first(incident, approval.id):
-        lines = [f"watchd wants to run: {approval.proposal.shown}", f"Decide by {clock_time(approval.expires_at)}."]
-        data = {"approval": approval_view(approval)}
+        lines = [approval.evidence, f"watchd wants to run: {approval.proposal.shown}"]
+        lines.append(f"Decide by {clock_time(approval.expires_at)}.")
         _send(
-            response,
-            incident,
-            "approval.requested",
-            response.task.owner,
-            "needs approval",
-            approval.evidence,
-            lines,
-            data,
+            response, incident, "approval.requested", owner, "needs approval", lines, approval=approval_view(approval)
         )
     if escalating and _first(incident, "escalated"):
         _escalation(response, incident, escalate_to)
@@ -60,7 +47,7 @@ def resolved(response: Response, incident: Incident) -> None:
     lines = [wording.tried(response.run, incident.action)] if incident.action else []
     owners: list[str | None] = [*incident.told] or [response.task.owner]
     for owner in owners:
-        _send(response, incident, "incident.resolved", owner, "is back on track", summary, lines)
+        _send(response, incident, "incident.resolved", owner, "is back on track", [summary, *lines])
 
 
 def alerts(response: Response) -> None:
@@ -71,13 +58,23 @@ def alerts(response: Response) -> None:
             response.changed = True
             summary = describe(response.verdict.alert_summaries[alert], response.window)
             headline = wording.HEADLINES.get(alert, f"raised {alert}")
-            _send(response, None, f"alert.{alert}", response.task.owner, headline, summary, [wording.ALERT_ADVICE])
+            _send(response, None, f"alert.{alert}", response.task.owner, headline, [summary, wording.ALERT_ADVICE])
 
 
 def _first(incident: Incident, what: str) -> bool:
-    first = what not in incident.notified
-    incident.notified += [what] * first
+    if first := what not in incident.notified:
+        incident.notified.append(what)
     return first
+
+
+def _watchd_did(response: Response, incident: Incident) -> str:
+    """The gate's latest word, if it spoke about the present cause."""
+    if said := [
+        entry.text for entry in response.trail if entry.incident == incident.id and entry.code == incident.decision
+    ]:
+        return said[-1]
+    acts_on_state = response.task.recovery.action_for(response.verdict.state)
+    return wording.decision(incident.decision or "") if acts_on_state and incident.decision in wording.REFUSALS else ""
 
 
 def _owner(response: Response) -> str | None:
@@ -92,26 +89,18 @@ def _escalation(response: Response, incident: Incident, owner: str | None) -> No
     data = {
         "escalation": incident.escalated,
         "tried": action and action.proposal.shown,
-        "action_cost_usd": action and wording.action_cost(run, action),
+        "action_cost_usd": action and action.spent(run.cost.totals.cost_usd),
         "missing": wording.still_missing(run),
     }
-    summary = f"{why} {wording.still_missing(run)}"
-    _send(
-        response, incident, "incident.escalated", owner, "needs you", summary, [tried, wording.advice(response)], data
-    )
+    lines = [f"{why} {wording.still_missing(run)}", tried, wording.advice(run, response.verdict.state)]
+    _send(response, incident, "incident.escalated", owner, "needs you", lines, **data)
 
 
 def _send(
-    response: Response,
-    incident: Incident | None,
-    kind: str,
-    owner: str | None,
-    headline: str,
-    summary: str,
-    lines: list[str],
-    more: dict[str, Any] | None = None,
+    response: Response, incident: Incident | None, kind: str, to: str | None, title: str, lines: list[str], **more: Any
 ) -> None:
-    run, verdict = response.run, response.verdict
+    """The first of the lines is the summary."""
+    run, verdict, owner, (summary, *lines) = response.run, response.verdict, to, lines
     sent = owner is not None and response.task.mode != "observe"
     if incident:
         outcome = "sent" if sent else "no_owner" if owner is None else "observe_mode"
@@ -132,8 +121,15 @@ def _send(
         "decision": incident and incident.decision,
         "since": timestamp(since),
         "cost_usd": None if cost is None else round(cost, 6),
-        "title": f"{run.task or run.id} {headline}",
+        "title": f"{run.task or run.id} {title}",
         "summary": f"{summary} {lines[0]}".strip() if kind.startswith("run.") else summary,
         "text": "\n".join(line for line in (summary, facts, *lines) if line),
     }
-    response.notices.append(Notice(kind, owner, data | (more or {})))
+    response.notices.append(Notice(kind, owner, data | more))
+
+
+def to_owners(tasks: Iterable[Task], kind: str, title: str, summary: str, advice: str, **more: str) -> list[Notice]:
+    """For a trouble that is no single run's."""
+    data = {"run": None, "task": None, **more, "title": title, "summary": summary, "text": f"{summary}\n{advice}"}
+    owners = {task.owner for task in tasks if task.owner and task.mode != "observe"}
+    return [Notice(kind, owner, data) for owner in sorted(owners)]

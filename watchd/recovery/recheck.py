@@ -1,9 +1,11 @@
 """After an action starts: holds it to its limits, and decides from evidence alone whether it worked."""
 
-from watchd.recovery import escalation, gate, render, wording
+from watchd.orders import ActionEnded, ActionStarted, ActionStatus, Message
+from watchd.recovery import gate, render, wording
 from watchd.recovery.response import Response
 from watchd.runs import lifecycle
-from watchd.runs.incident import Action, Execution, Incident, Result
+from watchd.runs.incident import Action, Execution, Incident, Retry
+from watchd.runs.record import RunRecord
 from watchd.tasks.recovery import FAILING
 from watchd.units import dollars, span
 
@@ -15,7 +17,7 @@ def enforce_limits(response: Response, incident: Incident) -> None:
     if not action or not execution or execution.limit:
         return
     limits = response.task.recovery
-    if response.has_come(execution.started_at + limits.max_duration):
+    if response.wake_at(execution.started_at + limits.max_duration):
         execution.limit, text = "time_limit", f"It passed its limit of {span(limits.max_duration)}."
     elif execution is action.execution and _over_cost(response, action):
         execution.limit, text = "cost_limit", f"It passed its limit of {dollars(limits.max_cost_usd)}."
@@ -25,8 +27,21 @@ def enforce_limits(response: Response, incident: Incident) -> None:
     response.order("stop")
 
 
-def finish(response: Response, incident: Incident, result: Result, detail: str | None) -> None:
-    """Takes the daemon's report that a command, request or push has come to an end."""
+def take_report(response: Response, report: ActionStarted | ActionEnded) -> None:
+    """An end counts once: the reply to its commit can be lost, and another node can have given it up."""
+    incident = response.run.incident
+    if not (incident and incident.id == report.incident and (action := incident.action)):
+        return
+    if isinstance(report, ActionEnded):
+        awaited = {"start": action.execution, "undo": action.undo}.get(report.verb, incident.executing)
+        if report.verb == "push" or (awaited and awaited.result == "running"):
+            finish(response, incident, report.status, report.detail)
+    elif incident.executing:  # kept, so that a restarted daemon can still stop the command at its deadline
+        incident.executing.pid, incident.executing.born, response.changed = report.pid, report.born, True
+
+
+def finish(response: Response, incident: Incident, result: ActionStatus, detail: str | None) -> None:
+    """A command, request or push has come to an end."""
     action, turn = incident.action, response.run.turn
     assert action
     execution = incident.executing or action.execution
@@ -36,19 +51,26 @@ def finish(response: Response, incident: Incident, result: Result, detail: str |
         response.record(incident, "undo", execution.result, wording.result("The undo", execution))
         return
     text = wording.result("The action", execution)
-    if wording.action_cost(response.run, action) is None:
+    if action.spent(response.run.cost.totals.cost_usd) is None:
         text += " Its cost is unknown, so only time bounded it."
     response.record(incident, "action", execution.result, text)
     if action.proposal.kind not in render.MESSAGES and result != "not_started" and incident.turn == turn.number:
         lifecycle.begin_recheck(response.run, response.now)
 
 
-def after_restart(response: Response, incident: Incident) -> None:
+def after_restart(response: Response) -> None:
     """What was running may or may not have happened. It is never started again, but its deadline still holds."""
-    if execution := incident.executing:
+    if (incident := response.run.incident) and (execution := incident.executing):
         execution.orphan, execution.limit = True, None
         response.record(incident, "action", "restarted", "watchd restarted while this ran, so its result is unknown.")
         response.order("adopt")
+
+
+def give_up(response: Response, incident: Incident) -> None:
+    """The node that ran it is gone. As after a crash, the result is unknown, so nothing is repeated or undone."""
+    if execution := incident.executing:
+        execution.orphan = True
+        finish(response, incident, "unknown", f"the node {execution.node} was lost while it ran")
 
 
 def conclude(response: Response, incident: Incident) -> None:
@@ -64,17 +86,40 @@ def conclude(response: Response, incident: Incident) -> None:
         response.record(incident, "recheck", action.failure, wording.still_missing(response.run))
         # A message to a stopped agent started a turn, and watchd stops only what it started.
         action.halt = message and action.failure.endswith("_limit") and action.cause != "stuck"
-        if action.halt and not response.run.stopped and response.world.route(response.run, "halt") == "push":
+        if action.halt and not response.run.stopped and response.world.message_path(response.run, "halt") == "push":
             action.halt = False
             response.record(incident, "action", "halted", "Told the runtime to stop the turn that the message started.")
             response.order("halt")
         if not message and _undo(response, incident, action):
             return  # the escalation waits, so that it can say how the undo went
-    escalation.escalate(response, incident, action.failure)
+    response.escalate(incident, action.failure)
+
+
+def hand_over_halt(response: Response) -> bool:
+    """For a run that calls in, after the turn that a message started has passed a limit. Returns whether one was due."""
+    run, incident = response.run, response.run.incident
+    if incident and incident.action and incident.action.halt:
+        incident.action.halt, response.changed = False, True
+        if incident.turn == run.turn.number and not run.stopped and response.world.message_path(run, "halt"):
+            response.record(incident, "action", "halted", "Stopped the turn that the message started.")
+            response.message = Message(run.id, "halt", "The turn that watchd started has reached its limit.")
+    return response.changed
+
+
+def note_retry(parent: RunRecord, run: RunRecord) -> bool:
+    """Tells the parent's action how a run that it started is doing. Returns whether that is news."""
+    action = parent.incident.action if parent.incident else None
+    if not (action and run.verdict and run.liveness.arrived_at >= action.execution.started_at):
+        return False
+    # Another task's outcome says nothing about this one's.
+    says_nothing = run.task != parent.task if run.verdict.state == "complete" else run.closed
+    state, earlier = "ended" if says_nothing else run.verdict.state, action.retries.get(run.id)
+    action.retries[run.id] = Retry(state, run.progress.gains > 0, run.verdict_at, run.cost.totals.cost_usd)
+    return action.retries[run.id] != earlier
 
 
 def _over_cost(response: Response, action: Action) -> bool:
-    return (wording.action_cost(response.run, action) or 0) > response.task.recovery.max_cost_usd
+    return (action.spent(response.run.cost.totals.cost_usd) or 0) > response.task.recovery.max_cost_usd
 
 
 def _message_failure(response: Response, action: Action) -> str | None:
@@ -94,7 +139,7 @@ def _message_failure(response: Response, action: Action) -> str | None:
     if state == action.cause:
         deadlines["no_recovery"] = response.downtime.after_uptime(began, response.task.window)
     code = min(deadlines, key=deadlines.__getitem__)
-    return code if response.has_come(deadlines[code]) and response.has_evidence_since(deadlines[code]) else None
+    return code if response.wake_at(deadlines[code]) and response.ask_probes(deadlines[code]) else None
 
 
 def _command_failure(response: Response, action: Action) -> str | None:
@@ -102,14 +147,14 @@ def _command_failure(response: Response, action: Action) -> str | None:
     if execution.result == "not_started":
         return "not_started"
     ended = max([execution.ended_at or response.now, *(retry.at for retry in action.retries.values())])
-    if not response.has_evidence_since(ended) or not response.window.settled:
+    if not response.ask_probes(ended) or not response.window.settled:
         return None
     if response.verdict.state in _UNDER_WAY or any(retry.state in _UNDER_WAY for retry in action.retries.values()):
         return None
     # An outcome check answers at once. Progress and reachability take a window to show.
     answered = execution.result in ("failed", "stopped") or (run.stopped and response.task.outcome)
     due = response.downtime.after_uptime(ended, response.task.window)
-    if answered or (response.has_come(due) and response.has_evidence_since(due)):
+    if answered or (response.wake_at(due) and response.ask_probes(due)):
         return execution.limit or "no_recovery"
     return None
 
@@ -117,18 +162,18 @@ def _command_failure(response: Response, action: Action) -> str | None:
 def _undo(response: Response, incident: Incident, action: Action) -> bool:
     if not action.proposal.has_undo:
         return False
-    plan = render.again(response, action.cause, action.proposal, action.proposal.values)
+    work = render.again(response, action.cause, action.proposal, action.proposal.values)
     if action.execution.result in ("unknown", "not_started"):
         code = f"action_{action.execution.result}"
     elif response.verdict.state not in FAILING or response.window.outcome == "error":
         code = "not_shown_to_fail"
-    elif plan is None:
+    elif work is None:
         code = "action_changed"
-    elif not (code := gate.blocked(response) or ""):
-        action.undo = Execution(response.now, "running")
+    elif not (code := gate.refusal(gate.Candidate(response, action.cause), gate.BLOCKS) or ""):
+        action.undo = Execution(response.now, "running", node=response.world.node)
         response.record(incident, "undo", "started", "Running the undo.")
-        response.order("undo", plan.work)
-        response.has_come(response.now + response.task.recovery.max_duration)
+        response.order("undo", work)
+        response.wake_at(response.now + response.task.recovery.max_duration)
         return True
     action.undo = Execution(response.now, "not_started", response.now, wording.REFUSALS[code])
     response.record(incident, "undo", code, wording.result("The undo", action.undo))

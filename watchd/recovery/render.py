@@ -4,21 +4,28 @@ import json
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import quote
 
+from watchd.orders import ActionKind, Request, Work
 from watchd.privacy.scrub import mask
-from watchd.recovery.response import Plan, Request, Response, Work
+from watchd.recovery.response import Response
 from watchd.rules.summary import step_name
 from watchd.runs.identity import directory_of
-from watchd.runs.incident import ActionKind, Proposal
+from watchd.runs.incident import Proposal
 from watchd.tasks.placeholders import fill, names_in
 from watchd.tasks.recovery import ActionDefinition, CommandAction, HttpAction, InterruptAction, NudgeAction
 
 MESSAGES = ("nudge", "interrupt")
 
 
-class CannotRenderError(Exception):
-    """The action cannot be rendered. The argument is a reason code."""
+class Rendered(NamedTuple):
+    proposal: Proposal
+    work: Work
+
+
+class _CannotRenderError(Exception):
+    """The argument is a reason code."""
 
 
 def values_now(response: Response) -> dict[str, str]:
@@ -36,39 +43,34 @@ def values_now(response: Response) -> dict[str, str]:
     return values | ({"pid": str(living[-1])} if living else {})
 
 
-def render(response: Response, action: ActionDefinition, values: dict[str, str]) -> Plan:
-    directory = directory_of(response.run, response.task)
-    kind, work = _work(response, action, values | ({"workdir": str(directory)} if directory else {}))
+def render(response: Response, action: ActionDefinition | None, values: dict[str, str]) -> Rendered | str:
+    """Or the code of the reason why it cannot be."""
+    run, task, directory = response.run, response.task, directory_of(response.run, response.task)
+    try:
+        kind, work = _work(response, action, values | ({"workdir": str(directory)} if directory else {}))
+    except _CannotRenderError as error:
+        return str(error)
     if work.command:
-        if directory is None and (kind == "resume" or (response.task.match and response.task.match.workdir)):
-            raise CannotRenderError("no_workdir")
+        if directory is None and (kind == "resume" or (task.match and task.match.workdir)):
+            return "no_workdir"
         # Whatever the command starts reports as this run, or as its retry.
-        run = response.run
         identity = {"WATCHD_RUN": run.id, "WATCHD_RETRY_OF": run.id, "WATCHD_TASK": run.task or ""}
-        work = replace(work, directory=directory, env=response.task.env | identity)
+        work = replace(work, directory=directory, env=task.env | identity)
     # A run's directory stays out of notices; it is where the command runs, so "." says the same.
     shown = _show(kind, _work(response, action, values | {"workdir": "."})[1], response.world.secrets)
     fingerprint = response.world.hasher.exact(repr((kind, work)), size=16)
-    return Plan(Proposal(kind, shown, fingerprint, values, has_undo=bool(work.undo)), work)
+    return Rendered(Proposal(kind, shown, fingerprint, values, has_undo=bool(work.undo)), work)
 
 
-def again(response: Response, cause: str, proposal: Proposal, values: dict[str, str]) -> Plan | None:
-    """The plan behind a proposal, unless it would now be a different one."""
-    definition = response.task.recovery.action_for(cause)
-    try:
-        plan = render(response, definition, values) if definition else None
-    except CannotRenderError:
-        return None
-    return plan if plan and plan.proposal.fingerprint == proposal.fingerprint else None
+def again(response: Response, cause: str, proposal: Proposal, values: dict[str, str]) -> Work | None:
+    """The work behind a proposal, unless it would now be different."""
+    now = render(response, response.task.recovery.action_for(cause), values)
+    return None if isinstance(now, str) or now.proposal.fingerprint != proposal.fingerprint else now.work
 
 
-def needs_approval(response: Response, action: ActionDefinition) -> bool:
-    if isinstance(action, NudgeAction):
-        return False
-    return isinstance(action, HttpAction) or not action.reversible or response.window.confidence == "low"
-
-
-def _work(response: Response, action: ActionDefinition, values: Mapping[str, str]) -> tuple[ActionKind, Work]:
+def _work(response: Response, action: ActionDefinition | None, values: Mapping[str, str]) -> tuple[ActionKind, Work]:
+    if action is None:
+        raise _CannotRenderError("action_changed")
     if isinstance(action, NudgeAction):
         return "nudge", Work(text=_text(action.nudge, values))
     if isinstance(action, InterruptAction):
@@ -83,19 +85,19 @@ def _work(response: Response, action: ActionDefinition, values: Mapping[str, str
         body = action.body and {key: _text(template, values) for key, template in action.body.items()}
         return "http", Work(request=Request(action.method, url, action.headers, body))
     if not response.run.gone:
-        raise CannotRenderError("still_alive")
+        raise _CannotRenderError("still_alive")
     if float(values["budget"]) <= 0:
-        raise CannotRenderError("budget_spent")
+        raise _CannotRenderError("budget_spent")
     command = response.world.resume_command(response.run, _text(action.resume, values), float(values["budget"]))
     if command is None:
-        raise CannotRenderError("cannot_resume")
+        raise _CannotRenderError("cannot_resume")
     return "resume", Work(command=command)
 
 
 def _text(template: str, values: Mapping[str, str]) -> str:
     for name in names_in(template):
         if name not in values:
-            raise CannotRenderError(f"no_{name}")
+            raise _CannotRenderError(f"no_{name}")
     return fill(template, values)
 
 
@@ -103,7 +105,7 @@ def _arguments(templates: list[str], values: Mapping[str, str]) -> list[str]:
     arguments = [_text(template, values) for template in templates]
     for index, (template, argument) in enumerate(zip(templates, arguments, strict=True)):
         if argument.startswith("-") and not template.startswith("-") and "--" not in templates[:index]:
-            raise CannotRenderError("unsafe_argument")
+            raise _CannotRenderError("unsafe_argument")
     return arguments
 
 

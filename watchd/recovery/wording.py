@@ -2,8 +2,7 @@
 
 import shlex
 
-from watchd.recovery.response import Response
-from watchd.runs.incident import Action, Execution, Incident, Proposal
+from watchd.runs.incident import Action, Execution
 from watchd.runs.record import RunRecord
 from watchd.units import dollars
 from watchd.views import summary_of
@@ -96,40 +95,22 @@ _RESULTS = {
 }
 
 
-def decision(code: str, proposal: Proposal | None) -> str:
+def decision(code: str, shown: str = "") -> str:
     if code in _STEPS:
-        return _STEPS[code].format(proposal.shown if proposal else "")
-    would = f" It would have run: {proposal.shown}" if proposal else ""
-    return f"watchd did not act: {REFUSALS[code]}.{would}"
+        return _STEPS[code].format(shown)
+    return f"watchd did not act: {REFUSALS[code]}." + (f" It would have run: {shown}" if shown else "")
 
 
-def watchd_did(response: Response, incident: Incident) -> str:
-    """The gate's latest word, if it spoke about the present cause."""
-    decisions = [entry for entry in response.trail if entry.incident == incident.id and entry.code == incident.decision]
-    if decisions:
-        return decisions[-1].text
-    acts_on_state = response.task.recovery.action_for(response.verdict.state)
-    return decision(incident.decision or "", None) if acts_on_state and incident.decision in REFUSALS else ""
-
-
-def advice(response: Response) -> str:
-    return f"{_ADVICE.get(response.verdict.state, '')} Details: watchd explain {shlex.quote(response.run.id)}".strip()
+def advice(run: RunRecord, state: str) -> str:
+    return f"{_ADVICE.get(state, '')} Details: watchd explain {shlex.quote(run.id)}".strip()
 
 
 def result(subject: str, execution: Execution) -> str:
     return f"{subject} {_RESULTS[execution.result]}" + (f" ({execution.detail})." if execution.detail else ".")
 
 
-def action_cost(run: RunRecord, action: Action) -> float | None:
-    """What the run and its retries have spent since the action started."""
-    costs = [retry.cost_usd for retry in action.retries.values() if retry.cost_usd is not None]
-    if run.cost.totals.cost_usd is not None:
-        costs.append(run.cost.totals.cost_usd - (action.cost_usd or 0))
-    return round(sum(costs), 6) if costs else None
-
-
 def tried(run: RunRecord, action: Action) -> str:
-    cost = action_cost(run, action)
+    cost = action.spent(run.cost.totals.cost_usd)
     spent = "Its cost is unknown, so only time bounded it." if cost is None else f"It cost {dollars(cost)}."
     undo = f" {result('The undo', action.undo)}" if action.undo else ""
     return f"Tried: {action.proposal.shown}\n{result('It', action.execution)} {spent}{undo}"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+LONGEST_GAP_S = 2  # ticks come far more often, so a longer gap means that watchd was stopped or suspended
 _KEPT = 200
 
 

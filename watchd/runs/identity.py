@@ -16,6 +16,10 @@ class Catalog:
     defaults: Task
     policies: Mapping[str, Policy]
 
+    @property
+    def all_tasks(self) -> list[Task]:
+        return [*self.tasks.values(), self.defaults]
+
     def assign(self, run: RunRecord) -> None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
         who = run.identity
@@ -30,6 +34,10 @@ class Catalog:
 
     def task_of(self, run: RunRecord) -> Task:
         return self.tasks.get(run.identity.task or "", self.defaults)
+
+    def home_of(self, run: RunRecord) -> str | None:
+        """The only node that may probe and recover the run, if there is one."""
+        return self.task_of(run).node or run.identity.node
 
     def policy_of(self, run: RunRecord) -> Policy:
         return self.policies[self.task_of(run).policy]

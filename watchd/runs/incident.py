@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from watchd.orders import ActionKind, ActionStatus
 from watchd.units import HostTime
 
-ActionKind = Literal["nudge", "interrupt", "resume", "command", "http"]
-# A message is sent, then perhaps seen. Anything else runs, and comes to one of the other results.
-Result = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]
 ApprovalStatus = Literal["pending", "approved", "denied", "expired", "void"]
+Phase = Literal["open", "approval", "ready", "acting", "rechecking", "escalated"]
 
 
 @dataclass(slots=True)
@@ -43,7 +42,7 @@ class Execution:
     """One start of an action or of its undo."""
 
     started_at: HostTime
-    result: Result
+    result: ActionStatus
     ended_at: HostTime | None = None
     detail: str | None = None
     pid: int | None = None
@@ -78,6 +77,13 @@ class Action:
     undo: Execution | None = None
     halt: bool = False  # the turn that the message started is to be stopped
 
+    def spent(self, run_cost_usd: float | None) -> float | None:
+        """What the run and its retries have spent since the action started."""
+        costs = [retry.cost_usd for retry in self.retries.values() if retry.cost_usd is not None]
+        if run_cost_usd is not None:
+            costs.append(run_cost_usd - (self.cost_usd or 0))
+        return round(sum(costs), 6) if costs else None
+
 
 @dataclass(slots=True)
 class Incident:
@@ -101,6 +107,17 @@ class Incident:
     escalated: str | None = None  # the reason code
     closed_at: float | None = None
     resolution: str | None = None
+
+    @property
+    def phase(self) -> Phase:
+        """How far an open incident has come. In `ready`, a message waits for the run to collect it."""
+        if self.escalated:
+            return "escalated"
+        if self.action:
+            return "acting" if self.executing else "rechecking"
+        if self.ready_at is not None:
+            return "ready"
+        return "approval" if self.approval and self.approval.status in ("pending", "approved") else "open"
 
     @property
     def executing(self) -> Execution | None:

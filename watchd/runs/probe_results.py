@@ -1,8 +1,9 @@
 """Which probes a run needs now, and where their results go."""
 
-from watchd.orders import Check, Pins, Probe, ProcessState, Reading
+from watchd.orders import Check, Probe, ProbeOrder, ProbeResult, ProcessState, Reading
 from watchd.runs import lifecycle, liveness, outcome, progress, timers
 from watchd.runs.downtime import Downtime
+from watchd.runs.identity import directory_of
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
@@ -44,13 +45,14 @@ def probes_older_than(run: RunRecord, task: Task, moment: float) -> set[Probe]:
     return {probe for probe, found in latest.items() if (found.at if found else 0) < moment}
 
 
-def take_result(
-    run: RunRecord, task: Task, probe: Probe, found: Reading | Check | Pins, now: float, downtime: Downtime
-) -> None:
+def take_result(run: RunRecord, task: Task, result: ProbeResult, now: float, downtime: Downtime) -> None:
+    order, found = result.order, result.found
     timers.advance(run, task, now, downtime)
+    if order.since != run.turn.at and order.probe != "pins":  # it was asked about another turn
+        return
     if not isinstance(found, Reading):
         outcome.take(run, found)
-    elif probe == "progress":
+    elif order.probe == "progress":
         progress.take_reading(run, task, found)
     else:
         liveness.take_reach(run, found)
@@ -66,3 +68,9 @@ def take_process(run: RunRecord, task: Task, pid: int, state: ProcessState, now:
     if run.gone:
         lifecycle.forget_what_dies_with_the_process(run)
     return True
+
+
+def order_for(probe: Probe, run: RunRecord, task: Task, now: float) -> ProbeOrder:
+    pins, where = run.outcome.pins.digests if run.outcome.pins else {}, directory_of(run, task)
+    times = now, run.turn.at, run.identity.started_at
+    return ProbeOrder(probe, run.id, run.task, task.version_for(probe), where, *times, run.turn.stops, pins)

@@ -88,15 +88,17 @@ class Store:
             self.close = stack.pop_all().close
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, writing: bool = True) -> Iterator[None]:
         """Begins at the first query, so one that asks nothing of the database costs nothing."""
         if self._damage:  # writing on could spread it, and the record of an action may be what was lost
             raise StoreError(self._damage, sqlite.DAMAGED)
         try:
             with _as_store_error(self._url):
                 try:
+                    if not (writing or self._db.dialect.name == "postgresql"):
+                        self._db.connection.execute("BEGIN")  # so that it does not take the write lock
                     yield
-                    self._db.commit()
+                    (self._db.commit if writing else self._roll_back)()
                 except BaseException:
                     self._roll_back()
                     raise

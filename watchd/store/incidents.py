@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import func, select
 
+from watchd.recovery.response import Entry
 from watchd.runs.incident import Approval, Incident
 from watchd.store.records import Records
 from watchd.store.schema import actions, approvals, incidents, trail
@@ -32,9 +33,10 @@ class Incidents(Records):
             query = query.where(incidents.c.closed == closed)
         return [_INCIDENT.validate_json(data) for data in self._db.scalars(query)]
 
-    def add_trail(self, now: float, entries: Iterable[tuple[str, str, dict[str, str]]]) -> None:
-        """Each entry comes after its run and its incident."""
-        rows = [{"run": run, "at": now, "incident": name, "data": json.dumps(data)} for run, name, data in entries]
+    def add_trail(self, now: float, entries: Iterable[tuple[str, Entry]]) -> None:
+        """Each entry comes after its run."""
+        lines = [(run, e.incident, {"stage": e.stage, "code": e.code, "text": e.text}) for run, e in entries]
+        rows = [{"run": run, "at": now, "incident": name, "data": json.dumps(data)} for run, name, data in lines]
         self._insert(trail, rows)
 
     def trails(self, run: str) -> dict[str, list[dict[str, Any]]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
+from watchd.runs.downtime import Downtime
 from watchd.store.records import Records
 from watchd.store.schema import facts
 
@@ -37,6 +38,9 @@ class KeyValues(Records):
         self._upsert(facts, [{"scope": scope, "name": name, "data": json.dumps(value)} for name, value in kept.items()])
         for name in values.keys() - kept.keys():
             self._db.execute(facts.delete().where(facts.c.scope == scope, facts.c.name == name))
+
+    def downtime(self) -> Downtime:
+        return Downtime([(start, end) for start, end in self.read("sight").get("blind", [])])
 
     def _stored_as(self, scope: str) -> str:
         return f"{scope}@{self._node}" if self._node and scope.startswith(_OF_ONE_NODE) else scope

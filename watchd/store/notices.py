@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
+from watchd.recovery.response import Notice
 from watchd.store.records import Records
 from watchd.store.schema import deliveries, notices
 
@@ -16,38 +17,29 @@ _POSTED = select(notices.c.type).where(
 
 
 @dataclass(frozen=True, slots=True)
-class StoredNotice:
-    id: str
-    owner: str
-    type: str
-    at: float
-    data: dict[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
 class Delivery:
     seq: int
     due: float
     tries: int
-    notice: StoredNotice
+    notice: Notice
 
 
-def _notice(row: Row[Any]) -> StoredNotice:
-    return StoredNotice(row.id, row.owner, row.type, row.at, json.loads(row.data))
+def _notice(row: Row[Any]) -> Notice:
+    return Notice(row.type, row.owner, json.loads(row.data), row.id, row.at)
 
 
-def _row(notice: StoredNotice, status: str) -> dict[str, Any]:
+def _row(notice: Notice, status: str) -> dict[str, Any]:
     row = {"id": notice.id, "owner": notice.owner, "type": notice.type, "at": notice.at}
     return row | {"status": status, "data": json.dumps(notice.data)}
 
 
 class Notices(Records):
-    def add(self, notice: StoredNotice, *, channels: int) -> None:
+    def add(self, notice: Notice, *, channels: int) -> None:
         self._insert(notices, [_row(notice, "posted")])
         waiting = {"notice": notice.id, "owner": notice.owner, "due": notice.at, "tries": 0}
         self._insert(deliveries, [waiting | {"channel": index} for index in range(channels)])
 
-    def hold(self, held: Sequence[StoredNotice]) -> None:
+    def hold(self, held: Sequence[Notice]) -> None:
         self._insert(notices, [_row(notice, "held") for notice in held])
 
     def posted_since(self, owner: str, since: float, but: Sequence[str]) -> int:
@@ -60,7 +52,7 @@ class Notices(Records):
         rows = self._db.execute(query.where(notices.c.status == "held").group_by(notices.c.owner))
         return [(owner, first, last) for owner, first, last in rows]
 
-    def take_held(self, owner: str) -> list[StoredNotice]:
+    def take_held(self, owner: str) -> list[Notice]:
         held = (notices.c.owner == owner, notices.c.status == "held")
         found = [_notice(row) for row in self._db.execute(select(notices).where(*held).order_by(notices.c.at))]
         self._db.execute(notices.update().where(*held).values(status="digested"))

@@ -53,7 +53,8 @@ def engine(path: Path, *, writing: bool = False) -> Engine:
     def begin(dbapi_connection: Any) -> None:
         # The driver would leave reads and migrations outside the transaction.
         # SQLite waits for another process's lock only in a transaction that has read nothing yet.
-        dbapi_connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        if not dbapi_connection.in_transaction:
+            dbapi_connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
 
     # Not the `begin` event: once that has raised, SQLAlchemy begins no further transaction on the connection.
     made.dialect.do_begin = begin  # type: ignore[method-assign]

@@ -95,6 +95,9 @@ class Task(Model):
     def thresholds_version(self) -> str:
         return version_of(self.model_dump(include={*THRESHOLDS, "settle", "schedule"}))[:6]
 
+    def version_for(self, probe: str) -> str | None:
+        return {"progress": self.progress_version, "reachable": None}.get(probe, self.outcome_version)
+
     def but(self, **changes: Any) -> "Task":
         """A copy with other values, and without what was cached from the old ones."""
         return Task.model_construct(**{name: getattr(self, name) for name in Task.model_fields} | changes)

@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from watchd.daemon.service import Daemon
-from watchd.engine import controls
+from watchd.engine import controls, queries
 from watchd.engine.engine import Engine
 from watchd.rules.window import State
 from watchd.runs.incident import ApprovalStatus
@@ -93,12 +93,12 @@ async def _body(model: type[M], request: Request) -> M:
 async def _runs(request: Request, _: str) -> Job:
     asked = _query(_RunListing, request)
     filters: dict[str, Any] = {"states": asked.state, "task": asked.task, "closed": asked.closed}
-    return partial(controls.list_runs, **filters, cursor=asked.cursor, limit=asked.count)
+    return partial(queries.list_runs, **filters, cursor=asked.cursor, limit=asked.count)
 
 
 async def _run(request: Request, _: str) -> Job:
     traces = request.query_params.get("traces") == "true"
-    return partial(controls.show_run, name=request.path_params["run"], traces=traces)
+    return partial(queries.show_run, name=request.path_params["run"], traces=traces)
 
 
 async def _close(request: Request, by: str) -> Job:
@@ -107,12 +107,12 @@ async def _close(request: Request, by: str) -> Job:
 
 async def _incidents(request: Request, _: str) -> Job:
     asked = _query(_IncidentListing, request)
-    return partial(controls.list_incidents, closed=asked.closed, limit=asked.count)
+    return partial(queries.list_incidents, closed=asked.closed, limit=asked.count)
 
 
 async def _approvals(request: Request, _: str) -> Job:
     asked = _query(_ApprovalListing, request)
-    return partial(controls.list_approvals, status=asked.status, limit=asked.count)
+    return partial(queries.list_approvals, status=asked.status, limit=asked.count)
 
 
 async def _decide(request: Request, by: str) -> Job:
@@ -136,7 +136,7 @@ async def _unsilence(request: Request, _: str) -> Job:
 
 def api_routes(daemon: Daemon, access: Access) -> list[Route]:
     async def status(request: Request, _: str) -> Job:
-        return lambda engine: controls.status(engine) | {"reload_error": daemon.reload_error}
+        return lambda engine: queries.status(engine) | {"reload_error": daemon.reload_error}
 
     def route(
         methods: str,
@@ -145,7 +145,8 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
         who: Callable[[Request], str] = access.operator,
     ) -> Route:
         async def endpoint(request: Request) -> Response:
-            return JSONResponse(await daemon.queue.do(await job_for(request, who(request))))
+            do = daemon.queue.read if methods == "GET" else daemon.queue.do
+            return JSONResponse(await do(await job_for(request, who(request))))
 
         return Route(path, endpoint, methods=methods.split())
 

@@ -13,8 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from watchd.config.load import Config
 from watchd.daemon.service import Daemon
-from watchd.engine.engine import RefusedError
-from watchd.errors import BadInputError, UnavailableError
+from watchd.errors import BadInputError, RefusedError, UnavailableError
 from watchd.web.access import Access
 from watchd.web.api import api_routes
 from watchd.web.approval_page import approval_page
@@ -50,7 +49,11 @@ def _for_senders(route: Route, access: Access) -> Route:
 def build_app(daemon: Daemon) -> Starlette:
     access, intake = Access(lambda: daemon.config.settings, daemon.key), HttpIntake(daemon)
     routes = [
-        *(_for_senders(route, access) for adapter in daemon.adapters.values() for route in adapter.routes(intake)),
+        *(
+            _for_senders(route, access)
+            for adapter in daemon.worker.adapters.values()
+            for route in adapter.routes(intake)
+        ),
         *api_routes(daemon, access),
         *health_routes(daemon),
         *Pages(daemon, Sessions(access, daemon.key)).routes(),

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from watchd.engine import controls
-from watchd.engine.engine import RefusedError
+from watchd.engine import controls, queries
 from watchd.engine.queue import JobQueue
+from watchd.errors import RefusedError
 from watchd.web.access import Access
 from watchd.web.rendering import page, read_form
 
@@ -31,7 +31,7 @@ def approval_page(queue: JobQueue, access: Access) -> Route:
                 await queue.do(partial(controls.decide, name=name, approve=form["decision"] == "approve", by=by))
         except RefusedError as error:
             status, problem = error.status, f"Nothing was changed: {error}."
-        shown = await queue.do(partial(controls.show_approval, name=name))
+        shown = await queue.read(partial(queries.show_approval, name=name))
         return page("approval.html", status, problem=problem, token=token, **shown)
 
     return Route("/approvals/{id}", endpoint, methods=["GET", "POST"])

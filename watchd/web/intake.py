@@ -73,7 +73,8 @@ class Backlog:
 
 class HttpIntake:
     def __init__(self, daemon: Daemon) -> None:
-        self.adapters, self.accept, self.collect = daemon.adapters, daemon.accept, daemon.collect
-        self.report, self.read_body, self.is_local = daemon.source_reader.report, Backlog().read_body, access.is_local
-        self.nodes = daemon.nodes
+        worker = daemon.worker
+        self.adapters, self.accept, self.collect = worker.adapters, worker.accept, worker.collect
+        self.report, self.read_body, self.is_local = worker.sources.report, Backlog().read_body, access.is_local
+        self.nodes = lambda: daemon.cluster.nodes
         self.takes_token = access.Access(lambda: daemon.config.settings, daemon.key).takes_token

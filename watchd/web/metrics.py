@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from watchd.daemon.service import Daemon
-from watchd.engine import controls
+from watchd.engine import queries
 from watchd.errors import UnavailableError
 from watchd.views import BY_ATTENTION
 
@@ -19,7 +19,7 @@ def _metric(name: str, kind: str, text: str, values: Mapping[Any, float] | float
     metric = Metric(f"watchd_{name}", text, kind)
     for key, value in (values if isinstance(values, Mapping) else {(): values}).items():
         named = dict(zip(labels, key if isinstance(key, tuple) else [key], strict=True))
-        metric.add_sample(metric.name + "_total" * (kind == "counter"), named, value)
+        metric.add_sample(metric.name + ("_total" if kind == "counter" else ""), named, value)
     return metric
 
 
@@ -59,7 +59,7 @@ def health_routes(daemon: Daemon) -> list[Route]:
 
     async def metrics(_: Request) -> Response:
         try:
-            status = await daemon.queue.do(controls.status) if daemon.is_ready else None
+            status = await daemon.queue.read(queries.status) if daemon.is_ready else None
         except UnavailableError:
             status = None
         registry = CollectorRegistry()

@@ -11,9 +11,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from watchd.daemon.service import Daemon
-from watchd.engine import controls
+from watchd.engine import controls, queries
 from watchd.engine.engine import Engine
-from watchd.engine.queries import overview
 from watchd.units import parse_duration, parse_time
 from watchd.views import signal_values
 from watchd.web import charts
@@ -31,7 +30,7 @@ def _back(form: dict[str, str]) -> Response:
 
 def _here(request: Request) -> str:
     query = request.scope["query_string"].decode(errors="replace")
-    return f"{request.scope['raw_path'].decode(errors='replace')}{'?' * bool(query)}{query}"
+    return f"{request.scope['raw_path'].decode(errors='replace')}{query and '?'}{query}"
 
 
 def _job(action: str, form: dict[str, str], visitor: Visitor) -> Callable[[Engine], Any]:
@@ -83,8 +82,10 @@ class Pages:
         filters = {name: request.query_params.get(name, "").strip() for name in ("state", "task", "q")}
         asked = request.query_params.get("page", "")[:9]
         number = max(1, int(asked)) if asked.isdecimal() else 1
-        job = partial(overview, state=filters["state"], task=filters["task"], search=filters["q"].lower(), page=number)
-        found = await self._daemon.queue.do(job)
+        job = partial(
+            queries.overview, state=filters["state"], task=filters["task"], search=filters["q"].lower(), page=number
+        )
+        found = await self._daemon.queue.read(job)
         found["status"]["reload_error"] = self._daemon.reload_error
         return page("overview.html", visitor=visitor, here=_here(request), filters=filters, **found)
 
@@ -92,10 +93,10 @@ class Pages:
         name = request.path_params["run"]
 
         def job(engine: Engine) -> tuple[dict[str, Any], dict[str, Any], list[tuple[float, float, float]]]:
-            run = engine.find((view := controls.show_run(engine, name))["run"])
-            return view, controls.status(engine), list(run.cost.chart.points) if run else []
+            points = queries.find_run(engine, name).cost.chart.points
+            return queries.show_run(engine, name), queries.status(engine), list(points)
 
-        run, status, curve = await self._daemon.queue.do(job)
+        run, status, curve = await self._daemon.queue.read(job)
         over = run["closed"] or run["state"] in ("complete", "ended")
         end = max(parse_time(run["updated_at"]), parse_time(run["state_since"])) if over else time.time()
         return page(

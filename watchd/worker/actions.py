@@ -2,46 +2,46 @@
 
 import asyncio
 import json
-import math
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import structlog
 
 from watchd.adapter import Adapter, Message
 from watchd.config.load import Config
-from watchd.engine import ingest
-from watchd.engine.queue import JobQueue
+from watchd.orders import ActionEnded, ActionOrder, ActionStarted, ActionStatus, Result
 from watchd.privacy.scrub import scrub
-from watchd.recovery.response import Order
-from watchd.runs.incident import Result
 from watchd.system import processes
 from watchd.system.commands import CannotRunError, Child
 from watchd.system.httpclient import Http, NoReplyError
 
 log = structlog.get_logger()
 
-Ending = tuple[Result, str | None]
+Send = Callable[[Result], Awaitable[Any]]  # returns the engine's answer, once the result is committed
+Ending = tuple[ActionStatus, str | None]
 
 _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the database is failing
 _TOO_LATE: Ending = ("not_started", "this node's lease ran out first")
 
 
+def _is_late(order: ActionOrder) -> bool:
+    return order.act_by is not None and time.time() > order.act_by
+
+
 class ActionRunner:
-    def __init__(self, config: Config, adapters: Mapping[str, Adapter], queue: JobQueue, http: Http) -> None:
-        self.config, self._adapters, self._queue, self._http = config, adapters, queue, http
+    def __init__(self, config: Config, adapters: Mapping[str, Adapter], send: Send, http: Http) -> None:
+        self.config, self._adapters, self._send, self._http = config, adapters, send, http
         self._stops: dict[str, asyncio.Event] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Future[Any]] = set()
         self._closing = False
 
-    def take(self, order: Order, act_by: float = math.inf) -> None:
-        """Nothing is started after `act_by`: by then another node may have taken the run over."""
+    def take(self, order: ActionOrder) -> None:
         if order.verb == "halt":
-            self._keep(asyncio.create_task(self._halt(order, act_by)))
+            self._keep(self._halt(order))
         elif order.verb != "stop":
             self._stops[order.incident] = stop = asyncio.Event()
-            self._keep(asyncio.create_task(self._perform(order, stop, act_by)))
+            self._keep(self._perform(order, stop))
         elif order.incident in self._stops:
             self._stops[order.incident].set()
 
@@ -53,30 +53,28 @@ class ActionRunner:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=5)
 
-    def _keep(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.add(task)
+    def _keep(self, work: Awaitable[Any]) -> None:
+        self._tasks.add(task := asyncio.ensure_future(work))
         task.add_done_callback(self._tasks.discard)
 
-    async def _perform(self, order: Order, stop: asyncio.Event, act_by: float) -> None:
+    async def _perform(self, order: ActionOrder, stop: asyncio.Event) -> None:
         if self._closing:
             ending: Ending = ("not_started", "watchd was stopping")
         elif order.verb == "adopt":
             ending = await self._adopt(order, stop)
-        elif time.time() > act_by:
+        elif _is_late(order):
             ending = _TOO_LATE
         elif order.verb == "push":
             ending = await self._push(order, stop)
         else:
-            ending = await (self._request(order, stop) if order.work.request else self._command(order, stop, act_by))
+            ending = await (self._request(order, stop) if order.work.request else self._command(order, stop))
         self._stops.pop(order.incident, None)
         result, detail = ending
-        directory = str(order.work.directory or "")
-        private = dict(self.config.secrets) | ({directory: "."} if len(directory) > 1 else {})
-        detail = detail and scrub(detail, private)
+        detail = detail and scrub(detail, self.config.private_for(order.work.directory))
         if result != "sent":
-            await self._queue.insist(lambda engine: ingest.take_result(engine, order, result, detail))
+            await self._send(ActionEnded(order.run, order.incident, order.verb, result, detail))
 
-    async def _until_stopped(self, work: Awaitable[Any], order: Order, stop: asyncio.Event) -> Any:
+    async def _until_stopped(self, work: Awaitable[Any], order: ActionOrder, stop: asyncio.Event) -> Any:
         """The work's result, or None if it must be stopped first."""
         working, stopping = asyncio.ensure_future(work), asyncio.create_task(stop.wait())
         await asyncio.wait(
@@ -85,13 +83,13 @@ class ActionRunner:
         stopping.cancel()
         return None if working.cancel() else working.result()
 
-    async def _command(self, order: Order, stop: asyncio.Event, act_by: float) -> Ending:
+    async def _command(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
         work = order.work
         if order.kind == "resume" and await asyncio.to_thread(self._adapters[order.runtime].is_live, order.run):
             return "not_started", "another process has the run open"
         if work.directory and await asyncio.to_thread(work.directory.resolve) != work.directory:
             return "not_started", "its working directory has become a link"
-        if time.time() > act_by:  # the looks above may have taken long
+        if _is_late(order):  # the looks above may have taken long
             return _TOO_LATE
         command = work.undo if order.verb == "undo" else work.command
         env = work.env | {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
@@ -100,7 +98,7 @@ class ActionRunner:
         except CannotRunError as error:
             return "not_started", str(error)
         born = processes.born(child.pid)
-        self._keep(asyncio.create_task(self._queue.insist(lambda e: ingest.take_pid(e, order, child.pid, born))))
+        self._keep(self._send(ActionStarted(order.run, order.incident, child.pid, born)))
         status = await self._until_stopped(child.wait(), order, stop)
         if status is None and processes.state_of(child.pid, born) == "gone":  # it ended while watchd was suspended
             status = await child.wait()
@@ -110,7 +108,7 @@ class ActionRunner:
         output = child.last_lines()
         return "failed" if status else "done", f"exit {status}" + (f": {output}" if output else "")
 
-    async def _adopt(self, order: Order, stop: asyncio.Event) -> Ending:
+    async def _adopt(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
         async def gone(pid: int) -> bool:
             while processes.state_of(pid, order.born) != "gone":  # noqa: ASYNC110 (it is no longer our child)
                 await asyncio.sleep(0.2)
@@ -122,7 +120,7 @@ class ActionRunner:
             return "unknown", "watchd restarted while it ran, and then stopped it"
         return "unknown", "watchd restarted while it ran"
 
-    async def _request(self, order: Order, stop: asyncio.Event) -> Ending:
+    async def _request(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
         request = order.work.request
         assert request
         body = None if request.body is None else json.dumps(request.body).encode()
@@ -137,16 +135,16 @@ class ActionRunner:
             return "stopped", "no reply came, so the request may or may not have taken effect"
         return "done" if reply.ok else "failed", f"HTTP {reply.status}"
 
-    async def _halt(self, order: Order, act_by: float) -> None:
+    async def _halt(self, order: ActionOrder) -> None:
         """The incident has escalated already, so a failure is only logged."""
         try:
-            if time.time() > act_by:
+            if _is_late(order):
                 raise OSError(_TOO_LATE[1])
             await self._adapters[order.runtime].push(order.route, Message(order.run, "halt", "", order.incident))
         except OSError as error:
             log.warning("halt_failed", run=order.run, why=scrub(error.strerror or str(error), self.config.secrets))
 
-    async def _push(self, order: Order, stop: asyncio.Event) -> Ending:
+    async def _push(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
         message = Message(order.run, "nudge" if order.kind == "nudge" else "interrupt", order.work.text, order.incident)
         try:
             await self._until_stopped(self._adapters[order.runtime].push(order.route, message), order, stop)

@@ -2,36 +2,52 @@
 
 import asyncio
 import contextlib
+import os
+import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import structlog
 
 from watchd.adapter import Adapter, Batch, Intake
-from watchd.config.load import Config
-from watchd.engine import ingest
-from watchd.engine.engine import LONGEST_GAP_S, Engine
-from watchd.engine.queue import JobQueue
+from watchd.events import Event
+from watchd.orders import Evidence, LookDelayed, LookOrder, LookResult
 from watchd.privacy.hashing import Redactor
+from watchd.privacy.sanitize import clean
+from watchd.privacy.scrub import printable
+from watchd.runs.downtime import LONGEST_GAP_S
 from watchd.system import processes
 from watchd.system.timeouts import timeout
 from watchd.units import span
-from watchd.worker.intake import admit
+from watchd.worker.actions import Send
 
 log = structlog.get_logger()
 
 _POLL_S = 30
 
 
-def _processes_here(engine: Engine) -> list[tuple[str, int, float | None]]:
-    return [each for each in ingest.watched_processes(engine) if engine.sees(each[0])]
+def admit(events: Iterable[Event], hasher: Redactor, *, local: bool) -> None:
+    """What happens to every event on its way in: its text is scrubbed, and what it says of this host is looked up."""
+    for event in events:
+        clean(event, hasher)
+        if event.workdir:
+            resolve = os.path.realpath if local and event.workdir.startswith("/") else os.path.normpath
+            event.workdir = printable(resolve(event.workdir))
+        if local and event.kind == "start":
+            event.host = event.host or socket.gethostname()
+            if event.pid and event.born is None:
+                event.born = processes.born(event.pid)
+
+
+def evidence_of(adapter: Adapter, batch: Batch) -> Evidence:
+    return Evidence(adapter.sender(local=True, followed=True), batch.events, batch.skipped, batch.cursors, batch.errors)
 
 
 class SourceReader:
-    def __init__(self, adapters: Mapping[str, Adapter], queue: JobQueue) -> None:
-        self._adapters, self._queue = adapters, queue
-        self._cursors: dict[str, dict[str, Any]] = {}
+    def __init__(self, adapters: Mapping[str, Adapter], send: Send) -> None:
+        self._adapters, self._send = adapters, send
+        self.cursors: dict[str, dict[str, Any]] = {}
         self._listen_errors: dict[str, dict[str, str]] = {}
         self._overdue: dict[str, asyncio.Future[Batch]] = {}
 
@@ -41,32 +57,22 @@ class SourceReader:
     async def listen(self, adapter: Adapter, intake: Intake) -> None:
         try:
             await adapter.listen(intake)
-        except Exception as error:  # one faulty adapter must not blind watchd to the others
+        except Exception as error:  # one faulty adapter must not hide the others from watchd
             log.exception("listener_failed", source=adapter.name)
             await self.report(adapter, f"its adapter failed with {type(error).__name__}")
 
-    async def look(self, config: Config, hasher: Redactor) -> None:
+    async def look(self, order: LookOrder, hasher: Redactor) -> None:
         """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
-        watched = await self._queue.do(_processes_here)
-        states = {(run, pid): processes.state_of(pid, born) for run, pid, born in watched}
-        batches = {name: await self._poll(name, hasher) for name in config.sources}
-
-        def job(engine: Engine) -> None:
-            for name, batch in batches.items():
-                ingest.take_batch(engine, self._adapters[name], batch)
-            ingest.take_processes(engine, states)
-
-        await self._queue.do(job)
-        for name, batch in batches.items():
-            self._cursors[name].update(batch.cursors)
-            for key in [key for key, value in batch.cursors.items() if value is None]:
-                del self._cursors[name][key]
+        self.cursors = order.cursors or self.cursors
+        states = [(run, pid, processes.state_of(pid, born)) for run, pid, born in order.processes]
+        sources = {name: evidence_of(self._adapters[name], await self._poll(name, hasher)) for name in self.cursors}
+        await self._send(LookResult(list(sources.values()), states))
+        for name, evidence in sources.items():
+            self.cursors[name].update(evidence.cursors)
+            for key in [key for key, value in evidence.cursors.items() if value is None]:
+                del self.cursors[name][key]
 
     async def _poll(self, source: str, hasher: Redactor) -> Batch:
-        if source not in self._cursors:
-            self._cursors[source] = await self._queue.do(
-                lambda engine: engine.store.key_values.read(f"cursors.{source}")
-            )
         try:
             batch = await self._read(source)
         except Exception as error:  # as for `listen`
@@ -79,12 +85,12 @@ class SourceReader:
         """A read that hangs, as on a dead mount, cannot be stopped. No other is begun until it has returned."""
         if source not in self._overdue:
             poll = self._adapters[source].poll
-            reading = asyncio.get_running_loop().run_in_executor(None, poll, self._cursors[source], time.time())
+            reading = asyncio.get_running_loop().run_in_executor(None, poll, self.cursors[source], time.time())
             with contextlib.suppress(TimeoutError):
                 async with timeout(_POLL_S):
                     await asyncio.wait([reading], timeout=LONGEST_GAP_S)
                     while not reading.done():  # every source and process waits for it, so none is seen
-                        await self._queue.insist(lambda engine: engine.record_downtime(engine.now - 1))
+                        await self._send(LookDelayed())
                         await asyncio.wait([reading], timeout=0.25)
             if reading.done():
                 return reading.result()

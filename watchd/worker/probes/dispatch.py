@@ -1,58 +1,67 @@
-"""Runs the probe that the engine ordered, and turns what it found into a reading or a check."""
+"""Runs the probe that the engine ordered, as this host's config defines it."""
 
 import structlog
 
 from watchd.config.load import Config
-from watchd.engine.effects import ProbeOrder
-from watchd.orders import Check, Pins, Reading
+from watchd.orders import Check, Pins, ProbeOrder, ProbeResult
 from watchd.privacy.scrub import scrub
 from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import Http
+from watchd.tasks.probes import CommandReachable, Reachable
+from watchd.tasks.task import Task
 from watchd.worker.probes.context import ProbeContext
+from watchd.worker.probes.http import get
 from watchd.worker.probes.outcome import check_outcome
 from watchd.worker.probes.pins import read_pins
 from watchd.worker.probes.progress import read_progress
-from watchd.worker.probes.reachable import is_reachable
 
 log = structlog.get_logger()
 
 
-async def probe(order: ProbeOrder, config: Config, http: Http) -> Reading | Check | Pins:
+async def probe(order: ProbeOrder, config: Config, http: Http) -> ProbeResult:
     """It always answers: the engine orders no second probe while it waits for the first."""
-    task = order.task
+    task = config.catalog.tasks.get(order.task or "", config.catalog.defaults)
     confined_to = task.match.workdir if task.match and not task.workdir else None
-    env = task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task_name or ""}
-    pins = order.pins.digests if order.pins else {}
-    context = ProbeContext(order.directory, confined_to, config.folder, env, order.since, http, order.started_at, pins)
-    private = dict(config.secrets) | ({str(order.directory): "."} if len(str(order.directory or "")) > 1 else {})
+    env = task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task or ""}
+    context = ProbeContext(
+        order.directory, confined_to, config.folder, env, order.since, http, order.started_at, order.pins
+    )
+    private = config.private_for(order.directory)
     try:
-        return await _look(order, context, private)
+        return await _look(order, task, context, private)
     except CannotRunError as error:
-        why = scrub(str(error), private)
+        return order.answer(None, scrub(str(error), private))
     except Exception as error:
-        why = f"the probe failed with {type(error).__name__}"
         log.error("probe_failed", run=order.run, probe=order.probe, error=type(error).__name__)
-    if order.probe == "outcome":
-        return Check(order.at, order.stops, task.outcome_version, "error", why)
-    if order.probe == "pins":
-        return Pins(task.outcome_version, {})
-    return Reading(order.at, error=why, version=task.progress_version)
+        return order.answer(None, f"the probe failed with {type(error).__name__}")
 
 
-async def _look(order: ProbeOrder, context: ProbeContext, private: dict[str, str]) -> Reading | Check | Pins:
-    task = order.task
+async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: dict[str, str]) -> ProbeResult:
+    if order.version != task.version_for(order.probe):
+        raise CannotRunError("the task's definition has changed")
     if order.probe == "outcome":
-        outcome = await check_outcome(task.outcome, context)
-        missing = outcome.missing and scrub(outcome.missing, private)
-        rubric = "+".join(each.rubric for each in outcome.judgements) or None
-        confidence = min((each.confidence for each in outcome.judgements), default=None)
-        return Check(order.at, order.stops, task.outcome_version, outcome.status, missing, rubric, confidence)
+        found = await check_outcome(task.outcome, context)
+        missing = found.missing and scrub(found.missing, private)
+        rubric = "+".join(each.rubric for each in found.judgements) or None
+        confidence = min((each.confidence for each in found.judgements), default=None)
+        return ProbeResult(
+            order, Check(order.at, order.stops, order.version, found.status, missing, rubric, confidence)
+        )
     if order.probe == "pins":  # an edit elsewhere in the outcome keeps what was seen before
-        return Pins(task.outcome_version, await read_pins(task.pins, context) | dict(context.pins))
-    if order.probe == "reachable" and task.reachable:
-        return Reading(order.at, float(await is_reachable(task.reachable, context)))
-    assert task.progress
-    found = await read_progress(task.progress, context)
-    if isinstance(found, str):
-        return Reading(order.at, content=found, version=task.progress_version)
-    return Reading(order.at, found, version=task.progress_version)
+        return ProbeResult(order, Pins(order.version, await read_pins(task.pins, context) | order.pins))
+    if order.probe == "progress" and task.progress:
+        return order.answer(await read_progress(task.progress, context))
+    return order.answer(float(await _is_reachable(task.reachable, context)) if task.reachable else None)
+
+
+async def _is_reachable(definition: Reachable, context: ProbeContext) -> bool:
+    if isinstance(definition, CommandReachable):
+        status, _ = await context.run(definition.command, definition.timeout)
+        return status == 0
+    try:
+        status = (await get(definition, context, limit=1)).status
+    except CannotRunError:
+        return False
+    if status in (401, 403, 407, 429):  # something answers, but will not say whether the agent does
+        raise CannotRunError(f"the probe was refused with {status}")
+    return status < 400

@@ -12,7 +12,7 @@ from watchd.worker.probes.context import ProbeContext
 
 
 @dataclass
-class Outcome:
+class PredicateResults:
     failures: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     judgements: list[evaluator.Judgement] = field(default_factory=list)
@@ -27,8 +27,8 @@ class Outcome:
         return "; ".join(self.failures or self.errors) or None
 
 
-async def check_outcome(predicates: Sequence[Predicate], context: ProbeContext) -> Outcome:
-    outcome = Outcome()
+async def check_outcome(predicates: Sequence[Predicate], context: ProbeContext) -> PredicateResults:
+    outcome = PredicateResults()
     for predicate in sorted(predicates, key=lambda each: isinstance(each, JudgeOutcome)):
         if isinstance(predicate, JudgeOutcome) and outcome.failures:
             break  # a judge costs money, and could not change the result
@@ -40,7 +40,7 @@ async def check_outcome(predicates: Sequence[Predicate], context: ProbeContext) 
     return outcome
 
 
-async def _check(predicate: Predicate, context: ProbeContext, outcome: Outcome) -> str | None:
+async def _check(predicate: Predicate, context: ProbeContext, outcome: PredicateResults) -> str | None:
     if isinstance(predicate, FileOutcome):
         return await context.in_thread(predicate.file, lambda: files.check_file(predicate, context))
     if isinstance(predicate, HttpOutcome):
@@ -61,7 +61,7 @@ async def _command(predicate: CommandOutcome, context: ProbeContext) -> str | No
     return f"`{shlex.join(predicate.command)}` exits {status}{f' ({output})' if output else ''}" if status else None
 
 
-async def _judge(predicate: JudgeOutcome, context: ProbeContext, outcome: Outcome) -> str | None:
+async def _judge(predicate: JudgeOutcome, context: ProbeContext, outcome: PredicateResults) -> str | None:
     outcome.judgements.append(answer := await evaluator.ask(predicate, context))
     said = f"the judge says {'pass' if answer.passed else 'fail'} with confidence {answer.confidence:g}"
     if answer.confidence < predicate.min_confidence:

@@ -1,0 +1,98 @@
+"""What `watchd.recovery` may ask about all but the run in hand: the pause, silences, the brake and the adapters."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from watchd.adapter import Adapter, RunFacts
+from watchd.config.load import Config
+from watchd.engine.open_runs import OpenRuns
+from watchd.recovery.response import MessagePath
+from watchd.runs.record import RunRecord
+from watchd.store.database import Store
+
+
+@dataclass(frozen=True)
+class Silence:
+    id: str
+    task: str | None
+    run: str | None
+    until: float
+    reason: str
+    by: str
+
+
+@dataclass(frozen=True)
+class Pause:
+    at: float
+    reason: str | None
+    by: str
+
+
+class EngineWorld:
+    def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter], open_runs: OpenRuns) -> None:
+        self._settings, self._store, self._adapters, self._open = config.settings, store, adapters, open_runs
+        self.hasher, self.secrets = config.hasher(store.key), config.secrets
+        self.node = config.settings.node if config.settings.is_shared else None
+        self.read_switches()
+
+    def read_switches(self) -> None:
+        self.silences = {name: Silence(**data) for name, data in self._store.key_values.read("silences").items()}
+        paused = self._store.key_values.read("switches").get("pause")
+        self.pause = Pause(**paused) if paused else None
+
+    def set_pause(self, pause: Pause | None) -> None:
+        self.pause = pause
+        self._store.key_values.write("switches", {"pause": pause and asdict(pause)})
+
+    def set_silence(self, name: str, silence: Silence | None) -> None:
+        self.silences.pop(name, None)
+        if silence:
+            self.silences[name] = silence
+        self._store.key_values.write("silences", {name: silence and asdict(silence)})
+
+    def has_owner(self, name: str) -> bool:
+        return name in self._settings.owners
+
+    def is_paused(self) -> bool:
+        return self.pause is not None
+
+    def is_silenced(self, run: RunRecord, now: float) -> bool:
+        silences = self.silences.values()
+        return any(
+            now < each.until and each.task in (None, run.task) and each.run in (None, run.id) for each in silences
+        )
+
+    def is_braked(self) -> bool:
+        brake, failing = self._settings.brake, len(self._open.failing)
+        return failing >= brake.runs and failing > brake.share * len(self._open.runs)
+
+    def could_brake(self) -> bool:
+        return len(self._open.runs) >= self._settings.brake.runs
+
+    def last_failure_at(self) -> float:
+        return self._open.last_failure_at
+
+    def actions_since(self, task: str | None, since: float) -> int:
+        return self._store.incidents.actions_since(task, since)
+
+    def message_path(self, run: RunRecord, kind: str) -> MessagePath | None:
+        adapter = self._adapters.get(run.identity.runtime)
+        return adapter.route(_facts_of(run), kind) if adapter and not run.gone else None
+
+    def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
+        adapter = self._adapters.get(run.identity.runtime)
+        return adapter.resume_command(_facts_of(run), text, budget_usd) if adapter and run.identity.local else None
+
+
+def _facts_of(run: RunRecord) -> RunFacts:
+    return RunFacts(
+        id=run.id,
+        route=run.identity.route,
+        interactive=run.identity.interactive,
+        stopped=run.stopped,
+        idle=run.waits.idle,
+        ended=run.ended is not None,
+        followed=run.identity.followed,
+        runtime_down=run.liveness.runtime_down,
+        cost_usd=run.cost.turn_usd,
+    )
