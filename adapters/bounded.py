@@ -1,49 +1,46 @@
-"""Mappings that forget, so that no sender can make an adapter grow without end."""
+"""A mapping that forgets, so that no sender can make an adapter grow without end."""
 
+import threading
 from collections import OrderedDict
-from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(OrderedDict[K, V]):
-    """Forgets what was put in longest ago."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self._size = size
-
-    def put(self, key: K, value: V) -> V:
-        self.pop(key, None)  # `move_to_end` would raise if another thread had just taken it
-        self[key] = value
-        if len(self) > self._size:
-            self.popitem(last=False)
-        return value
-
-
-class Groups(Generic[V]):
-    """Values by group and key. Past a total weight, it forgets what was put in longest ago, whatever its group."""
+class Recent(Generic[K, V]):
+    """Past a total weight, it forgets what was put in longest ago, whatever its group. Threads may share it."""
 
     def __init__(self, capacity: int) -> None:
-        self._room = capacity
-        self._weights: OrderedDict[tuple[str, str], int] = OrderedDict()
-        self._groups: dict[str, dict[str, V]] = {}
+        self._room, self._lock = capacity, threading.RLock()
+        self._entries: OrderedDict[K, tuple[V, str | None, int]] = OrderedDict()
+        self._groups: dict[str, dict[K, V]] = {}
 
-    def of(self, group: str) -> Mapping[str, V]:
-        return self._groups.get(group, {})
+    def get(self, key: K) -> V | None:
+        entry = self._entries.get(key)
+        return entry[0] if entry else None
 
-    def put(self, group: str, key: str, value: V, weight: int = 1) -> None:
-        self.discard(group, key)
-        self._groups.setdefault(group, {})[key], self._weights[group, key] = value, weight
-        self._room -= weight
-        while self._room < 0:
-            self.discard(*next(iter(self._weights)))
+    def of(self, group: str) -> list[V]:
+        """The oldest comes first."""
+        return list(self._groups.get(group, {}).values())
 
-    def discard(self, group: str, key: str) -> None:
-        if (group, key) in self._weights:
-            self._room += self._weights.pop((group, key))
-            del self._groups[group][key]
-            if not self._groups[group]:
-                del self._groups[group]
+    def put(self, key: K, value: V, *, group: str | None = None, weight: int = 1) -> V:
+        with self._lock:
+            self.pop(key)
+            self._entries[key] = value, group, weight
+            self._room -= weight
+            if group is not None:
+                self._groups.setdefault(group, {})[key] = value
+            while self._room < 0:
+                self.pop(next(iter(self._entries)))
+        return value
+
+    def pop(self, key: K) -> V | None:
+        with self._lock:
+            value, group, weight = self._entries.pop(key, (None, None, 0))
+            self._room += weight
+            if group is not None:
+                del self._groups[group][key]
+                if not self._groups[group]:
+                    del self._groups[group]
+        return value

@@ -12,13 +12,12 @@ from typing import Any, Literal
 from pydantic import Field
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts
-from watchd.adapter.toolkit import Command, ConfigPath
+from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts, toolkit
 
 from ..bounded import Recent
-from ..otel.logs import LogRecord
-from . import connect, history, launch, telemetry, under_watchd_run
-from .records import MARK
+from ..otel.records import LogRecord
+from . import connect, launch, transcript
+from .records import MARK, telemetry_events
 from .route import SESSIONS, hook_route
 from .source import ClaudeSource
 from .status import Host, read_status, status_files
@@ -29,8 +28,8 @@ def _default_home() -> Path:
 
 
 class ClaudeSettings(Model):
-    home: ConfigPath = Field(default_factory=_default_home)
-    command: Command = Field(default_factory=lambda: ["claude"])
+    home: toolkit.ConfigPath = Field(default_factory=_default_home)
+    command: toolkit.Command = Field(default_factory=lambda: ["claude"])
 
 
 class ClaudeCode(Adapter):
@@ -47,7 +46,7 @@ class ClaudeCode(Adapter):
         return [hook_route(self, intake, self._wrappings if self._source else None)]
 
     def read_log(self, record: LogRecord) -> Iterable[Event]:
-        return telemetry.events_of(record)
+        return telemetry_events(record)
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         return self._source.poll(cursors, now) if self._source else Batch()
@@ -91,10 +90,10 @@ class ClaudeCode(Adapter):
         return any(not host.shares_pids(each) or host.lives(each.pid, host.birth(each)) for each in open_in)
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
-        return history.scan(path, self.hasher, skipped)
+        return transcript.scan(path, self.hasher, skipped)
 
     def environment(self, endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str, str]) -> dict[str, str]:
-        return {under_watchd_run.VARIABLE: under_watchd_run.wrapping(run, environ)}
+        return {launch.VARIABLE: launch.wrapping(run, environ)}
 
     def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
         yield from connect.connect(self._home(home), endpoint)

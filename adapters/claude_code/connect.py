@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from watchd.adapter import BadInputError, Endpoint
-from watchd.adapter.toolkit import is_loopback
+from watchd.adapter import BadInputError, Endpoint, toolkit
 
 from .hooks import SUBSCRIBED
 
@@ -88,7 +87,7 @@ def _curl_config(endpoint: Endpoint) -> str:
     options = {"url": quote(endpoint.url, safe=":/[]@%") + ROUTE}
     if endpoint.token:
         options["header"] = f"Authorization: Bearer {endpoint.token}"
-    if is_loopback(urlsplit(endpoint.url).hostname or ""):
+    if toolkit.is_loopback(urlsplit(endpoint.url).hostname or ""):
         options["noproxy"] = "*"
     return "".join(f"{name} = {json.dumps(value)}\n" for name, value in options.items())
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from watchd.adapter import Event, Message, Redactor
+from watchd.adapter.jsonlines import text_field
 
-from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
+from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive
 
 SUBSCRIBED = (
     "SessionStart",
@@ -51,7 +52,7 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Redactor, *, k
     # as fresh as its process.
     start = replace(record, at=None if first else caller.began).start(
         None if first else f"hooks:{caller.pid}",
-        workdir=text_of(payload.get("cwd")),
+        workdir=text_field(payload.get("cwd")),
         pid=caller.pid,
         host=caller.host,
         interactive=is_interactive(caller.entrypoint),
@@ -72,8 +73,8 @@ def _tool_events(record: Record, name: str, payload: Mapping[str, Any], _: Calle
         yield record.resume(_prompt_key(payload))
     # A call that was refused ends in no hook but the batch's.
     for tool in payload["tool_calls"] if name == "PostToolBatch" else [payload]:
-        call = text_of(tool.get("tool_use_id"))
-        step = {"call": call, "name": text_of(tool.get("tool_name")), "args": tool_args(tool.get("tool_input"), hasher)}
+        call, tool_name = text_field(tool.get("tool_use_id")), text_field(tool.get("tool_name"))
+        step = {"call": call, "name": tool_name, "args": tool_args(tool.get("tool_input"), hasher)}
         if name == "PreToolUse":
             yield record.event("tool_start", call, **step)
         else:
@@ -93,9 +94,9 @@ def _session_events(
 ) -> Iterator[Event]:
     notification = payload.get("notification_type")
     if name == "UserPromptSubmit":
-        yield from record.prompt(str(payload.get("prompt")), text_of(payload.get("prompt_id")))
+        yield from record.prompt(str(payload.get("prompt")), text_field(payload.get("prompt_id")))
     elif name == "PermissionRequest" and caller.entrypoint != "sdk-cli":  # `claude -p` refuses at once
-        tool = text_of(payload.get("tool_name"))
+        tool = text_field(payload.get("tool_name"))
         yield record.wait(_prompt_key(payload), "input" if tool == QUESTION_TOOL else "approval", tool)
     elif name == "Stop":
         if payload.get("stop_hook_active"):
@@ -103,7 +104,7 @@ def _session_events(
         tasks = payload.get("background_tasks") or []
         yield from record.stop(background=any(task.get("status") in ("running", "pending") for task in tasks))
     elif name == "StopFailure":
-        yield from record.failure(text_of(payload.get("error")) or "unknown")
+        yield from record.failure(text_field(payload.get("error")) or "unknown")
     elif name == "SessionEnd":
         yield record.event("exit", pid=caller.pid)
     elif notification == "idle_prompt" or (name == "SessionStart" and payload.get("source") != "compact"):

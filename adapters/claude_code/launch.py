@@ -1,9 +1,16 @@
-"""How a session was started, so that a resume has the same permissions. `claude --resume` forgets them."""
+"""How a session was started: with which flags, and whether by `watchd run`.
+
+A resume needs the flags to have the same permissions, and `claude --resume` forgets them.
+A session that `watchd run` started reports to that command's run, and has none of its own.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from watchd.adapter.toolkit import mask
+from watchd.adapter import Event, toolkit
+
+from .records import ANY_WAIT, BACKGROUND, PROMPT
 
 _ONE = {"--permission-mode", "--model", "--fallback-model", "--effort", "--agent", "--max-turns", "--max-budget-usd"}
 _ONE |= {"--settings", "--setting-sources", "--plugin-dir", "--system-prompt-file", "--append-system-prompt-file"}
@@ -13,6 +20,8 @@ _SWITCHES = {"--dangerously-skip-permissions", "--strict-mcp-config", "--bare", 
 _DROPPED_ONE = {"--output-format", "--input-format", "--session-id", "--name", "--resume", "-r", "-n"}
 _DROPPED = {"-p", "--print", "--verbose", "--continue", "-c", "--fork-session", "--include-partial-messages"}
 _BUDGET = "--max-budget-usd"
+VARIABLE = "WATCHD_CLAUDE_RUN"
+_WHOLE, _PART = "whole:", "part:"
 
 
 def replayable_flags(arguments: Sequence[str]) -> list[str] | None:
@@ -27,9 +36,10 @@ def replayable_flags(arguments: Sequence[str]) -> list[str] | None:
             flag, values = word, 0
             if flag not in _ONE | _MANY | _SWITCHES | _DROPPED_ONE | _DROPPED:
                 return None
-            kept += [flag] * (flag in _ONE | _MANY | _SWITCHES)
+            if flag in _ONE | _MANY | _SWITCHES:
+                kept.append(flag)
         elif flag in _MANY or (flag in _ONE and not values):
-            if word.lstrip().startswith("{") or mask(word) != word:
+            if word.lstrip().startswith("{") or toolkit.mask(word) != word:
                 return None
             kept.append(word)
             values += 1
@@ -47,3 +57,27 @@ def resume_arguments(
         budget = min(budget, float(flags[index + 1]) - spent)
         del flags[index : index + 2]
     return ["-p", text, f"--resume={session}", _BUDGET, f"{budget:.4f}", *flags] if budget >= 0.0001 else None
+
+
+def wrapping(run: str, environ: Mapping[str, str]) -> str:
+    """If a script starts Claude Code, the script may have more to do, so only its exit claims success."""
+    return (_WHOLE if environ.get("WATCHD_COMMAND") == "claude" else _PART) + run
+
+
+def run_of(session: str, wrapped: str | None) -> str:
+    return (wrapped and wrapped.partition(":")[2]) or session
+
+
+def rewrap(events: Iterable[Event], wrappings: Mapping[str, str]) -> list[Event]:
+    """`wrappings` has the variable's value for each session that has it."""
+    kept = []
+    for event in events:
+        wrapped = wrappings.get(event.run)
+        part = bool(wrapped and wrapped.startswith(_PART))
+        run = run_of(event.run, wrapped)
+        if wrapped and event.kind == "exit":
+            over = [ANY_WAIT] if part else [PROMPT, BACKGROUND]  # a usage limit stands, unless a script goes on
+            kept += [Event(run=run, kind="resume", at=event.at, key=key) for key in over]
+        elif not (part and event.kind in ("turn", "claim", "end", "idle")):
+            kept.append(replace(event, run=run, interactive=event.interactive and not part) if wrapped else event)
+    return kept

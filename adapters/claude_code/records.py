@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from watchd.adapter import Event
-from watchd.adapter.toolkit import DependencyKind, Kind
+from watchd.adapter import Event, toolkit
+
+from ..otel.records import LogRecord
 
 # Starts every message from watchd, which is how its arrival is seen and why it is not taken for a new request.
 MARK = "[watchd]"
@@ -24,10 +25,6 @@ def is_interactive(entrypoint: object) -> bool:
     return isinstance(entrypoint, str) and bool(entrypoint) and not entrypoint.startswith("sdk")
 
 
-def text_of(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
-
-
 @dataclass(slots=True)
 class Record:
     """Makes the events of one hook, transcript line, status change or log record."""
@@ -38,7 +35,7 @@ class Record:
     task: str | None = None
     retry_of: str | None = None
 
-    def event(self, kind: Kind, key: str | None = None, /, **fields: Any) -> Event:
+    def event(self, kind: toolkit.Kind, key: str | None = None, /, **fields: Any) -> Event:
         return Event(
             run=self.session,
             kind=kind,
@@ -53,7 +50,7 @@ class Record:
     def start(self, key: str | None, /, **fields: Any) -> Event:
         return self.event("start", key, evidence=f"Claude Code session {self.session}", **fields)
 
-    def wait(self, key: str, kind: DependencyKind, reason: str | None, due: float | None = None) -> Event:
+    def wait(self, key: str, kind: toolkit.DependencyKind, reason: str | None, due: float | None = None) -> Event:
         return self.event("wait", key=key, dependency=kind, reason=reason, due=due)
 
     def resume(self, key: str) -> Event:
@@ -82,3 +79,23 @@ class Record:
         else:
             yield self.resume(PROVIDER)
             yield self.event("end", status="error", reason=error)
+
+
+def telemetry_events(log: LogRecord) -> Iterator[Event]:
+    """OTLP logs are the only channel that has dollars while a run is under way."""
+    session = log.text("watchd.run.id") or log.text("session.id")
+    if log.body != "claude_code.api_request" or session is None:
+        return
+    record, request = Record(session, log.at, task=log.text("watchd.task")), log.text("request_id")
+    # Old versions send no request id. Their calls cannot be matched with the transcript's, which then counts alone.
+    if request:
+        inputs = [log.number(key) for key in ("input_tokens", "cache_read_tokens", "cache_creation_tokens")]
+        output = log.number("output_tokens")
+        yield record.event(
+            "usage",
+            request,
+            model=log.text("model"),
+            input_tokens=None if inputs[0] is None else int(sum(each or 0 for each in inputs)),
+            output_tokens=None if output is None else int(output),
+        )
+    yield record.event("cost", request or f"{log.at}:{log.text('event.sequence')}", cost_usd=log.number("cost_usd"))

@@ -13,13 +13,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, BadInputError, Intake, Message, jsonlines
-from watchd.adapter.toolkit import MAX_ID_LENGTH
+from watchd.adapter import Adapter, BadInputError, Intake, Message, jsonlines, toolkit
 
 from ..bounded import Recent
 from . import hooks
 from .connect import ROUTE
-from .under_watchd_run import rewrap, run_of
+from .launch import rewrap, run_of
 
 _POLL_S = 0.3  # well inside the shim's time limit
 _HALT_S = 1
@@ -38,7 +37,7 @@ def hook_route(adapter: Adapter, intake: Intake, wrappings: Recent[str, str] | N
             return await reply(str(payload["watchd_hold"]), "Stop", caller)
         local, name, session = intake.is_local(request), payload["hook_event_name"], payload["session_id"]
         who = session, caller.pid, caller.wrapping
-        known = name != "SessionStart" and time.time() < described.get(who, 0)
+        known = name != "SessionStart" and time.time() < (described.get(who) or 0)
         if local and caller.pid and not known:
             with contextlib.suppress(psutil.Error):
                 caller = replace(caller, began=psutil.Process(caller.pid).create_time())
@@ -81,7 +80,7 @@ def _payload(body: bytes) -> Mapping[str, Any]:
         raise BadInputError("a hook's payload is one JSON object")
     for field in () if "watchd_hold" in payload else ("session_id", "hook_event_name"):
         value = payload.get(field)
-        if not (isinstance(value, str) and 0 < len(value) <= MAX_ID_LENGTH and value.isprintable()):
+        if not (isinstance(value, str) and 0 < len(value) <= toolkit.MAX_ID_LENGTH and value.isprintable()):
             raise BadInputError(f"{field}: a hook's payload needs a short name here")
     return payload
 

@@ -1,5 +1,6 @@
 """Follows a Claude Code home: its status files, and the transcripts that grow."""
 
+import copy
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -9,9 +10,10 @@ from typing import Any
 from watchd.adapter import Batch, Event, Redactor
 from watchd.adapter.tail import Tail, is_unchanged
 
+from ..bounded import Recent
+from .launch import rewrap
 from .status import Host, StatusFiles
 from .transcript import ClaudeMemory, ClaudeTranscript
-from .under_watchd_run import rewrap
 
 _CURSOR = "transcript:"
 _IDLE_SHARE = 0.002  # of a core, for walking all transcripts; those of live sessions are read at every look
@@ -19,7 +21,7 @@ _LONGEST_WALK_PAUSE_S = 60
 
 
 class ClaudeSource:
-    def __init__(self, home: Path, hasher: Redactor, host: Host, wrappings: dict[str, str]) -> None:
+    def __init__(self, home: Path, hasher: Redactor, host: Host, wrappings: Recent[str, str]) -> None:
         """`wrappings` is filled by the hooks, which also see sessions that are too short for a look."""
         self._home, self._hasher, self._host, self._wrappings = home, hasher, host, wrappings
         self._folders: dict[str, Path] = {}  # each session's project folder
@@ -52,7 +54,7 @@ class ClaudeSource:
         for session in {event.run for event in events}:
             # Among the transcript's cursors, so that it goes with them.
             key = f"{_CURSOR}{self._hasher.name(session)}:wrapping"
-            if wrapping := seen.get(session) or self._wrappings.pop(session, None) or cursors.get(key):
+            if wrapping := seen.get(session) or self._wrappings.pop(session) or cursors.get(key):
                 share, colon, run = wrapping.partition(":")
                 wrappings[session] = batch.cursors[key] = self._hasher.name(share) + colon + self._hasher.name(run)
         return rewrap(events, wrappings)
@@ -102,7 +104,8 @@ class ClaudeSource:
             with path.open("rb") as file:
                 tail = Tail(file, cursor)
                 # A file that was replaced or cut is read again from its start; the ids drop what was counted.
-                memory = _memory(cursor["memory"]) if cursor and not tail.restarted else ClaudeMemory()
+                stored = cursor["memory"] if cursor and not tail.restarted else {}
+                memory = ClaudeMemory(**copy.deepcopy(stored))  # the cursor must not change before the commit
                 transcript = ClaudeTranscript(session, self._hasher, session != path.stem, memory)
                 for line in tail.lines():
                     batch.events += transcript.read(line)
@@ -116,8 +119,3 @@ class ClaudeSource:
 
 def session_of(path: Path) -> str:
     return path.parents[1].name if path.parent.name == "subagents" else path.name.split(".")[0]
-
-
-def _memory(stored: Mapping[str, Any]) -> ClaudeMemory:
-    """A copy, as the stored cursor must stay as it is until the batch is committed."""
-    return ClaudeMemory(**{**stored, "tools": dict(stored["tools"])})

@@ -11,12 +11,10 @@ import psutil
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from watchd.adapter import Batch, Event, Redactor, jsonlines
-from watchd.adapter.toolkit import DependencyKind, processes
+from watchd.adapter import Batch, Event, Redactor, jsonlines, toolkit
 
-from .launch import replayable_flags
+from .launch import VARIABLE, replayable_flags
 from .records import PROMPT, Record, is_interactive
-from .under_watchd_run import VARIABLE
 
 _CURSOR = "status:"
 
@@ -47,10 +45,12 @@ class Host:
         return True
 
     def birth(self, status: Status) -> float | None:
-        return processes.born(status.pid) if status.proc_start is None else status.proc_start / os.sysconf("SC_CLK_TCK")
+        if status.proc_start is None:
+            return toolkit.processes.born(status.pid)
+        return status.proc_start / os.sysconf("SC_CLK_TCK")
 
     def lives(self, pid: int, born: float | None) -> bool:
-        return processes.state_of(pid, born) != "gone"
+        return toolkit.processes.state_of(pid, born) != "gone"
 
     def launch(self, pid: int) -> tuple[list[str] | None, Mapping[str, str]]:
         try:
@@ -131,7 +131,7 @@ class StatusFiles:
 def _status_events(status: Status) -> Iterator[Event]:
     record = Record(status.session_id, status.status_updated_at and status.status_updated_at / 1000)
     if status.status == "waiting":
-        kind: DependencyKind = "approval" if status.waiting_for == "permission prompt" else "input"
+        kind: toolkit.DependencyKind = "approval" if status.waiting_for == "permission prompt" else "input"
         yield record.wait(f"{PROMPT}status", kind, status.waiting_for)
     elif status.status:
         yield record.resume(PROMPT)

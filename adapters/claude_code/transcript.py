@@ -1,16 +1,19 @@
-"""Turns the lines of one transcript into events."""
+"""Turns the lines of a transcript into events, for a followed home and for `watchd scan`."""
 
+import heapq
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from watchd.adapter import Event, Redactor
-from watchd.adapter.jsonlines import loads
-from watchd.adapter.toolkit import parse_time
+from watchd.adapter import Event, Redactor, jsonlines, toolkit
+from watchd.adapter.jsonlines import amount_field, text_field
 
 from .hooks import tool_args
-from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive, text_of
+from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive
 
 _BOOKKEEPING = re.compile(
     r"api-request.*|last-prompt|atis-latch|(permission-)?mode|(ai|custom)-title|agent-name|tools-used|summary"
@@ -25,7 +28,7 @@ _KEPT = 64
 
 @dataclass
 class ClaudeMemory:
-    """What later lines need from earlier ones. It is stored with the cursor, so its names go through `Hasher`."""
+    """What later lines need from earlier ones. It is stored with the cursor, so its names go through the hasher."""
 
     at: float | None = None
     started: bool = False
@@ -48,19 +51,19 @@ class ClaudeTranscript:
         if not line.strip():
             return []
         try:
-            return list(self._events(loads(line)))
-        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+            return list(self._events(jsonlines.loads(line)))
+        except jsonlines.MALFORMED:
             self.skipped += 1
             return []
 
     def _events(self, row: Mapping[str, Any]) -> Iterator[Event]:
         kind, memory = row["type"], self.memory
         if kind in ("user", "assistant", "system", "attachment"):
-            memory.at = parse_time(row["timestamp"])
-        record = Record(self.session, memory.at, text_of(row.get("uuid")))
+            memory.at = toolkit.parse_time(row["timestamp"])
+        record = Record(self.session, memory.at, text_field(row.get("uuid")))
         if kind in ("user", "assistant") and not memory.started and not self.subagent:
             memory.started = True
-            facts = {"workdir": text_of(row.get("cwd")), "interactive": is_interactive(row.get("entrypoint"))}
+            facts = {"workdir": text_field(row.get("cwd")), "interactive": is_interactive(row.get("entrypoint"))}
             yield Record(self.session, memory.at).start("transcript", **facts)
         if kind == "user":
             yield from self._user(record, row)
@@ -73,7 +76,7 @@ class ClaudeTranscript:
         elif kind == "cost-state":  # written as the process exits, and its background work ends with it
             memory.background = []
             if memory.started:
-                yield record.event("cost", series=str(row["startTime"]), cost_usd=_amount(row["totalCostUSD"]))
+                yield record.event("cost", series=str(row["startTime"]), cost_usd=amount_field(row["totalCostUSD"]))
         elif not _BOOKKEEPING.fullmatch(kind):
             self.skipped += 1
 
@@ -92,7 +95,7 @@ class ClaudeTranscript:
         elif (row.get("origin") or {}).get("kind") == "peer" and MARK in text:
             yield from record.prompt(MARK, None)
         elif not row.get("isMeta") and not text.startswith(_NOT_A_REQUEST):
-            yield from record.prompt(text, text_of(row.get("turnPromptId") or row.get("promptId")))
+            yield from record.prompt(text, text_field(row.get("turnPromptId") or row.get("promptId")))
 
     def _result(self, record: Record, block: Mapping[str, Any], detail: object) -> Iterator[Event]:
         call = self.hasher.name(str(block["tool_use_id"]))
@@ -111,7 +114,7 @@ class ClaudeTranscript:
         main = not (self.subagent or row.get("isSidechain"))
         if message.get("model") == "<synthetic>":
             if row.get("isApiErrorMessage") and main:
-                yield from record.failure(text_of(row.get("error")) or "unknown")
+                yield from record.failure(text_field(row.get("error")) or "unknown")
             return
         if memory.retrying:
             memory.retrying = False
@@ -130,11 +133,12 @@ class ClaudeTranscript:
     def _usage(self, record: Record, request: str, message: Mapping[str, Any]) -> Iterator[Event]:
         """Each block of a response is a line with the whole response's usage, so only its growth counts again."""
         usage, memory = message.get("usage") or {}, self.memory
-        output = int(_amount(usage.get("output_tokens") or 0))
+        output = int(amount_field(usage.get("output_tokens") or 0))
         if memory.message != request:
             keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-            tokens = {"input_tokens": sum(int(_amount(usage.get(key) or 0)) for key in keys), "output_tokens": output}
-            yield record.event("usage", request, model=text_of(message.get("model")), **(tokens if usage else {}))
+            read = sum(int(amount_field(usage.get(key) or 0)) for key in keys)
+            tokens = {"input_tokens": read, "output_tokens": output} if usage else {}
+            yield record.event("usage", request, model=text_field(message.get("model")), **tokens)
             memory.message, memory.output_tokens = request, output
         elif output > memory.output_tokens:
             yield record.event("usage", f"{request}+{output}", calls=0, output_tokens=output - memory.output_tokens)
@@ -144,7 +148,7 @@ class ClaudeTranscript:
         status = row.get("subtype") == "api_error" and row["error"].get("status")
         if isinstance(status, int) and (status == 429 or status >= 500) and record.at:
             self.memory.retrying = True
-            due = record.at + min(_amount(row["retryInMs"]) / 1000, 30 * 86400) + _RETRY_SLACK_S
+            due = record.at + min(amount_field(row["retryInMs"]) / 1000, 30 * 86400) + _RETRY_SLACK_S
             yield record.wait(PROVIDER, "rate_limit", f"retrying after HTTP {status}", due)
 
     def _aside(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
@@ -161,7 +165,30 @@ class ClaudeTranscript:
             self.memory.background = [task for task in self.memory.background if task not in finished]
 
 
-def _amount(value: Any) -> float:
-    if not 0 <= (amount := float(value)) < 1e15:
-        raise ValueError("not an amount")
-    return amount
+def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event] | None:
+    """A session's transcript is read together with its subagents'."""
+    if path.is_dir() or ".jsonl" not in path.suffixes:
+        return None
+    session = next(filter(None, map(_session_of, itertools.islice(jsonlines.lines(path), 20))), None)
+    if session is None:
+        return None
+    subagent = path.parent.name == "subagents"
+    if subagent and any(path.parents[2].glob(f"{session}.jsonl*")):
+        return []
+
+    def events(file: Path, subagent: bool) -> Iterator[Event]:
+        transcript = ClaudeTranscript(session, hasher, subagent)
+        for line in jsonlines.lines(file):
+            yield from transcript.read(line)
+        skipped["unknown or damaged transcript lines"] += transcript.skipped
+
+    subagents = sorted((path.parent / session / "subagents").glob("agent-*.jsonl*"))
+    return heapq.merge(events(path, subagent), *(events(each, True) for each in subagents), key=lambda e: e.at or 0)
+
+
+def _session_of(line: str) -> str | None:
+    try:
+        row = jsonlines.loads(line)
+        return row["sessionId"] if row["type"] and re.fullmatch(r"[\w-]+", row["sessionId"]) else None
+    except (ValueError, LookupError, TypeError):
+        return None

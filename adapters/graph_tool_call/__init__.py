@@ -13,8 +13,7 @@ from watchd.adapter import Adapter, BadInputError, Endpoint, Event, Intake, Mode
 
 from ..otel import variables
 from ..otel.records import Span
-from .export import Assembler, is_envelope
-from .trace import TraceReading
+from .trace import Assembler, TraceReading, is_envelope
 
 log = structlog.get_logger()
 

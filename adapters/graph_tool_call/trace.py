@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from watchd.adapter import BadInputError, Event, Redactor
-from watchd.adapter.toolkit import Stage, parse_time
+from watchd.adapter import BadInputError, Event, Redactor, toolkit
 
+from ..bounded import Recent
 from ..otel import declared
-from ..otel.content import fingerprints, parsed
-from ..otel.records import Attributes, amount, name
+from ..otel.records import Attributes, Span, amount, name, parsed
+from ..otel.steps import fingerprints
 from ..otel.translator import start
 
 _PLAN_FAULTS = {"plan.started": "its plan did not finish", "plan.aborted": "its plan was aborted"}
 _TROUBLE = ("step.failed", "step.retrying", "step.skipped", "plan.aborted", "plan.repaired")
+_PREFIX = "graph_tool_call."
+_KEPT = 32 * 2**20  # characters of stages, of all traces together
+_LIGHTEST = 2048  # so that there are 16,384 stages at most
 
 
 class TraceReading:
@@ -52,12 +55,13 @@ class TraceReading:
         elif trace.get("status") == "ok" and not self.skipped:  # what could not be read may have been the abort
             yield Event(run=self._run, kind="claim", at=ended)
 
-    def _stage(self, span: dict[str, Any], happenings: list[str]) -> Stage:
+    def _stage(self, span: dict[str, Any], happenings: list[str]) -> toolkit.Stage:
         lists = (decision.get("reason_codes") for decision in self._objects(span, "decisions"))
         codes = [code for each in lists if isinstance(each, list) for code in each if isinstance(code, str)]
         codes += [each for each in happenings if each in _TROUBLE]
         ok = span.get("status") != "error" and "plan.aborted" not in happenings
-        return Stage(name(span.get("stage")) or "stage", amount(span.get("duration_ms")), ok, [*dict.fromkeys(codes)])
+        stage = name(span.get("stage")) or "stage"
+        return toolkit.Stage(stage, amount(span.get("duration_ms")), ok, [*dict.fromkeys(codes)])
 
     def _steps(self, happenings: list[dict[str, Any]], at: float | None) -> Iterator[Event]:
         """All have the trace's end as their date: an event's own says when it was recorded, not when it happened."""
@@ -84,6 +88,48 @@ class TraceReading:
         return good
 
 
+class Assembler:
+    """Puts a trace's OTLP export back into the shape of its file.
+
+    The root says ok even if a plan was aborted, so the stages that come before it are held until it arrives.
+    """
+
+    def __init__(self) -> None:
+        self._stages: Recent[tuple[str, str], dict[str, Any]] = Recent(_KEPT)
+
+    def add_stage(self, span: Span) -> None:
+        facts = _plain(span.attributes)
+        events = [{"name": kind, "attributes": _plain(attributes)} for kind, attributes in span.events()]
+        stage = facts | {
+            "duration_ms": (span.end - span.start) * 1000,
+            "decisions": [each["attributes"] for each in events if each["name"] == f"{_PREFIX}decision"],
+            "events": events,
+        }
+        self._stages.put((span.trace, span.id), stage, group=span.trace, weight=max(len(str(stage)), _LIGHTEST))
+
+    def trace(self, root: Span) -> dict[str, Any]:
+        facts = _plain(root.attributes)
+        stages = sorted(self._stages.of(root.trace), key=lambda each: amount(each.get("sequence")) or 0)
+        whole = bool(stages) and stages[-1].get("sequence") == len(stages)
+        return {
+            "schema_version": "1.0",
+            "trace_id": name(facts.get("trace_id")) or root.trace,
+            "started_at": root.start,
+            "ended_at": root.end,
+            "status": "error" if root.failed else facts.get("status") if whole else None,
+            "attributes": facts,
+            "spans": stages,
+        }
+
+
+def is_envelope(span: Span) -> bool:
+    return f"{_PREFIX}sequence" not in span.attributes
+
+
+def _plain(attributes: Attributes) -> dict[str, Any]:
+    return {key.removeprefix(_PREFIX): value for key, value in attributes.items()}
+
+
 def _attributes(holder: dict[str, Any]) -> dict[str, Any]:
     attributes = holder.get("attributes")
     return attributes if isinstance(attributes, dict) else {}
@@ -91,6 +137,6 @@ def _attributes(holder: dict[str, Any]) -> dict[str, Any]:
 
 def _time(value: object) -> float | None:
     try:
-        return parse_time(value)
+        return toolkit.parse_time(value)
     except ValueError:
         return None

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts
-from watchd.adapter.toolkit import ALIAS, ConfigPath, mqttclient
+from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts, toolkit
 
-from . import files, recorded
+from . import files
 from .route import events_route
 
 if TYPE_CHECKING:
@@ -19,10 +18,10 @@ if TYPE_CHECKING:
 
 
 class NativeSettings(Model):
-    mqtt: Annotated[str, AfterValidator(mqttclient.broker_url)] | None = None
+    mqtt: Annotated[str, AfterValidator(toolkit.mqttclient.broker_url)] | None = None
     mqtt_prefix: str = Field("watchd", pattern=r"^[^#+]*[^#+/]$")
-    mqtt_ca_file: ConfigPath | None = None
-    files: list[ConfigPath] = Field(default_factory=list)
+    mqtt_ca_file: toolkit.ConfigPath | None = None
+    files: list[toolkit.ConfigPath] = Field(default_factory=list)
 
 
 class Native(Adapter):
@@ -62,7 +61,7 @@ class Native(Adapter):
             return None
         if run.route.get("via") == "mqtt":
             # Its topic is named by the run's own id, which an alias does not give back.
-            return "push" if self._link and self._link.is_up and not run.id.startswith(ALIAS) else None
+            return "push" if self._link and self._link.is_up and not run.id.startswith(toolkit.ALIAS) else None
         return None if run.followed else "reply"
 
     async def push(self, route: Mapping[str, str], message: Message) -> None:
@@ -71,7 +70,7 @@ class Native(Adapter):
         await self._link.push(message)
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
-        return recorded.scan(path, self.hasher, skipped)
+        return files.scan(path, self.hasher, skipped)
 
     def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
         yield "# There is nothing to install. `watchd emit`, `watchd run` and the Python client read these:"

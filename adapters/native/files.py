@@ -1,4 +1,4 @@
-"""Finds the NDJSON files to follow, and where rotation has put those that were being read.
+"""Files of native events: those that are followed, wherever rotation puts them, and those that `watchd scan` reads.
 
 A cursor is a file's position, with its latest `path` and the time at which it was last read, `read_at`.
 """
@@ -7,22 +7,26 @@ import contextlib
 import glob
 import json
 import os
+import re
 import socket
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from watchd.adapter import Batch, Redactor, jsonlines
+from watchd.adapter import BadInputError, Batch, Event, Redactor, jsonlines
 from watchd.adapter.tail import Position, Tail, continues, is_unchanged, starts_alike
 
-from .lenient import read_events
-from .schema import MAX_EVENTS
+from .schema import MAX_EVENTS, BadEventError, read_events, to_event
 
 _PER_LOOK = 32 * 1024 * 1024
 _LINGER_S = 300  # a writer may go on with a file after it was renamed
 _GONE, _MISSED_S = "gone", 7 * 86400  # a file may come back with its mount, and must not be read twice
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_KEYS = re.compile(r'"(run|kind)"\s*:', re.IGNORECASE)
+_OUTER = re.compile(r'^(?: {1,4}|\t)".*', re.MULTILINE)
+_SHOWN = 10
 
 
 def _relatives(path: Path, inode: int) -> Iterator[Path]:
@@ -146,3 +150,42 @@ def _take_lines(file: BinaryIO, tail: Tail) -> tuple[bytes, bool]:
             taken += last
             tail.offset += len(last)
     return bytes(taken), False
+
+
+def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event] | None:
+    if path.is_dir():
+        return None
+    with jsonlines.open_text(path) as file:
+        head = file.read(65536).lstrip()
+    first_line = head.partition("\n")[0].strip()
+    whole = first_line.startswith("[") or first_line == "{"  # one JSON document, not one event a line
+    # A pretty-printed object is an event only if the keys are its own, at the first level.
+    samples = (
+        re.split(r"\n\s*", head)[:20] if not whole else [head] if first_line != "{" else ["".join(_OUTER.findall(head))]
+    )
+    native = any({key.lower() for key in _KEYS.findall(sample)} == {"run", "kind"} for sample in samples)
+    return _recorded_events(path, hasher, skipped) if native else None
+
+
+def _recorded_events(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterator[Event]:
+    """Yields every good event, and then raises for the bad ones."""
+    problems: list[str] = []
+    count = 0
+
+    def note(problem: object) -> None:
+        nonlocal count
+        if (count := count + 1) <= _SHOWN:
+            problems.append(f"{path}: {problem}")
+
+    with jsonlines.open_text(path) as file:
+        for position, (line, data) in enumerate(jsonlines.values(file, note), 1):
+            try:
+                event = to_event(data, hasher)
+                skipped["the timing of events with no `at`"] += event.at is None
+                yield event
+            except BadEventError as error:
+                note(f"line {line}: {error}" if line >= position else f"event {position}: {error}")
+    if count > _SHOWN:
+        problems.append(f"{path}: and {count - _SHOWN} more")
+    if problems:
+        raise BadInputError("\n".join(problems))

@@ -11,12 +11,10 @@ from urllib.parse import quote
 
 import aiomqtt
 
-from watchd.adapter import Adapter, Event, Intake, Message
-from watchd.adapter.toolkit import UnavailableError, mqttclient
+from watchd.adapter import Adapter, Event, Intake, Message, toolkit
 
-from .lenient import read_events
 from .route import nudge_json
-from .schema import MAX_EVENTS
+from .schema import MAX_EVENTS, read_events
 
 VIA_MQTT = {"via": "mqtt"}
 _RECONNECT_S = 1
@@ -27,7 +25,7 @@ _CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts aga
 
 async def try_broker(url: str, ca_file: Path | None) -> list[str]:
     try:
-        async with mqttclient.connect(url, ca_file=ca_file):
+        async with toolkit.mqttclient.connect(url, ca_file=ca_file):
             return []
     except (aiomqtt.MqttError, OSError) as error:
         return [f"the MQTT broker: {error}. Check its address, the credentials and `mqtt_ca_file`"]
@@ -62,7 +60,7 @@ class Link:
     def _session_of(self, node: str | None) -> aiomqtt.Client:
         # A fixed id and a kept session make the broker hold what comes while watchd is away.
         session = self._adapter.hasher.exact(f"mqtt {node}" if node else "mqtt")
-        client = mqttclient.connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
+        client = toolkit.mqttclient.connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
         # aiomqtt would acknowledge a message before it is stored, and has no public way to stop that.
         client._client.manual_ack_set(True)
         return client
@@ -118,7 +116,7 @@ class Link:
         while True:
             try:
                 await intake.accept(self._adapter, events, local=local, skipped=skipped, followed=True)
-            except UnavailableError:
+            except toolkit.UnavailableError:
                 await asyncio.sleep(_RECONNECT_S)
             else:
                 return

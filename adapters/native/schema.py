@@ -1,21 +1,16 @@
 """The native event, as custom agents and scripts send it. docs/custom-agents.md describes it."""
 
 import difflib
+from collections import Counter
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
+import structlog
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from watchd.adapter import Event, Redactor, jsonlines
-from watchd.adapter.toolkit import (
-    MAX_ID_LENGTH,
-    DependencyKind,
-    EndStatus,
-    is_plain,
-    parse_duration,
-    parse_time,
-    printable,
-)
+from watchd.adapter import Event, Redactor, jsonlines, toolkit
+
+log = structlog.get_logger()
 
 MAX_EVENTS = 100_000  # in a request, a message, or one look at a file
 
@@ -36,7 +31,7 @@ def _word(value: object) -> object:
 
 
 def _name(value: object) -> object:
-    if isinstance(value, str) and not is_plain(value):
+    if isinstance(value, str) and not toolkit.is_plain(value):
         raise ValueError("must not hold control characters")
     if isinstance(value, str) and "\ufffd" in value:  # two names could become one
         raise ValueError("not valid UTF-8: save or send it as UTF-8")
@@ -44,10 +39,11 @@ def _name(value: object) -> object:
 
 
 def _text(value: object) -> object:
-    return printable(value) if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else value
+    text = str(value).lower() if isinstance(value, bool) else value
+    return toolkit.printable(text) if isinstance(text, str) else text
 
 
-Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(_name)]
+Name = Annotated[str, Field(min_length=1, max_length=toolkit.MAX_ID_LENGTH), BeforeValidator(_name)]
 Text = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
 NativeKind = Literal[
@@ -61,7 +57,7 @@ class NativeEvent(BaseModel):
     run: Name
     kind: Annotated[NativeKind, BeforeValidator(_word)]
     task: Name | None = None
-    at: Annotated[float, BeforeValidator(parse_time)] | None = None
+    at: Annotated[float, BeforeValidator(toolkit.parse_time)] | None = None
     id: Name | None = None
     retry_of: Name | None = None
     workdir: Text | None = None
@@ -79,10 +75,10 @@ class NativeEvent(BaseModel):
     cost_usd: float | None = Field(None, ge=0, le=1e9)
     value: float | None = Field(None, ge=-1e18, le=1e18)
     reason: Text | None = None
-    dependency: Annotated[DependencyKind, BeforeValidator(_word)] = "external"
+    dependency: Annotated[toolkit.DependencyKind, BeforeValidator(_word)] = "external"
     owner: Text | None = None
     due: str | None = None
-    status: Annotated[EndStatus, BeforeValidator(_word)] = "ok"
+    status: Annotated[toolkit.EndStatus, BeforeValidator(_word)] = "ok"
 
 
 _FIELDS = set(NativeEvent.model_fields)
@@ -107,6 +103,30 @@ def to_event(data: object, hasher: Redactor) -> Event:
         raise BadEventError(None, jsonlines.TOO_DEEP) from None
 
 
+def read_events(content: bytes, hasher: Redactor, where: str, most: int | None = None) -> tuple[list[Event], int]:
+    """For where nobody can be told of a mistake: a bad event is counted and logged, and the rest go on.
+
+    Returns the good events and the number of bad ones. Reading stops after `most` of both.
+    """
+    events: list[Event] = []
+    causes: Counter[str] = Counter()
+
+    def note(error: jsonlines.BadJsonError) -> None:
+        causes[str(error).partition(": ")[2].partition(" (")[0]] += 1  # the line's number is not the file's
+
+    for _, data in jsonlines.values(jsonlines.text_of(content), note):
+        if most and len(events) + causes.total() >= most:
+            causes[f"more than the limit of {most:,} events"] += 1
+            break
+        try:
+            events.append(to_event(data, hasher))
+        except BadEventError as error:
+            causes[error.unquoted] += 1
+    if causes:
+        log.warning("events_skipped", source=where, count=causes.total(), first=next(iter(causes)))
+    return events, causes.total()
+
+
 def _validate(data: object) -> NativeEvent:
     if not isinstance(data, dict):
         raise BadEventError(None, 'an event is an object, such as {"run": "r1", "kind": "heartbeat"}')
@@ -114,7 +134,7 @@ def _validate(data: object) -> NativeEvent:
     # Other fields are ignored, but one that is nearly ours is a slip that would lose evidence.
     for key in list(given.keys() - _FIELDS)[:20]:
         if close := [each for each in _fields_like(key[:40]) if each not in given]:
-            raise BadEventError(printable(key[:40]), f"unknown field: did you mean `{close[0]}`?")
+            raise BadEventError(toolkit.printable(key[:40]), f"unknown field: did you mean `{close[0]}`?")
     try:
         return NativeEvent.model_validate(given | {key: "" for key in ("args", "result") if data.get(key) == ""})
     except ValidationError as error:
@@ -132,6 +152,6 @@ def _due(text: str | None) -> dict[str, Any]:
         return {}
     try:
         is_time = ":" in text or "-" in text or (text.replace(".", "", 1).isdecimal() and float(text) > _A_YEAR)
-        return {"due": parse_time(text)} if is_time else {"due_in": min(parse_duration(text), _A_YEAR)}
+        return {"due": toolkit.parse_time(text)} if is_time else {"due_in": min(toolkit.parse_duration(text), _A_YEAR)}
     except ValueError as error:
         raise BadEventError("due", str(error)) from None

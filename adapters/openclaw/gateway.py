@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from watchd.adapter import Message
-from watchd.adapter.toolkit import CannotRunError, Http, NoReplyError, run_probe
+from watchd.adapter import Message, jsonlines, toolkit
 
-from .files import MALFORMED, UnreadableError
 from .ledger import latest_turns
-from .storage import Agent
+from .storage import Agent, UnreadableError
 from .transcript import MARK
 
 _HEALTH_S = 10
@@ -38,7 +36,7 @@ class Gateway:
     async def watch(self) -> None:
         if self._url is None:
             return
-        http = Http()
+        http = toolkit.Http()
         try:
             while True:
                 await self.check(http)
@@ -46,7 +44,7 @@ class Gateway:
         finally:
             await http.close()
 
-    async def check(self, http: Http) -> None:
+    async def check(self, http: toolkit.Http) -> None:
         """Asks only while a turn is open."""
         if not (self.wanted and self._url):
             self.up, self._misses = None, 0
@@ -56,7 +54,7 @@ class Gateway:
         self.up = True if answered else False if self._misses >= _MISSES else None
 
     async def diagnose(self) -> list[str]:
-        problems, http = [], Http()
+        problems, http = [], toolkit.Http()
         if self._url and not await self._answers(http):
             problems.append("its gateway does not answer. Start it, or correct `gateway`")
         await http.close()
@@ -64,11 +62,11 @@ class Gateway:
             problems.append(f"`{self._command[0]}`, which sends nudges, was not found. Set `command` to its full path")
         return problems
 
-    async def _answers(self, http: Http) -> bool:
+    async def _answers(self, http: toolkit.Http) -> bool:
         try:
             reply = await http.request("GET", f"{(self._url or '').rstrip('/')}/healthz", seconds=_HEALTH_S)
             return reply.ok and json.loads(reply.body)["ok"] is True  # any unknown path gets 200 and a page
-        except (NoReplyError, *MALFORMED):
+        except (toolkit.NoReplyError, *jsonlines.MALFORMED):
             return False
 
     def is_interrupting(self, session: str, now: float) -> bool:
@@ -115,12 +113,12 @@ class Gateway:
     async def _call(self, method: str, **parameters: str) -> dict[str, Any]:
         arguments = ["gateway", "call", method, "--params", json.dumps(parameters), "--timeout", "60000", "--json"]
         try:
-            status, child = await run_probe([*self._command, *arguments], self._home, self._env, _CALL_S)
-        except CannotRunError as error:
+            status, child = await toolkit.run_probe([*self._command, *arguments], self._home, self._env, _CALL_S)
+        except toolkit.CannotRunError as error:
             raise OSError(str(error)) from None
         if status:  # its output may quote the session's key
             raise OSError(f"`openclaw gateway call {method}` exited with {status}")
         try:
             return dict(json.loads(child.stdout_bytes[child.stdout_bytes.index(b"{") :]))
-        except MALFORMED:
+        except jsonlines.MALFORMED:
             return {}

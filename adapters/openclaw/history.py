@@ -7,10 +7,8 @@ from pathlib import Path
 
 from watchd.adapter import BadInputError, Event, Redactor, jsonlines
 
-from .cron import failure_events
-from .files import MALFORMED, UnreadableError
 from .ledger import Ledger, read_ledger
-from .storage import DATABASE, Agent, Session, agent_folders
+from .storage import DATABASE, Agent, Session, UnreadableError, agent_folders
 from .transcript import OpenClawTranscript
 from .turn_status import TurnStatus
 
@@ -41,7 +39,7 @@ def _home(home: Path, only: Path | None, hasher: Redactor, skipped: Counter[str]
         except UnreadableError as error:
             problems.append(f"{folder}: {error}")
     for firing in () if only else ledger.failures:
-        yield from failure_events(firing, ledger)
+        yield from ledger.events_of(firing)
     if problems:
         raise BadInputError("\n".join(problems))
 
@@ -51,7 +49,7 @@ def _session_in(path: Path) -> Session | None:
         try:
             header = jsonlines.loads(file.readline(65536))
             return Session(str(header["id"])) if header["type"] == "session" and "cwd" in header else None
-        except MALFORMED:
+        except jsonlines.MALFORMED:
             return None
 
 

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .files import MALFORMED, Cached, database, reading, seconds, tables, with_journal
+from watchd.adapter import Event, jsonlines
+
+from .storage import Cached, database, reading, seconds, tables, with_journal
 
 _BUILT_IN = ("heartbeat:", "memory-core:", "skill-collection-review:")
 _FIRING_KEY = re.compile(r"agent:([^:]+):cron:[^:]+:run:([\w-]+)")
@@ -53,6 +55,17 @@ class Ledger:
     built_in_jobs: set[str] = field(default_factory=set)
     failures: list[FailedFiring] = field(default_factory=list)
     booted_at: float = 0
+
+    def events_of(self, firing: FailedFiring) -> list[Event]:
+        """Only a failure is reported. A firing that OpenClaw calls ok means only that the turn ended."""
+        named = {"job": self.job_names.get(firing.job), "job_id": firing.job, "agent": firing.agent}
+        labels = {name: value for name, value in named.items() if value}
+        run, at = firing.run, firing.at
+        reason = None if firing.session else "the cron job failed with no agent session"
+        return [
+            Event(run=run, kind="start", at=at, id=f"firing:{at}", labels=labels),
+            Event(run=run, kind="end", at=at, id=f"failed:{at}", status="error", reason=reason),
+        ]
 
 
 def watch_ledger(home: Path, since: float) -> Cached[Ledger]:
@@ -133,7 +146,7 @@ def _read_cron_tables(ledger: Ledger, db: sqlite3.Connection, known: set[str], s
 
 
 def _read_cron_files(ledger: Ledger, folder: Path, since: float) -> None:
-    with contextlib.suppress(FileNotFoundError, *MALFORMED):  # people edit it, and it only supplies names
+    with contextlib.suppress(FileNotFoundError, *jsonlines.MALFORMED):  # people edit it, and it only supplies names
         jobs = json.loads((folder / "jobs.json").read_bytes())["jobs"]
         ledger.job_names = {job["id"]: str(job["name"]) for job in jobs}
     for path in folder.glob("runs/*.jsonl"):
@@ -144,7 +157,7 @@ def _read_cron_files(ledger: Ledger, folder: Path, since: float) -> None:
 
 def _failures_in(path: Path) -> Iterator[FailedFiring]:
     for line in path.read_bytes().splitlines():
-        with contextlib.suppress(*MALFORMED):
+        with contextlib.suppress(*jsonlines.MALFORMED):
             if b'"error"' in line and (row := json.loads(line))["status"] == "error":
                 yield _failure(row["jobId"], row["ts"], row.get("sessionKey"), row.get("sessionId"))
 

@@ -5,11 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchd.adapter.jsonlines import loads
+from watchd.adapter import jsonlines, toolkit
 from watchd.adapter.tail import Position, Tail
-from watchd.adapter.toolkit import parse_time
 
-from .files import MALFORMED, reading, seconds
+from .storage import reading, seconds
 
 _RETRY = re.compile(r"transient same-model retry \d+/\d+ .* reason=(\w{1,30}): delayMs=(\d+)")
 _KEPT = 256
@@ -58,13 +57,13 @@ class GatewayLog:
         if b"embedded_run_agent_end" not in line and b"same-model retry" not in line:
             return
         try:
-            record = loads(line)
+            record = jsonlines.loads(line)
             trace, body = record.get("traceId"), record["1"]
             if isinstance(body, dict):
                 self._turns = {**dict(list(self._turns.items())[-_KEPT:]), trace: str(body["runId"])}
             elif (match := _RETRY.match(body)) and (turn := trace and self._turns.get(trace)):
-                at = parse_time(record["time"])
+                at = toolkit.parse_time(record["time"])
                 retry = ProviderRetry(at, at + seconds(int(match[2])), match[1].replace("_", " "))
                 self.retries = {**dict(list(self.retries.items())[-_KEPT:]), turn: retry}
-        except MALFORMED:
+        except jsonlines.MALFORMED:
             self.skipped += 1

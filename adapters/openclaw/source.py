@@ -11,12 +11,10 @@ import structlog
 
 from watchd.adapter import Batch, Event, Redactor
 
-from .cron import failure_events
-from .files import UnreadableError, reading
 from .gateway import Gateway
 from .ledger import Ledger, latest_turns, watch_ledger
 from .log import GatewayLog, ProviderRetry
-from .storage import Agent, Session, agent_folders
+from .storage import Agent, Session, UnreadableError, agent_folders, reading
 from .transcript import OpenClawMemory, OpenClawTranscript
 from .turn_status import ANY_WAIT, TurnStatus
 
@@ -242,4 +240,4 @@ def _report_firings(look: _Look) -> None:
         look.batch.cursors["firings"] = sorted(failures)
         for name, failure in failures.items():
             if name not in reported:
-                look.batch.events += failure_events(failure, look.ledger)
+                look.batch.events += look.ledger.events_of(failure)

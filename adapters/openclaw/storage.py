@@ -1,27 +1,31 @@
-"""Finds an agent's sessions and their transcript rows, in SQLite or in JSONL files, by what is on disk."""
+"""Reads the files and databases that OpenClaw is writing, and finds an agent's sessions and their rows in either."""
 
 import contextlib
+import math
 import os
 import re
+import sqlite3
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from watchd.adapter import jsonlines
+from watchd.adapter import jsonlines, toolkit
 from watchd.adapter.tail import Tail
-from watchd.adapter.toolkit import version_of
-
-from .files import Cached, UnreadableError, database, reading, seconds, tables, with_journal
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
+T = TypeVar("T")
+
 DATABASE = "openclaw-agent.sqlite"
 _TRANSCRIPT = re.compile(r"([\w-]+)\.jsonl(\.(?:reset|deleted)\.[\dTZ.:-]+)?")
+_SETTLED_S = 2
+_REFRESH_S = 60
 _WARM_S = 3600  # a file that changed this lately is looked at every time; the others once a minute
 
 _SESSIONS = """
@@ -32,6 +36,71 @@ SELECT session_id, session_key, status, ended_at, channel, coalesce(transcript_u
         WHERE n.session_key = replace(w.session_key, ':run:' || w.session_id, ''))
 FROM session_windows AS w WHERE written >= ? OR status = 'running' ORDER BY created_at
 """
+
+
+class UnreadableError(Exception):
+    """The message names the file and the cause, and holds none of its content."""
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnreadableError(f"{path.name}: {error.strerror}") from None
+    except sqlite3.Error as error:
+        unknown = "unknown schema, " if str(error).startswith("no such") else ""
+        raise UnreadableError(f"{path.name}: {unknown}{str(error).partition(' with text')[0]}") from None
+    except jsonlines.MALFORMED:
+        raise UnreadableError(f"{path.name}: unknown format") from None
+
+
+@contextlib.contextmanager
+def database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Read-only, and one snapshot. Keep it short: a reader holds up the writer's checkpoints."""
+    address = f"{path.absolute().as_uri()}?mode=ro"
+    with reading(path), contextlib.closing(sqlite3.connect(address, uri=True, timeout=2)) as db:
+        db.text_factory = lambda data: data.decode(errors="replace")
+        db.execute("BEGIN")
+        yield db
+
+
+def tables(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")}
+
+
+def with_journal(path: Path) -> list[Path]:
+    return [path, path.with_name(f"{path.name}-wal")]
+
+
+def seconds(milliseconds: float | None) -> float:
+    return float(milliseconds or 0) / 1000
+
+
+class Cached(Generic[T]):
+    """A reading that is taken again when one of its files changes, and once a minute."""
+
+    def __init__(self, paths: list[Path], read: Callable[[], T]) -> None:
+        self._paths, self._read = paths, read
+        self._stamps: list[tuple[float, int] | None] = []
+        self._until = -math.inf
+
+    def get(self, now: float) -> T:
+        stamps = [_stamp(path) for path in self._paths]
+        if stamps != self._stamps or now >= self._until:
+            # File times are coarse, so a file that has just changed can change again and look the same.
+            settled = all(stamp is None or abs(time.time() - stamp[0]) > _SETTLED_S for stamp in stamps)
+            self._value = self._read()
+            self._stamps, self._until = stamps, now + _REFRESH_S if settled else now
+        return self._value
+
+
+def _stamp(path: Path) -> tuple[float, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime, status.st_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +187,7 @@ class Agent:
                     ended_at=seconds(ended),
                     has_channel=bool(channel),
                     written_at=seconds(written),
-                    extent=f"{version_of(generation)}/{int(last)}",
+                    extent=f"{toolkit.version_of(generation)}/{int(last)}",
                 )
                 for name, key, status, ended, channel, written, generation, last, current in db.execute(
                     _SESSIONS, (self._since * 1000,)

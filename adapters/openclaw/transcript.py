@@ -1,6 +1,6 @@
 """Turns the rows of one transcript into events. Their shape is the same in every layout.
 
-A row that looks like the end of a turn is only noted here. `standing` decides whether it is one.
+A row that looks like the end of a turn is only noted here. `TurnStatus` decides whether it is one.
 """
 
 import re
@@ -8,11 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from watchd.adapter import Event, Redactor
-from watchd.adapter.jsonlines import loads
-from watchd.adapter.toolkit import Kind, parse_time
+from watchd.adapter import Event, Redactor, toolkit
+from watchd.adapter.jsonlines import MALFORMED, amount_field, loads, text_field
 
-from .files import MALFORMED
 from .ledger import Ledger
 from .storage import Session
 
@@ -32,7 +30,7 @@ Ending = Literal["ok", "error", "retrying", "cancelled"]
 
 @dataclass
 class OpenClawMemory:
-    """What later rows need from earlier ones. It is stored with the cursor, so its names go through `Hasher`."""
+    """What later rows need from earlier ones. It is stored with the cursor, so its names go through the hasher."""
 
     workdir: str | None = None
     unknown: str | None = None  # why the format cannot be trusted
@@ -80,7 +78,7 @@ class OpenClawTranscript:
             event.reason = memory.reason
         return event
 
-    def _event(self, kind: Kind, key: str = "", /, **fields: Any) -> Event:
+    def _event(self, kind: toolkit.Kind, key: str = "", /, **fields: Any) -> Event:
         run = f"{self.session.id}:chores" if self.memory.chore else self.session.id
         # A fork copies rows. The short ids of older releases are unique only together with their dates.
         return Event(run=run, kind=kind, at=self._at, origin=f"{self._row}:{self._at}:{kind}:{key}", **fields)
@@ -88,16 +86,16 @@ class OpenClawTranscript:
     def _events(self, row: Mapping[str, Any]) -> Iterator[Event]:
         memory = self.memory
         if row["type"] == "session":
-            memory.workdir = _text(row.get("cwd"))
+            memory.workdir = text_field(row.get("cwd"))
             if row.get("version") not in _VERSIONS:
                 memory.unknown = f"unknown transcript version {self.hasher.text(str(row.get('version')))[:10]}"
         if memory.unknown:
-            self._row, self._at, memory.at = self.session.id, 0, parse_time(row["timestamp"])
+            self._row, self._at, memory.at = self.session.id, 0, toolkit.parse_time(row["timestamp"])
             start = self._start({}, interactive=False)
             start.at = memory.at
             yield start
         elif row["type"] == "message":
-            message, self._row, self._at = row["message"], str(row["id"]), parse_time(row["timestamp"])
+            message, self._row, self._at = row["message"], str(row["id"]), toolkit.parse_time(row["timestamp"])
             readers = {"user": self._prompt, "assistant": self._reply, "toolResult": self._result}
             if read := readers.get(message["role"]):
                 yield from read(message)
@@ -183,9 +181,10 @@ class OpenClawTranscript:
 
     def _usage(self, message: Mapping[str, Any]) -> Iterator[Event]:
         usage = message.get("usage") or {}
-        read = sum(int(_amount(usage.get(key))) for key in ("input", "cacheRead", "cacheWrite"))
-        written, cost = int(_amount(usage.get("output"))), _amount((usage.get("cost") or {}).get("total"))
-        model = _text(message.get("model"))
+        read = sum(int(amount_field(usage.get(key) or 0)) for key in ("input", "cacheRead", "cacheWrite"))
+        written = int(amount_field(usage.get("output") or 0))
+        cost = amount_field((usage.get("cost") or {}).get("total") or 0)
+        model = text_field(message.get("model"))
         if read or written:  # a model with no price in OpenClaw's config costs 0 there
             yield self._event("usage", model=model, input_tokens=read, output_tokens=written, cost_usd=cost or None)
         elif message["stopReason"] not in ("error", "aborted"):
@@ -196,8 +195,8 @@ class OpenClawTranscript:
         if memory.chore:
             return
         details = details if isinstance(details, dict) else {}
-        name, args = memory.tools.pop(call, None) or (_text(message.get("toolName")), None)
-        if (command := _text(details.get("sessionId"))) and name in ("exec", "process"):
+        name, args = memory.tools.pop(call, None) or (text_field(message.get("toolName")), None)
+        if (command := text_field(details.get("sessionId"))) and name in ("exec", "process"):
             command = self.hasher.name(command)
             others = [each for each in memory.background[-_KEPT:] if each != command]
             memory.background = [*others, command] if details.get("status") == "running" else others
@@ -219,15 +218,5 @@ def _cause(error: str) -> str | None:
     return "OpenClaw stopped a tool loop" if "tool-loop" in error else None
 
 
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
-
-
 def _text_in(content: Any) -> str:
     return content if isinstance(content, str) else "".join(block.get("text") or "" for block in content)
-
-
-def _amount(value: Any) -> float:
-    if not 0 <= (amount := float(value or 0)) < 1e15:
-        raise ValueError("not an amount")
-    return amount

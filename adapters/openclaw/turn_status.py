@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from watchd.adapter import Event
-from watchd.adapter.toolkit import DependencyKind, version_of
+from watchd.adapter import Event, toolkit
 
 from .ledger import Ledger, Pending
 from .log import ProviderRetry
@@ -54,7 +53,8 @@ class TurnStatus:
         if self.gateway_down:
             return  # the rest died with the gateway, whatever its tables say
         for approval in self._approvals():
-            yield self._wait(f"approval/{version_of(approval.name)}", "approval", "a request in OpenClaw", approval.due)
+            key = f"approval/{toolkit.version_of(approval.name)}"
+            yield self._wait(key, "approval", "a request in OpenClaw", approval.due)
         # While the agent does other things, a server that it left running is no reason for it to stand still.
         if (stopped or memory.last_tool == "process") and self._in_background(stopped=stopped):
             yield self._wait("background", "background", None)
@@ -63,7 +63,7 @@ class TurnStatus:
         elif memory.ending == "retrying":
             yield self._wait("provider", "rate_limit", memory.reason)
 
-    def _wait(self, key: str, kind: DependencyKind, reason: str | None, due: float | None = None) -> Event:
+    def _wait(self, key: str, kind: toolkit.DependencyKind, reason: str | None, due: float | None = None) -> Event:
         run, at = self.session.id, self.memory.at
         return Event(run=run, kind="wait", at=at, key=f"{ANY_WAIT}{key}", dependency=kind, reason=reason, due=due)
 

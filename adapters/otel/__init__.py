@@ -1,18 +1,22 @@
 """OpenTelemetry: an OTLP receiver that reads the spans of agent frameworks, and passes on other adapters' records."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import get_args
 
 from pydantic import ValidationInfo, field_validator
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, Endpoint, Event, Intake, Model, Redactor, adapter_classes
+from watchd.adapter import Adapter, BadInputError, Endpoint, Event, Intake, Model, Redactor, adapter_classes, jsonlines
 from watchd.adapter.toolkit import is_loopback
 
-from . import files, over_http, variables
-from .receiver import Receiver
-from .records import Export
+from . import over_http, variables, wire_json
+from .receiver import Receiver, decode
+from .records import Export, Signal
+
+_OTLP_JSON = re.compile(r'^\{\s*"resource(Spans|Metrics|Logs)"\s*:', re.MULTILINE)
 
 
 class OtelSettings(Model):
@@ -38,7 +42,7 @@ class Otel(Adapter):
         self._receiver: Receiver | None = None
 
     def routes(self, intake: Intake) -> list[Route]:
-        return over_http.routes(self.receiver(intake.adapters), intake)
+        return [over_http.route(self.receiver(intake.adapters), intake, signal) for signal in get_args(Signal)]
 
     async def listen(self, intake: Intake) -> None:
         if self._grpc:
@@ -54,8 +58,14 @@ class Otel(Adapter):
         return self._receiver
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
-        exports = files.read(path)
-        return None if exports is None else self._replay(exports, skipped)
+        """The file exporter's JSON lines, one JSON request, or one protobuf request."""
+        if path.is_dir():
+            return None
+        if path.name.removesuffix(".gz").endswith((".pb", ".binpb")):
+            return self._replay(_protobuf(path), skipped)
+        with jsonlines.open_text(path) as file:
+            head = file.read(65536).lstrip()
+        return self._replay(_json(path), skipped) if _OTLP_JSON.search(head) else None
 
     def _replay(self, exports: Iterable[Export], skipped: Counter[str]) -> Iterator[Event]:
         for export in exports:
@@ -71,3 +81,33 @@ class Otel(Adapter):
 
     def disconnect(self, home: Path | None) -> Iterator[str]:
         return variables.undoing_lines()
+
+
+def _protobuf(path: Path) -> Iterator[Export]:
+    """The bytes do not say which signal they are, so the name must."""
+    signal: Signal = next((each for each in wire_json.LAYOUT if each in path.name), "traces")
+    try:
+        if len(body := jsonlines.read_bytes(path)) > jsonlines.MAX_SIZE:
+            raise BadInputError(jsonlines.TOO_LONG)
+        yield decode(signal, body, protobuf=True)
+    except BadInputError as error:
+        raise BadInputError(f"{path}: {str(error).removeprefix('the body is ')}") from None
+
+
+def _json(path: Path) -> Iterator[Export]:
+    bad = Export()
+
+    def note(error: jsonlines.BadJsonError) -> None:
+        if "not valid JSON" not in str(error):  # a limit, which a count would not explain
+            raise error
+        bad.rejected += 1
+
+    with jsonlines.open_text(path) as file:
+        for line, request in jsonlines.values(file, note):
+            try:
+                yield from [wire_json.read(signal, request) for signal in wire_json.LAYOUT]
+            except (AttributeError, TypeError):
+                bad.rejected += 1
+            except BadInputError as error:
+                raise BadInputError(f"{path}: line {line}: {error}") from None
+    yield bad

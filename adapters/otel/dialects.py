@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .content import parsed
 from .memory import TraceMemory
-from .records import Span, first
+from .records import Span, first, parsed
 
 Role = Literal["model", "tool", "agent"]
 

@@ -7,9 +7,7 @@ from urllib.parse import unquote
 import grpc
 import structlog
 
-from watchd.adapter import Adapter, BadInputError, Intake
-from watchd.adapter.jsonlines import MAX_SIZE
-from watchd.adapter.toolkit import UnavailableError, is_loopback
+from watchd.adapter import Adapter, BadInputError, Intake, jsonlines, toolkit
 
 from . import wire_protobuf
 from .receiver import Receiver
@@ -23,7 +21,7 @@ _SERVICES: dict[Signal, str] = {
     "logs": "logs.v1.LogsService",
 }
 # With port reuse, a second daemon would silently get a share of the spans.
-_OPTIONS = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_SIZE)]
+_OPTIONS = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", jsonlines.MAX_SIZE)]
 _RETRY_S = 5
 
 
@@ -32,7 +30,7 @@ async def serve(address: str, adapter: Adapter, receiver: Receiver, intake: Inta
         log.error("grpc_not_listening", address=address, why=why)
         await intake.report(adapter, why)
 
-    if intake.takes_token("") is None and not is_loopback(address.rpartition(":")[0].strip("[]")):
+    if intake.takes_token("") is None and not toolkit.is_loopback(address.rpartition(":")[0].strip("[]")):
         return await complain(f"gRPC will not listen on {address}, off loopback, until the config has `auth`")
     server = grpc.aio.server(handlers=[_service(signal, receiver, intake) for signal in _SERVICES], options=_OPTIONS)
     try:
@@ -60,11 +58,11 @@ def _service(signal: Signal, receiver: Receiver, intake: Intake) -> Any:
         if intake.takes_token(token.strip() if scheme.lower() == "bearer" else "") is False:
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "send the ingest token in `authorization: Bearer`")
         try:
-            local = is_loopback(unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]"))
+            local = toolkit.is_loopback(unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]"))
             answer = await receiver.receive(intake, signal, body, protobuf=True, local=local)
         except BadInputError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except UnavailableError as error:
+        except toolkit.UnavailableError as error:
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
         return wire_protobuf.response(*answer)
 

@@ -5,8 +5,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd.adapter import BadInputError, Intake
-from watchd.adapter.toolkit import UnavailableError
+from watchd.adapter import BadInputError, Intake, toolkit
 
 from .receiver import Receiver
 from .records import Signal
@@ -20,11 +19,7 @@ _REJECTED: dict[Signal, str] = {
 _RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}
 
 
-def routes(receiver: Receiver, intake: Intake) -> list[Route]:
-    return [_route(receiver, intake, signal) for signal in _REJECTED]
-
-
-def _route(receiver: Receiver, intake: Intake, signal: Signal) -> Route:
+def route(receiver: Receiver, intake: Intake, signal: Signal) -> Route:
     async def post(request: Request) -> Response:
         media_type = request.headers.get("content-type", _JSON).partition(";")[0].strip().lower()
         protobuf = media_type == _PROTOBUF
@@ -35,7 +30,7 @@ def _route(receiver: Receiver, intake: Intake, signal: Signal) -> Route:
             rejected, message = await receiver.receive(intake, signal, body, protobuf=protobuf, local=local)
         except HTTPException as error:
             return _refusal(error.status_code, error.detail, protobuf)
-        except (BadInputError, UnavailableError) as error:
+        except (BadInputError, toolkit.UnavailableError) as error:
             return _refusal(400 if isinstance(error, BadInputError) else 503, str(error), protobuf)
         if protobuf:
             from . import wire_protobuf

@@ -6,12 +6,10 @@ from collections.abc import Iterable
 
 import structlog
 
-from watchd.adapter import Adapter, BadInputError, Event, Intake
-from watchd.adapter.toolkit import TooManyRunsError, UnavailableError
+from watchd.adapter import Adapter, BadInputError, Event, Intake, toolkit
 
 from . import wire_json
-from .logs import LogReader
-from .records import Export, Signal, SpanReader
+from .records import Export, LogReader, Signal, SpanReader
 from .translator import Translator
 
 log = structlog.get_logger()
@@ -50,7 +48,7 @@ class Receiver:
     ) -> tuple[int, str]:
         """Returns, once the rest is committed, how many records were rejected and what to tell the sender."""
         if self._pending >= MAX_PENDING:
-            raise UnavailableError("watchd is overloaded")
+            raise toolkit.UnavailableError("watchd is overloaded")
         self._pending += len(body)
         full = None
         try:
@@ -61,7 +59,7 @@ class Receiver:
                 if own or skipped:
                     try:
                         await intake.accept(adapter, own, local=local, skipped=skipped)
-                    except TooManyRunsError as error:  # a retry would hold up the spans of the open runs
+                    except toolkit.TooManyRunsError as error:  # a retry would hold up the spans of the open runs
                         full = error
         except BadInputError:
             log.warning("otlp_undecodable", signal=signal, size=len(body))

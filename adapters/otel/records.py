@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from watchd.adapter import BadInputError, Event
-from watchd.adapter.jsonlines import MAX_VALUES
-
-from .logs import LogRecord
+from watchd.adapter.jsonlines import MAX_VALUES, BadJsonError, amount_field, loads
 
 Signal = Literal["traces", "metrics", "logs"]
 Attributes = Mapping[str, Any]
@@ -52,6 +50,25 @@ class Beat:
     scope: str
     resource: Attributes
     at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class LogRecord:
+    at: float | None
+    body: object
+    attributes: Mapping[str, object]  # the resource's and its own; scalars only
+    trace: str | None = None
+
+    def text(self, key: str) -> str | None:
+        value = self.attributes.get(key)
+        return str(value) if value else None
+
+    def number(self, key: str) -> float | None:
+        """Senders write numbers as numbers or as text, by version and by field."""
+        try:
+            return amount_field(str(self.attributes.get(key)))
+        except ValueError:
+            return None
 
 
 @dataclass
@@ -102,6 +119,13 @@ class SpanReader(Protocol):
     def read_spans(self, spans: Iterable[Span]) -> Iterable[Event]: ...
 
 
+@runtime_checkable
+class LogReader(Protocol):
+    """An adapter whose runtime logs its usage."""
+
+    def read_log(self, record: LogRecord) -> Iterable[Event]: ...
+
+
 def is_id(text: str, digits: int) -> bool:
     return len(text) == digits and bool(text.strip("0"))
 
@@ -116,6 +140,18 @@ def first(attributes: Attributes, keys: Iterable[str]) -> Any:
         if (value := attributes.get(key)) is not None:
             return value
     return None
+
+
+def parsed(value: Any, path: tuple[str, ...] = ()) -> Any:
+    """JSON text as its value, so that spacing does not count. None if nothing lies at `path`."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            value = loads(value)
+        except BadJsonError:
+            return None if path else value
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def name(value: object) -> str | None:

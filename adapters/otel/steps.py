@@ -1,14 +1,14 @@
 """Reads one span of an agent's trace."""
 
-from watchd.adapter import Event, Redactor
+from watchd.adapter import Event, Redactor, toolkit
 
 from . import dialects, prices
-from .content import fingerprints
 from .dialects import Dialect
 from .memory import Ending, TraceMemory
 from .records import Attributes, Span, amount, first, name
 
 _CALLS_KEPT = 32
+_PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 
 
 def usage(span: Span, trace: TraceMemory) -> Event:
@@ -63,6 +63,23 @@ def ending(span: Span, trace: TraceMemory, dialect: Dialect) -> Ending:
 
 def has_failed(span: Span) -> bool:
     return span.failed or bool(span.attributes.get("error.type"))
+
+
+def fingerprints(hasher: Redactor, args: object, result: object) -> tuple[str | None, str | None]:
+    """A placeholder makes different calls look alike. So does a result, such as "ok", without its arguments."""
+    try:
+        if (shown := _shown(args)) is None:
+            return None, None
+        return hasher.args(shown), hasher.result(_shown(result))
+    except RecursionError:
+        return None, None
+
+
+def _shown(value: object) -> str | None:
+    if value is None:
+        return None
+    text = toolkit.as_text(value)
+    return None if any(each in text for each in _PLACEHOLDERS) else text
 
 
 def _count(attributes: Attributes, keys: tuple[str, ...]) -> int | None:

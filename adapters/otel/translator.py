@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from watchd.adapter import Event, Redactor
-from watchd.adapter.toolkit import MAX_RUNS
+from watchd.adapter import Event, Redactor, toolkit
 
-from ..bounded import Groups, Recent
+from ..bounded import Recent
 from . import declared, dialects, steps
 from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, Role
-from .logs import LogRecord
 from .memory import Beginning, Ending, TraceMemory
-from .records import Attributes, Beat, Export, Span, first, name
+from .records import Attributes, Beat, Export, LogRecord, Span, first, name
 
 _REMEMBERED = 20_000
 _RUNS_PER_PROCESS = 1000  # the latest, for which its metrics are a heartbeat
@@ -23,7 +21,7 @@ class Translator:
         # Processes that share a trace may each name a run of their own, so that name is part of the key.
         self._traces: Recent[tuple[str | None, str], TraceMemory] = Recent(_REMEMBERED)
         self._endings: Recent[str, Ending] = Recent(_REMEMBERED)  # by run
-        self._unfinished: Groups[None] = Groups(MAX_RUNS)  # runs, by process
+        self._unfinished: Recent[tuple[str | None, str], str] = Recent(toolkit.MAX_RUNS)  # runs, grouped by process
 
     def events(self, export: Export) -> list[Event]:
         parts: dict[tuple[str | None, str], _Part] = {}
@@ -43,7 +41,7 @@ class Translator:
         part.sort(key=lambda each: each[0].is_root)  # JavaScript's clock can end a root before its last child
         head, began = part[0][0], min(span.start or span.end for span, _ in part)
         if (process := _process(head.resource)) and any(role for _, role in part):
-            self._unfinished.put(process, trace.run, None)
+            self._unfinished.put((process, trace.run), trace.run, group=process)
         events = [start(trace.run, head.resource, began, f"trace {trace.id}")]
         events[0].origin = f"{trace.id}:{trace.run}"
         if trace.run != trace.id and (kind := trace.begins or self._beginning(trace, part)):
@@ -118,7 +116,7 @@ class Translator:
             return _pause(root, trace)
         if not declared.ends_its_run(root):
             return None
-        self._unfinished.discard(_process(root.resource) or "", trace.run)
+        self._unfinished.pop((_process(root.resource), trace.run))
         # The caller in another process may be an agent that carries on, so a root with a parent proves less.
         if ending.failed:
             return None if root.parent else Event(run=trace.run, kind="end", status="error", reason=ending.error)
@@ -150,8 +148,7 @@ class Translator:
         # An export has many metrics, and one resource for each process.
         for beat in {id(beat.resource): beat for beat in beats if not beat.scope.startswith(FOREIGN_SCOPES)}.values():
             named, task = name(beat.resource.get(declared.RUN)), name(beat.resource.get(declared.TASK))
-            unfinished = self._unfinished.of(_process(beat.resource) or "")
-            for run in [named] if named else list(unfinished)[-_RUNS_PER_PROCESS:]:
+            for run in [named] if named else self._unfinished.of(_process(beat.resource) or "")[-_RUNS_PER_PROCESS:]:
                 key = f"beat:{beat.at}" if beat.at else None
                 events[run] = Event(run=run, kind="heartbeat", at=beat.at, id=key, task=task)
         return list(events.values())

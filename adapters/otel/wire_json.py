@@ -8,7 +8,6 @@ from watchd.adapter import BadInputError, jsonlines
 
 from .records import Attributes, Beat, Export, Signal, Span, SpanEvent, seconds
 
-_MALFORMED = (ValueError, AttributeError, TypeError, KeyError, OverflowError, RecursionError)
 LAYOUT: dict[Signal, tuple[str, str, str]] = {
     "traces": ("resourceSpans", "scopeSpans", "spans"),
     "metrics": ("resourceMetrics", "scopeMetrics", "metrics"),
@@ -21,7 +20,7 @@ def decode(signal: Signal, body: bytes) -> Export:
         return read(signal, jsonlines.loads(body or "{}"))
     except jsonlines.BadJsonError as error:
         raise BadInputError(f"the body is not an OTLP/JSON {signal} request: {error}") from None
-    except _MALFORMED:
+    except jsonlines.MALFORMED:
         raise BadInputError(f"the body is not an OTLP/JSON {signal} request") from None
 
 
@@ -32,7 +31,7 @@ def read(signal: Signal, request: Any) -> Export:
         for item in _list(holder, key):
             try:
                 take(item)
-            except _MALFORMED:
+            except jsonlines.MALFORMED:
                 export.reject()
 
     def take_resource(group: Any) -> None:
@@ -99,7 +98,7 @@ def _attributes(export: Export, holder: Any) -> dict[str, Any]:
     for pair in pairs if isinstance(pairs, list) else [pairs]:
         try:
             attributes[str(pair["key"])] = _value(pair.get("value") or {})
-        except _MALFORMED:
+        except jsonlines.MALFORMED:
             export.ignored += 1
     return attributes
 

@@ -4,7 +4,7 @@ import json
 import os
 
 from watchd.adapters.claude_code import hooks
-from watchd.adapters.claude_code.under_watchd_run import rewrap
+from watchd.adapters.claude_code.launch import rewrap
 
 from tests.tasks import OUT, RECOVER, RETRY, recovery
 from watchd.units import timestamp

@@ -12,6 +12,8 @@ MAX_SIZE = 64 * 2**20  # of a request, a line, or a value over several lines
 MAX_VALUES = 4_000_000  # two bytes of JSON can take a hundred in memory
 TOO_LONG = f"longer than the limit of {MAX_SIZE // 2**20} MiB"
 TOO_DEEP = "JSON nested too deeply: keep to the limit of 500 levels"
+# What a record of an unexpected shape raises.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _BLOCK = 65536
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
@@ -106,6 +108,16 @@ def values(file: TextIO, on_bad: Callable[[BadJsonError], None] = _refuse) -> It
             end = _after(_PRETTY_END, text, position)
         else:
             yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
+
+
+def text_field(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def amount_field(value: Any) -> float:
+    if not 0 <= (amount := float(value)) < 1e15:
+        raise ValueError("not an amount")
+    return amount
 
 
 def _block(file: TextIO, size: int) -> str:
