@@ -32,6 +32,8 @@ STORIES = {
     "sigterm": "failed false_success",
     "sigstop": "unreachable false_success",
 }
+# The Stop hook reports the end of the turn at once, before a look at the status file finds the dialog.
+STORIES_WITH_HOOKS = STORIES | {"dialog_open": "complete waiting complete"}
 NUDGING = "mode: recover\nrecovery: {stuck: {nudge: Stuck}, false_success: {nudge: Not done}}"
 
 
@@ -46,7 +48,7 @@ def story(playback):
 @pytest.mark.parametrize("name", STORIES)
 def test_with_every_channel_the_story_is_right_and_each_call_counts_once(timeline, name):
     playback = Playback(timeline, name).play()
-    assert story(playback).removeprefix("complete " * (name == "dialog_open")) == STORIES[name]
+    assert story(playback) == STORIES_WITH_HOOKS[name]
     totals, served = playback.view()["totals"], playback.truth["served"]
     inputs = served["input_tokens"] + served["cache_read_input_tokens"] + served["cache_creation_input_tokens"]
     assert (totals["tool_calls"], totals["model_calls"]) == (served["tool_calls"], served["model_calls"])
