@@ -12,7 +12,7 @@ class Recent(Generic[K, V]):
     """Past a total weight, it forgets what was put in longest ago, whatever its group. Threads may share it."""
 
     def __init__(self, capacity: int) -> None:
-        self._room, self._lock = capacity, threading.RLock()
+        self._room, self._lock = capacity, threading.Lock()
         self._entries: OrderedDict[K, tuple[V, str | None, int]] = OrderedDict()
         self._groups: dict[str, dict[K, V]] = {}
 
@@ -26,21 +26,24 @@ class Recent(Generic[K, V]):
 
     def put(self, key: K, value: V, *, group: str | None = None, weight: int = 1) -> V:
         with self._lock:
-            self.pop(key)
+            self._remove(key)
             self._entries[key] = value, group, weight
             self._room -= weight
             if group is not None:
                 self._groups.setdefault(group, {})[key] = value
             while self._room < 0:
-                self.pop(next(iter(self._entries)))
+                self._remove(next(iter(self._entries)))
         return value
 
     def pop(self, key: K) -> V | None:
         with self._lock:
-            value, group, weight = self._entries.pop(key, (None, None, 0))
-            self._room += weight
-            if group is not None:
-                del self._groups[group][key]
-                if not self._groups[group]:
-                    del self._groups[group]
+            return self._remove(key)
+
+    def _remove(self, key: K) -> V | None:
+        value, group, weight = self._entries.pop(key, (None, None, 0))
+        self._room += weight
+        if group is not None:
+            del self._groups[group][key]
+            if not self._groups[group]:
+                del self._groups[group]
         return value
