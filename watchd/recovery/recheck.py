@@ -96,7 +96,7 @@ def conclude(response: Response, incident: Incident) -> None:
 
 
 def hand_over_halt(response: Response) -> bool:
-    """For a run that calls in, after the turn that a message started has passed a limit. Returns whether one was due."""
+    """For a run that calls in. Returns whether the turn that a message started had passed a limit."""
     run, incident = response.run, response.run.incident
     if incident and incident.action and incident.action.halt:
         incident.action.halt, response.changed = False, True
