@@ -11,7 +11,6 @@ from watchd.engine import controls, ingest, queries
 from watchd.engine.engine import Engine
 from watchd.errors import RefusedError
 from watchd.orders import ActionEnded, Evidence, LookResult, MessageRequest, Pins, ProbeOrder, ProbeResult
-from watchd.privacy.sanitize import clean
 from watchd.store.database import Store
 from watchd.units import parse_duration
 from watchd.worker.sources import evidence_of
@@ -100,7 +99,7 @@ class Timeline:
 
     def ingest(self, events, runtime="native", **sender):
         for event in events:
-            clean(event, self.hasher)
+            self.hasher.clean(event)
         return self.report(Evidence(self.adapters[runtime].sender(**{"local": True} | sender), events))[0]
 
     def look(self, adapter, batch):

@@ -23,3 +23,11 @@ class RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class StoreError(Exception):
+    """The database cannot be used just now. Nothing of the transaction was kept, unless only its reply was lost."""
+
+    def __init__(self, message: str, fault: str | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault  # the end of the message, if an operator can cure it; it names no path

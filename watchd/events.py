@@ -3,19 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+NativeKind = Literal[
+    "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
+]
+# The rest come only from adapters.
 Kind = Literal[
-    "start",
-    "turn",
-    "heartbeat",
-    "tool_start",
-    "tool",
-    "usage",
-    "progress",
-    "wait",
-    "resume",
-    "claim",
-    "end",
-    # The rest come only from adapters.
+    NativeKind,
     "cost",  # dollars that arrive apart from their call's tokens
     "idle",  # an interactive session sits at its prompt
     "exit",  # the process left in good order

@@ -59,7 +59,7 @@ def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[
     progress = window["progress_error"] or "unknown"
     due = wait and clock_time(parse_time(wait["due"]))
     judged = f" (judged with confidence {window['judge_confidence']:g})" if window["rubric"] else ""
-    cost = "an estimated " * totals["cost_estimated"] + dollars(totals["cost_usd"])
+    cost = ("an estimated " if totals["cost_estimated"] else "") + dollars(totals["cost_usd"])
     used = totals["input_tokens"]
     tokens = "" if used is None else f"tokens {used + (totals['output_tokens'] or 0):,}, "
     return {

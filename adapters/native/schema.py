@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import structlog
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -46,16 +46,13 @@ def _text(value: object) -> object:
 Name = Annotated[str, Field(min_length=1, max_length=toolkit.MAX_ID_LENGTH), BeforeValidator(_name)]
 Text = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
-NativeKind = Literal[
-    "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
-]
 
 
 class NativeEvent(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
     run: Name
-    kind: Annotated[NativeKind, BeforeValidator(_word)]
+    kind: Annotated[toolkit.NativeKind, BeforeValidator(_word)]
     task: Name | None = None
     at: Annotated[float, BeforeValidator(toolkit.parse_time)] | None = None
     id: Name | None = None

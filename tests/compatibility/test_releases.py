@@ -14,8 +14,9 @@ from pydantic_core import to_jsonable_python
 
 from tests.timeline import Timeline
 from watchd.engine import controls, queries
+from watchd.errors import StoreError
 from watchd.notify.delivery import next_delivery
-from watchd.store.database import Store, StoreError
+from watchd.store.database import Store
 
 from . import history
 from .format_0001 import flattened

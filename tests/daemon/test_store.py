@@ -6,11 +6,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from watchd.errors import StoreError
 from watchd.events import Event, Sender
 from watchd.recovery.response import Entry, Notice
 from watchd.runs.incident import Approval, Incident, Proposal
 from watchd.runs.lifecycle import run_for
-from watchd.store.database import Store, StoreError, read_key, reading
+from watchd.store.database import Store, read_key, reading
 from watchd.store.schema import metadata
 
 NOW = time.time()

@@ -11,7 +11,7 @@ from tests.fuzz.mutate import DEEP, as_json, as_lines, damage, junk, mutate
 from tests.fuzz.scene import command, running, scan
 from watchd.config.cases import After, Send, load_cases
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import local_operator_token
+from watchd.privacy.redactor import local_operator_token
 from watchd.system.commands import CannotRunError
 from watchd.tasks.probes import JunitProgress
 from watchd.worker.probes.context import ProbeContext

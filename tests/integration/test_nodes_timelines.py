@@ -11,11 +11,11 @@ from watchd.cluster.postgres import Postgres
 from watchd.config.load import load_config
 from watchd.engine import controls, ingest, queries
 from watchd.engine.engine import Engine
-from watchd.errors import RefusedError
+from watchd.errors import RefusedError, StoreError
 from watchd.events import Event
 from watchd.orders import ActionEnded, ActionStarted
 from watchd.store import changes
-from watchd.store.database import Store, StoreError
+from watchd.store.database import Store
 
 LEASE = 15
 RETRY = """

@@ -6,7 +6,8 @@ import pytest
 from tests.daemon.test_store import TestAnyDatabase  # noqa: F401
 from tests.integration.postgresql import PASSWORD, program
 from tests.live import free_port
-from watchd.store.database import Store, StoreError, read_key
+from watchd.errors import StoreError
+from watchd.store.database import Store, read_key
 
 
 def test_a_node_that_keeps_its_turn_loses_it_and_commits_nothing(database):

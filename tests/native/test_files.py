@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from watchd.adapters.native import files
 
 from watchd.engine import queries
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 
 
 class Log:

@@ -2,7 +2,7 @@ import pytest
 from watchd.adapters.otel import Otel
 
 from watchd.adapter import Endpoint
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 
 URL = "http://127.0.0.1:7318"
 

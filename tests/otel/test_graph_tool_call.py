@@ -5,7 +5,7 @@ from watchd.adapters.graph_tool_call.trace import TraceReading
 
 from tests.otel.otlp import variants
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 
 STAGES = ["retrieval", "target_selection", "dependency_closure", "schema_admission", "plan", "runner"]
 

@@ -19,7 +19,7 @@ from watchd.adapters.otel import Otel, OtelSettings, over_grpc, receiver
 from tests.live import Live, eventually, free_port
 from tests.otel.otlp import chat, tool, traces
 from watchd.errors import UnavailableError
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.web.intake import read_body
 
 JSON, PROTOBUF = {"content-type": "application/json"}, {"content-type": "application/x-protobuf"}

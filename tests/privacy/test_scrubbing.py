@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.privacy.planting import FILL, keys, marks
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import anonymous, mask, scrub
 
 X = "zq00001x"

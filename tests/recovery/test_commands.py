@@ -4,7 +4,7 @@ import pytest
 
 from watchd.engine import controls
 from watchd.engine.engine import Engine
-from watchd.store.database import StoreError
+from watchd.errors import StoreError
 
 RETRY = """
 mode: recover

@@ -11,9 +11,10 @@ from watchd.adapters.native import Native
 
 from watchd.cluster.single import Single
 from watchd.engine.engine import Engine
+from watchd.errors import StoreError
 from watchd.orders import ProbeOrder
-from watchd.privacy.hashing import Redactor
-from watchd.store.database import Store, StoreError
+from watchd.privacy.redactor import Redactor
+from watchd.store.database import Store
 
 
 class CrashError(Exception):

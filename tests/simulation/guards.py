@@ -11,6 +11,7 @@ from unittest import mock
 from watchd.cluster.single import Single
 from watchd.engine import controls
 from watchd.engine.engine import Engine
+from watchd.errors import StoreError
 from watchd.notify import delivery
 from watchd.orders import Work
 from watchd.recovery import approvals, gate, incidents, notices, recheck
@@ -18,7 +19,7 @@ from watchd.recovery.response import Response
 from watchd.rules.policy import Rule
 from watchd.runs import lifecycle
 from watchd.runs.downtime import Downtime
-from watchd.store.database import Store, StoreError
+from watchd.store.database import Store
 from watchd.store.incidents import Incidents
 from watchd.store.runs import Runs
 from watchd.tasks.recovery import Recovery

@@ -1,6 +1,6 @@
 import pytest
 
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.runs.loop import Loop, LoopThresholds
 
 

@@ -14,7 +14,7 @@ from tests.timeline import Timeline
 from watchd.cli.traces import parse_export, replay
 from watchd.engine import queries
 from watchd.engine.engine import Engine
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 
 TASKS = st.sampled_from(
     [

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import scrub
 from watchd.units import parse_duration, parse_time
 

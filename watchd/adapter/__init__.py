@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from watchd.errors import BadInputError
 from watchd.events import Event, Sender
 from watchd.orders import Message
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.tasks.types import Model
 
 __all__ = [

@@ -5,8 +5,8 @@
 # mypy: implicit-reexport
 
 from watchd.errors import TooManyRunsError, UnavailableError
-from watchd.events import MAX_ID_LENGTH, MAX_RUNS, DependencyKind, EndStatus, Kind, Stage
-from watchd.privacy.hashing import ALIAS, as_text, version_of
+from watchd.events import MAX_ID_LENGTH, MAX_RUNS, DependencyKind, EndStatus, Kind, NativeKind, Stage
+from watchd.privacy.redactor import ALIAS, as_text, version_of
 from watchd.privacy.scrub import is_plain, mask, printable
 from watchd.system import mqttclient, processes
 from watchd.system.commands import CannotRunError, run_probe

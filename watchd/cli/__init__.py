@@ -1,1 +1,1 @@
-"""The `watchd` command: one module for each subcommand."""
+"""The `watchd` command: a module for each subcommand, or for a few that belong together."""

@@ -54,7 +54,7 @@ def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]],
         return
     click.echo(f"{path} is valid.")
     for name, task in tasks.items():
-        checks = f"{len(task.outcome)} outcome check{'s' * (len(task.outcome) != 1)}"
+        checks = f"{len(task.outcome)} outcome check{'' if len(task.outcome) == 1 else 's'}"
         click.echo(f"  {name}: mode {task.mode}, window {span(task.window)}, {checks}, owner {task.owner or 'none'}")
         if name in firings:
             click.echo(f"    next firings: {', '.join(firings[name])}")

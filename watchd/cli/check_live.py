@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from watchd.adapter import Adapter
 from watchd.config.channels import Channel
 from watchd.config.load import Config
-from watchd.notify.delivery import send
-from watchd.notify.outgoing import UndeliveredError
+from watchd.notify.channels import UndeliveredError, send
 from watchd.orders import Check, Probe, ProbeOrder, Reading
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import mask, printable
 from watchd.recovery.response import Notice
 from watchd.system.httpclient import Http

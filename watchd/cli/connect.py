@@ -6,7 +6,7 @@ from watchd.adapter import Endpoint, adapter_classes
 from watchd.cli.remote import Remote, with_remote
 from watchd.config.load import load_sources
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 
 
 @click.command()

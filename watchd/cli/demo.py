@@ -9,7 +9,7 @@ import click
 from watchd.cli import display, explain
 from watchd.cli.remote import Remote
 from watchd.cli.status import open_runs
-from watchd.demo.stage import stage
+from watchd.demo.launch import launch
 from watchd.rules.window import State
 
 _LIMIT_S = 45
@@ -19,10 +19,10 @@ _LIMIT_S = 45
 @click.option("--keep", is_flag=True, help="Stay up afterwards, so that you can try other commands on it.")
 def demo(keep: bool) -> None:
     """Run the real daemon on a temporary database, with small scripted agents. No model is called."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the stage is cleared
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that its processes and folder are cleared away
     out = display.console()
     out.print("This is the real daemon on a temporary database. The agents are scripted: no model is called.\n")
-    with stage() as config_path:
+    with launch() as config_path:
         remote = Remote(config_path)
         runs = _follow(remote)
         out.print(display.text("\n$ watchd status", "bold"))

@@ -9,21 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from watchd.privacy.scrub import printable
+from watchd.tasks.recovery import FAILING
 from watchd.units import dollars, parse_time, span
 from watchd.views import BY_ATTENTION
 
-STYLES = {
-    "false_success": "bold red",
-    "failed": "bold red",
-    "unreachable": "bold red",
-    "stuck": "bold red",
-    "uncertain": "yellow",
-    "waiting": "yellow",
-    "working": "cyan",
-    "starting": "cyan",
-    "complete": "green",
-    "ended": "dim",
-}
+STYLES = dict.fromkeys(FAILING, "bold red") | {"uncertain": "yellow", "waiting": "yellow", "complete": "green"}
+STYLES |= {"working": "cyan", "starting": "cyan", "ended": "dim"}
 
 
 def console() -> Console:

@@ -61,7 +61,7 @@ def show(run: Mapping[str, Any]) -> None:
     out.print(text(f"{run['run']} is ", "bold") + display.state(run["state"]) + text(f". {run['summary']}"))
     facts = [f"task {run['task'] or 'none'}", f"runtime {run['runtime']}", f"reason {', '.join(run['reasons'])}"]
     facts += [f"confidence {run['confidence']}", *(f"alert {name}" for name in run["alerts"]), *run["evidence"]]
-    facts += ["closed"] * run["closed"] + [f"a retry of {run['retry_of']}"] * bool(run["retry_of"])
+    facts += filter(None, [run["closed"] and "closed", run["retry_of"] and f"a retry of {run['retry_of']}"])
     out.print(text("; ".join(facts), "dim"), end="\n\n")
 
     signals = display.grid("SIGNAL", "VALUE", "SOURCE", "AGE")
@@ -88,8 +88,8 @@ def show(run: Mapping[str, Any]) -> None:
     display.show(history)
 
     for incident in run["incidents"]:
-        turn_status = incident["resolution"] or ("open, escalated" if incident["escalated"] else "open")
-        out.print(text(f"\nIncident {incident['id']} ({turn_status})", "bold"))
+        how = incident["resolution"] or ("open, escalated" if incident["escalated"] else "open")
+        out.print(text(f"\nIncident {incident['id']} ({how})", "bold"))
         trail = display.grid("", "", "", "")
         for entry in incident["trail"]:
             trail.add_row(_time(entry["at"]), entry["stage"], text(entry["code"], "dim"), text(entry["text"]))

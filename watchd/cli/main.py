@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from watchd.errors import BadInputError
+from watchd.errors import BadInputError, StoreError
 
 # Each command's module, and its line in `--help`.
 _COMMANDS = {
     "demo": ("demo", "Show each state and a recovery, with scripted agents."),
     "init": ("init", "Write a starter config."),
-    "serve": ("serve", "Run the daemon."),
+    "serve": ("daemon", "Run the daemon."),
     "check": ("check", "Validate a config."),
     "connect": ("connect", "Wire a runtime to watchd."),
     "run": ("run", "Run any command as a watched run."),
@@ -24,7 +24,7 @@ _COMMANDS = {
     "unpause": ("decisions", "Allow recovery again."),
     "silence": ("decisions", "Hold the notices and actions of a task or a run."),
     "close": ("decisions", "Stop watching a run."),
-    "backup": ("backup", "Copy the database, also while the daemon runs."),
+    "backup": ("daemon", "Copy the database, also while the daemon runs."),
     "scan": ("scan", "Judge recorded runs, offline."),
     "classify": ("classify", "Judge windows with a policy, offline."),
     "policy": ("policy", "Test a policy, or backtest it on stored verdicts."),
@@ -51,6 +51,8 @@ class _Commands(click.Group):
         except BadInputError as error:
             click.echo(error, err=True)
             ctx.exit(2)
+        except StoreError as error:
+            raise click.ClickException(str(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -11,11 +11,11 @@ from watchd.config.document import ConfigError, Document
 from watchd.config.load import load_config
 from watchd.config.policies import load_policy, policy_path
 from watchd.config.validation import suggest, validate
-from watchd.errors import BadInputError
+from watchd.errors import BadInputError, StoreError
 from watchd.offline.backtest import VerdictChange, changed_course, changed_verdicts
 from watchd.offline.policy_test import rehearse
 from watchd.runs.identity import Catalog
-from watchd.store.database import StoreError, reading
+from watchd.store.database import reading
 from watchd.tasks.task import THRESHOLDS, Task
 from watchd.units import parse_duration
 from watchd.verdicts.trace import Trace

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from watchd.cli.options import config_option
-from watchd.errors import BadInputError
+from watchd.errors import BadInputError, StoreError
 from watchd.system import httpclient
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Remote:
             return next(iter(auth.operators.values()))
         if not (auth or deciding):
             return None
-        from watchd.privacy.hashing import local_operator_token
-        from watchd.store.database import StoreError, read_key
+        from watchd.privacy.redactor import local_operator_token
+        from watchd.store.database import read_key
 
         try:
             return local_operator_token(read_key(self.service.database))

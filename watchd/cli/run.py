@@ -12,7 +12,7 @@ import click
 from watchd.adapter import Endpoint, adapter_classes
 from watchd.cli.remote import Remote, with_remote
 from watchd.errors import BadInputError
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.reporter import Reporter, new_run_id
 from watchd.units import parse_duration
 

@@ -20,8 +20,7 @@ from watchd.config.load import load_config
 from watchd.errors import BadInputError
 from watchd.events import MAX_RUNS
 from watchd.offline.replay import Replay
-from watchd.privacy.hashing import Redactor
-from watchd.privacy.sanitize import clean
+from watchd.privacy.redactor import Redactor
 
 
 @click.command()
@@ -95,7 +94,7 @@ class _Scanner:
         events = adapter.scan(path, self.skipped)
         sender, written = adapter.sender(local=False, followed=True), path.stat().st_mtime
         for event in events or ():
-            clean(event, self.hasher)
+            self.hasher.clean(event)
             self.replay.add(event, sender, written)
             if len(self.replay) > MAX_RUNS:
                 raise click.UsageError(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from watchd.cli import display
-from watchd.offline.scan_summary import ScanSummary
+from watchd.offline.replay import ScanSummary
 from watchd.units import dollars, span
 
 Runs = Sequence[Mapping[str, Any]]
@@ -32,11 +32,11 @@ def _is_notable(found: ScanSummary) -> bool:
 
 
 def _runs(count: int) -> str:
-    return f"{count:,} run{'s' * (count != 1)}"
+    return f"{count:,} run{'' if count == 1 else 's'}"
 
 
 def _spent(cost: float, tokens: int) -> str:
-    return ", ".join([dollars(cost)] * bool(cost) + [f"{tokens:,} tokens"] * bool(tokens))
+    return ", ".join(text for amount, text in ((cost, dollars(cost)), (tokens, f"{tokens:,} tokens")) if amount)
 
 
 def _totals(count: int, findings: list[ScanSummary]) -> str:
@@ -45,26 +45,22 @@ def _totals(count: int, findings: list[ScanSummary]) -> str:
         "got stuck": [each.stuck_s for each in findings if each.stuck_s],
         "waited": [each.waited_s for each in findings if each.waited_s >= 1],
     }
-    parts = [f"{len(times)} {what}" + f" ({span(sum(times))})" * bool(sum(times)) for what, times in groups.items()]
+    parts = [f"{len(it)} {what}" + (f" ({span(sum(it))})" if sum(it) else "") for what, it in groups.items()]
     spent = _spent(sum(each.idle_cost_usd for each in findings), sum(each.idle_tokens for each in findings))
-    return f"{_runs(count)}: {', '.join(parts)}." + f" Spent without progress: {spent}." * bool(spent)
+    return f"{_runs(count)}: {', '.join(parts)}." + (f" Spent without progress: {spent}." if spent else "")
 
 
 def _unknowns(runs: Runs, findings: Mapping[str, ScanSummary]) -> Iterator[str]:
+    windows = [run["window"] for run in runs]
+    claimed = sum(each["claimed"] or each["idle"] for each in windows)
+    unfinished = sum(not (each["claimed"] or each["ended"] or each["idle"]) for each in windows)
+    guessed, silent = sum(it["progress_guessed"] for it in windows), sum(it.unknown_s > 0 for it in findings.values())
     counts = {
-        "Whether the work is done, in {} that said so: only `watchd serve` checks an outcome.": sum(
-            run["window"]["claimed"] or run["window"]["idle"] for run in runs
-        ),
-        "Real progress, in {}: it is guessed from tool steps, or unknown.": sum(
-            run["window"]["progress_guessed"] for run in runs
-        ),
+        "Whether the work is done, in {} that said so: only `watchd serve` checks an outcome.": claimed,
+        "Real progress, in {}: it is guessed from tool steps, or unknown.": guessed,
         "What {} cost: no dollars are recorded.": sum(run["totals"]["cost_usd"] is None for run in runs),
-        "Whether a long silence was work, a wait or a crash, in {}.": sum(
-            bool(each.unknown_s) for each in findings.values()
-        ),
-        "What became of {} whose recording stops before an end.": sum(
-            not any(run["window"][key] for key in ("claimed", "ended", "idle")) for run in runs
-        ),
+        "Whether a long silence was work, a wait or a crash, in {}.": silent,
+        "What became of {} whose recording stops before an end.": unfinished,
     }
     yield from (text.format(_runs(count)) for text, count in counts.items() if count)
     yield "Waits that the runtime does not record, such as most permission prompts."

@@ -56,7 +56,7 @@ def _show(remote: Remote, state: str | None, task: str | None, *, as_json: bool,
     else:
         click.echo("No open run matches." if state or task else "No open runs.")
     for index, (line, style) in enumerate(_remarks(remote.call("GET", "/v1/status"))):
-        display.console().print(display.text("\n" * (index == 0) + line, style))
+        display.console().print(display.text(line if index else f"\n{line}", style))
 
 
 def open_runs(remote: Remote, state: str | None = None, task: str | None = None) -> Iterator[dict[str, Any]]:

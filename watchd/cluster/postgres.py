@@ -13,6 +13,7 @@ from typing import Any
 from watchd.cluster.leases import RENEW_S, SCOPE, Leases
 from watchd.cluster.running_actions import RunningActions
 from watchd.engine.engine import Engine, Role
+from watchd.errors import StoreError
 from watchd.orders import ActionOrder
 from watchd.recovery import gate, incidents, notices, recheck
 from watchd.recovery.response import Response
@@ -20,7 +21,6 @@ from watchd.runs import identity, liveness
 from watchd.runs.downtime import Downtime
 from watchd.runs.record import RunRecord
 from watchd.store.changes import Change
-from watchd.store.database import StoreError
 from watchd.units import timestamp
 
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, Tag, model_validator
+from pydantic import Field, model_validator
 
 from watchd.config.document import read_document
 from watchd.config.validation import validate
-from watchd.events import DependencyKind, EndStatus
+from watchd.events import DependencyKind, EndStatus, NativeKind
 from watchd.orders import ProcessState
 from watchd.rules.window import State
 from watchd.tasks.task import Task
-from watchd.tasks.types import Conditions, Duration, Model, Period, one_of
+from watchd.tasks.types import ByFirstKey, Conditions, Duration, Model, Period
 
 _WEEK = 7 * 86400
 _MAX_SENDS = 10_000
@@ -20,9 +20,7 @@ _MAX_SENDS = 10_000
 class Send(Model):
     """An event of the case's run. `{n}` in `args` or `result` is the number of the sending, so that each differs."""
 
-    send: Literal[
-        "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
-    ]
+    send: NativeKind
     every: Period | None = None
     times: int = Field(1, ge=1, le=_MAX_SENDS)
     pid: int | None = None
@@ -70,13 +68,7 @@ class Expect(Conditions):
     alerts: list[str] | None = None
 
 
-Step = Annotated[
-    Annotated[Send, Tag("<send>")]
-    | Annotated[After, Tag("<after>")]
-    | Annotated[Probes, Tag("<probes>")]
-    | Annotated[Expect, Tag("<expect>")],
-    one_of("send", "after", "probes", "expect"),
-]
+Step = Annotated[Send | After | Probes | Expect, ByFirstKey]
 
 
 class Case(Model):

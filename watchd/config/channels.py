@@ -4,10 +4,10 @@ import base64
 import binascii
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, Tag, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from watchd.system.mqttclient import broker_url
-from watchd.tasks.types import ConfigPath, HttpUrl, Model, one_of
+from watchd.tasks.types import ByFirstKey, ConfigPath, HttpUrl, Model
 
 
 def signing_key(secret: str) -> bytes:
@@ -50,10 +50,5 @@ class MqttChannel(Model):
     ca_file: ConfigPath | None = None
 
 
-Channel = Annotated[
-    Annotated[WebhookChannel, Tag("<webhook>")]
-    | Annotated[AppriseChannel, Tag("<apprise>")]
-    | Annotated[MqttChannel, Tag("<mqtt>")],
-    one_of("webhook", "apprise", "mqtt"),
-]
+Channel = Annotated[WebhookChannel | AppriseChannel | MqttChannel, ByFirstKey]
 Channels = Annotated[list[Channel], BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)]

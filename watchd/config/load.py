@@ -14,7 +14,7 @@ from watchd.config.policies import load_policy
 from watchd.config.secrets import secrets_of
 from watchd.config.service import Service
 from watchd.config.validation import suggest, validate
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.rules.policy import Policy
 from watchd.runs.identity import Catalog
 from watchd.tasks.recovery import Brake

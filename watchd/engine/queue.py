@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import structlog
 
 from watchd.engine.engine import Effects, Engine
-from watchd.errors import RefusedError, UnavailableError
-from watchd.store.database import StoreError
+from watchd.errors import RefusedError, StoreError, UnavailableError
 
 T = TypeVar("T")
 log = structlog.get_logger()

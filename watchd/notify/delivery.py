@@ -2,21 +2,19 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import structlog
 
-from watchd.config.channels import AppriseChannel, Channel, WebhookChannel
+from watchd.config.channels import Channel
 from watchd.config.load import Config
 from watchd.config.service import Service
 from watchd.engine.engine import Engine
 from watchd.engine.queue import JobQueue
-from watchd.notify import apprise, mqtt, webhook
-from watchd.notify.outgoing import UndeliveredError
-from watchd.privacy.hashing import approval_token
+from watchd.notify.channels import UndeliveredError, send
+from watchd.privacy.redactor import approval_token
 from watchd.privacy.scrub import scrub
 from watchd.recovery.response import Notice
 from watchd.store.notices import Delivery
@@ -42,15 +40,6 @@ def with_links(notice: Notice, key: bytes, service: Service) -> Notice:
         text = f"{data['text']}\nApprove or deny: {url}\nOr run: watchd approve {name}"
         data = data | {"approval": data["approval"] | {"token": token, "url": url}, "text": text}
     return replace(notice, data=data)
-
-
-async def send(channel: Channel, notice: Notice, http: Http) -> None:
-    if isinstance(channel, WebhookChannel):
-        await webhook.send(channel, notice, http, time.time())
-    elif isinstance(channel, AppriseChannel):
-        await apprise.send(channel, notice)
-    else:
-        await mqtt.send(channel, notice)
 
 
 def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) -> None:

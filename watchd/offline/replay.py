@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchd.events import Event, Sender
-from watchd.offline.scan_summary import ScanSummary
 from watchd.orders import Check
+from watchd.rules.summary import step_name
 from watchd.runs import cost, lifecycle, outcome, timers
 from watchd.runs.downtime import Downtime
 from watchd.runs.fold import fold
@@ -18,6 +18,51 @@ from watchd.verdicts.judge import has_expired, judge, next_change
 from watchd.views import history_entry, run_view
 
 _NOT_CHECKED = "a replay runs no outcome check"
+
+
+@dataclass(slots=True)
+class ScanSummary:
+    """What went wrong in a run along the way, which its last verdict may no longer show."""
+
+    loop: str | None = None  # the step that it repeated
+    looped_s: float = 0
+    stuck_s: float = 0
+    waited_s: float = 0
+    unknown_s: float = 0
+    # Spent in the stretches without progress in which it looped, was stuck or overspent.
+    idle_tokens: int = 0
+    idle_cost_usd: float = 0
+
+    _stretch: tuple[int, int] = (0, 0)
+    _counted: tuple[int, float] = (0, 0)
+
+    def note_verdict(self, run: RunRecord) -> None:
+        assert run.verdict and run.window
+        alerts = run.verdict.alerts
+        if "repeating" in alerts:
+            self.loop = self.loop or step_name(run.window)
+        if run.verdict.state == "stuck" or "repeating" in alerts or "spend_without_progress" in alerts:
+            tokens, cost = _spent(run)
+            self.idle_tokens += tokens - self._counted[0]
+            self.idle_cost_usd += cost - self._counted[1]
+            self._counted = tokens, cost
+
+    def note_event(self, run: RunRecord) -> None:
+        if self._stretch != (run.turn.number, run.progress.gains):
+            self._stretch, self._counted = (run.turn.number, run.progress.gains), _spent(run)
+
+    def note_time(self, run: RunRecord, seconds: float) -> None:
+        """The run's verdict stood for that long."""
+        assert run.verdict
+        state = run.verdict.state
+        self.looped_s += seconds if "repeating" in run.verdict.alerts and state != "uncertain" else 0
+        self.stuck_s += seconds if state == "stuck" else 0
+        self.waited_s += seconds if state == "waiting" or "dependency_overdue" in run.verdict.reasons else 0
+        self.unknown_s += seconds if "reachability_unknown" in run.verdict.reasons else 0
+
+
+def _spent(run: RunRecord) -> tuple[int, float]:
+    return (run.cost.totals.input_tokens or 0) + (run.cost.totals.output_tokens or 0), run.cost.calls_usd
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from watchd.orders import ActionOrder, Message, Probe, Verb, Work
-from watchd.privacy.hashing import Redactor
+from watchd.privacy.redactor import Redactor
 from watchd.recovery import wording
 from watchd.rules.window import Verdict, Window
 from watchd.runs.downtime import Downtime

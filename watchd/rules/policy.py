@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import cel
 from pydantic import AfterValidator, Field, model_validator
 
-from watchd.privacy.hashing import version_of
+from watchd.privacy.redactor import version_of
 from watchd.rules.window import DEPENDENCY_FIELDS, State, Verdict, Window
 from watchd.tasks.types import Model
 

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
 
 from watchd.config.service import POSTGRESQL
+from watchd.errors import StoreError
 from watchd.store import postgresql, sqlite
 from watchd.store.changes import Changes
 from watchd.store.incidents import Incidents
@@ -22,14 +23,6 @@ from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
 from watchd.store.retention import Retention
 from watchd.store.runs import Runs
-
-
-class StoreError(Exception):
-    """The database cannot be used just now. Nothing of the transaction was kept, unless only its reply was lost."""
-
-    def __init__(self, message: str, fault: str | None = None) -> None:
-        super().__init__(message)
-        self.fault = fault  # the end of the message, if an operator can cure it; it names no path
 
 
 @contextmanager

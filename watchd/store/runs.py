@@ -16,7 +16,7 @@ from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
 from watchd.store.key_values import KeyValues
-from watchd.store.migrations.run_parts import in_parts
+from watchd.store.migrations.versions.v0002_runs_in_parts import in_parts
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of

@@ -4,12 +4,15 @@ import errno
 import fcntl
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event
+
+from watchd.errors import StoreError
 
 DAMAGED = "is damaged, or is no database. Restore a backup, or move it away to start afresh"
 _FULL = "cannot grow: the disk is full. Free some space"
@@ -72,3 +75,20 @@ def claimed(path: Path) -> Iterator[None]:
         yield
     finally:
         os.close(lock)
+
+
+def back_up(database: Path, target: Path) -> None:
+    """The copy is the database as of one commit. It appears whole or not at all, and only its owner can read it."""
+    try:
+        database.stat()
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
+            (draft := Path(folder, "draft")).touch(0o600)
+            with closing(sqlite3.connect(database)) as source:
+                source.execute("VACUUM INTO ?", [str(draft)])
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.rename(target)
+    except sqlite3.Error as error:
+        raise StoreError(f"cannot copy {database} to {target}: {error}") from None
+    except OSError as error:
+        raise StoreError(f"cannot copy {database} to {target}: {error.strerror}") from None

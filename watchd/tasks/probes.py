@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
-from watchd.tasks.types import Command, Conditions, HttpUrl, Model, Period, expand_home, one_of
+from watchd.tasks.types import ByFirstKey, Command, Conditions, HttpUrl, Model, Period, expand_home
 
 
 def _json_path(path: str) -> str:
@@ -85,14 +85,7 @@ class JudgeOutcome(Model):
     pin: list[FileName] = Field(default_factory=list)
 
 
-Predicate = Annotated[
-    Annotated[FileOutcome, Tag("<file>")]
-    | Annotated[HttpOutcome, Tag("<http>")]
-    | Annotated[GitOutcome, Tag("<git>")]
-    | Annotated[CommandOutcome, Tag("<command>")]
-    | Annotated[JudgeOutcome, Tag("<judge>")],
-    one_of("file", "http", "git", "command", "judge"),
-]
+Predicate = Annotated[FileOutcome | HttpOutcome | GitOutcome | CommandOutcome | JudgeOutcome, ByFirstKey]
 
 
 class GitProgress(Model):
@@ -136,13 +129,7 @@ class MilestoneProgress(Model):
 
 
 ProgressDefinition = Annotated[
-    Annotated[GitProgress, Tag("<git>")]
-    | Annotated[CommandProgress, Tag("<command>")]
-    | Annotated[FileProgress, Tag("<file>")]
-    | Annotated[HttpProgress, Tag("<http>")]
-    | Annotated[JunitProgress, Tag("<junit>")]
-    | Annotated[MilestoneProgress, Tag("<milestones>")],
-    one_of("git", "command", "file", "http", "junit", "milestones"),
+    GitProgress | CommandProgress | FileProgress | HttpProgress | JunitProgress | MilestoneProgress, ByFirstKey
 ]
 
 
@@ -151,7 +138,4 @@ class CommandReachable(Model):
     timeout: Period = 10
 
 
-Reachable = Annotated[
-    Annotated[HttpProbe, Tag("<http>")] | Annotated[CommandReachable, Tag("<command>")],
-    one_of("http", "command"),
-]
+Reachable = Annotated[HttpProbe | CommandReachable, ByFirstKey]

@@ -5,10 +5,10 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, Tag, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from watchd.tasks import placeholders
-from watchd.tasks.types import Command, Dollars, HttpUrl, Model, Period, one_of
+from watchd.tasks.types import ByFirstKey, Command, Dollars, HttpUrl, Model, Period
 
 FAILING = ("stuck", "false_success", "failed", "unreachable")
 _SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh", "su"}
@@ -20,9 +20,9 @@ def _no_code_from_evidence(command: list[str]) -> list[str]:
     if placeholders.names_in(command[0]):
         raise ValueError("the program's name cannot be a placeholder")
     for index, argument in enumerate(command):
-        rest = command[index + 1 :]
+        program, rest = PurePath(argument).name, command[index + 1 :]
         scripts = [after for flag, after in pairwise(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", flag)]
-        parsed = rest if PurePath(argument).name == "ssh" else scripts[:1] * (PurePath(argument).name in _SHELLS)
+        parsed = rest if program == "ssh" else scripts[:1] if program in _SHELLS else []
         if any(map(placeholders.names_in, parsed)):
             raise ValueError(
                 'a shell would run this placeholder as code: pass it after the script and read "$1", '
@@ -69,14 +69,7 @@ class HttpAction(Model):
     body: dict[str, Template] | None = None
 
 
-ActionDefinition = Annotated[
-    Annotated[NudgeAction, Tag("<nudge>")]
-    | Annotated[InterruptAction, Tag("<interrupt>")]
-    | Annotated[ResumeAction, Tag("<resume>")]
-    | Annotated[CommandAction, Tag("<command>")]
-    | Annotated[HttpAction, Tag("<http>")],
-    one_of("nudge", "interrupt", "resume", "command", "http"),
-]
+ActionDefinition = Annotated[NudgeAction | InterruptAction | ResumeAction | CommandAction | HttpAction, ByFirstKey]
 
 
 class Recovery(Model):

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import field_validator
 
-from watchd.privacy.hashing import version_of
+from watchd.privacy.redactor import version_of
 from watchd.tasks.types import Model, Period
 
 _HOUR = 3600

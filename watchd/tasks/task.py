@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from watchd.privacy.hashing import version_of
+from watchd.privacy.redactor import version_of
 from watchd.tasks.probes import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule

@@ -1,20 +1,13 @@
 """What every model of user-written settings shares."""
 
+import operator
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Discriminator,
-    Field,
-    ValidationInfo,
-    WithJsonSchema,
-    field_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator
 
 from watchd.units import parse_duration
 
@@ -34,15 +27,21 @@ class Conditions(Model):
         return value
 
 
-def one_of(*keys: str) -> Discriminator:
-    """Chooses a union's member by the key that it has. Members are tagged `<key>`."""
+class ByFirstKey:
+    """On a union of models: chooses the member whose first key the mapping has. Errors name it `<key>`."""
 
-    def choose(value: Any) -> str | None:
-        present = value if isinstance(value, Mapping) else getattr(type(value), "model_fields", ())
-        return next((f"<{key}>" for key in keys if key in present), None)
+    @classmethod
+    def __get_pydantic_core_schema__(cls, union: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
+        members = {next(iter(member.model_fields)): member for member in get_args(union)}
 
-    message = f"expected a mapping with one of these keys: {', '.join(keys)}"
-    return Discriminator(choose, custom_error_type="one_of", custom_error_message=message)
+        def choose(value: Any) -> str | None:
+            present = value if isinstance(value, Mapping) else getattr(type(value), "model_fields", ())
+            return next((f"<{key}>" for key in members if key in present), None)
+
+        message = f"expected a mapping with one of these keys: {', '.join(members)}"
+        tagged = reduce(operator.or_, [Annotated[member, pydantic.Tag(f"<{key}>")] for key, member in members.items()])
+        choice = pydantic.Discriminator(choose, custom_error_type="one_of", custom_error_message=message)
+        return handler.generate_schema(Annotated[tagged, choice])
 
 
 def _argument_list(value: object) -> object:
@@ -58,7 +57,7 @@ def expand_home(path: str | Path) -> Path:
         raise ValueError("no such home folder: write ~/name, or the whole path") from None
 
 
-def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
+def _from_config_folder(path: Path, info: pydantic.ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), expand_home(path)).resolve()
 
 

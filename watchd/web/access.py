@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from watchd.config.service import Service
-from watchd.privacy.hashing import approval_token, local_operator_token
+from watchd.privacy.redactor import approval_token, local_operator_token
 from watchd.units import is_loopback
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}

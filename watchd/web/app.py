@@ -16,11 +16,10 @@ from watchd.daemon.service import Daemon
 from watchd.errors import BadInputError, RefusedError, UnavailableError
 from watchd.web.access import Access
 from watchd.web.api import api_routes
-from watchd.web.approval_page import approval_page
 from watchd.web.connections import Server
 from watchd.web.intake import HttpIntake
 from watchd.web.metrics import health_routes
-from watchd.web.pages import Pages
+from watchd.web.pages import Pages, approval_page
 from watchd.web.rendering import page
 from watchd.web.sessions import Sessions
 

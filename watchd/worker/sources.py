@@ -13,8 +13,7 @@ import structlog
 from watchd.adapter import Adapter, Batch, Intake
 from watchd.events import Event
 from watchd.orders import Evidence, LookDelayed, LookOrder, LookResult
-from watchd.privacy.hashing import Redactor
-from watchd.privacy.sanitize import clean
+from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import printable
 from watchd.runs.downtime import LONGEST_GAP_S
 from watchd.system import processes
@@ -30,7 +29,7 @@ _POLL_S = 30
 def admit(events: Iterable[Event], hasher: Redactor, *, local: bool) -> None:
     """What happens to every event on its way in: its text is scrubbed, and what it says of this host is looked up."""
     for event in events:
-        clean(event, hasher)
+        hasher.clean(event)
         if event.workdir:
             resolve = os.path.realpath if local and event.workdir.startswith("/") else os.path.normpath
             event.workdir = printable(resolve(event.workdir))

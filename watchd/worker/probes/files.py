@@ -1,4 +1,4 @@
-"""Reads files for probes, within limits. These functions block, so they run through `Site.in_thread`."""
+"""Reads files for probes, within limits. These functions block, so they run through `ProbeContext.in_thread`."""
 
 import glob
 import hashlib

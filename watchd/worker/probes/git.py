@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from watchd.privacy.hashing import version_of
+from watchd.privacy.redactor import version_of
 from watchd.system.commands import CannotRunError, run_probe
 from watchd.tasks.probes import GitOutcome
 from watchd.units import span
@@ -28,7 +28,7 @@ async def check_git(predicate: GitOutcome, context: ProbeContext) -> str | None:
         return await _no_new_commit(context)
     if predicate.git == "clean":
         changed = await _changed(context)
-        named = ", ".join(changed[:3]) + ", …" * (len(changed) > 3)
+        named = ", ".join(changed[:3]) + (", …" if len(changed) > 3 else "")
         return f"the working tree has uncommitted changes in {named}, expected none" if changed else None
     if not await count_commits(context):
         return "the repository has no commit to push"

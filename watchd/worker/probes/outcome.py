@@ -1,21 +1,41 @@
 """Checks a task's outcome. Each predicate returns what is missing, or None if it passes."""
 
+import contextlib
+import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from pydantic import BaseModel, Field
+
+from watchd.privacy.redactor import version_of
 from watchd.system.commands import CannotRunError
 from watchd.tasks.probes import CommandOutcome, FileOutcome, GitOutcome, HttpOutcome, JudgeOutcome, Predicate
-from watchd.worker.probes import evaluator, files, git, http, pins
+from watchd.worker.probes import files, git, http, pins
+from watchd.worker.probes.content import Body
 from watchd.worker.probes.context import ProbeContext
+
+
+class _Answer(BaseModel):
+    passed: bool = Field(alias="pass", strict=True)
+    confidence: float = Field(ge=0, le=1, strict=True)
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    passed: bool
+    confidence: float
+    rubric: str  # its version
+    reason: str | None
 
 
 @dataclass
 class PredicateResults:
     failures: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    judgements: list[evaluator.Judgement] = field(default_factory=list)
+    judgements: list[Judgement] = field(default_factory=list)
 
     @property
     def status(self) -> Literal["pass", "fail", "error"]:
@@ -62,8 +82,24 @@ async def _command(predicate: CommandOutcome, context: ProbeContext) -> str | No
 
 
 async def _judge(predicate: JudgeOutcome, context: ProbeContext, outcome: PredicateResults) -> str | None:
-    outcome.judgements.append(answer := await evaluator.ask(predicate, context))
+    outcome.judgements.append(answer := await _ask_evaluator(predicate, context))
     said = f"the judge says {'pass' if answer.passed else 'fail'} with confidence {answer.confidence:g}"
     if answer.confidence < predicate.min_confidence:
         raise CannotRunError(f"{said}, expected at least {predicate.min_confidence:g}")
     return None if answer.passed else said + (f" ({answer.reason})" if answer.reason else "")
+
+
+async def _ask_evaluator(predicate: JudgeOutcome, context: ProbeContext) -> Judgement:
+    name, rubric = f"the judge `{predicate.judge[0]}`", version_of(predicate.judge)
+    if predicate.rubric:
+        path = context.command_directory() / predicate.rubric
+        rubric = await context.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
+        context = replace(context, env={**context.env, "WATCHD_RUBRIC": str(path)})
+    status, child = await context.run(predicate.judge, predicate.timeout)
+    output = Body(child.stdout_bytes).text.strip()
+    for text in (output, output.rpartition("\n")[2]):
+        with contextlib.suppress(ValueError, RecursionError):
+            answer = _Answer.model_validate(json.loads(text))
+            if not (status and answer.passed):  # it may exit 1 for a failure, but a crash is no pass
+                return Judgement(answer.passed, answer.confidence, rubric, answer.reason)
+    raise CannotRunError(f'{name} exits {status} with no answer like {{"pass": true, "confidence": 0.9}}')

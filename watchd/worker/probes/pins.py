@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from watchd.privacy.hashing import version_of
+from watchd.privacy.redactor import version_of
 from watchd.system.commands import CannotRunError
 from watchd.worker.probes import files
 from watchd.worker.probes.context import ProbeContext

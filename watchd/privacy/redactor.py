@@ -1,4 +1,4 @@
-"""Keyed hashes, which let watchd compare arguments, results and private names without keeping them."""
+"""Keeps what is private out of events. Keyed hashes let watchd compare arguments, results and names all the same."""
 
 import hashlib
 import hmac
@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from watchd.events import MAX_ID_LENGTH
-from watchd.privacy.scrub import is_plain, is_private, scrub
+from watchd.events import MAX_ID_LENGTH, Event
+from watchd.privacy.scrub import is_plain, is_private, printable, scrub
 
 ALIAS = "hidden-"
 _SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
@@ -69,6 +69,25 @@ class Redactor:
     def text(self, text: str) -> str:
         """A few words from evidence, scrubbed."""
         return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
+
+    def clean(self, event: Event) -> None:
+        """Makes it fit to keep, whatever its adapter let through. Of `id` and `origin` only hashes are stored."""
+        name, text = self.name, self.text
+        event.run = name(event.run)
+        for field in ("task", "retry_of", "host", "call", "series"):
+            if value := getattr(event, field):
+                setattr(event, field, name(value))
+        for field in ("reason", "owner", "name", "model", "key", "evidence"):
+            if value := getattr(event, field):
+                setattr(event, field, text(value))
+        if event.workdir:
+            event.workdir = printable(event.workdir[:4096])
+        if event.labels:
+            event.labels = {name(key): name(value) for key, value in event.labels.items()}
+        for stage in event.stages or ():
+            stage.name, stage.reasons = text(stage.name), [text(reason) for reason in stage.reasons[:32]]
+        if event.route:
+            event.route = {key: printable(value) for key, value in event.route.items()}
 
     def _name(self, name: str) -> str:
         fit = name in self._public or (is_plain(name) and not is_private(name, self._long_secrets))

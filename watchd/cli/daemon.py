@@ -1,3 +1,6 @@
+"""The commands that open the daemon's database themselves."""
+
+import gc
 from pathlib import Path
 
 import click
@@ -8,20 +11,32 @@ from watchd.errors import BadInputError
 
 
 @click.command()
+@config_option
+def serve(config_path: Path | None) -> None:
+    """Run the daemon, until SIGTERM or Ctrl-C."""
+    from watchd.config.load import load_config
+    from watchd.daemon.logs import configure_logging
+    from watchd.web import app
+
+    config = load_config(required(config_path))
+    configure_logging()
+    # By default the collector walks every module and open run again and again, for a tenth of the cost of ingest.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    app.serve(config)
+
+
+@click.command()
 @click.argument("target", metavar="FILE", type=click.Path(path_type=Path))
 @config_option
 def backup(target: Path, config_path: Path | None) -> None:
     """Write a consistent copy of the database to FILE, which must be new. The daemon may be running."""
-    from watchd.store.backup import back_up
-    from watchd.store.database import StoreError
+    from watchd.store.sqlite import back_up
 
     url = load_service(required(config_path), "database").database
     if not url.startswith(SQLITE):
         raise BadInputError("this command copies only SQLite: back up PostgreSQL with pg_dump")
     if target.exists():
         raise BadInputError(f"{target} exists: name a new file")
-    try:
-        back_up(Path(url.removeprefix(SQLITE)), target)
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
+    back_up(Path(url.removeprefix(SQLITE)), target)
     click.echo(f"Wrote {target} ({target.stat().st_size:,} bytes).")

@@ -16,7 +16,7 @@ from watchd.system import httpclient
 
 
 @contextmanager
-def stage() -> Iterator[Path]:
+def launch() -> Iterator[Path]:
     """Yields the config's path."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="watchd-demo-")))

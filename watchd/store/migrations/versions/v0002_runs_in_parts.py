@@ -1,7 +1,23 @@
-"""Turns a run's record of format 0001, which was flat, into the parts of format 0002."""
+"""Turns each run's record, which was flat, into parts. Cursors have a new form too, but the old ones are still read."""
 
 import json
 from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    db, last = op.get_bind(), ""
+    page = sa.text("SELECT id, data FROM runs WHERE id > :last ORDER BY id LIMIT 1000")
+    while rows := db.execute(page, {"last": last}).all():
+        changed = [{"id": name, "data": in_parts(data)} for name, data in rows]
+        db.execute(sa.text("UPDATE runs SET data = :data WHERE id = :id"), changed)
+        last = rows[-1].id
+
 
 # Each part's fields, as `new=old` where the name has changed. They come from the run or from its turn.
 _PARTS = {

@@ -1,0 +1,94 @@
+"""Sends one notice through one channel: a webhook, Apprise (Slack, e-mail, ntfy and others) or MQTT."""
+
+import asyncio
+import base64
+import hmac
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote, urlsplit
+
+from watchd.config.channels import AppriseChannel, Channel, MqttChannel, WebhookChannel, signing_key
+from watchd.recovery.response import Notice
+from watchd.system.httpclient import Http, NoReplyError
+from watchd.system.mqttclient import connect
+from watchd.units import timestamp
+
+_SECONDS = 15  # for one try
+_LONGEST_PAUSE_S = 3600
+
+
+class UndeliveredError(Exception):
+    """The message is shown in `watchd status`, so it never holds the channel's address."""
+
+    def __init__(self, message: str, *, final: bool = False, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.final, self.retry_after = final, retry_after
+
+
+async def send(channel: Channel, notice: Notice, http: Http) -> None:
+    if isinstance(channel, WebhookChannel):
+        await _to_webhook(channel, notice, http, time.time())
+    elif isinstance(channel, AppriseChannel):
+        await _to_apprise(channel, notice)
+    else:
+        await _to_mqtt(channel, notice)
+
+
+def _as_json(notice: Notice) -> bytes:
+    data = {"id": notice.id, "type": notice.type, "timestamp": timestamp(notice.at), "data": notice.data}
+    return json.dumps(data).encode()
+
+
+async def _to_webhook(channel: WebhookChannel, notice: Notice, http: Http, now: float) -> None:
+    """As Standard Webhooks lays down."""
+    body = _as_json(notice)
+    headers = {"content-type": "application/json", "webhook-id": notice.id, "webhook-timestamp": str(int(now))}
+    if channel.secret:
+        digest = hmac.digest(signing_key(channel.secret), f"{notice.id}.{int(now)}.".encode() + body, "sha256")
+        headers["webhook-signature"] = f"v1,{base64.b64encode(digest).decode()}"
+    try:
+        reply = await http.request("POST", channel.webhook, seconds=_SECONDS, headers=headers, body=body)
+    except NoReplyError as error:
+        raise UndeliveredError(str(error)) from None
+    if not reply.ok:
+        asked = reply.headers.get("retry-after", "")
+        pause = min(float(asked), _LONGEST_PAUSE_S) if asked.isdecimal() else 0
+        raise UndeliveredError(f"HTTP {reply.status}", final=reply.status == 410, retry_after=pause)
+
+
+async def _to_apprise(channel: AppriseChannel, notice: Notice) -> None:
+    # A thread of its own: in a shared pool, a few dead services would hold up probes and other channels.
+    pool = ThreadPoolExecutor(1)
+    try:
+        delivered = await asyncio.get_running_loop().run_in_executor(pool, _ask_apprise, channel.apprise, notice)
+    finally:
+        pool.shutdown(wait=False)
+    if not delivered:
+        raise UndeliveredError("the service did not accept it: try the address with `apprise -vv -b test`")
+
+
+def _ask_apprise(url: str, notice: Notice) -> bool:
+    import apprise
+
+    good_news = notice.type == "incident.resolved"
+    return bool(
+        apprise.Apprise(url).notify(
+            title=notice.data["title"],
+            body=notice.data["text"],
+            body_format=apprise.NotifyFormat.TEXT,
+            notify_type=apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.WARNING,
+        )
+    )
+
+
+async def _to_mqtt(channel: MqttChannel, notice: Notice) -> None:
+    """The webhook's JSON, at least once."""
+    import aiomqtt
+
+    topic = channel.topic or unquote(urlsplit(channel.mqtt).path[1:]) or "watchd/notices"
+    try:
+        async with connect(channel.mqtt, ca_file=channel.ca_file) as client:
+            await client.publish(topic, _as_json(notice), qos=1)
+    except (aiomqtt.MqttError, OSError) as error:
+        raise UndeliveredError(str(error)) from None
