@@ -77,9 +77,9 @@ def _telemetry(endpoint: Endpoint) -> dict[str, str]:
         "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "http/json",
         "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"{endpoint.url}/v1/logs",
     }
-    return env | (
-        {"OTEL_EXPORTER_OTLP_LOGS_HEADERS": f"Authorization=Bearer {endpoint.token}"} if endpoint.token else {}
-    )
+    if endpoint.token:
+        env["OTEL_EXPORTER_OTLP_LOGS_HEADERS"] = f"Authorization=Bearer {endpoint.token}"
+    return env
 
 
 def _curl_config(endpoint: Endpoint) -> str:

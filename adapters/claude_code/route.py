@@ -87,13 +87,9 @@ def _payload(body: bytes) -> Mapping[str, Any]:
 
 def _caller(request: Request) -> hooks.Caller:
     def header(name: str) -> str | None:
-        return (
-            request.headers.get(f"x-watchd-{name}", "")[:_LONGEST_HEADER].encode("latin-1").decode(errors="replace")
-            or None
-        )
+        sent = request.headers.get(f"x-watchd-{name}", "")[:_LONGEST_HEADER]
+        return sent.encode("latin-1").decode(errors="replace") or None
 
     digits = header("pid") or ""
     pid = int(digits) if digits.isdecimal() and len(digits) < 10 else None
-    return hooks.Caller(
-        pid, header("host"), header("entrypoint"), header("task"), header("retry-of"), header("wrapping")
-    )
+    return hooks.Caller(pid, *map(header, ("host", "entrypoint", "task", "retry-of", "wrapping")))

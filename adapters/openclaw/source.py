@@ -52,12 +52,9 @@ class _Look:
 
     def cursor(self, session: Session) -> SessionCursor:
         """A copy, as the stored one must stay as it is until the batch is committed."""
-        stored = copy.deepcopy(self.cursors.get(self.key(session)))
-        return (
-            SessionCursor(**stored | {"memory": OpenClawMemory(**stored["memory"])})
-            if stored
-            else SessionCursor(session.agent)
-        )
+        if stored := copy.deepcopy(self.cursors.get(self.key(session))):
+            return SessionCursor(**stored | {"memory": OpenClawMemory(**stored["memory"])})
+        return SessionCursor(session.agent)
 
 
 class OpenClawSource:

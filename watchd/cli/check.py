@@ -20,9 +20,7 @@ from watchd.units import span
 
 @click.command()
 @config_option
-@click.option(
-    "--live", is_flag=True, help="Also read each source, run each probe, and send a test notice to each owner."
-)
+@click.option("--live", is_flag=True, help="Also read each source, run each probe, and send each owner a test notice.")
 @click.option("--schema", is_flag=True, help="Print the config's JSON Schema instead.")
 @json_option
 def check(config_path: Path | None, live: bool, schema: bool, as_json: bool) -> None:
@@ -48,9 +46,8 @@ def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]],
     warnings = [f"{name}: {warning}" for name, task in tasks.items() for warning in _warnings(task)]
     firings = {name: task.schedule.preview(time.time()) for name, task in tasks.items() if task.schedule}
     if as_json:
-        echo_json(
-            {"config": str(path), "tasks": list(tasks), "warnings": warnings, "firings": firings, "trials": trials}
-        )
+        found = {"warnings": warnings, "firings": firings, "trials": trials}
+        echo_json({"config": str(path), "tasks": list(tasks), **found})
         return
     click.echo(f"{path} is valid.")
     for name, task in tasks.items():
@@ -67,9 +64,7 @@ def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]],
 def _warnings(task: Task) -> Iterator[str]:
     acts = any(task.recovery.action_for(state) for state in FAILING)
     relative = any(isinstance(each, FileOutcome) and not each.file.startswith(("/", "~")) for each in task.outcome)
-    if (relative or isinstance(task.progress, GitProgress)) and not (
-        task.workdir or (task.match and task.match.workdir)
-    ):
+    if (relative or isinstance(task.progress, GitProgress)) and not task.directory:
         yield "its file or git probe has no directory, so it will be uncertain: set `workdir` or `match.workdir`"
     if "$" in f"{task.workdir}{task.match and task.match.workdir}":
         yield 'its `workdir` holds a plain $: write ~ for the home folder, or "${NAME}" to read the environment'

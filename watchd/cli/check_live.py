@@ -4,7 +4,6 @@ import asyncio
 import secrets
 import time
 import uuid
-from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from watchd.adapter import Adapter
@@ -33,7 +32,7 @@ async def try_everything(config: Config) -> list[LiveCheck]:
     kinds: tuple[Probe, ...] = ("outcome", "progress", "reachable")
     for name, task in config.catalog.tasks.items():  # one at a time: two tasks may share a directory
         checks += [await _probe(kind, name, task, config, http) for kind in kinds if getattr(task, kind)]
-    sending: list[Awaitable[LiveCheck]] = [
+    sending = [
         _channel(f"owner {owner}, channel {number}", channel, http)
         for owner, channels in config.settings.owners.items()
         for number, channel in enumerate(channels, 1)
@@ -50,10 +49,9 @@ async def _source(adapter: Adapter) -> LiveCheck:
 
 async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> LiveCheck:
     what, now = f"task {name}, {kind}", time.time()
-    directory = task.workdir or (task.match.workdir if task.match else None)
-    order = ProbeOrder(kind, "check", name, task.version_for(kind), directory, now, now, now)
+    order = ProbeOrder(kind, "check", name, task.version_for(kind), task.directory, now, now, now)
     found = (await probe(order, config, http)).found
-    where = "" if task.workdir or not directory else " It was tried in `match.workdir` itself; runs may be below that."
+    where = " It was tried in `match.workdir` itself; runs may be below that." if task.directory != task.workdir else ""
     fix = f". Correct the task's `{kind}`, or its `workdir` or `env`.{where}"
     if isinstance(found, Check):
         if found.status == "error":
@@ -64,9 +62,8 @@ async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http)
     if found.error:
         return LiveCheck(what, False, found.error + fix)
     if kind == "reachable":
-        return LiveCheck(
-            what, bool(found.value), "up" if found.value else "down. Start the agent, or correct `reachable`."
-        )
+        up = bool(found.value)
+        return LiveCheck(what, up, "up" if up else "down. Start the agent, or correct `reachable`.")
     return LiveCheck(what, True, "it can be read" if found.value is None else f"it reads {abs(found.value):g}")
 
 

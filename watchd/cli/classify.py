@@ -5,7 +5,7 @@ import click
 from pydantic import TypeAdapter, ValidationError
 
 from watchd.adapter import jsonlines
-from watchd.cli.options import echo_json
+from watchd.cli.options import PATH, echo_json
 from watchd.config.policies import load_policy
 from watchd.config.validation import suggest
 from watchd.errors import BadInputError
@@ -16,7 +16,7 @@ from watchd.rules.window import Window
 @click.command()
 @click.argument("file", type=click.File("rb"))
 @click.option("--policy", "name", help="`default`, or a policy file. Default: the one under the config's `defaults`.")
-@click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="A config file.")
+@click.option("-c", "--config", "config_path", type=PATH, help="A config file.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 def classify(file: BinaryIO, name: str | None, config_path: Path | None) -> None:
     """Read windows from FILE (NDJSON; - for standard input), and print a verdict for each, as NDJSON."""

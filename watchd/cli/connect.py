@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from watchd.adapter import Endpoint, adapter_classes
+from watchd.cli.options import PATH
 from watchd.cli.remote import Remote, with_remote
 from watchd.config.load import load_sources
 from watchd.errors import BadInputError
@@ -12,7 +13,7 @@ from watchd.privacy.redactor import Redactor
 @click.command()
 @click.argument("runtime")
 @click.option("--remove", is_flag=True, help="Undo it.")
-@click.option("--home", type=click.Path(path_type=Path), help="The runtime's folder. Default: as under `sources`.")
+@click.option("--home", type=PATH, help="The runtime's folder. Default: as under `sources`.")
 @with_remote
 def connect(remote: Remote, runtime: str, remove: bool, home: Path | None) -> None:
     """Wire RUNTIME to watchd. It is safe to run again, and keeps the runtime's other settings."""
@@ -24,9 +25,8 @@ def connect(remote: Remote, runtime: str, remove: bool, home: Path | None) -> No
     if not remove and remote.service and remote.service.auth and not remote.ingest_token:
         raise BadInputError("the config has `auth`, but no ingest token is set: set its variable, or give --token")
     try:
-        for line in (
-            adapter.disconnect(home) if remove else adapter.connect(Endpoint(remote.url, remote.ingest_token), home)
-        ):
+        lines = adapter.disconnect(home) if remove else adapter.connect(Endpoint(remote.url, remote.ingest_token), home)
+        for line in lines:
             click.echo(line)
     except OSError as error:
         raise click.ClickException(f"{error.filename}: {error.strerror}") from None

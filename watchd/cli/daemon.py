@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from watchd.cli.options import config_option, required
+from watchd.cli.options import PATH, config_option, required
 from watchd.config.service import SQLITE, load_service
 from watchd.errors import BadInputError
 
@@ -27,7 +27,7 @@ def serve(config_path: Path | None) -> None:
 
 
 @click.command()
-@click.argument("target", metavar="FILE", type=click.Path(path_type=Path))
+@click.argument("target", metavar="FILE", type=PATH)
 @config_option
 def backup(target: Path, config_path: Path | None) -> None:
     """Write a consistent copy of the database to FILE, which must be new. The daemon may be running."""

@@ -74,9 +74,8 @@ def show(run: Mapping[str, Any]) -> None:
         stages = display.grid("STAGE", "TIME", "RESULT", "REASON CODES")
         for stage in run["stages"]:
             took = "-" if stage["ms"] is None else f"{stage['ms']:,.1f} ms"
-            stages.add_row(
-                text(stage["name"]), took, "ok" if stage["ok"] else "error", text(", ".join(stage["reasons"]))
-            )
+            result = "ok" if stage["ok"] else "error"
+            stages.add_row(text(stage["name"]), took, result, text(", ".join(stage["reasons"])))
         out.print()
         display.show(stages)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from watchd.adapter import adapter_classes
+from watchd.cli.options import PATH
 from watchd.errors import BadInputError
 
 _STARTER = """\
@@ -40,9 +41,7 @@ tasks:
 
 
 @click.command()
-@click.option(
-    "-c", "--config", "path", type=click.Path(path_type=Path), envvar="WATCHD_CONFIG", help="Where to write it."
-)
+@click.option("-c", "--config", "path", type=PATH, envvar="WATCHD_CONFIG", help="Where to write it.")
 def init(path: Path | None) -> None:
     """Write a short config with fresh tokens, for the runtimes that are installed. It never replaces one.
 

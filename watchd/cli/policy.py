@@ -1,6 +1,7 @@
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -69,20 +70,13 @@ def _cases_path(name: str, folder: Path, *, beside: bool = False) -> Path:
 @click.option("--since", type=parse_duration, metavar="DURATION", help="Only runs heard from within this time.")
 @config_option
 @json_option
-def backtest(
-    name: str | None,
-    settings: tuple[str, ...],
-    task: str | None,
-    since: float | None,
-    config_path: Path | None,
-    as_json: bool,
-) -> None:
+def backtest(task: str | None, since: float | None, config_path: Path | None, as_json: bool, **trial: Any) -> None:
     """Show which stored verdicts POLICY, or a threshold, would change.
 
     With neither: those that the config, as it now stands, would change. The database is only read.
     """
     config = load_config(required(config_path))
-    old, new = config.catalog, _candidate(config.catalog, name, settings)
+    old, new = config.catalog, _candidate(config.catalog, **trial)
     if task is not None and task not in old.tasks:
         raise BadInputError(f"there is no task `{task}`: {suggest(task, list(old.tasks))}")
     changes: list[VerdictChange] = []
@@ -105,9 +99,8 @@ def backtest(
     affected = len({change.run for change in changes})
     click.echo(f"{affected} of {runs} runs would change; {verdicts} stored verdicts were judged again.", err=as_json)
     if probed:
-        click.echo(
-            f"Runs whose events were not replayed, because a probe measured their progress: {probed}.", err=as_json
-        )
+        why = "because a probe measured their progress"
+        click.echo(f"Runs whose events were not replayed, {why}: {probed}.", err=as_json)
 
 
 def _candidate(catalog: Catalog, name: str | None, settings: tuple[str, ...]) -> Catalog:

@@ -78,9 +78,8 @@ class Remote:
         except ValueError:
             raise click.ClickException(f"what answers at {self.url} is not watchd") from None
         if not reply.ok:
-            raise (BadInputError if reply.status in (400, 404) else click.ClickException)(
-                data.get("error", reply.status)
-            )
+            kind = BadInputError if reply.status in (400, 404) else click.ClickException
+            raise kind(data.get("error", reply.status))
         return data
 
 

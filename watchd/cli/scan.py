@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from watchd.adapter import Adapter
 from watchd.adapter.jsonlines import BadJsonError
 from watchd.cli import display
-from watchd.cli.options import echo_json, json_option
+from watchd.cli.options import PATH, echo_json, json_option
 from watchd.cli.scan_report import show_report
 from watchd.config.load import load_config
 from watchd.errors import BadInputError
@@ -25,7 +25,7 @@ from watchd.privacy.redactor import Redactor
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="Use this config's tasks.")
+@click.option("-c", "--config", "config_path", type=PATH, help="Use this config's tasks.")
 @json_option
 def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> None:
     """Replay recorded runs on their own timestamps, and show each as of its last event.
@@ -42,9 +42,8 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
             bar.update(scanner.bar_task, total=sum(map(_size, paths)))
         for path in paths:
             if not scanner.read(path):
-                scanner.problems.append(
-                    f"{path}: no recorded runs found: expected transcripts, or events with `run` and `kind`"
-                )
+                expected = "transcripts, or events with `run` and `kind`"
+                scanner.problems.append(f"{path}: no recorded runs found: expected {expected}")
     if as_json:
         for run in scanner.replay.views():
             echo_json(run)
@@ -97,9 +96,8 @@ class _Scanner:
             self.hasher.clean(event)
             self.replay.add(event, sender, written)
             if len(self.replay) > MAX_RUNS:
-                raise click.UsageError(
-                    f"{path}: more than the limit of {MAX_RUNS:,} runs in one scan: name fewer files"
-                )
+                limit = f"the limit of {MAX_RUNS:,} runs in one scan"
+                raise click.UsageError(f"{path}: more than {limit}: name fewer files")
             self.events += 1
             if self.events % 500 == 0:
                 self.bar.update(self.bar_task, events=self.events)
@@ -108,9 +106,5 @@ class _Scanner:
 
 def _size(path: Path) -> int:
     with contextlib.suppress(OSError):  # reading it will say what is wrong
-        return (
-            sum(_size(each) for each in path.iterdir() if not each.is_symlink())
-            if path.is_dir()
-            else path.stat().st_size
-        )
+        return sum(_size(it) for it in path.iterdir() if not it.is_symlink()) if path.is_dir() else path.stat().st_size
     return 0

@@ -84,10 +84,8 @@ def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"Silence {each['id']}: {what}, until {until}, by {each['by']}: {each['reason']}", ""
     for each in overview["undelivered"]:
         counts = f"{each['retrying']} being retried, {each['given_up']} given up"
-        yield (
-            f"Undelivered notices for {each['owner']}, channel {each['channel'] + 1} ({counts}): {each['error']}",
-            "red",
-        )
+        whose = f"{each['owner']}, channel {each['channel'] + 1}"
+        yield f"Undelivered notices for {whose} ({counts}): {each['error']}", "red"
     for name in [name for name, node in overview.get("nodes", {}).items() if node["state"] == "gone"]:
         yield f"The node {name} is gone. Runs that only it can watch are uncertain.", "red"
     for source, why in overview["source_errors"].items():

@@ -61,11 +61,9 @@ def replay(export: TraceExport) -> list[dict[str, Any]]:
     results = []
     for trace in export.traces:
         verdict = export.policies[trace.policy].classify(trace.window)
-        recorded, replayed = (
-            {"state": each.state, "reasons": each.reasons, "alerts": each.alerts} for each in (trace, verdict)
-        )
+        was, now = ({"state": it.state, "reasons": it.reasons, "alerts": it.alerts} for it in (trace, verdict))
         same = trace.agrees_with(verdict)
-        results.append({"run": trace.window.run, "at": trace.at, "same": same, **recorded, "replayed": replayed})
+        results.append({"run": trace.window.run, "at": trace.at, "same": same, **was, "replayed": now})
     return results
 
 

@@ -111,12 +111,9 @@ class Postgres:
     def after_commit(self, engine: Engine) -> None:
         effects, leases = engine.effects, self.leases
         effects.owners, self._owners = effects.owners | self._owners, set()
-        effects.orders = [
-            replace(it, act_by=self._act_by) if isinstance(it, ActionOrder) else it for it in effects.orders
-        ]
-        effects.orders += self._running.note(
-            [it for it in effects.orders if isinstance(it, ActionOrder)], engine.open.runs
-        )
+        actions = [replace(it, act_by=self._act_by) for it in effects.orders if isinstance(it, ActionOrder)]
+        probes = [it for it in effects.orders if not isinstance(it, ActionOrder)]
+        effects.orders = [*actions, *self._running.note(actions, engine.open.runs), *probes]
         absent = [name for name in leases.by_node if name not in leases.up]
         self.nodes = [self._name, *(name for name in absent if leases.node_for(name) == self._name)]
 
@@ -146,9 +143,7 @@ class Postgres:
         replying = replying and gate.Candidate(response, response.verdict.state).path == "reply"
         if role == "holder" or (replying and needed in (None, *self.leases.up)):
             incidents.respond(response)
-            if (
-                response.probes and self._late
-            ):  # no result would be fresh enough for the gate, which would ask without end
+            if response.probes and self._late:  # no result would be fresh enough, so the gate would ask without end
                 response.probes = set()
                 response.wake_at(engine.now + 1)
         elif role and needed and incident and (execution := incident.executing):
@@ -196,9 +191,8 @@ def _unbind_if_elsewhere(engine: Engine, run: RunRecord) -> None:
 def _report_gone(engine: Engine, node: str) -> None:
     runs = [run for run in engine.open.runs.values() if run.identity.node == node]
     tasks = [task for task in engine.catalog.all_tasks if task.node == node]
-    tasks += [
-        engine.catalog.task_of(run) for run in runs if not (run.verdict and run.verdict.state in ("complete", "ended"))
-    ]
+    unfinished = [run for run in runs if not (run.verdict and run.verdict.state in ("complete", "ended"))]
+    tasks += map(engine.catalog.task_of, unfinished)
     summary = f"The watchd node {node} is gone."
     advice = "Runs that only it can watch are uncertain, and watchd will not act on them. Check its host."
     engine.effects.lines.append(("node_gone", {"node": node}))

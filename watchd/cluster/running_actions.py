@@ -1,18 +1,17 @@
 """The commands and requests that one node among several is performing, and those that a lost node left behind."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from watchd.cluster.leases import Lease
-from watchd.orders import ActionOrder
+from watchd.orders import ActionOrder, Work
 from watchd.runs.record import RunRecord
 
 
 class RunningActions:
     def __init__(self, node: str) -> None:
         self._node = node
-        self._given: dict[
-            tuple[str, float], ActionOrder
-        ] = {}  # by incident and start, which tells an undo from its action
+        self._given: dict[tuple[str, float], ActionOrder] = {}  # by incident and start: an undo has its own
 
     def note(self, orders: Iterable[ActionOrder], runs: Mapping[str, RunRecord]) -> list[ActionOrder]:
         """After a commit. Returns the orders to stop what has ended, been closed, or been given up by another node."""
@@ -20,9 +19,7 @@ class RunningActions:
             if order.verb in ("start", "undo", "adopt") and (key := self._running(runs.get(order.run))):
                 self._given[key] = order
         over = [self._given.pop(key) for key, it in [*self._given.items()] if self._running(runs.get(it.run)) != key]
-        return [
-            ActionOrder("stop", it.run, it.runtime, it.incident, it.kind) for it in over if not self._has(it.incident)
-        ]
+        return [replace(order, verb="stop", work=Work()) for order in over if not self._has(order.incident)]
 
     def unattended(self, runs: Iterable[RunRecord]) -> list[RunRecord]:
         """Those whose order this daemon never got: it has restarted since, or the reply to the commit was lost."""
@@ -33,9 +30,7 @@ class RunningActions:
         commands, lease.commands = lease.commands, []
         for run, incident, pid, born, deadline in commands:
             if not self._has(incident):
-                yield ActionOrder(
-                    "adopt", run, "", incident, "command", limit_s=max(0, deadline - now), pid=pid, born=born
-                )
+                yield ActionOrder("adopt", run, "", incident, "command", Work(), {}, max(0, deadline - now), pid, born)
 
     def _has(self, incident: str) -> bool:
         return any(name == incident for name, _ in self._given)

@@ -1,7 +1,6 @@
 """The ways in which an owner can be told."""
 
 import base64
-import binascii
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
@@ -24,10 +23,9 @@ class WebhookChannel(Model):
     def _base64(cls, secret: str | None) -> str | None:
         try:
             signing_key(secret or "")
-        except (binascii.Error, ValueError):
-            raise ValueError(
-                'a secret is whsec_ and base64: make one with `echo "whsec_$(openssl rand -base64 32)"`'
-            ) from None
+        except ValueError:
+            fix = 'make one with `echo "whsec_$(openssl rand -base64 32)"`'
+            raise ValueError(f"a secret is whsec_ and base64: {fix}") from None
         return secret
 
 

@@ -41,11 +41,9 @@ class Document:
     def require_variables(self, *under: str) -> None:
         """Raises for each unset variable, or only for those under the given top-level keys."""
         problems = [
-            self.problem(
-                location, f"the environment variable {name} is not set: set it, or write $${{{name}}} for text"
-            )
-            for location, name in self.unset.items()
-            if not under or location[0] in under
+            self.problem(where, f"the environment variable {name} is not set: set it, or write $${{{name}}} for text")
+            for where, name in self.unset.items()
+            if not under or where[0] in under
         ]
         if problems:
             raise ConfigError("\n".join(problems))
@@ -64,10 +62,8 @@ def read_document(path: Path, environ: Mapping[str, str] | None = None) -> Docum
         _refuse_traps(content, document)
         root = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        raise ConfigError(
-            f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {_syntax_hint(error, content)}"
-        ) from None
+        mark, hint = error.problem_mark or error.context_mark, _syntax_hint(error, content)
+        raise ConfigError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path}: not UTF-8 text, or holds a control character: save it as UTF-8") from None
     document.data = root and _Builder(document, _variables() if environ is None else environ).build(root, ())
@@ -93,12 +89,9 @@ def _syntax_hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
         return "indent with spaces, not tabs"
     if re.search(rb": +[*@]", line):
         return f"{error.problem}: put quotes around a value that starts with * or @"
-    hint = (
-        "put quotes around a value that holds { } : or #"
-        if re.search(rb"[{#]|: .*: ", line)
-        else "check the indentation and quotes"
-    )
-    return f"{error.problem}: {hint}"
+    if re.search(rb"[{#]|: .*: ", line):
+        return f"{error.problem}: put quotes around a value that holds {{ }} : or #"
+    return f"{error.problem}: check the indentation and quotes"
 
 
 def _refuse_traps(content: bytes, document: Document) -> None:
@@ -123,9 +116,8 @@ class _Builder:
         self._values += 1
         self._document.lines.setdefault(location, node.start_mark.line + 1)
         if self._values > _MAX_VALUES or len(location) > _MAX_DEPTH:
-            raise ConfigError(
-                self._document.problem(location[:1], "its aliases expand too far, or refer to themselves")
-            )
+            message = "its aliases expand too far, or refer to themselves"
+            raise ConfigError(self._document.problem(location[:1], message))
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

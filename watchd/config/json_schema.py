@@ -13,13 +13,9 @@ from watchd.tasks.types import Model
 def config_schema() -> dict[str, Any]:
     listed: dict[str, Any] = {name: (adapter.Settings | None, None) for name, adapter in adapter_classes().items()}
     sources: Any = create_model("Sources", __base__=Model, **listed)
-    whole = create_model(
-        "watchd",
-        __base__=Settings,
-        sources=(sources | None, None),
-        defaults=(Task | None, None),
-        tasks=(dict[str, Task | None] | None, None),
-    )
+    sections = {"sources": sources, "defaults": Task, "tasks": dict[str, Task | None]}
+    optional: dict[str, Any] = {name: (kind | None, None) for name, kind in sections.items()}
+    whole = create_model("watchd", __base__=Settings, **optional)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | dict(_as_typed(whole.model_json_schema()))
 
 

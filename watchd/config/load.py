@@ -87,7 +87,7 @@ def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> 
     if isinstance(document.data, dict | None) and "version" not in (document.data or {}):
         raise ConfigError(document.problem(["version"], "this key is required: start the file with `version: 1`"))
     settings = validate(Settings, document.data, document)
-    defaults = validate(Task, settings.defaults, document, lambda where: ("defaults", *where))
+    defaults = validate(Task, settings.defaults, document, ("defaults",))
     problems: list[str] = []
     tasks: dict[str, Task] = {}
     for name, keys in settings.tasks.items():
@@ -106,15 +106,10 @@ def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> 
 
 def reload_config(old: Config) -> Config:
     new = load_config(old.path)
-    fixed = {
-        "listen": old.settings.listen == new.settings.listen,
-        "database": old.settings.database == new.settings.database,
-        "node": old.settings.node == new.settings.node,
-        "lease": old.settings.lease == new.settings.lease,
-        "sources": old.sources == new.sources,
-    }
-    if changed := [key for key, same in fixed.items() if not same]:
-        raise ConfigError(f"{old.path}: a change to `{changed[0]}` takes a restart, not a reload")
+    for key in ("listen", "database", "node", "lease", "sources"):
+        was, now = (config.sources if key == "sources" else getattr(config.settings, key) for config in (old, new))
+        if was != now:
+            raise ConfigError(f"{old.path}: a change to `{key}` takes a restart, not a reload")
     return new
 
 
@@ -128,7 +123,7 @@ def _task(name: str, keys: dict[str, Any], defaults: dict[str, Any], document: D
     for section in ("recovery", "env"):
         if isinstance(defaults.get(section), dict) and isinstance(keys.get(section), dict):
             merged[section] = defaults[section] | keys[section]
-    return validate(Task, merged, document, lambda where: ("tasks", name, *where))
+    return validate(Task, merged, document, ("tasks", name))
 
 
 def _disagreements(settings: Settings, tasks: Mapping[Any, Task]) -> Iterator[tuple[Location, str]]:
@@ -176,8 +171,6 @@ def _sources(listed: Mapping[str, Any], document: Document, *, no_auth: bool = F
     def source(name: str) -> Model:
         if name not in classes:
             raise ConfigError(document.problem(("sources", name), f"unknown source: {suggest(name, list(classes))}"))
-        return validate(
-            classes[name].Settings, listed[name], document, lambda at: ("sources", name, *at), no_auth=no_auth
-        )
+        return validate(classes[name].Settings, listed[name], document, ("sources", name), no_auth=no_auth)
 
     return {name: source(name) for name in listed}

@@ -1,7 +1,7 @@
 """Checks part of a document against a model, and words what is wrong for the person who wrote it."""
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -23,16 +23,13 @@ _MESSAGES = {
 }
 
 
-def validate(
-    model: type[M], data: Any, document: Document, locate: Callable[[Location], Location] = tuple, **context: object
-) -> M:
-    """`locate` maps a place in `data` to its place in the document. `context` is for the model's validators."""
+def validate(model: type[M], data: Any, document: Document, under: Location = (), **context: object) -> M:
+    """`under` is where `data` stands in the document. `context` is for the model's validators."""
+    context["folder"] = document.path.absolute().parent
     try:
-        return model.model_validate(
-            _without_blanks(model, data), context={"folder": document.path.absolute().parent, **context}
-        )
+        return model.model_validate(_without_blanks(model, data), context=context)
     except ValidationError as error:
-        problems = [_problem(model, each, document, locate) for each in error.errors()]
+        problems = [_problem(model, each, document, under) for each in error.errors()]
         raise ConfigError("\n".join(dict.fromkeys(problems))) from None
 
 
@@ -48,13 +45,10 @@ def _without_blanks(model: type[BaseModel], data: Any) -> Any:
     return {key: value for key, value in data.items() if value is not None or key not in model.model_fields}
 
 
-def _problem(
-    model: type[BaseModel], error: ErrorDetails, document: Document, locate: Callable[[Location], Location]
-) -> str:
-    location: Location = ()
+def _problem(model: type[BaseModel], error: ErrorDetails, document: Document, location: Location) -> str:
     for part in error["loc"]:
         # `<file>` is a union's tag, unless the user wrote it as a key.
-        if not str(part).startswith("<") or locate((*location, part)) in document.lines:
+        if not str(part).startswith("<") or (*location, part) in document.lines:
             location += (part,)
     if error["type"] == "extra_forbidden" and ":" in str(error["loc"][-1]):
         message = "put a space after the colon"
@@ -66,7 +60,7 @@ def _problem(
         message = "the value is missing"
     else:
         message = _MESSAGES.get(error["type"], error["msg"].removeprefix("Value error, "))
-    return document.problem(locate(location), message)
+    return document.problem(location, message)
 
 
 def _keys_at(model: type[BaseModel], location: Location) -> list[str]:

@@ -261,11 +261,9 @@ class Engine:
             self.unwritten.runs[run.id] = run
             self.unwritten.incidents |= response.incidents
             self.store.incidents.save_approvals(response.approvals.values())
-            for entry in response.trail:
-                self.unwritten.trail.append((run.id, entry))
-                self.effects.lines.append(
-                    (entry.stage, {"run": run.id, "incident": entry.incident, "code": entry.code})
-                )
+            for line in response.trail:
+                self.unwritten.trail.append((run.id, line))
+                self.effects.lines.append((line.stage, {"run": run.id, "incident": line.incident, "code": line.code}))
             self.open.put(run)
         if response.started and run.incident:
             self.store.incidents.add_action(run.incident.id, run.task, self.now)

@@ -37,14 +37,11 @@ def take(engine: Engine, result: orders.Result) -> Any:
 
 
 def look_order(engine: Engine, *, with_cursors: bool = False) -> orders.LookOrder:
-    here = [
-        run for run in engine.open.runs.values() if run.liveness.processes and run.identity.node == engine.world.node
-    ]
+    node, read = engine.world.node, engine.store.key_values.read
+    here = [run for run in engine.open.runs.values() if run.liveness.processes and run.identity.node == node]
     alive = [(run.id, pid, it.born) for run in here for pid, it in run.liveness.processes.items() if it.state != "gone"]
-    read = engine.store.key_values.read
-    return orders.LookOrder(
-        alive, {name: read(f"cursors.{name}") for name in engine.config.sources} if with_cursors else None
-    )
+    cursors = {name: read(f"cursors.{name}") for name in engine.config.sources} if with_cursors else None
+    return orders.LookOrder(alive, cursors)
 
 
 def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]:
@@ -110,9 +107,8 @@ def _take_errors(engine: Engine, source: str, errors: dict[str, str]) -> None:
         tasks = [it for it in engine.catalog.all_tasks if not it.match or it.match.runtime in (None, source)]
         summary = f"watchd cannot read the source {source}: {errors.get('') or next(iter(errors.values()))}."
         advice = "Its runs are uncertain, and watchd will not act on them. Check the path and its permissions."
-        engine.post(
-            notices.to_owners(tasks, "source.unreadable", f"{source} cannot be read", summary, advice, source=source)
-        )
+        title = f"{source} cannot be read"
+        engine.post(notices.to_owners(tasks, "source.unreadable", title, summary, advice, source=source))
 
 
 def _take_probe(engine: Engine, result: orders.ProbeResult) -> None:

@@ -73,9 +73,8 @@ class JobQueue:
 
     async def _commit(self, jobs: list[Callable[[Engine], Any]]) -> list[Any]:
         try:
-            results, effects = await asyncio.wrap_future(
-                self._thread.submit(lambda: self._engine.transact(self._clock(), jobs))
-            )
+            committing = self._thread.submit(lambda: self._engine.transact(self._clock(), jobs))
+            results, effects = await asyncio.wrap_future(committing)
         except Exception as error:
             known = error if isinstance(error, StoreError) else None
             why = str(known or f"internal error: {type(error).__name__}")

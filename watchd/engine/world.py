@@ -58,9 +58,7 @@ class EngineWorld:
 
     def is_silenced(self, run: RunRecord, now: float) -> bool:
         silences = self.silences.values()
-        return any(
-            now < each.until and each.task in (None, run.task) and each.run in (None, run.id) for each in silences
-        )
+        return any(now < it.until and it.task in (None, run.task) and it.run in (None, run.id) for it in silences)
 
     def is_braked(self) -> bool:
         brake, failing = self._settings.brake, len(self._open.failing)

@@ -77,11 +77,9 @@ def _daily_cap(it: Candidate) -> bool:
 def _needs_approval(it: Candidate) -> bool:
     if approval := approvals.live(it.incident):
         return approval.status == "pending"
-    if it.definition is None or isinstance(it.definition, NudgeAction):
+    if (action := it.definition) is None or isinstance(action, NudgeAction):
         return False
-    return (
-        isinstance(it.definition, HttpAction) or not it.definition.reversible or it.response.window.confidence == "low"
-    )
+    return isinstance(action, HttpAction) or not action.reversible or it.response.window.confidence == "low"
 
 
 # In order, each reason to refuse and its question. A question changes nothing.

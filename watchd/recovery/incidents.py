@@ -85,9 +85,8 @@ def _track(response: Response) -> None:
     incident = run.incident
     if incident is None:
         run.handling.incidents += 1
-        name = response.world.hasher.exact(
-            f"incident {run.id} {run.liveness.arrived_at} {run.handling.incidents}", size=6
-        )
+        unique = f"incident {run.id} {run.liveness.arrived_at} {run.handling.incidents}"
+        name = response.world.hasher.exact(unique, size=6)
         incident = run.handling.incident = Incident(name, run.id, response.now, run.turn.number, state, response.now)
     if incident.cause != state or not incident.causes:
         incident.cause, incident.cause_at = state, response.now

@@ -32,9 +32,8 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
     if approval and approval.status == "pending" and _first(incident, approval.id):
         lines = [approval.evidence, f"watchd wants to run: {approval.proposal.shown}"]
         lines.append(f"Decide by {clock_time(approval.expires_at)}.")
-        _send(
-            response, incident, "approval.requested", owner, "needs approval", lines, approval=approval_view(approval)
-        )
+        view = approval_view(approval)
+        _send(response, incident, "approval.requested", owner, "needs approval", lines, approval=view)
     if escalating and _first(incident, "escalated"):
         _escalation(response, incident, escalate_to)
 
@@ -69,9 +68,7 @@ def _first(incident: Incident, what: str) -> bool:
 
 def _watchd_did(response: Response, incident: Incident) -> str:
     """The gate's latest word, if it spoke about the present cause."""
-    if said := [
-        entry.text for entry in response.trail if entry.incident == incident.id and entry.code == incident.decision
-    ]:
+    if said := [it.text for it in response.trail if it.incident == incident.id and it.code == incident.decision]:
         return said[-1]
     acts_on_state = response.task.recovery.action_for(response.verdict.state)
     return wording.decision(incident.decision or "") if acts_on_state and incident.decision in wording.REFUSALS else ""

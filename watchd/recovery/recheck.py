@@ -128,9 +128,8 @@ def _message_failure(response: Response, action: Action) -> str | None:
         return "not_delivered"
     if response.run.is_waiting or response.verifying:
         return None
-    if (response.run.turn.stops > action.stops and state not in _UNDER_WAY) or (
-        state in FAILING and state != action.cause
-    ):
+    stopped_again = response.run.turn.stops > action.stops and state not in _UNDER_WAY
+    if stopped_again or (state in FAILING and state != action.cause):
         return "no_recovery"
     if _over_cost(response, action):
         return "cost_limit"

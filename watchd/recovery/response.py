@@ -129,6 +129,5 @@ class Response:
         assert incident and incident.action
         process = (incident.executing.pid, incident.executing.born) if incident.executing else (None, None)
         what = incident.id, incident.action.proposal.kind, work or Work(), dict(who.route)
-        self.orders.append(
-            ActionOrder(verb, self.run.id, who.runtime, *what, self.task.recovery.max_duration, *process)
-        )
+        limit_s = self.task.recovery.max_duration
+        self.orders.append(ActionOrder(verb, self.run.id, who.runtime, *what, limit_s, *process))

@@ -8,18 +8,8 @@ from pydantic import ConfigDict, with_config
 
 from watchd.events import DependencyKind, EndStatus
 
-State = Literal[
-    "starting",
-    "working",
-    "waiting",
-    "stuck",
-    "unreachable",
-    "false_success",
-    "failed",
-    "complete",
-    "ended",
-    "uncertain",
-]
+Failing = Literal["stuck", "unreachable", "false_success", "failed"]
+State = Literal["starting", "working", "waiting", Failing, "complete", "ended", "uncertain"]
 LoopRule = Literal["repeats", "same_error", "failures"]
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -143,8 +133,5 @@ class Verdict:
     stage_ms: dict[str, float] = field(default_factory=dict)
 
     def same_as(self, other: "Verdict | None") -> bool:
-        return other is not None and (self.state, self.reasons, self.alerts) == (
-            other.state,
-            other.reasons,
-            other.alerts,
-        )
+        mine = self.state, self.reasons, self.alerts
+        return other is not None and mine == (other.state, other.reasons, other.alerts)

@@ -18,9 +18,8 @@ def rewound(run: RunRecord, seconds: float) -> RunRecord:
         if not is_dataclass(value) or isinstance(value, type):
             return value
         old = {name: (getattr(value, name), timed) for name, timed in _fields_of(type(value), kinds)}
-        return replace(
-            value, **{name: each - seconds if each and timed else moved(each) for name, (each, timed) in old.items()}
-        )
+        new = {name: each - seconds if each and timed else moved(each) for name, (each, timed) in old.items()}
+        return replace(value, **new)
 
     record: RunRecord = moved(run)
     return record

@@ -28,9 +28,8 @@ class Catalog:
             fits = task and (who.missed or task.match is None or _matches(who, task.match))
             who.task = who.named_task if fits else None
         else:
-            who.task = next(
-                (name for name, task in self.tasks.items() if task.match and _matches(who, task.match)), None
-            )
+            matching = (name for name, task in self.tasks.items() if task.match and _matches(who, task.match))
+            who.task = next(matching, None)
 
     def task_of(self, run: RunRecord) -> Task:
         return self.tasks.get(run.identity.task or "", self.defaults)
@@ -57,7 +56,7 @@ def directory_of(run: RunRecord, task: Task) -> Path | None:
     """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""
     who = run.identity
     if task.workdir or who.missed:
-        return task.workdir or (task.match.workdir if task.match else None)
+        return task.directory
     trusted = who.local and task.match and task.match.workdir and _matches(who, task.match)
     return Path(who.workdir) if trusted and who.workdir else None
 

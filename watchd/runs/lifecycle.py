@@ -43,14 +43,11 @@ def take_turn(arrival: Arrival) -> None:
         take_step(arrival)  # a retry's request must not refill the attempts
     else:
         run.turn = Turn(min(arrival.at, arrival.now), earlier.number + 1, True, arrival.at, stops=earlier.stops)
-        for begin in (
-            timers.begin_turn,
-            timers.forget_tools,
-            progress.begin_turn,
-            cost.begin_turn,
-            outcome.forget_check,
-        ):
-            begin(run)
+        timers.begin_turn(run)
+        timers.forget_tools(run)
+        progress.begin_turn(run)
+        cost.begin_turn(run)
+        outcome.forget_check(run)
         run.handling.begin_turn()
         waits.keep(run, lambda wait: arrival.before(wait.at))
         waits.set_idle(run, idle=False)

@@ -37,10 +37,8 @@ def take_event(arrival: Arrival, *, local: bool) -> None:
         keep_processes(run, lambda each: each.state != "gone" or not arrival.after(each.since))
     elif event.kind == "start" and event.pid and local:
         living = [(pid, each) for pid, each in signs.processes.items() if each.state != "gone"]
-        signs.processes, signs.exited = (
-            {**dict(living[-KEPT:]), event.pid: Process(event.born, since=arrival.now)},
-            False,
-        )
+        signs.processes = {**dict(living[-KEPT:]), event.pid: Process(event.born, since=arrival.now)}
+        signs.exited = False
     elif event.kind == "reach":
         signs.runtime_down = not event.ok
     elif event.kind == "nudge_seen" and not arrival.is_late("nudge_seen"):

@@ -8,11 +8,9 @@ from watchd.tasks.task import Task
 
 def current_check(run: RunRecord, task: Task) -> Check | None:
     """Work that passed stays done when the outcome is edited."""
-    check = run.outcome.check
-    valid = (
-        check and check.stops == run.turn.stops and (check.status == "pass" or check.version == task.outcome_version)
-    )
-    return check if valid else None
+    if (check := run.outcome.check) is None or check.stops != run.turn.stops:
+        return None
+    return check if check.status == "pass" or check.version == task.outcome_version else None
 
 
 def has_outcome_to_check(run: RunRecord, task: Task) -> bool:

@@ -20,9 +20,8 @@ def advance(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
     _pass_thresholds(run, task, downtime)
     while timers.clock < now:
         ahead = seconds_to_threshold(run, task, downtime)
-        _count(
-            run, now if ahead > now - timers.clock else min(now, downtime.after_uptime(timers.clock, ahead)), downtime
-        )
+        until = now if ahead > now - timers.clock else min(now, downtime.after_uptime(timers.clock, ahead))
+        _count(run, until, downtime)
         _pass_thresholds(run, task, downtime)
     timers.clock = now
 
@@ -108,11 +107,9 @@ def add_to_window(
         timers.slices = [*timers.slices[-_SLICES:], Slice(timers.age_s, timers.age_s)]
     latest = timers.slices[-1]
     latest.last, latest.gain, latest.tool_calls = timers.age_s, latest.gain + gain, latest.tool_calls + steps
-    latest.model_calls, latest.tokens, latest.cost_usd = (
-        latest.model_calls + calls,
-        latest.tokens + tokens,
-        latest.cost_usd + usd,
-    )
+    latest.model_calls += calls
+    latest.tokens += tokens
+    latest.cost_usd += usd
     if gain:
         timers.quiet_s = 0
         for tool in timers.tools.values():  # a run that gains is not waiting for them, and their results may be lost

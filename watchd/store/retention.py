@@ -8,20 +8,9 @@ import zlib
 
 from sqlalchemy import ColumnElement, Table, exists, select
 
+from watchd.store import schema
 from watchd.store.records import Records
-from watchd.store.schema import (
-    actions,
-    approvals,
-    deliveries,
-    events,
-    incidents,
-    notices,
-    packs,
-    runs,
-    seen,
-    trail,
-    verdicts,
-)
+from watchd.store.schema import actions, approvals, deliveries, events, incidents, notices, packs, runs, trail, verdicts
 
 PACK_AFTER_S = 3600
 ROWS = 2000  # of each table in one transaction, which evidence has to wait for
@@ -60,7 +49,7 @@ def _expired(before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...
     recent = exists().where(trail.c.run == incidents.c.run, trail.c.incident == incidents.c.id, trail.c.at >= before)
     old_notice = exists().where(notices.c.id == deliveries.c.notice, notices.c.at < before)
     return [
-        (seen, seen.c.at < before),
+        (schema.seen, schema.seen.c.at < before),
         (packs, packs.c.at < before),
         (runs, runs.c.closed_at < before),
         (verdicts, verdicts.c.at < before, superseded | ~exists().where(runs.c.id == verdicts.c.run)),
@@ -69,10 +58,5 @@ def _expired(before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...
         (actions, actions.c.at < before, ~exists().where(incidents.c.id == actions.c.incident)),
         (approvals, approvals.c.at < before, approvals.c.status != "pending"),
         (deliveries, deliveries.c.due.is_(None), old_notice),
-        (
-            notices,
-            notices.c.at < before,
-            notices.c.status != "held",
-            notices.c.id.not_in(select(deliveries.c.notice)),
-        ),
+        (notices, notices.c.at < before, notices.c.status != "held", notices.c.id.not_in(select(deliveries.c.notice))),
     ]

@@ -129,8 +129,4 @@ class Runs(Records):
     def export(self, run: str) -> dict[str, Any]:
         """The run's traces, with the policies that they name."""
         traces, kept = self.history(run), KeyValues(self._db).read("policies")
-        return {
-            "schema": SCHEMA,
-            "traces": traces,
-            "policies": {each["policy"]: kept[each["policy"]] for each in traces},
-        }
+        return {"schema": SCHEMA, "traces": traces, "policies": {it["policy"]: kept[it["policy"]] for it in traces}}

@@ -18,7 +18,7 @@ def _journal(name: str, *columns: Column[str], data: type[Text | LargeBinary] = 
     )
 
 
-# Small values by name: the hash key, blind time, the pause, silences, and the cursors of sources.
+# Small values by name: the hash key, downtime, the pause, silences, and the cursors of sources.
 facts = Table(
     "facts",
     metadata,

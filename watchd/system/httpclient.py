@@ -51,10 +51,7 @@ class Http:
         limit: int = 65536,
     ) -> Reply:
         try:
-            async with (
-                timeout(seconds),
-                self._client.stream(method, url, headers=headers, content=body) as response,
-            ):
+            async with timeout(seconds), self._client.stream(method, url, headers=headers, content=body) as response:
                 received = bytearray()
                 async for chunk in response.aiter_bytes():
                     received += chunk

@@ -14,14 +14,11 @@ def names_in(text: str) -> list[str]:
 def check(text: str) -> str:
     for name in names_in(text):
         if name not in NAMES:
-            raise ValueError(
-                f"{{{name}}} is not a placeholder: use one of {', '.join(NAMES)}, or {{{{{name}}}}} for the text itself"
-            )
+            fix = f"use one of {', '.join(NAMES)}, or {{{{{name}}}}} for the text itself"
+            raise ValueError(f"{{{name}}} is not a placeholder: {fix}")
     return text
 
 
 def fill(text: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
     """In one pass, so a value that looks like a placeholder stays as it is."""
-    return _PLACEHOLDER.sub(
-        lambda match: quote(values.get(match[2], match[0])) if match[2] else f"{{{match[1]}}}", text
-    )
+    return _PLACEHOLDER.sub(lambda it: quote(values.get(it[2], it[0])) if it[2] else f"{{{it[1]}}}", text)

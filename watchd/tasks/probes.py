@@ -1,4 +1,4 @@
-"""How a task defines its outcome, progress and reachability. `watchd.probes` runs these."""
+"""How a task defines its outcome, progress and reachability. `watchd.worker.probes` runs these."""
 
 from typing import Annotated, Literal, Self
 

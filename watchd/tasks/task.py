@@ -1,6 +1,7 @@
 """A task: which runs it covers, what they promise, and who hears of them."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -11,16 +12,8 @@ from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule
 from watchd.tasks.types import Conditions, ConfigPath, Dollars, Duration, Model, NodeName, Period
 
-THRESHOLDS = {
-    "window",
-    "startup",
-    "heartbeat",
-    "wait_due",
-    "tool_timeout",
-    "monotonic",
-    "max_idle_cost_usd",
-    "budget_usd",
-}
+_TIME_LIMITS = {"window", "startup", "heartbeat", "wait_due", "tool_timeout"}
+THRESHOLDS = _TIME_LIMITS | {"monotonic", "max_idle_cost_usd", "budget_usd"}
 
 
 class Match(Conditions):
@@ -74,6 +67,11 @@ class Task(Model):
     @cached_property
     def interval(self) -> float:
         return self.every or min(max(self.window / 5, 1), 60)
+
+    @property
+    def directory(self) -> Path | None:
+        """Where it works, if no run says where."""
+        return self.workdir or (self.match.workdir if self.match else None)
 
     @cached_property
     def startup_s(self) -> float:

@@ -61,11 +61,11 @@ def _dependency(window: Window, run: RunRecord, task: Task, now: float, downtime
     else:
         window.signals["dependency"] = Signal("events", _age(now, run.liveness.contact_at))
         return
-    waited = downtime.uptime(wait.since, now)
-    due = now - waited + (task.tool_timeout if wait.kind == "tool" else task.wait_due) if wait.due is None else wait.due
-    owner = wait.owner or (task.owner if wait.kind in NEEDS_PERSON else None)
+    waited, kind = downtime.uptime(wait.since, now), wait.kind
+    due = now - waited + (task.tool_timeout if kind == "tool" else task.wait_due) if wait.due is None else wait.due
+    owner = wait.owner or (task.owner if kind in NEEDS_PERSON else None)
     window.dependency = Dependency(
-        wait.kind, owner, timestamp(due), now >= due, wait.declared, wait.reason, round(waited, 3)
+        kind, owner, timestamp(due), now >= due, wait.declared, wait.reason, round(waited, 3)
     )
     window.signals["dependency"] = Signal(source, _age(now, wait.since))
 
@@ -98,11 +98,8 @@ def _progress(window: Window, run: RunRecord, task: Task, now: float) -> None:
 def _outcome(window: Window, run: RunRecord, task: Task, now: float) -> None:
     stop, window.retried = run.turn.stop, run.turn.retried
     if stop:
-        window.claimed, window.ended, window.end_reason = (
-            stop.claimed and identity.can_claim(run, task),
-            run.ended,
-            stop.reason,
-        )
+        window.claimed = stop.claimed and identity.can_claim(run, task)
+        window.ended, window.end_reason = run.ended, stop.reason
         window.maybe_paused = window.claimed and stop.maybe_paused
     if run.identity.interactive and (stop or run.waits.idle):
         window.idle = not (window.claimed or window.ended == "error" or run.waits.open)
@@ -120,10 +117,8 @@ def _cost(window: Window, run: RunRecord, task: Task, now: float) -> None:
     cost, tokens, dollars = run.cost, 0, 0.0
     for each in run.timers.slices:
         if each.last > run.timers.age_s - task.window:
-            window.tool_calls, window.model_calls = (
-                window.tool_calls + each.tool_calls,
-                window.model_calls + each.model_calls,
-            )
+            window.tool_calls += each.tool_calls
+            window.model_calls += each.model_calls
             tokens, dollars = tokens + each.tokens, dollars + each.cost_usd
     if cost.totals.input_tokens is not None or cost.totals.output_tokens is not None:
         window.tokens = tokens

@@ -42,9 +42,7 @@ class Trace(BaseModel):
 def trace_of(run: RunRecord, policy: Policy, now: float) -> dict[str, Any]:
     verdict = run.verdict
     assert verdict and verdict.versions and run.window
-    rules: list[dict[str, Any]] = [
-        {"reason": each.reason, "holds": False} for each in policy.rules[: verdict.rules_tried]
-    ]
+    rules: list[dict[str, Any]] = [{"reason": it.reason, "holds": False} for it in policy.rules[: verdict.rules_tried]]
     if rules:
         rules[-1]["holds"] = {"no_rule": False, "rule_error": None}.get(verdict.reasons[0], True)
     return history_entry(run, now) | {

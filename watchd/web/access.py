@@ -12,6 +12,7 @@ from watchd.privacy.redactor import approval_token, local_operator_token
 from watchd.units import is_loopback
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_NOT_LOCAL = "without `auth` in its config, watchd answers only direct requests from its own host"
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
@@ -78,9 +79,8 @@ class Access:
             return name
         if _holder(token, self._ingest):
             raise HTTPException(403, f"the ingest token can only add evidence: this needs {needed}")
-        raise HTTPException(
-            401, f"{'that token is not valid here' if token else 'no token was sent'}: this needs {needed}", _CHALLENGE
-        )
+        fault = "that token is not valid here" if token else "no token was sent"
+        raise HTTPException(401, f"{fault}: this needs {needed}", _CHALLENGE)
 
     def _from_this_host(self, request: Request) -> None:
         """Without tokens, a web page in the operator's browser or a proxy must not stand in for a local caller."""
@@ -90,6 +90,4 @@ class Access:
         except ValueError:
             named_loopback = False
         if not (is_local(request) and named_loopback and origin in (None, f"http://{host}")):
-            raise HTTPException(
-                403, "without `auth` in its config, watchd answers only direct requests from its own host"
-            )
+            raise HTTPException(403, _NOT_LOCAL)

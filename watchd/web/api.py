@@ -23,6 +23,7 @@ from watchd.web.intake import read_body
 
 M = TypeVar("M", bound=Model)
 Job = Callable[[Engine], Any]
+Handler = Callable[[Request, str], Awaitable[Job]]  # is given the operator's name
 
 _SMALL_BODY = 65536
 
@@ -138,12 +139,7 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
     async def status(request: Request, _: str) -> Job:
         return lambda engine: queries.status(engine) | {"reload_error": daemon.reload_error}
 
-    def route(
-        methods: str,
-        path: str,
-        job_for: Callable[[Request, str], Awaitable[Job]],
-        who: Callable[[Request], str] = access.operator,
-    ) -> Route:
+    def route(methods: str, path: str, job_for: Handler, who: Callable[[Request], str] = access.operator) -> Route:
         async def endpoint(request: Request) -> Response:
             do = daemon.queue.read if methods == "GET" else daemon.queue.do
             return JSONResponse(await do(await job_for(request, who(request))))
@@ -157,9 +153,7 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
         route("GET", "/v1/runs/{run:path}", _run),
         route("GET", "/v1/incidents", _incidents),
         route("GET", "/v1/approvals", _approvals),
-        route(
-            "POST", "/v1/approvals/{id}", _decide, lambda asked: access.approver(bearer(asked), asked.path_params["id"])
-        ),
+        route("POST", "/v1/approvals/{id}", _decide, lambda it: access.approver(bearer(it), it.path_params["id"])),
         route("POST DELETE", "/v1/pause", _pause),
         route("POST", "/v1/silences", _silence),
         route("DELETE", "/v1/silences/{id}", _unsilence),

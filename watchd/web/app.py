@@ -48,11 +48,7 @@ def _for_senders(route: Route, access: Access) -> Route:
 def build_app(daemon: Daemon) -> Starlette:
     access, intake = Access(lambda: daemon.config.settings, daemon.key), HttpIntake(daemon)
     routes = [
-        *(
-            _for_senders(route, access)
-            for adapter in daemon.worker.adapters.values()
-            for route in adapter.routes(intake)
-        ),
+        *(_for_senders(route, access) for adapter in intake.adapters.values() for route in adapter.routes(intake)),
         *api_routes(daemon, access),
         *health_routes(daemon),
         *Pages(daemon, Sessions(access, daemon.key)).routes(),
@@ -72,18 +68,11 @@ def serve(config: Config) -> None:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except OSError as error:
-        raise BadInputError(
-            f"cannot listen on {settings.listen}: {error.strerror}. Change `listen`, or free it"
-        ) from None
+        fault = f"cannot listen on {settings.listen}: {error.strerror}"
+        raise BadInputError(f"{fault}. Change `listen`, or free it") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    server = Server(
-        build_app(daemon),
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        lifespan="on",
-        timeout_graceful_shutdown=2,
-    )
+    quiet = {"log_config": None, "access_log": False}
+    server = Server(build_app(daemon), proxy_headers=False, lifespan="on", timeout_graceful_shutdown=2, **quiet)
     # uvicorn raises the signal again after it has stopped, which would make a clean stop look like a kill.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)

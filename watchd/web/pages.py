@@ -68,16 +68,11 @@ class Pages:
             Route("/signin", self._sign_in, methods=["POST"]),
         ]
 
-    def _for_operators(
-        self, handle: Callable[[Request, Visitor], Awaitable[Response]]
-    ) -> Callable[[Request], Awaitable[Response]]:
+    def _for_operators(self, handle: Callable[[Request, Visitor], Awaitable[Response]]) -> Callable[[Request], Any]:
         async def endpoint(request: Request) -> Response:
-            visitor = self._sessions.visitor(request)
-            return (
-                await handle(request, visitor)
-                if visitor
-                else page("signin.html", 401, back=_here(request), wrong=False)
-            )
+            if visitor := self._sessions.visitor(request):
+                return await handle(request, visitor)
+            return page("signin.html", 401, back=_here(request), wrong=False)
 
         return endpoint
 
@@ -85,10 +80,8 @@ class Pages:
         filters = {name: request.query_params.get(name, "").strip() for name in ("state", "task", "q")}
         asked = request.query_params.get("page", "")[:9]
         number = max(1, int(asked)) if asked.isdecimal() else 1
-        job = partial(
-            queries.overview, state=filters["state"], task=filters["task"], search=filters["q"].lower(), page=number
-        )
-        found = await self._daemon.queue.read(job)
+        job = partial(queries.overview, state=filters["state"], task=filters["task"], search=filters["q"].lower())
+        found = await self._daemon.queue.read(partial(job, page=number))
         found["status"]["reload_error"] = self._daemon.reload_error
         return page("overview.html", visitor=visitor, here=_here(request), filters=filters, **found)
 

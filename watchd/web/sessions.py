@@ -57,7 +57,6 @@ class Sessions:
 
 def check_form(request: Request, form: dict[str, str], visitor: Visitor | None) -> None:
     foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
-    if foreign or (
-        visitor and not hmac.compare_digest(form.get("form_token", "").encode(), visitor.form_token.encode())
-    ):
+    forged = visitor and not hmac.compare_digest(form.get("form_token", "").encode(), visitor.form_token.encode())
+    if foreign or forged:
         raise HTTPException(403, "that form did not come from this page: reload it, and try again")

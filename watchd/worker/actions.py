@@ -77,9 +77,8 @@ class ActionRunner:
     async def _until_stopped(self, work: Awaitable[Any], order: ActionOrder, stop: asyncio.Event) -> Any:
         """The work's result, or None if it must be stopped first."""
         working, stopping = asyncio.ensure_future(work), asyncio.create_task(stop.wait())
-        await asyncio.wait(
-            [working, stopping], timeout=order.limit_s + _BACKSTOP_S, return_when=asyncio.FIRST_COMPLETED
-        )
+        seconds = order.limit_s + _BACKSTOP_S
+        await asyncio.wait([working, stopping], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         stopping.cancel()
         return None if working.cancel() else working.result()
 

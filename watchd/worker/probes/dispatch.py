@@ -23,10 +23,8 @@ async def probe(order: ProbeOrder, config: Config, http: Http) -> ProbeResult:
     task = config.catalog.tasks.get(order.task or "", config.catalog.defaults)
     confined_to = task.match.workdir if task.match and not task.workdir else None
     env = task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task or ""}
-    context = ProbeContext(
-        order.directory, confined_to, config.folder, env, order.since, http, order.started_at, order.pins
-    )
-    private = config.private_for(order.directory)
+    where, private = order.directory, config.private_for(order.directory)
+    context = ProbeContext(where, confined_to, config.folder, env, order.since, http, order.started_at, order.pins)
     try:
         return await _look(order, task, context, private)
     except CannotRunError as error:
@@ -44,9 +42,8 @@ async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: d
         missing = found.missing and scrub(found.missing, private)
         rubric = "+".join(each.rubric for each in found.judgements) or None
         confidence = min((each.confidence for each in found.judgements), default=None)
-        return ProbeResult(
-            order, Check(order.at, order.stops, order.version, found.status, missing, rubric, confidence)
-        )
+        check = Check(order.at, order.stops, order.version, found.status, missing, rubric, confidence)
+        return ProbeResult(order, check)
     if order.probe == "pins":  # an edit elsewhere in the outcome keeps what was seen before
         return ProbeResult(order, Pins(order.version, await read_pins(task.pins, context) | order.pins))
     if order.probe == "progress" and task.progress:

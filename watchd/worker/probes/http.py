@@ -12,13 +12,11 @@ from watchd.worker.probes.context import ProbeContext
 _NO_ANSWER = (301, 302, 303, 307, 308, 401, 403, 407, 429)
 
 
-async def get(request: HttpProbe, context: ProbeContext, *, limit: int = MAX_BYTES + 1) -> Reply:
+async def get(probe: HttpProbe, context: ProbeContext, *, limit: int = MAX_BYTES + 1) -> Reply:
     try:
-        return await context.http.request(
-            "GET", request.http, seconds=request.timeout, headers=request.headers, limit=limit
-        )
+        return await context.http.request("GET", probe.http, seconds=probe.timeout, headers=probe.headers, limit=limit)
     except NoReplyError as error:
-        raise CannotRunError(f"{_name(request)} gave no reply: {error}") from None
+        raise CannotRunError(f"{_name(probe)} gave no reply: {error}") from None
 
 
 async def check_http(predicate: HttpOutcome, context: ProbeContext) -> str | None:
@@ -38,7 +36,7 @@ async def read_number(definition: HttpProgress, context: ProbeContext) -> float:
     return await context.in_thread(name, lambda: Body(reply.body).number(definition.json_path, name))
 
 
-def _name(request: HttpProbe) -> str:
+def _name(probe: HttpProbe) -> str:
     """Without the user and the query, where secrets are kept."""
-    url = urlsplit(request.http)
+    url = urlsplit(probe.http)
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"

@@ -38,8 +38,6 @@ async def _look(pin: str, context: ProbeContext) -> tuple[str, bool]:
         if not paths:
             raise CannotRunError(f"{pin} is pinned, but does not exist")
         digest = version_of({str(path): files.digest(path) for path in paths})
-        return digest, any(
-            path.stat().st_ctime > context.started_at for path in paths
-        )  # unlike mtime, it cannot be set
+        return digest, any(path.stat().st_ctime > context.started_at for path in paths)  # ctime cannot be set
 
     return await context.in_thread(pin, look)

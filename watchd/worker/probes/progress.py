@@ -3,14 +3,7 @@
 from xml.etree import ElementTree
 
 from watchd.system.commands import CannotRunError
-from watchd.tasks.probes import (
-    CommandProgress,
-    FileProgress,
-    GitProgress,
-    JunitProgress,
-    MilestoneProgress,
-    ProgressDefinition,
-)
+from watchd.tasks import probes
 from watchd.worker.probes import files, git, http
 from watchd.worker.probes.content import Body
 from watchd.worker.probes.context import ProbeContext
@@ -19,23 +12,23 @@ from watchd.worker.probes.outcome import check_outcome
 _NOT_PASSED = {"failure", "error", "skipped"}
 
 
-async def read_progress(definition: ProgressDefinition, context: ProbeContext) -> float | str:
-    if isinstance(definition, GitProgress):
+async def read_progress(definition: probes.ProgressDefinition, context: ProbeContext) -> float | str:
+    if isinstance(definition, probes.GitProgress):
         return await (git.count_commits(context) if definition.git == "commits" else git.content_digest(context))
-    if isinstance(definition, JunitProgress):
+    if isinstance(definition, probes.JunitProgress):
         return await context.in_thread(definition.junit, lambda: _passing_tests(definition.junit, context))
-    if isinstance(definition, MilestoneProgress):
+    if isinstance(definition, probes.MilestoneProgress):
         return await _milestones(definition, context)
-    if isinstance(definition, CommandProgress):
+    if isinstance(definition, probes.CommandProgress):
         value = await _from_command(definition, context)
-    elif isinstance(definition, FileProgress):
+    elif isinstance(definition, probes.FileProgress):
         value = await context.in_thread(definition.file, lambda: _from_file(definition, context))
     else:
         value = await http.read_number(definition, context)
     return value if definition.direction == "up" else -value
 
 
-async def _from_command(definition: CommandProgress, context: ProbeContext) -> float:
+async def _from_command(definition: probes.CommandProgress, context: ProbeContext) -> float:
     """The exit status does not matter: `grep -c` and test runners exit 1 and still print the number."""
     status, child = await context.run(definition.command, definition.timeout)
     try:
@@ -44,7 +37,7 @@ async def _from_command(definition: CommandProgress, context: ProbeContext) -> f
         raise CannotRunError(f"{error}; it exits {status} with {child.last_lines(1) or 'nothing'}") from None
 
 
-def _from_file(definition: FileProgress, context: ProbeContext) -> float:
+def _from_file(definition: probes.FileProgress, context: ProbeContext) -> float:
     name = definition.file
     if definition.measure == "number":
         return files.read(context.path(name)).number(definition.json_path, name)
@@ -78,7 +71,7 @@ def _passing_tests(pattern: str, context: ProbeContext) -> float:
     return passed
 
 
-async def _milestones(definition: MilestoneProgress, context: ProbeContext) -> float:
+async def _milestones(definition: probes.MilestoneProgress, context: ProbeContext) -> float:
     for reached, milestone in enumerate(definition.milestones):
         outcome = await check_outcome([milestone], context)
         if outcome.status == "error":

@@ -42,10 +42,8 @@ def in_parts(data: str) -> str:
     new: dict[str, Any] = {name: old[name] for name in ("id", "closed", "dismissed", "window", "verdict", "verdict_at")}
     for part, names in _PARTS.items():
         new[part] = {name.partition("=")[0]: old[name.rpartition("=")[2]] for name in names.split()}
-    stop = new.pop("stop") | {
-        "how": old["ended"] or "claim",
-        "guessed": old["end_reason"] == "it exited before it finished",
-    }
+    guessed = old["end_reason"] == "it exited before it finished"
+    stop = new.pop("stop") | {"how": old["ended"] or "claim", "guessed": guessed}
     new["turn"]["stop"] = None if old["stopped_at"] is None else stop
     new["identity"] |= {"missed": bool(old["missed"]), "unseen": bool(old["missed"] and old["missed"]["unseen"])}
     new["liveness"]["source_error"] = old["window"] and old["window"]["source_error"]
@@ -53,10 +51,8 @@ def in_parts(data: str) -> str:
     new["progress"]["read_quiet_s"] = old["reading"]["quiet_s"] if old["reading"] else 0
     if incident := old["incident"]:
         waits = [float(each.split()[1]) for each in incident["notified"] if each.startswith("waiting ")]
-        incident["wait_noticed"], incident["notified"] = (
-            max(waits, default=None),
-            [each.split()[0] for each in incident["notified"]],
-        )
+        incident["wait_noticed"] = max(waits, default=None)
+        incident["notified"] = [each.split()[0] for each in incident["notified"]]
         if action := incident["action"]:  # it held the time waited since its start, and now holds the run's total then
             new["timers"]["waited_s"], action["waited_s"] = action["waited_s"], 0
     return json.dumps(new, separators=(",", ":"))
