@@ -92,4 +92,5 @@ def _caller(request: Request) -> hooks.Caller:
 
     digits = header("pid") or ""
     pid = int(digits) if digits.isdecimal() and len(digits) < 10 else None
-    return hooks.Caller(pid, *map(header, ("host", "entrypoint", "task", "retry-of", "wrapping")))
+    host, entrypoint, task = header("host"), header("entrypoint"), header("task")
+    return hooks.Caller(pid, host, entrypoint, task, header("retry-of"), header("wrapping"))

@@ -44,7 +44,7 @@ def _text(value: object) -> object:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=toolkit.MAX_ID_LENGTH), BeforeValidator(_name)]
-Text = Annotated[str, BeforeValidator(_text)]
+CleanText = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
 
 
@@ -57,23 +57,23 @@ class NativeEvent(BaseModel):
     at: Annotated[float, BeforeValidator(toolkit.parse_time)] | None = None
     id: Name | None = None
     retry_of: Name | None = None
-    workdir: Text | None = None
+    workdir: CleanText | None = None
     pid: int | None = Field(None, ge=1, le=2**31 - 1)
     host: Name | None = None
-    labels: dict[Text, Text] | None = Field(None, max_length=32)
+    labels: dict[CleanText, CleanText] | None = Field(None, max_length=32)
     call: Name | None = None
-    name: Text | None = None
+    name: CleanText | None = None
     args: Any = None
     result: Any = None
     ok: bool = True
-    model: Text | None = None
+    model: CleanText | None = None
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cost_usd: float | None = Field(None, ge=0, le=1e9)
     value: float | None = Field(None, ge=-1e18, le=1e18)
-    reason: Text | None = None
+    reason: CleanText | None = None
     dependency: Annotated[toolkit.DependencyKind, BeforeValidator(_word)] = "external"
-    owner: Text | None = None
+    owner: CleanText | None = None
     due: str | None = None
     status: Annotated[toolkit.EndStatus, BeforeValidator(_word)] = "ok"
 

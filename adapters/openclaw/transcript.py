@@ -25,7 +25,7 @@ _HEARTBEATS = ("[OpenClaw heartbeat poll]", "Read HEARTBEAT.md")
 _WAKE_UPS = ("[OpenClaw exec completion]", "[System] Your previous turn was interrupted")
 _KEPT = 64
 
-Ending = Literal["ok", "error", "retrying", "cancelled"]
+TurnEnding = Literal["ok", "error", "retrying", "cancelled"]
 
 
 @dataclass
@@ -41,7 +41,7 @@ class OpenClawMemory:
     at: float = 0  # of the latest message
     turn_at: float = 0
     prompt_at: float = 0  # as turn_at, or of a later nudge or wake-up
-    ending: Ending | None = None
+    ending: TurnEnding | None = None
     reason: str | None = None
     tools: dict[str, list[Any]] = field(default_factory=dict)
     last_tool: str | None = None
@@ -68,7 +68,7 @@ class OpenClawTranscript:
             self.memory.damaged = True
         return events
 
-    def stop(self, ending: Ending) -> Event:
+    def stop(self, ending: TurnEnding) -> Event:
         """Ends the turn in hand."""
         memory = self.memory
         memory.open, memory.ending, memory.tools = False, None, {}
@@ -176,7 +176,7 @@ class OpenClawTranscript:
             final = str(message.get("idempotencyKey")).endswith(":terminal-error")
             memory.ending, memory.reason = "error" if final else "retrying", _cause(str(message.get("errorMessage")))
         elif not calls:
-            endings: dict[str, Ending] = {"stop": "ok", "aborted": "cancelled"}
+            endings: dict[str, TurnEnding] = {"stop": "ok", "aborted": "cancelled"}
             memory.ending = endings.get(message["stopReason"])
 
     def _usage(self, message: Mapping[str, Any]) -> Iterator[Event]:

@@ -8,7 +8,7 @@ from watchd.adapter import Event, toolkit
 from .ledger import Ledger, Pending
 from .log import ProviderRetry
 from .storage import Session
-from .transcript import Ending, OpenClawMemory
+from .transcript import OpenClawMemory, TurnEnding
 
 ANY_WAIT = "openclaw/"
 _WAKE_UP_S = 30  # for the turn that OpenClaw starts when background work ends
@@ -16,7 +16,7 @@ _INDEX_LAG_S = 60  # for the index to agree that a turn is over
 _NEXT_TRY_S = 120  # for another try, in releases that write each failed one to the transcript
 _RETRY_SLACK_S = 300  # for the retried call itself
 _BOOT_S = 300
-_STATUSES: dict[str | None, Ending] = {"done": "ok", "failed": "error", "timeout": "error", "killed": "cancelled"}
+_STATUSES: dict[str | None, TurnEnding] = {"done": "ok", "failed": "error", "timeout": "error", "killed": "cancelled"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TurnStatus:
     retry: ProviderRetry | None = None
     gateway_down: bool = False
 
-    def ending(self) -> Ending | None:
+    def ending(self) -> TurnEnding | None:
         session, memory = self.session, self.memory
         indexed = _STATUSES.get(session.status) if session.ended_at >= memory.prompt_at else None
         if any(each.session == session.id and each.at >= memory.prompt_at for each in self.ledger.failures):

@@ -14,7 +14,7 @@ from watchd.adapter.toolkit import is_loopback
 
 from . import over_http, variables, wire_json
 from .receiver import Receiver, decode
-from .records import Export, Signal
+from .records import Export, OtlpSignal
 
 _OTLP_JSON = re.compile(r'^\{\s*"resource(Spans|Metrics|Logs)"\s*:', re.MULTILINE)
 
@@ -42,7 +42,7 @@ class Otel(Adapter):
         self._receiver: Receiver | None = None
 
     def routes(self, intake: Intake) -> list[Route]:
-        return [over_http.route(self.receiver(intake.adapters), intake, signal) for signal in get_args(Signal)]
+        return [over_http.route(self.receiver(intake.adapters), intake, signal) for signal in get_args(OtlpSignal)]
 
     async def listen(self, intake: Intake) -> None:
         if self._grpc:
@@ -85,7 +85,7 @@ class Otel(Adapter):
 
 def _protobuf(path: Path) -> Iterator[Export]:
     """The bytes do not say which signal they are, so the name must."""
-    signal: Signal = next((each for each in wire_json.LAYOUT if each in path.name), "traces")
+    signal: OtlpSignal = next((each for each in wire_json.LAYOUT if each in path.name), "traces")
     try:
         if len(body := jsonlines.read_bytes(path)) > jsonlines.MAX_SIZE:
             raise BadInputError(jsonlines.TOO_LONG)

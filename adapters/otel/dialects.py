@@ -7,13 +7,13 @@ from typing import Any, Literal
 from .memory import TraceMemory
 from .records import Span, first, parsed
 
-Role = Literal["model", "tool", "agent"]
+SpanRole = Literal["model", "tool", "agent"]
 
 # Other adapters count these runtimes' work, from better evidence.
 FOREIGN_SCOPES = ("com.anthropic.claude_code",)
 
 OPERATION = ("gen_ai.operation.name", "openinference.span.kind", "ai.operationId")
-_OPERATIONS: dict[Role, str] = {
+_OPERATIONS: dict[SpanRole, str] = {
     "model": "chat generate_content text_completion LLM ai.generateText.doGenerate ai.streamText.doStream",
     "tool": "execute_tool TOOL ai.toolCall",
     "agent": "invoke_agent invoke_workflow AGENT ai.generateText ai.streamText",

@@ -11,11 +11,11 @@ from watchd.adapter import Adapter, BadInputError, Intake, jsonlines, toolkit
 
 from . import wire_protobuf
 from .receiver import Receiver
-from .records import Signal
+from .records import OtlpSignal
 
 log = structlog.get_logger()
 
-_SERVICES: dict[Signal, str] = {
+_SERVICES: dict[OtlpSignal, str] = {
     "traces": "trace.v1.TraceService",
     "metrics": "metrics.v1.MetricsService",
     "logs": "logs.v1.LogsService",
@@ -52,7 +52,7 @@ def _bind(server: grpc.aio.Server, address: str) -> bool:
         return False
 
 
-def _service(signal: Signal, receiver: Receiver, intake: Intake) -> Any:
+def _service(signal: OtlpSignal, receiver: Receiver, intake: Intake) -> Any:
     async def export(body: bytes, context: Any) -> bytes:
         scheme, _, token = dict(context.invocation_metadata()).get("authorization", "").partition(" ")
         if intake.takes_token(token.strip() if scheme.lower() == "bearer" else "") is False:

@@ -8,10 +8,10 @@ from starlette.routing import Route
 from watchd.adapter import BadInputError, Intake, toolkit
 
 from .receiver import Receiver
-from .records import Signal
+from .records import OtlpSignal
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_REJECTED: dict[Signal, str] = {
+_REJECTED: dict[OtlpSignal, str] = {
     "traces": "rejectedSpans",
     "metrics": "rejectedDataPoints",
     "logs": "rejectedLogRecords",
@@ -19,7 +19,7 @@ _REJECTED: dict[Signal, str] = {
 _RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}
 
 
-def route(receiver: Receiver, intake: Intake, signal: Signal) -> Route:
+def route(receiver: Receiver, intake: Intake, signal: OtlpSignal) -> Route:
     async def post(request: Request) -> Response:
         media_type = request.headers.get("content-type", _JSON).partition(";")[0].strip().lower()
         protobuf = media_type == _PROTOBUF

@@ -9,7 +9,7 @@ import structlog
 from watchd.adapter import Adapter, BadInputError, Event, Intake, toolkit
 
 from . import wire_json
-from .records import Export, LogReader, Signal, SpanReader
+from .records import Export, LogReader, OtlpSignal, SpanReader
 from .translator import Translator
 
 log = structlog.get_logger()
@@ -17,7 +17,7 @@ log = structlog.get_logger()
 MAX_PENDING = 16 * 1024 * 1024  # bytes of other requests, read but not yet committed, past which one is refused
 
 
-def decode(signal: Signal, body: bytes, *, protobuf: bool) -> Export:
+def decode(signal: OtlpSignal, body: bytes, *, protobuf: bool) -> Export:
     if not protobuf:
         return wire_json.decode(signal, body)
     from . import wire_protobuf
@@ -44,7 +44,7 @@ class Receiver:
             return events | {self._own: self._translator.events(export)}
 
     async def receive(
-        self, intake: Intake, signal: Signal, body: bytes, *, protobuf: bool, local: bool
+        self, intake: Intake, signal: OtlpSignal, body: bytes, *, protobuf: bool, local: bool
     ) -> tuple[int, str]:
         """Returns, once the rest is committed, how many records were rejected and what to tell the sender."""
         if self._pending >= MAX_PENDING:
@@ -74,6 +74,6 @@ class Receiver:
         log.warning("otlp_malformed", signal=signal, records=export.rejected, attributes=export.ignored)
         return export.rejected, f"malformed: {export.rejected} records rejected, {export.ignored} attributes ignored"
 
-    def _read(self, signal: Signal, body: bytes, protobuf: bool) -> tuple[Export, dict[Adapter, list[Event]]]:
+    def _read(self, signal: OtlpSignal, body: bytes, protobuf: bool) -> tuple[Export, dict[Adapter, list[Event]]]:
         export = decode(signal, body, protobuf=protobuf)
         return export, self.translate(export)

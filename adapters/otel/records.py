@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from watchd.adapter import BadInputError, Event
 from watchd.adapter.jsonlines import MAX_VALUES, BadJsonError, amount_field, loads
 
-Signal = Literal["traces", "metrics", "logs"]
+OtlpSignal = Literal["traces", "metrics", "logs"]
 Attributes = Mapping[str, Any]
 SpanEvent = tuple[str, Attributes]
 

@@ -6,13 +6,13 @@ from watchd.adapter import Event, Redactor, toolkit
 
 from ..bounded import Recent
 from . import declared, dialects, steps
-from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, Role
+from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, SpanRole
 from .memory import Beginning, Ending, TraceMemory
 from .records import Attributes, Beat, Export, LogRecord, Span, first, name
 
 _REMEMBERED = 20_000
 _RUNS_PER_PROCESS = 1000  # the latest, for which its metrics are a heartbeat
-_Part = list[tuple[Span, Role | None]]  # the spans of one trace in one request
+_Part = list[tuple[Span, SpanRole | None]]  # the spans of one trace in one request
 
 
 class Translator:
@@ -72,7 +72,7 @@ class Translator:
         return "turn" if declared.ends_its_run(span) else "resume"
 
     def _read_span(
-        self, span: Span, role: Role | None, trace: TraceMemory, export: Export
+        self, span: Span, role: SpanRole | None, trace: TraceMemory, export: Export
     ) -> Iterator[tuple[str, Event]]:
         """Each event, with a name that is unique within the span."""
         dialect = DIALECTS.get(span.scope, CONVENTIONS)

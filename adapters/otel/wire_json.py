@@ -6,16 +6,16 @@ from typing import Any
 
 from watchd.adapter import BadInputError, jsonlines
 
-from .records import Attributes, Beat, Export, Signal, Span, SpanEvent, seconds
+from .records import Attributes, Beat, Export, OtlpSignal, Span, SpanEvent, seconds
 
-LAYOUT: dict[Signal, tuple[str, str, str]] = {
+LAYOUT: dict[OtlpSignal, tuple[str, str, str]] = {
     "traces": ("resourceSpans", "scopeSpans", "spans"),
     "metrics": ("resourceMetrics", "scopeMetrics", "metrics"),
     "logs": ("resourceLogs", "scopeLogs", "logRecords"),
 }
 
 
-def decode(signal: Signal, body: bytes) -> Export:
+def decode(signal: OtlpSignal, body: bytes) -> Export:
     try:
         return read(signal, jsonlines.loads(body or "{}"))
     except jsonlines.BadJsonError as error:
@@ -24,7 +24,7 @@ def decode(signal: Signal, body: bytes) -> Export:
         raise BadInputError(f"the body is not an OTLP/JSON {signal} request") from None
 
 
-def read(signal: Signal, request: Any) -> Export:
+def read(signal: OtlpSignal, request: Any) -> Export:
     export, (resources, scopes, records) = Export(), LAYOUT[signal]
 
     def each(holder: Any, key: str, take: Callable[[Any], None]) -> None:

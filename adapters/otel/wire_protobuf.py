@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from watchd.adapter import BadInputError, jsonlines
 
-from .records import MAX_RECORDS, TOO_MANY_RECORDS, Beat, Export, Signal, Span, SpanEvent, seconds
+from .records import MAX_RECORDS, TOO_MANY_RECORDS, Beat, Export, OtlpSignal, Span, SpanEvent, seconds
 
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _VARINT, _DELIMITED = 0, 2
@@ -28,7 +28,7 @@ _RECORD_DEPTH = 3  # below its resource and its scope
 _MAX_OUTER = 5 * MAX_RECORDS  # records, with their resources, scopes and resources' attributes
 
 
-def decode(signal: Signal, body: bytes) -> Export:
+def decode(signal: OtlpSignal, body: bytes) -> Export:
     export, (message, read) = Export(), _SIGNALS[signal]
     _refuse_crowded(message.DESCRIPTOR, body)
     try:
@@ -94,7 +94,7 @@ def _logs(request: Any, export: Export) -> None:
             export.add_log(at, record.trace_id.hex(), record.body.string_value or None, resource | attributes)
 
 
-_SIGNALS: dict[Signal, Any] = {
+_SIGNALS: dict[OtlpSignal, Any] = {
     "traces": (ExportTraceServiceRequest, _spans),
     "metrics": (ExportMetricsServiceRequest, _metrics),
     "logs": (ExportLogsServiceRequest, _logs),

@@ -7,10 +7,10 @@ from watchd.cli import display
 from watchd.offline.replay import ScanSummary
 from watchd.units import dollars, span
 
-Runs = Sequence[Mapping[str, Any]]
+RunViews = Sequence[Mapping[str, Any]]
 
 
-def show_report(runs: Runs, findings: Mapping[str, ScanSummary]) -> None:
+def show_report(runs: RunViews, findings: Mapping[str, ScanSummary]) -> None:
     out = display.console()
     notable = {name: each for name, each in findings.items() if _is_notable(each)}
     if notable:
@@ -50,7 +50,7 @@ def _totals(count: int, findings: list[ScanSummary]) -> str:
     return f"{_runs(count)}: {', '.join(parts)}." + (f" Spent without progress: {spent}." if spent else "")
 
 
-def _unknowns(runs: Runs, findings: Mapping[str, ScanSummary]) -> Iterator[str]:
+def _unknowns(runs: RunViews, findings: Mapping[str, ScanSummary]) -> Iterator[str]:
     windows = [run["window"] for run in runs]
     claimed = sum(each["claimed"] or each["idle"] for each in windows)
     unfinished = sum(not (each["claimed"] or each["ended"] or each["idle"]) for each in windows)

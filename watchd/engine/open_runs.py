@@ -7,7 +7,7 @@ from watchd.tasks.recovery import FAILING
 from watchd.views import BY_ATTENTION
 
 _RANKS = {state: rank for rank, state in enumerate(BY_ATTENTION)}
-Place = tuple[int, float, str]  # the worst state first, then the latest to enter its state, then the run's id
+SortKey = tuple[int, float, str]  # the worst state first, then the latest to enter its state, then the run's id
 
 
 class OpenRuns:
@@ -17,8 +17,8 @@ class OpenRuns:
         self.failing: set[str] = set()
         self.last_failure_at = 0.0
         self.in_incident: set[str] = set()
-        self.order: list[Place] = []  # that of the status page
-        self.places: dict[str, Place] = {}
+        self.order: list[SortKey] = []  # that of the status page
+        self.places: dict[str, SortKey] = {}
 
     def put(self, run: RunRecord) -> None:
         """Call it again whenever the run's verdict or incident may have changed."""

@@ -18,11 +18,11 @@ from watchd.system.httpclient import Http, NoReplyError
 
 log = structlog.get_logger()
 
-Send = Callable[[Result], Awaitable[Any]]  # returns the engine's answer, once the result is committed
-Ending = tuple[ActionStatus, str | None]
+SendResult = Callable[[Result], Awaitable[Any]]  # returns the engine's answer, once the result is committed
+ActionEnd = tuple[ActionStatus, str | None]
 
 _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the database is failing
-_TOO_LATE: Ending = ("not_started", "this node's lease ran out first")
+_TOO_LATE: ActionEnd = ("not_started", "this node's lease ran out first")
 
 
 def _is_late(order: ActionOrder) -> bool:
@@ -30,7 +30,7 @@ def _is_late(order: ActionOrder) -> bool:
 
 
 class ActionRunner:
-    def __init__(self, config: Config, adapters: Mapping[str, Adapter], send: Send, http: Http) -> None:
+    def __init__(self, config: Config, adapters: Mapping[str, Adapter], send: SendResult, http: Http) -> None:
         self.config, self._adapters, self._send, self._http = config, adapters, send, http
         self._stops: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Future[Any]] = set()
@@ -59,7 +59,7 @@ class ActionRunner:
 
     async def _perform(self, order: ActionOrder, stop: asyncio.Event) -> None:
         if self._closing:
-            ending: Ending = ("not_started", "watchd was stopping")
+            ending: ActionEnd = ("not_started", "watchd was stopping")
         elif order.verb == "adopt":
             ending = await self._adopt(order, stop)
         elif _is_late(order):
@@ -82,7 +82,7 @@ class ActionRunner:
         stopping.cancel()
         return None if working.cancel() else working.result()
 
-    async def _command(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
+    async def _command(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         work = order.work
         if order.kind == "resume" and await asyncio.to_thread(self._adapters[order.runtime].is_live, order.run):
             return "not_started", "another process has the run open"
@@ -107,7 +107,7 @@ class ActionRunner:
         output = child.last_lines()
         return "failed" if status else "done", f"exit {status}" + (f": {output}" if output else "")
 
-    async def _adopt(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
+    async def _adopt(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         async def gone(pid: int) -> bool:
             while processes.state_of(pid, order.born) != "gone":  # noqa: ASYNC110 (it is no longer our child)
                 await asyncio.sleep(0.2)
@@ -119,7 +119,7 @@ class ActionRunner:
             return "unknown", "watchd restarted while it ran, and then stopped it"
         return "unknown", "watchd restarted while it ran"
 
-    async def _request(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
+    async def _request(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         request = order.work.request
         assert request
         body = None if request.body is None else json.dumps(request.body).encode()
@@ -143,7 +143,7 @@ class ActionRunner:
         except OSError as error:
             log.warning("halt_failed", run=order.run, why=scrub(error.strerror or str(error), self.config.secrets))
 
-    async def _push(self, order: ActionOrder, stop: asyncio.Event) -> Ending:
+    async def _push(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         message = Message(order.run, "nudge" if order.kind == "nudge" else "interrupt", order.work.text, order.incident)
         try:
             await self._until_stopped(self._adapters[order.runtime].push(order.route, message), order, stop)

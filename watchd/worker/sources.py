@@ -19,7 +19,7 @@ from watchd.runs.downtime import LONGEST_GAP_S
 from watchd.system import processes
 from watchd.system.timeouts import timeout
 from watchd.units import span
-from watchd.worker.actions import Send
+from watchd.worker.actions import SendResult
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ def evidence_of(adapter: Adapter, batch: Batch) -> Evidence:
 
 
 class SourceReader:
-    def __init__(self, adapters: Mapping[str, Adapter], send: Send) -> None:
+    def __init__(self, adapters: Mapping[str, Adapter], send: SendResult) -> None:
         self._adapters, self._send = adapters, send
         self.cursors: dict[str, dict[str, Any]] = {}
         self._listen_errors: dict[str, dict[str, str]] = {}

@@ -11,7 +11,7 @@ from watchd.errors import TooManyRunsError
 from watchd.events import MAX_RUNS, Event
 from watchd.orders import Evidence, Message, MessageRequest, ProbeOrder
 from watchd.system.httpclient import Http
-from watchd.worker.actions import ActionRunner, Send
+from watchd.worker.actions import ActionRunner, SendResult
 from watchd.worker.probes.dispatch import probe
 from watchd.worker.sources import SourceReader, admit
 
@@ -19,7 +19,7 @@ _PROBES_PER_TASK = 16  # of each kind, so that one task's slow checks delay no o
 
 
 class Worker:
-    def __init__(self, config: Config, key: bytes, send: Send, http: Http) -> None:
+    def __init__(self, config: Config, key: bytes, send: SendResult, http: Http) -> None:
         self._config, self._key, self._send, self._http, self.hasher = config, key, send, http, config.hasher(key)
         self.adapters = config.adapters(self.hasher)
         self.sources, self.actions = SourceReader(self.adapters, send), ActionRunner(config, self.adapters, send, http)
