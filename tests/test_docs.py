@@ -70,6 +70,18 @@ def test_a_reference_leaves_nothing_out(page, names):
     assert [name for name in names if not re.search(rf"`{name}[` ]", text)] == []
 
 
+def test_the_states_are_listed_in_the_order_in_which_the_policy_decides():
+    table = (ROOT / "docs/states.md").read_text().partition("## States")[2].partition("## Alerts")[0]
+    cells = [line.split("|")[2] for line in table.splitlines() if line.startswith("| `")]
+    assert re.findall(r"`(\w+)`", "".join(cells)) == [rule.reason for rule in load_policy("default").rules]
+
+
+def test_the_architecture_names_only_files_that_exist():
+    names = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(names) > 40
+    assert [name for name in names if not ((ROOT / name).exists() or (ROOT / "watchd" / name).exists())] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())

@@ -100,7 +100,7 @@ class Incident:
     told: list[str] = field(default_factory=list)  # the owners who had a notice
     decision: str | None = None  # the gate's latest reason code
     ready_at: HostTime | None = None  # since when a message has waited for the run to collect it
-    released_at: HostTime = 0  # when the latest hold on it ended
+    released_at: HostTime = 0  # when a pause, a silence or the like last stopped blocking it
     approval: Approval | None = None
     approvals: int = 0
     action: Action | None = None
