@@ -1,6 +1,7 @@
 import asyncio
 import json
 import signal
+import socket
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -104,3 +105,16 @@ def test_tls_and_credentials(live, tmp_path):
         daemon.start()
         errors = eventually(lambda: daemon.http.get("/v1/status").json()["source_errors"])
     assert "CERTIFICATE_VERIFY_FAILED" in errors["native"]
+
+
+def test_a_socket_that_closes_before_a_write_leaves_no_traceback(caplog):
+    async def close_too_early():
+        connect("mqtt://127.0.0.1")
+        loop, closed = asyncio.get_running_loop(), socket.socket()
+        loop.call_soon(loop.add_writer, closed.fileno(), print)  # as aiomqtt does
+        loop.call_soon(int, "any other fault is still logged")
+        closed.close()
+        await asyncio.sleep(0)
+
+    asyncio.run(close_too_early())
+    assert [record.exc_info[0] for record in caplog.records] == [ValueError]

@@ -14,7 +14,7 @@ import pytest
 from structlog.testing import capture_logs
 from watchd.adapters.claude_code import ClaudeCode
 from watchd.adapters.openclaw import OpenClaw
-from watchd.worker.intake import admit
+from watchd.worker.sources import admit
 
 from tests.claude_code.playback import RecordedHost
 from tests.live import eventually

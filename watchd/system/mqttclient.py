@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import ssl
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,10 +21,16 @@ def broker_url(url: str) -> str:
     return url
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """aiomqtt may wait to write to a socket that the broker has just closed. It reports the lost connection itself."""
+    return not (record.exc_info and record.exc_info[0] is OSError and ".add_writer(" in record.getMessage())
+
+
 def connect(url: str, *, ca_file: Path | None = None, session: str | None = None) -> aiomqtt.Client:
     """It connects when it is entered. With a `session`, the broker keeps messages for it while it is away."""
     import aiomqtt
 
+    logging.getLogger("asyncio").addFilter(_is_news)
     broker = urlsplit(url)
     tls = broker.scheme == "mqtts"
     return aiomqtt.Client(
