@@ -40,13 +40,14 @@ DEFAULTS = 'defaults: {owner: ops, notify_after: 0s, env: {KEY: "${KEY}"}, outco
 
 
 class Hunt:
-    def __init__(self, folder, live, cli):
+    def __init__(self, folder, live, cli, one_in):
         self.folder, self.live, self.cli, self.database = folder, live, cli, folder / "watchd.db"
+        self.one_in = one_in
         self.planter, self.found = Planter(), defaultdict(set)
         (folder / "recorded").mkdir()
 
     def variants(self, name):
-        return self.planter.variants(getattr(recordings, name)())
+        return self.planter.variants(getattr(recordings, name)(), self.one_in, {*NAMES[name].split(), *DIRECTORIES})
 
     def look(self, where, *texts):
         self.found[where] |= search.found(texts)
@@ -96,10 +97,10 @@ class Hunt:
         assert kept == set(NAMES[adapter].split())
 
 
-@pytest.fixture
-def hunt(tmp_path, live, cli, monkeypatch):
+@pytest.fixture(params=[pytest.param(8, id="some fields"), pytest.param(1, id="all fields", marks=pytest.mark.slow)])
+def hunt(request, tmp_path, live, cli, monkeypatch):
     monkeypatch.setenv("KEY", CONFIGURED)
-    return Hunt(tmp_path, live, cli)
+    return Hunt(tmp_path, live, cli, request.param)
 
 
 def test_native_events(hunt):

@@ -102,13 +102,17 @@ class Planter:
     def __init__(self):
         self.fields = ["the config"]  # by the number in the mark
 
-    def variants(self, recordings):
-        """Whole recordings, each with ids of its own, and with one field planted that no earlier recording had."""
+    def variants(self, recordings, one_in=1, always=()):
+        """Whole recordings, each with ids of its own, and with one field planted that no earlier recording had.
+
+        With `one_in`, only that share of the fields is planted, and those whose name is in `always`.
+        """
         done = set()
         for records in recordings:
             held = [_fields(*each) for each in records]
             new = [field for field in dict.fromkeys(field for each in held for field in each) if field not in done]
-            done.update(new)
+            new = [field for index, field in enumerate(new, len(done)) if field[-1] in always or not index % one_in]
+            done.update(*held)
             for field, make in ((field, make) for field in new for make in (secrets, words)):
                 text, where = make(len(self.fields)), [field in each for each in held]
                 planted = [
