@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 from typing import get_args
 
-import pytest
-
 from watchd.rules.window import State
 
 ROOT = Path(__file__).parents[2]
@@ -19,26 +17,26 @@ def run(*command, cwd):
     return result.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_an_install(tmp_path, source):
+def test_the_demo_runs_from_an_install_of_a_wheel_and_of_a_repository(tmp_path):
     copy = tmp_path / "project"
     for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=copy)
-        target = next(tmp_path.glob("*.whl"))
-    else:
-        for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Test"]):
-            run("git", *command, cwd=copy)
-        target = f"git+{copy.as_uri()}"
-    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    run("venv/bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", target, cwd=tmp_path)
+    for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Test"]):
+        run("git", *command, cwd=copy)
+    run("git", "clone", "--bare", copy, "repository", cwd=tmp_path)
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=copy)
     shutil.rmtree(copy)
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
 
-    shown = run("venv/bin/watchd", "demo", cwd=tmp_path)
-    assert "scripted" in shown and "Resolved on evidence" in shown
-    assert all(f" {state} " in shown for state in get_args(State))
-    run("venv/bin/watchd", "connect", "claude-code", cwd=tmp_path)
-    assert (tmp_path / "home/.claude/watchd/hook.sh").exists()
+    # The two share their dependencies, which take most of the time.
+    for target in (next(tmp_path.glob("*.whl")), f"git+{(tmp_path / 'repository').as_uri()}"):
+        run("venv/bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", target, cwd=tmp_path)
+        shown = run("venv/bin/watchd", "demo", cwd=tmp_path)
+        assert "scripted" in shown and "Resolved on evidence" in shown
+        assert all(f" {state} " in shown for state in get_args(State))
+        run("venv/bin/watchd", "connect", "claude-code", cwd=tmp_path)
+        assert (tmp_path / "home/.claude/watchd/hook.sh").exists()
+        shutil.rmtree(tmp_path / "home/.claude")
+        run("venv/bin/pip", "uninstall", "--yes", "agent-watchd", cwd=tmp_path)
