@@ -14,13 +14,13 @@ import pytest
 from structlog.testing import capture_logs
 from watchd.adapters.claude_code import ClaudeCode
 from watchd.adapters.openclaw import OpenClaw
-from watchd.worker.sources import admit
 
 from tests.claude_code.playback import RecordedHost
 from tests.live import eventually
 from tests.privacy import recordings, search
 from tests.privacy.planting import CONFIGURED, Planter
 from watchd.daemon import logs
+from watchd.worker.sources import admit
 
 DIRECTORIES = {"workdir", "cwd"}
 RECORDED_BY = 1_798_218_000.0  # soon after the last capture, so that none is stale
