@@ -86,11 +86,12 @@ def _payload(body: bytes) -> Mapping[str, Any]:
 
 
 def _caller(request: Request) -> hooks.Caller:
-    def header(name: str) -> str | None:
-        sent = request.headers.get(f"x-watchd-{name}", "")[:_LONGEST_HEADER]
-        return sent.encode("latin-1").decode(errors="replace") or None
+    sent = dict(reversed(request.headers.raw))  # of two with one name, the first counts
 
-    digits = header("pid") or ""
+    def header(name: bytes) -> str | None:
+        return sent.get(b"x-watchd-" + name, b"")[:_LONGEST_HEADER].decode(errors="replace") or None
+
+    digits = header(b"pid") or ""
     pid = int(digits) if digits.isdecimal() and len(digits) < 10 else None
-    host, entrypoint, task = header("host"), header("entrypoint"), header("task")
-    return hooks.Caller(pid, host, entrypoint, task, header("retry-of"), header("wrapping"))
+    host, entrypoint, task = header(b"host"), header(b"entrypoint"), header(b"task")
+    return hooks.Caller(pid, host, entrypoint, task, header(b"retry-of"), header(b"wrapping"))

@@ -97,6 +97,10 @@ MIXED = [
     "[outcome, 'pass'].all(each, each == 'pass')",
     "finished && cost_usd == null",
     "tool_calls == 1",
+    "tool_calls > 0 && idle",  # a flag alone may refute these, or not
+    "!(idle || tool_calls == 0)",
+    "(tool_calls > 0 ? claimed : idle) && 1 / tool_calls > 0",
+    "has(dependency.kind) && claimed",
 ]
 WINDOWS = st.builds(
     Window,

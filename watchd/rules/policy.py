@@ -47,9 +47,9 @@ class _Condition(Model):
 
     def holds(self, facts: Mapping[str, Any]) -> bool | None:
         """None if the expression cannot be evaluated."""
-        variables = {name: facts[name] for name in self.fields}  # each costs as much as a rule
+        variables = {name: facts[name] for name in self.fields if name in facts}  # each costs as much as a rule
         try:
-            result = self.program.execute(cel.Context(variables=variables))
+            result = self.program.execute(variables)
         except Exception:  # CEL raises a different built-in error for each kind of fault
             return None
         return result if isinstance(result, bool) else None
@@ -108,18 +108,15 @@ class Policy(Model):
 
     @cached_property
     def _shortlist(self) -> Callable[..., tuple[_Numbered, list[AlertRule]]]:
-        """Most rules read only flags, words and nulls, which take few values. CEL need not refute those twice."""
+        """Flags, words and nulls take few values, and refute most rules. CEL need not do that twice."""
         names = list(Window().facts(self._fields_read))
 
         @lru_cache(1024)
         def shortlist(*values: object) -> tuple[_Numbered, list[AlertRule]]:
             facts = {name: value for name, value in zip(names, values, strict=True) if value is not _VARIES}
-
-            def may_hold(rule: _Condition) -> bool:
-                return not rule.fields <= facts.keys() or rule.holds(facts) is not False
-
-            rules = [(number, rule) for number, rule in enumerate(self.rules, 1) if may_hold(rule)]
-            return rules, list(filter(may_hold, self.alerts))
+            # A rule that needs one of the other fields cannot be evaluated here, and so stays.
+            rules = [(number, rule) for number, rule in enumerate(self.rules, 1) if rule.holds(facts) is not False]
+            return rules, [rule for rule in self.alerts if rule.holds(facts) is not False]
 
         return shortlist
 

@@ -1,5 +1,7 @@
 """A run's clocks: those of its turn, and one for each tool call under way. Only `advance` moves them forward."""
 
+from math import inf
+
 from watchd.runs import liveness, waits
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import can_claim
@@ -36,7 +38,7 @@ def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> floa
             ahead.append(task.window - timers.quiet_s)
     if task.heartbeat and readable:
         ahead.append(task.heartbeat - liveness.silence_of(run, downtime) + _INSTANT_S)
-    return min([max(each, _INSTANT_S) for each in ahead if each > 0] or [float("inf")])
+    return min([max(each, _INSTANT_S) for each in ahead if each > 0] or [inf]) if ahead else inf
 
 
 def _is_aging(run: RunRecord) -> bool:
