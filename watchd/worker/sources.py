@@ -65,7 +65,8 @@ class SourceReader:
         self.cursors = order.cursors or self.cursors
         states = [(run, pid, processes.state_of(pid, born)) for run, pid, born in order.processes]
         sources = {name: evidence_of(self._adapters[name], await self._poll(name, hasher)) for name in self.cursors}
-        await self._send(LookResult(list(sources.values()), states))
+        if sources or states:
+            await self._send(LookResult(list(sources.values()), states))
         for name, evidence in sources.items():
             self.cursors[name].update(evidence.cursors)
             for key in [key for key, value in evidence.cursors.items() if value is None]:
