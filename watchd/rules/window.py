@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import ConfigDict, with_config
 
 from watchd.events import DependencyKind, EndStatus
+from watchd.tasks.recovery import Failing
 
-Failing = Literal["stuck", "unreachable", "false_success", "failed"]
 State = Literal["starting", "working", "waiting", Failing, "complete", "ended", "uncertain"]
 LoopRule = Literal["repeats", "same_error", "failures"]
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -3,14 +3,15 @@
 import re
 from itertools import pairwise
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from watchd.tasks import placeholders
 from watchd.tasks.types import ByFirstKey, Command, Dollars, HttpUrl, Model, Period
 
-FAILING = ("stuck", "false_success", "failed", "unreachable")
+Failing = Literal["stuck", "unreachable", "false_success", "failed"]
+FAILING: tuple[Failing, ...] = get_args(Failing)
 _SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh", "su"}
 
 
