@@ -1,7 +1,6 @@
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -70,13 +69,20 @@ def _cases_path(name: str, folder: Path, *, beside: bool = False) -> Path:
 @click.option("--since", type=parse_duration, metavar="DURATION", help="Only runs heard from within this time.")
 @config_option
 @json_option
-def backtest(task: str | None, since: float | None, config_path: Path | None, as_json: bool, **trial: Any) -> None:
+def backtest(
+    name: str | None,
+    settings: tuple[str, ...],
+    task: str | None,
+    since: float | None,
+    config_path: Path | None,
+    as_json: bool,
+) -> None:
     """Show which stored verdicts POLICY, or a threshold, would change.
 
     With neither: those that the config, as it now stands, would change. The database is only read.
     """
     config = load_config(required(config_path))
-    old, new = config.catalog, _candidate(config.catalog, **trial)
+    old, new = config.catalog, _candidate(config.catalog, name, settings)
     if task is not None and task not in old.tasks:
         raise BadInputError(f"there is no task `{task}`: {suggest(task, list(old.tasks))}")
     changes: list[VerdictChange] = []

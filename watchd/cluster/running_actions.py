@@ -30,7 +30,8 @@ class RunningActions:
         commands, lease.commands = lease.commands, []
         for run, incident, pid, born, deadline in commands:
             if not self._has(incident):
-                yield ActionOrder("adopt", run, "", incident, "command", Work(), {}, max(0, deadline - now), pid, born)
+                limit_s = max(0, deadline - now)
+                yield ActionOrder("adopt", run, "", incident, "command", limit_s=limit_s, pid=pid, born=born)
 
     def _has(self, incident: str) -> bool:
         return any(name == incident for name, _ in self._given)

@@ -71,7 +71,8 @@ class Redactor:
         return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
 
     def clean(self, event: Event) -> None:
-        """Makes it fit to keep, whatever its adapter let through. Of `id` and `origin` only hashes are stored."""
+        """Makes it fit to keep, whatever its adapter let through. Cleaning twice changes nothing more."""
+        # `id` and `origin` are left, as only their hashes are stored.
         name, text = self.name, self.text
         event.run = name(event.run)
         for field in ("task", "retry_of", "host", "call", "series"):

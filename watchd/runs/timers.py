@@ -38,7 +38,7 @@ def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> floa
             ahead.append(task.window - timers.quiet_s)
     if task.heartbeat and readable:
         ahead.append(task.heartbeat - liveness.silence_of(run, downtime) + _INSTANT_S)
-    return min([max(each, _INSTANT_S) for each in ahead if each > 0] or [inf]) if ahead else inf
+    return min([max(each, _INSTANT_S) for each in ahead if each > 0], default=inf)
 
 
 def _is_aging(run: RunRecord) -> bool:

@@ -71,8 +71,10 @@ def serve(config: Config) -> None:
         fault = f"cannot listen on {settings.listen}: {error.strerror}"
         raise BadInputError(f"{fault}. Change `listen`, or free it") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    quiet = {"log_config": None, "access_log": False}
-    server = Server(build_app(daemon), proxy_headers=False, lifespan="on", timeout_graceful_shutdown=2, **quiet)
+    app = build_app(daemon)
+    server = Server(
+        app, log_config=None, access_log=False, proxy_headers=False, lifespan="on", timeout_graceful_shutdown=2
+    )
     # uvicorn raises the signal again after it has stopped, which would make a clean stop look like a kill.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)

@@ -68,7 +68,9 @@ class Pages:
             Route("/signin", self._sign_in, methods=["POST"]),
         ]
 
-    def _for_operators(self, handle: Callable[[Request, Visitor], Awaitable[Response]]) -> Callable[[Request], Any]:
+    def _for_operators(
+        self, handle: Callable[[Request, Visitor], Awaitable[Response]]
+    ) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
             if visitor := self._sessions.visitor(request):
                 return await handle(request, visitor)
@@ -80,8 +82,10 @@ class Pages:
         filters = {name: request.query_params.get(name, "").strip() for name in ("state", "task", "q")}
         asked = request.query_params.get("page", "")[:9]
         number = max(1, int(asked)) if asked.isdecimal() else 1
-        job = partial(queries.overview, state=filters["state"], task=filters["task"], search=filters["q"].lower())
-        found = await self._daemon.queue.read(partial(job, page=number))
+        state, task, search = filters["state"], filters["task"], filters["q"].lower()
+        found = await self._daemon.queue.read(
+            partial(queries.overview, state=state, task=task, search=search, page=number)
+        )
         found["status"]["reload_error"] = self._daemon.reload_error
         return page("overview.html", visitor=visitor, here=_here(request), filters=filters, **found)
 
