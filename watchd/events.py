@@ -14,6 +14,7 @@ Kind = Literal[
     "exit",  # the process left in good order
     "reach",  # whether the runtime that hosts the run answers, in `ok`
     "nudge_seen",
+    "worktree",  # the agent now works in the worktree at `workdir`, or has left it if that is None
 ]
 DependencyKind = Literal["approval", "input", "external", "tool", "background", "rate_limit"]
 EndStatus = Literal["ok", "error", "cancelled"]
@@ -50,7 +51,7 @@ class Event:
     retry_of: str | None = None
     reports_steps: bool = False  # so a window without steps means no progress, not missing evidence
 
-    # start, and `pid` for exit
+    # start; `pid` also for exit, and `workdir` for worktree
     workdir: str | None = None
     host: str | None = None
     pid: int | None = None

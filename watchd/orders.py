@@ -61,6 +61,7 @@ class ProbeOrder:
     started_at: float  # when the run began
     stops: int = 0
     pins: dict[str, str] = field(default_factory=dict)
+    first_directory: Path | None = None  # it differs from `directory` once the agent has moved into a worktree
 
     def answer(self, found: float | str | None, why: str | None = None) -> "ProbeResult":
         """`found` is a check's status, a reading's number or digest, or None if the probe could not run."""

@@ -16,14 +16,18 @@ COST_PER_CALL = 0.009
 _USAGE = {"input_tokens": 1000, "cache_read_input_tokens": 5000, "cache_creation_input_tokens": 400}
 
 
+def tool(name, /, **arguments):
+    return name, arguments
+
+
 def bash(command):
-    return {"command": command}
+    return tool("Bash", command=command)
 
 
 class Model(ThreadingHTTPServer):
     """Answers with `steps` in turn, and from the first message that holds watchd's mark, with `when_nudged`.
 
-    A step is text, which ends the turn, or a `bash` call. The last step repeats.
+    A step is text, which ends the turn, or a `tool` call. The last step repeats.
     """
 
     def __init__(self, steps, when_nudged):
@@ -53,8 +57,8 @@ class _Messages(BaseHTTPRequestHandler):
         if isinstance(step, str):
             block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
         else:
-            block = {"type": "tool_use", "id": f"toolu_{number}", "name": "Bash", "input": {}}
-            delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(step)}, "tool_use"
+            block = {"type": "tool_use", "id": f"toolu_{number}", "name": step[0], "input": {}}
+            delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}, "tool_use"
         message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"]}
         stream = {
             "message_start": {"message": message | {"content": [], "usage": _USAGE | {"output_tokens": 1}}},

@@ -54,6 +54,12 @@ def _idle(arrival: Arrival) -> None:
         timers.forget_tools(arrival.run)
 
 
+def _worktree(arrival: Arrival) -> None:
+    run = arrival.run
+    if not arrival.before(run.identity.moved_at) and identity.move(run, arrival.event.workdir, arrival.at):
+        progress.forget_baseline(run)
+
+
 _HANDLERS: dict[str, Callable[[Arrival], None]] = {
     "start": lifecycle.take_start,
     "turn": lifecycle.take_turn,
@@ -67,4 +73,5 @@ _HANDLERS: dict[str, Callable[[Arrival], None]] = {
     "end": lifecycle.take_stop,
     "idle": _idle,
     "exit": lifecycle.take_exit,
+    "worktree": _worktree,
 }

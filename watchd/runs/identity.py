@@ -53,7 +53,17 @@ def _matches(who: Identity, match: Match) -> bool:
 
 
 def directory_of(run: RunRecord, task: Task) -> Path | None:
-    """Where probes and actions run. A directory from evidence is trusted only under `match.workdir`."""
+    """Where probes and actions run. A directory from evidence is trusted only under the task's own."""
+    who, home = run.identity, first_directory_of(run, task)
+    if not (home and who.worktree and who.local):
+        return home
+    if task.directory and PurePath(who.worktree).is_relative_to(task.directory):
+        return Path(who.worktree) if PurePath(who.workdir or "").is_relative_to(home) else home
+    return home if task.workdir else None
+
+
+def first_directory_of(run: RunRecord, task: Task) -> Path | None:
+    """Before the agent moved into any worktree."""
     who = run.identity
     if task.workdir or who.missed:
         return task.directory
@@ -95,6 +105,13 @@ def _describe(who: Identity, event: Event, sender: Sender) -> None:
         who.evidence = [*who.evidence[-4:], event.evidence]
     if event.at is not None:
         who.started_at = min(who.started_at, event.at)
+
+
+def move(run: RunRecord, worktree: str | None, at: float) -> bool:
+    """Whether that is news."""
+    who = run.identity
+    earlier, who.worktree, who.moved_at = who.worktree, worktree, at
+    return earlier != worktree
 
 
 def count_as_firing(run: RunRecord) -> None:

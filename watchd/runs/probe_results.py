@@ -1,9 +1,11 @@
 """Which probes a run needs now, and where their results go."""
 
+from dataclasses import replace
+
 from watchd.orders import Check, Probe, ProbeOrder, ProbeResult, ProcessState, Reading
 from watchd.runs import lifecycle, liveness, outcome, progress, timers
 from watchd.runs.downtime import Downtime
-from watchd.runs.identity import directory_of
+from watchd.runs.identity import directory_of, first_directory_of
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
@@ -48,8 +50,8 @@ def probes_older_than(run: RunRecord, task: Task, moment: float) -> set[Probe]:
 def take_result(run: RunRecord, task: Task, result: ProbeResult, now: float, downtime: Downtime) -> None:
     order, found = result.order, result.found
     timers.advance(run, task, now, downtime)
-    if order.since != run.turn.at and order.probe != "pins":  # it was asked about another turn
-        return
+    if order.probe != "pins" and (order.since, order.directory) != (run.turn.at, directory_of(run, task)):
+        return  # it was asked about another turn, or the agent has moved since
     if not isinstance(found, Reading):
         outcome.take(run, found)
     elif order.probe == "progress":
@@ -73,4 +75,5 @@ def take_process(run: RunRecord, task: Task, pid: int, state: ProcessState, now:
 def order_for(probe: Probe, run: RunRecord, task: Task, now: float) -> ProbeOrder:
     pins, where = run.outcome.pins.digests if run.outcome.pins else {}, directory_of(run, task)
     times = now, run.turn.at, run.identity.started_at
-    return ProbeOrder(probe, run.id, run.task, task.version_for(probe), where, *times, run.turn.stops, pins)
+    order = ProbeOrder(probe, run.id, run.task, task.version_for(probe), where, *times, run.turn.stops, pins)
+    return replace(order, first_directory=first_directory_of(run, task))

@@ -32,6 +32,8 @@ class Identity:
     unseen: bool = False  # watchd was down when that run may have come
     fired_turn: int | None = None  # the latest turn that counted as a firing of the task's schedule
     workdir: str | None = None
+    worktree: str | None = None  # where the agent has moved to
+    moved_at: SentTime | None = None
     host: str | None = None
     interactive: bool = False
     labels: dict[str, str] = field(default_factory=dict)

@@ -20,13 +20,14 @@ _THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a 
 @dataclass(frozen=True)
 class ProbeContext:
     workdir: Path | None
-    confined_to: Path | None  # the task's `match.workdir`, if the directory comes from evidence
+    confined_to: Path | None  # the task's own directory, if the directory comes from evidence
     config_folder: Path
     env: Mapping[str, str]
     since: float  # when the turn began
     http: Http
     started_at: float = 0  # when the run began
     pins: Mapping[str, str] = field(default_factory=dict)
+    first_directory: Path | None = None  # before the agent moved into a worktree
 
     def directory(self) -> Path:
         if self.workdir is None:

@@ -21,10 +21,11 @@ log = structlog.get_logger()
 async def probe(order: ProbeOrder, config: Config, http: Http) -> ProbeResult:
     """It always answers: the engine orders no second probe while it waits for the first."""
     task = config.catalog.tasks.get(order.task or "", config.catalog.defaults)
-    confined_to = task.match.workdir if task.match and not task.workdir else None
+    confined_to = None if task.workdir and task.workdir == order.directory else task.directory
     env = task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task or ""}
     where, private = order.directory, config.private_for(order.directory)
-    context = ProbeContext(where, confined_to, config.folder, env, order.since, http, order.started_at, order.pins)
+    of_the_run = order.started_at, order.pins, order.first_directory
+    context = ProbeContext(where, confined_to, config.folder, env, order.since, http, *of_the_run)
     try:
         return await _look(order, task, context, private)
     except CannotRunError as error:

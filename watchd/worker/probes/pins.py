@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from watchd.privacy.redactor import version_of
 from watchd.system.commands import CannotRunError
@@ -37,7 +38,13 @@ async def _look(pin: str, context: ProbeContext) -> tuple[str, bool]:
         paths = [path for path in found if "__pycache__" not in path.parts]  # running the tests writes those
         if not paths:
             raise CannotRunError(f"{pin} is pinned, but does not exist")
-        digest = version_of({str(path): files.digest(path) for path in paths})
+        digest = version_of({_name(path, here): files.digest(path) for path in paths})
         return digest, any(path.stat().st_ctime > context.started_at for path in paths)  # ctime cannot be set
 
     return await context.in_thread(pin, look)
+
+
+def _name(path: Path, context: ProbeContext) -> str:
+    """A worktree's copy of a file has the name of the original, so that an unchanged copy has the same digest."""
+    first, now = context.first_directory, context.directory()
+    return str(first / path.relative_to(now) if first and path.is_relative_to(now) else path)
