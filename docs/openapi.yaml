@@ -186,6 +186,7 @@ components:
         pid: &count {type: integer}
         host: *name
         labels: &texts-by-name {type: object, additionalProperties: *text}
+        new_turn: {type: boolean}
         call: *name
         name: *text
         args: {}
@@ -236,13 +237,31 @@ components:
         history:
           type: array
           items: {type: object, properties: {at: *time, state: *state, reasons: *texts, alerts: *texts, summary: *text}}
+        results:
+          type: array
+          description: One for each finished turn, oldest first. Only in the reply about a single run.
+          items:
+            type: object
+            properties:
+              run: *text
+              task: *maybe
+              host: *maybe
+              runtime: *text
+              began_at: *time
+              ended_at: *time
+              state: *state
+              reason: *text
+              summary: *text
+              cost_usd: {type: [number, "null"]}
+              actions: *texts
+              recovered: *count
         incidents: *incidents
     Incident:
       type: object
       properties:
         id: *text
         run: *text
-        cause: *state
+        cause: {anyOf: [*state, {const: repeating}]}
         opened_at: *time
         closed_at: *maybe
         resolution: {enum: [resolved, replaced, superseded, ended, expired, closed, null]}

@@ -6,6 +6,7 @@ The two that concern OpenTelemetry (unfinished spans, a malformed attribute) are
 import json
 import os
 import time
+from collections import Counter
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -184,7 +185,7 @@ def test_one_outage_gives_one_digest_and_no_recovery(timeline):
     for number in range(50):
         t.process("gone", run=f"r{number}")
     t.wait("70s")
-    assert (t.told(), t.verbs()) == (["run.unreachable"] * 20 + ["digest"], [])
+    assert (Counter(t.told()), t.verbs()) == ({"run.unreachable": 20, "brake.on": 1, "digest": 1}, [])
     assert t.trail("decision")[-1] == "braked"
 
 

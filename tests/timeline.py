@@ -1,6 +1,7 @@
 """The real engine and a real SQLite file, on a clock that the test moves. Probes and actions are scripted."""
 
 import textwrap
+from dataclasses import replace
 from functools import partial
 
 from watchd.adapters.native.schema import to_event
@@ -31,7 +32,7 @@ class Timeline:
         self.folder, self.now, self.store = folder, start, None
         # What the probes find. None stands for one that has not answered yet.
         self.outcome, self.progress, self.reachable = "fail", 0, True
-        self.pins = {}
+        self.pins, self.judged = {}, False
         self.orders, self.nudges, self.probed, self._probes = [], [], [], []
         self.posted = []
         self.restart(task, more)
@@ -41,11 +42,7 @@ class Timeline:
         if self.store:
             self.store.close()
         if task is not None:
-            keys = textwrap.indent(textwrap.dedent(task), "    ")
-            owner = "" if "owner:" in keys else "    owner: ops\n"
-            (self.folder / "watchd.yaml").write_text(
-                f"{OWNERS}{textwrap.dedent(more)}\ntasks:\n  job:\n{owner}{keys}\n"
-            )
+            self._write_config(task, more)
         self.now += parse_duration(down)
         self.config = load_config(self.folder / "watchd.yaml")
         self.store, self._probes = Store(self.config.settings.database), []
@@ -53,6 +50,17 @@ class Timeline:
         self.adapters = self.config.adapters(self.hasher)
         self.engine = Engine(self.config, self.store, self.adapters, Single())
         self.do(Engine.tick)
+
+    def reload(self, task, more="", name="job"):
+        self._write_config(task, more, name)
+        self.config = load_config(self.folder / "watchd.yaml")
+        self.do(Engine.reconfigure, self.config)
+        self.do(Engine.tick)
+
+    def _write_config(self, task, more, name="job"):
+        keys = textwrap.indent(textwrap.dedent(task), "    ")
+        owner = "" if "owner:" in keys else "    owner: ops\n"
+        (self.folder / "watchd.yaml").write_text(f"{OWNERS}{textwrap.dedent(more)}\ntasks:\n  {name}:\n{owner}{keys}\n")
 
     def do(self, job, *arguments, **keywords):
         (result,), effects = self.engine.transact(self.now, [lambda engine: job(engine, *arguments, **keywords)])
@@ -75,14 +83,14 @@ class Timeline:
         while order := next((each for each in self._probes if getattr(self, each.probe) is not None), None):
             self._probes.remove(order)
             self.probed.append(order.probe)
-            self.report(self.result_of(order))
+            self.report(replace(self.result_of(order), host="watchd-host"))
 
     def result_of(self, order):
         found = getattr(self, order.probe)
         if order.probe == "outcome":
             status = found() if callable(found) else found
             missing = {"pass": None, "fail": "out.md does not exist", "error": "out.md cannot be read"}[status]
-            return order.answer(status, missing)
+            return ProbeResult(order, replace(order.answer(status, missing).found, judged=self.judged))
         if order.probe == "pins":
             return ProbeResult(order, Pins(order.version, found))
         return order.answer(None, found) if isinstance(found, str) else order.answer(float(found))
@@ -146,6 +154,9 @@ class Timeline:
     def states(self, run="r1"):
         states = [entry["state"] for entry in self.view(run)["history"]]
         return [state for index, state in enumerate(states) if index == 0 or state != states[index - 1]]
+
+    def results(self, run="r1"):
+        return [result["state"] for result in self.view(run)["results"]]
 
     def trail(self, stage=None, run="r1"):
         entries = [entry for incident in self.view(run)["incidents"] for entry in incident["trail"]]

@@ -56,11 +56,13 @@ class Event:
     host: str | None = None
     pid: int | None = None
     born: float | None = None  # seconds after boot at which the process began; tells it from a reused pid
+    written_by: float | None = None  # the latest that an undated event can be from; a younger process is not the run's
     interactive: bool | None = None
     labels: dict[str, str] | None = None
     evidence: str | None = None  # where an operator can inspect the run
     route: dict[str, str] | None = None  # what the adapter needs in order to reach the run later
     stages: list[Stage] | None = None
+    new_turn: Literal["never", "if_stopped", "always"] = "never"  # for senders that may use a run's id again
 
     # tool_start, tool
     call: str | None = None

@@ -37,6 +37,7 @@ class Check:
     missing: str | None = None
     rubric: str | None = None  # its version, if an evaluator was asked
     confidence: float | None = None  # the evaluator's
+    judged: bool = False  # an evaluator was asked, whether or not it answered
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,8 @@ class ProbeOrder:
     stops: int = 0
     pins: dict[str, str] = field(default_factory=dict)
     first_directory: Path | None = None  # it differs from `directory` once the agent has moved into a worktree
+    run_host: str | None = None  # only if the run is on another host; empty if that has no known name
+    urgent: bool = False  # the first check of a claim
 
     def answer(self, found: float | str | None, why: str | None = None) -> "ProbeResult":
         """`found` is a check's status, a reading's number or digest, or None if the probe could not run."""
@@ -108,6 +111,16 @@ class ActionOrder:
     pid: int | None = None
     born: float | None = None
     act_by: float | None = None  # nothing is started later: by then another node may have taken the run over
+    target: tuple[int, float | None] | None = None  # the pid and birth of the run's process, if the action names it
+
+
+@dataclass(frozen=True, slots=True)
+class RunningProbe:
+    task: str | None
+    directory: str
+    pid: int
+    born: float | None
+    timeout_s: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +169,14 @@ class MessageRequest:
 class ProbeResult:
     order: ProbeOrder
     found: Check | Reading | Pins
+    host: str | None = None  # where it ran
+
+
+@dataclass(frozen=True, slots=True)
+class RunningProbes:
+    """All the commands that a worker's probes have running, so that the next worker can end them after a crash."""
+
+    commands: list[RunningProbe]
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,4 +197,6 @@ class ActionEnded:
 
 
 Order = ProbeOrder | ActionOrder | LookOrder | Message
-Result = Evidence | LookResult | LookDelayed | MessageRequest | ProbeResult | ActionStarted | ActionEnded
+Result = (
+    Evidence | LookResult | LookDelayed | MessageRequest | ProbeResult | RunningProbes | ActionStarted | ActionEnded
+)

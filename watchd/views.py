@@ -5,9 +5,10 @@ from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote
 
-from watchd.rules.summary import describe
+from watchd.rules.summary import summarize
 from watchd.runs.incident import Approval, Execution, Incident
 from watchd.runs.record import RunRecord
+from watchd.runs.results import Result
 from watchd.units import clock_time, dollars, parse_time, span, timestamp
 
 BY_ATTENTION = "false_success failed unreachable stuck uncertain waiting working starting complete ended".split()  # noqa: SIM905
@@ -22,7 +23,7 @@ def _when(seconds: float | None) -> str | None:
 
 
 def summary_of(run: RunRecord) -> str:
-    return describe(run.verdict.summary, run.window) if run.verdict and run.window else ""
+    return summarize(run.verdict, run.window) if run.verdict and run.window else ""
 
 
 def run_view(run: RunRecord) -> dict[str, Any]:
@@ -80,6 +81,12 @@ def history_entry(run: RunRecord, now: float) -> dict[str, Any]:
         "alerts": list(run.verdict.alerts),
         "summary": summary_of(run),
     }
+
+
+def result_view(result: Result) -> dict[str, Any]:
+    view = asdict(result) | {"began_at": timestamp(result.began_at), "ended_at": timestamp(result.ended_at)}
+    del view["id"]
+    return view
 
 
 def _execution_view(execution: Execution) -> dict[str, Any]:

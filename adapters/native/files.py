@@ -124,12 +124,15 @@ def _read(path: Path, cursor: Position, hasher: Redactor, now: float, batch: Bat
         if (tail := Tail(file, cursor)).restarted:
             return cursor  # it was rotated just now, and the next look finds where to
         whole_lines, full = _take_lines(file, tail)
+        changed_at = os.fstat(file.fileno()).st_mtime
         moved = cursor | tail.position() | {"read_at": now} | ({"stamp": ""} if full else {})
     # A writer that does not append leaves a hole of zeros when its file is truncated.
     events, skipped = read_events(whole_lines.replace(b"\0", b""), hasher, path.name)
     for event in events:
         if event.host not in (None, socket.gethostname()):  # a log that was shipped from elsewhere
             event.pid = event.workdir = None
+        if event.pid:
+            event.written_by = changed_at
     batch.events += events
     batch.skipped += skipped
     return moved

@@ -61,6 +61,7 @@ class NativeEvent(BaseModel):
     pid: int | None = Field(None, ge=1, le=2**31 - 1)
     host: Name | None = None
     labels: dict[CleanText, CleanText] | None = Field(None, max_length=32)
+    new_turn: bool = False
     call: Name | None = None
     name: CleanText | None = None
     args: Any = None
@@ -93,7 +94,9 @@ def to_event(data: object, hasher: Redactor) -> Event:
         raise BadEventError("ok", 'an end that failed has "status": "error"')
     if native.kind == "tool" and native.status != "ok" and "ok" not in native.model_fields_set:
         raise BadEventError("status", 'a tool that failed has "ok": false')
-    fields = {name: getattr(native, name) for name in native.model_fields_set - {"args", "result", "due"}}
+    fields = {name: getattr(native, name) for name in native.model_fields_set - {"args", "result", "due", "new_turn"}}
+    if native.kind == "start":
+        fields["new_turn"] = "always" if native.new_turn else "if_stopped"
     try:
         return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))
     except RecursionError:

@@ -13,7 +13,7 @@ PARTS = ("identity", "turn", "liveness", "timers", "waits", "progress", "cost", 
 
 
 def flattened(run):
-    flat = run | {name: value for part in PARTS for name, value in run[part].items()}
+    flat = run | {name: value for part in PARTS for name, value in run[part].items()} | {"id": run["id"]}
     flat |= {old: flat[new] for old, new in OLD_NAMES.items()}
     stop = flat["stop"] or {}
     flat |= {

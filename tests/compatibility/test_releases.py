@@ -147,3 +147,22 @@ def test_an_upgrade_that_meets_a_damaged_run_says_so_and_changes_nothing(release
     with pytest.raises(StoreError, match="is damaged"):
         Timeline(tmp_path, None)
     assert rows_of(tmp_path / "watchd.db") == before
+
+
+def test_finished_runs_have_their_results_after_the_upgrade(upgraded, expected):
+    for name, shown in expected["shown"]["runs"].items():
+        results = upgraded.view(name)["results"]
+        if shown["closed"] or shown["state"] in ("complete", "ended", "failed"):
+            assert (results[-1]["state"], results[-1]["task"]) == (shown["state"], shown["task"]), name
+        elif shown["state"] in ("starting", "working", "waiting"):
+            assert all(each["ended_at"] < shown["state_since"] for each in results), name
+
+
+def test_a_config_that_changes_with_the_upgrade_changes_no_result(release, expected, tmp_path):
+    t = Timeline(tmp_path, "window: 1h", start=expected["now"])
+    finished = {
+        name: it["state"] for name, it in expected["shown"]["runs"].items() if it["state"] in ("complete", "failed")
+    }
+    t.wait("5s")
+    assert finished and {name: t.state(name) for name in finished} == finished
+    t.store.close()

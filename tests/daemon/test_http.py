@@ -123,7 +123,7 @@ def test_another_hosts_pid_and_directory_count_for_nothing(daemon):
     daemon.send("start", run="far", workdir=f"{daemon.folder}/work", host="elsewhere", pid=1)
     assert daemon.view("far")["window"]["signals"]["reachability"]["source"] == "events"
     daemon.send("claim", run="far")
-    assert "no working directory" in daemon.until("uncertain", "far")["summary"]
+    assert "the run is on the host elsewhere" in daemon.until("uncertain", "far")["summary"]
 
 
 def test_a_real_process_is_watched(daemon):

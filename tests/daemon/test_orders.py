@@ -21,7 +21,7 @@ WORK = orders.Work("Go on.", ["retry", "r1"], ["undo"], REQUEST, Path("/srv"), {
 SAMPLES = [
     PROBE,
     *(
-        orders.ActionOrder(verb, "r1", "native", "i1", "command", WORK, {"via": "mqtt"}, 60, 42, 1.5, 9.0)
+        orders.ActionOrder(verb, "r1", "native", "i1", "command", WORK, {"via": "mqtt"}, 60, 42, 1.5, 9.0, (7, 0.5))
         for verb in get_args(orders.Verb)
     ),
     orders.ActionOrder("stop", "r1", "native", "i1", "http"),
@@ -36,6 +36,7 @@ SAMPLES = [
     orders.ProbeResult(PROBE, orders.Reading(3.5, 7, version="v1")),
     orders.ProbeResult(PROBE, orders.Reading(3.5, error="git failed", content="digest")),
     orders.ProbeResult(PROBE, orders.Pins("v1", {"Makefile": "0123"})),
+    orders.RunningProbes([orders.RunningProbe("job", "/srv", 42, 1.5, 60)]),
     orders.ActionStarted("r1", "i1", 42, 1.5),
     orders.ActionEnded("r1", "i1", "undo", "failed", "exit 1"),
 ]

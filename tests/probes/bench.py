@@ -11,14 +11,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from watchd.config.load import load_config
 from watchd.orders import ProbeOrder
 from watchd.system.httpclient import Http
-from watchd.worker.probes.dispatch import probe
+from watchd.worker.probes.dispatch import Prober
 
 
 def run_probe(order, config):
     async def look():
         http = Http() if "http" in repr(config.catalog.tasks) else None  # a client is slow to build
         try:
-            return await probe(order, config, http)
+            return await Prober(http).probe(order, config)
         finally:
             if http:
                 await http.close()

@@ -18,7 +18,7 @@ def test_no_check_changes_the_run_or_leaves_anything_to_be_done():
         consider(response, incident)
 
     with mock.patch.object(gate, "consider", ask_every_check_first):
-        assert [play(seed).failure for seed in range(4)] == [None] * 4
+        assert [play(seed).failure for seed in range(8)] == [None] * 8
     assert len(refusals) > len(gate.CHECKS) / 2
 
 

@@ -1,4 +1,4 @@
-"""The brake, the pause, silences and digests."""
+"""Outages, the pause, silences and digests."""
 
 from watchd.engine import controls, queries
 
@@ -12,7 +12,7 @@ def test_an_outage_that_arrives_run_by_run_is_braked_from_the_first(timeline):
         t.wait(0.05)
     t.wait("2m")
     assert t.verbs() == []
-    assert t.told() == ["run.failed"] * 20 + ["digest"]
+    assert t.told() == ["run.failed"] * 4 + ["brake.on"] + ["run.failed"] * 16 + ["digest"]
     assert t.notices("digest")[0]["types"] == {"run.failed": 40}
     assert t.trail("decision", "r0") == ["gathering", "braked"]
 

@@ -97,9 +97,11 @@ def test_a_tool_result_lost_in_a_restart_does_not_get_a_progressing_run_nudged(t
     assert (t.nudges, t.told()) == ([], [])
 
 
-def test_an_outcome_added_later_is_reported_but_not_acted_on(timeline):
-    t = timeline(RECOVER)
+def test_an_outcome_that_is_edited_during_the_check_is_reported_but_not_acted_on(timeline):
+    t = timeline(RECOVER + "outcome: [{file: /draft.md}]")
+    t.outcome = None
     t.send("end", status="ok")
+    t.outcome = "fail"
     t.restart(RECOVER + OUT + recovery(false_success=RETRY))
     t.wait("10s")
     assert (t.state(), t.verbs(), t.trail("decision")) == ("false_success", [], ["old_news"])

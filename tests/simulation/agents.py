@@ -53,7 +53,7 @@ class Agent:
         return self.fates[self.turn - 1]
 
     def live(self):
-        self.send("start", **{"pid": 42} if self.local else {})
+        self.send("start", workdir=f"/work/{self.retry_of or self.run}", **{"pid": 42} if self.local else {})
         yield from self._flush()
         for _ in self.fates:
             self.turn += 1

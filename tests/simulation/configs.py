@@ -16,7 +16,7 @@ _SETTINGS = Settings.model_validate({"version": 1, "owners": {"ops": [_HOOK] * 2
 
 
 @cache
-def _policies():
+def policies():
     """`reckless` asks for what no policy may have: an action on a waiting run, and `complete` on the agent's word."""
     default = load_policy("default")
     rash = [
@@ -46,7 +46,7 @@ def random_task(random):
         "owner": "ops",
         "mode": random.choice(["recover"] * 8 + ["notify", "observe"]),
         "policy": random.choice(["default"] * 5 + ["reckless"]),
-        "workdir": "/work",
+        "match": {"workdir": "/work"},
         "outcome": [{"file": "out"}],
         "window": WINDOW,
         "every": 4,
@@ -77,4 +77,4 @@ def _with_units(keys):
 
 def config_of(tasks):
     built = {name: Task.model_validate(_with_units(keys)) for name, keys in tasks.items()}
-    return Config(Path("/watchd.yaml"), _SETTINGS, Catalog(built, Task(), _policies()), {}, {})
+    return Config(Path("/watchd.yaml"), _SETTINGS, Catalog(built, Task(), policies()), {}, {})

@@ -11,6 +11,8 @@ from watchd.tasks.recovery import FAILING
 
 from .configs import APPROVAL_TTL, BRAKE
 
+BRAKE_WITHIN = 500  # somewhat less than watchd's, whose dates go back with the clock
+
 
 class BrokenPromiseError(AssertionError):
     def __init__(self, promise, detail):
@@ -28,6 +30,7 @@ class Told:
     passed_turn: int = 0
     progress: int = 0
     state: str | None = None
+    state_at: float = 0
     states: set = field(default_factory=set)  # in the latest commit
     closed: bool = False
     actions: int = 0
@@ -122,14 +125,16 @@ class Ledger:
     def _holds_on(self, agent):
         clock, told = self.world.clock, self.runs[agent.run]
         ends = self._silences.get(agent.task, [])
-        open_runs = [each for each in self.runs.values() if each.state and not each.closed]
-        failing = sum(each.state in FAILING for each in open_runs)
+        # It must be on if enough of all the runs there are have newly failed in this one's way.
+        alike = [state for state in FAILING if (state == "false_success") == (told.state == "false_success")]
+        recent = [each for each in self.runs.values() if clock.wall - each.state_at < BRAKE_WITHIN and not each.closed]
+        failing = sum(each.state in alike for each in recent)
         holds = {
             "waiting": agent.waiting in told.events,
             "paused": self.paused,
             "silenced": any(clock.true < true and clock.wall < wall for true, wall in ends),
             "mode": self.world.tasks[agent.task]["mode"] != "recover",
-            "braked": failing >= BRAKE["runs"] and failing > BRAKE["share"] * len(open_runs),
+            "braked": failing >= BRAKE["runs"] and failing > BRAKE["share"] * len(self.runs),
         }
         return {name for name, held in holds.items() if held}
 
@@ -165,13 +170,17 @@ class Ledger:
         elif (stage, code) == ("action", "restarted"):
             record.unknown |= not record.deeds["undo"]
         elif stage == "closed":
-            record.closed, self.runs[name].closed = True, code in ("replaced", "expired")
+            record.closed, self.runs[name].closed = (
+                True,
+                code in ("replaced", "expired") or name not in self.world.daemon.engine.open.runs,
+            )
             del self.troubled[name]
             self._closed(record, code)
 
     def _verdict(self, agent, state):
         told = self.runs[agent.run]
-        told.state = state
+        if state != told.state:
+            told.state, told.state_at = state, self.world.clock.wall
         told.states.add(state)
         self.world.counts[state] += 1
         judged_fairly = self.world.tasks[agent.task]["policy"] == "default"

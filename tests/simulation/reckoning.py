@@ -24,7 +24,7 @@ def close_the_books(world):
         _no_event_is_lost(world, agent)
     for channel, notices in world.ledger.notices.items():
         once = ("run.waiting", "approval.requested", "digest")  # each wait and each approval has its own
-        told = Counter((each.data["incident"], each.type) for each in notices.values() if each.type not in once)
+        told = Counter((each.data.get("incident"), each.type) for each in notices.values() if each.type not in once)
         again = [kind for (incident, kind), times in told.items() if incident and times > 1]
         world.ledger.check(not again, "notified_once", f"{channel} got {again} more than once")
 
@@ -81,4 +81,6 @@ def _has_its_true_state(world, agent):
         wanted = {"stuck"}
     else:
         wanted = {FATES[agent.fate]}
+    if not agent.local and any(each.task == agent.task for each in world.agents.values() if each is not agent):
+        wanted |= {"uncertain", *["failed"] * (agent.fate == "errs_when_done")}  # they may share one directory
     world.ledger.check(told.state in wanted, "comes_to_rest", f"{agent.run} {agent.fate}, but is {told.state}")

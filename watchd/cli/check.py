@@ -13,7 +13,7 @@ from watchd.cli.options import config_option, echo_json, json_option, required
 from watchd.config.json_schema import config_schema
 from watchd.config.load import Config, load_config
 from watchd.tasks.probes import FileOutcome, GitProgress
-from watchd.tasks.recovery import FAILING
+from watchd.tasks.recovery import CAUSES
 from watchd.tasks.task import Task
 from watchd.units import span
 
@@ -62,7 +62,7 @@ def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]],
 
 
 def _warnings(task: Task) -> Iterator[str]:
-    acts = any(task.recovery.action_for(state) for state in FAILING)
+    acts = any(task.recovery.action_for(state) for state in CAUSES)
     relative = any(isinstance(each, FileOutcome) and not each.file.startswith(("/", "~")) for each in task.outcome)
     if (relative or isinstance(task.progress, GitProgress)) and not task.directory:
         yield "its file or git probe has no directory, so it will be uncertain: set `workdir` or `match.workdir`"

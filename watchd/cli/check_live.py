@@ -16,7 +16,7 @@ from watchd.privacy.scrub import mask, printable
 from watchd.recovery.response import Notice
 from watchd.system.httpclient import Http
 from watchd.tasks.task import Task
-from watchd.worker.probes.dispatch import probe
+from watchd.worker.probes.dispatch import Prober
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ async def _source(adapter: Adapter) -> LiveCheck:
 async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> LiveCheck:
     what, now = f"task {name}, {kind}", time.time()
     order = ProbeOrder(kind, "check", name, task.version_for(kind), task.directory, now, now, now)
-    found = (await probe(order, config, http)).found
+    found = (await Prober(http).probe(order, config)).found
     where = " It was tried in `match.workdir` itself; runs may be below that." if task.directory != task.workdir else ""
     fix = f". Correct the task's `{kind}`, or its `workdir` or `env`.{where}"
     if isinstance(found, Check):

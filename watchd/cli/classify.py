@@ -9,7 +9,7 @@ from watchd.cli.options import PATH, echo_json
 from watchd.config.policies import load_policy
 from watchd.config.validation import suggest
 from watchd.errors import BadInputError
-from watchd.rules.summary import describe
+from watchd.rules.summary import summarize
 from watchd.rules.window import Window
 
 
@@ -33,7 +33,7 @@ def classify(file: BinaryIO, name: str | None, config_path: Path | None) -> None
             window = _window(parser, data, f"{source}: line {line}")
             verdict = policy.classify(window)
             found = {"run": window.run, "state": verdict.state, "reasons": verdict.reasons, "alerts": verdict.alerts}
-            echo_json(found | {"summary": describe(verdict.summary, window), "policy": policy.label})
+            echo_json(found | {"summary": summarize(verdict, window), "policy": policy.label})
     except jsonlines.BadJsonError as error:
         raise BadInputError(f"{source}: {error}") from None
 

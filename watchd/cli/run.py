@@ -44,7 +44,8 @@ def run(remote: Remote, task: str | None, name: str | None, heartbeat: float, co
     common = {"run": name, "task": task, "retry_of": os.environ.get("WATCHD_RETRY_OF")}
     logging.getLogger("watchd").disabled = True  # the command's output stays its own
     reporter = Reporter(endpoint.url, endpoint.token, common, heartbeat_s=max(heartbeat, 0.1), collects=False)
-    reporter.send("start", pid=os.getpid(), host=socket.gethostname(), workdir=str(Path.cwd()))
+    anew = name != os.environ.get("WATCHD_RUN")  # else it is a part of the run that started it
+    reporter.send("start", pid=os.getpid(), host=socket.gethostname(), workdir=str(Path.cwd()), new_turn=anew)
     status = _run(command, _environment(endpoint, name, task, command[0]), reporter)
 
     how = "ok" if status == 0 else "cancelled" if status in (-signal.SIGINT, 128 + signal.SIGINT) else "error"

@@ -12,6 +12,7 @@ from typing import Any
 
 from watchd.cluster.leases import RENEW_S, SCOPE, Leases
 from watchd.cluster.running_actions import RunningActions
+from watchd.engine import brake
 from watchd.engine.engine import Engine, Role
 from watchd.errors import StoreError
 from watchd.orders import ActionOrder
@@ -57,12 +58,16 @@ class Postgres:
             raise StoreError("this node has fallen too far behind the others, and reads everything again")
         for name in change.runs:
             engine.open.drop(name)
+        completed = set()
         for run in engine.store.runs.some(list(change.runs)):
-            if not run.closed:
-                engine.catalog.assign(run)
-                engine.open.put(run)
-                if self.role(engine, run):
-                    engine.open.wake[run.id] = 0
+            if engine.take_stored(run):
+                completed.add(run.task)
+            if not run.closed and self.role(engine, run):
+                engine.open.wake[run.id] = 0
+        engine.wake_incidents(completed)
+        if brake.SCOPE in change.scopes:
+            engine.world.brake.read()
+            engine.wake_all()
         if "sight" in change.scopes:
             engine.downtime = engine.store.key_values.downtime()
         if "schedules" in change.scopes:
@@ -139,8 +144,8 @@ class Postgres:
         run = response.run
         role, needed, incident = self.role(engine, run), _needed(engine, run), run.incident
         # A message that goes back in a reply is the one action that needs nothing of the holder.
-        replying = response.collecting and incident and incident.cause == response.verdict.state
-        replying = replying and gate.Candidate(response, response.verdict.state).path == "reply"
+        replying = response.collecting and incident and incident.cause == response.trouble
+        replying = replying and gate.Candidate(response, response.trouble).path == "reply"
         if role == "holder" or (replying and needed in (None, *self.leases.up)):
             incidents.respond(response)
             if response.probes and self._late:  # no result would be fresh enough, so the gate would ask without end

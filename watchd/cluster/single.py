@@ -43,6 +43,7 @@ class Single:
         engine.effects.lines.append(("clock_stepped_back", {"seconds": round(step, 3)}))
         engine.store.notices.rewind(seconds, engine.now)
         engine.load([rewound(run, seconds) for run in engine.open.runs.values()])
+        engine.world.brake.rewind(seconds)
         engine.unwritten.runs |= engine.open.runs
         engine.downtime = Downtime([(start - seconds, end - seconds) for start, end in engine.downtime.periods])
         engine.record_downtime(engine.now - LONGEST_GAP_S)

@@ -61,6 +61,7 @@ class Daemon:
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: self._spawn(self._reload()))
+        self.worker.commands.adopt(await self.queue.read(ingest.left_running))
         await self._look()  # what happened while watchd was away comes before any verdict
         await self._tick()
         self._deliveries.start(self.config)
@@ -158,6 +159,7 @@ class Daemon:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.worker.commands.close()
         await self._deliveries.stop()
         with contextlib.suppress(UnavailableError):
             await self.queue.do(self.cluster.leave)

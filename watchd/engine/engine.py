@@ -7,7 +7,7 @@ comes back as `Effects`, and only after the commit. If the commit fails, memory 
 import heapq
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -20,12 +20,14 @@ from watchd.engine.world import EngineWorld
 from watchd.errors import RefusedError, UnavailableError
 from watchd.events import Event
 from watchd.orders import ActionOrder, Probe, ProbeOrder
-from watchd.recovery import recheck
+from watchd.recovery import notices, recheck
 from watchd.recovery.response import Entry, Notice, Response
-from watchd.runs import lifecycle, liveness, probe_results, timers
+from watchd.rules.window import Verdict, Window
+from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.runs.incident import Incident
 from watchd.runs.record import RunRecord, Stop
+from watchd.runs.results import Result
 from watchd.store.database import Store
 from watchd.verdicts.judge import judge, next_change
 
@@ -76,6 +78,7 @@ class _Unwritten:
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     incidents: dict[str, Incident] = field(default_factory=dict)
     trail: list[tuple[str, Entry]] = field(default_factory=list)
+    results: dict[str, Result] = field(default_factory=dict)
 
 
 class Engine:
@@ -87,6 +90,7 @@ class Engine:
         self.skipped: Counter[str] = Counter()
         self.effects, self.unwritten = Effects(), _Unwritten()
         self._marked: dict[str, RunRecord] = {}
+        self.probing: set[tuple[str, Probe]] = set()  # a worker has these in hand, whatever the engine loads again
 
     def transact(self, now: float, jobs: Sequence[Callable[["Engine"], Any]]) -> tuple[list[Any], Effects]:
         """Each job's result, or its `RefusedError`."""
@@ -95,17 +99,18 @@ class Engine:
         try:
             with self.store.transaction():
                 self.cluster.begin(self)
-                results = [self._attempt(job) for job in jobs]
+                answers = [self._attempt(job) for job in jobs]
                 self.flush()
                 self.cluster.end(self)
         except BaseException:
             self.loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
+            self.probing -= {(it.run, it.probe) for it in self.effects.orders if isinstance(it, ProbeOrder)}
             raise
         if self.committed_at and now - self.committed_at > LONGEST_GAP_S:
             self.effects.lines.append(("was_blind", {"seconds": round(now - self.committed_at, 1)}))
         self.committed_at = now
         self.cluster.after_commit(self)
-        return results, self.effects
+        return answers, self.effects
 
     def read(self, query: Callable[["Engine"], T]) -> T:
         """As of the latest commit. A query changes nothing, so an error in it harms nothing else."""
@@ -125,12 +130,10 @@ class Engine:
 
     def load(self, runs: Iterable[RunRecord]) -> None:
         self.open, key_values = OpenRuns(), self.store.key_values
-        for run in runs:
-            self.catalog.assign(run)
-            self.open.put(run)
-        self.open.wake = dict.fromkeys(self.open.runs, 0)
-        self.probing: set[tuple[str, Probe]] = set()
         self.world = EngineWorld(self.config, self.store, self.adapters, self.open)
+        for run in sorted(runs, key=lambda each: each.began_at):
+            self.take_stored(run)
+        self.open.wake = dict.fromkeys(self.open.runs, 0)
         self.outbox = Outbox(self.store.notices, self.config.settings.owners)
         self.schedules = Schedules(self.catalog, key_values, self.now)
         self.store.runs.keep_policies(self.catalog.policies.values())
@@ -140,6 +143,13 @@ class Engine:
         self.source_errors: dict[str, dict[str, str]] = key_values.read("source_errors")
         self.cluster.after_load(self)
         self.loaded = True
+
+    def take_stored(self, run: RunRecord) -> bool:
+        """Returns whether it is now the latest run of its task to be complete."""
+        if not run.closed:
+            self.catalog.assign(run)
+            self.open.put(run)
+        return self.world.others.note_verdict(run)
 
     def reconfigure(self, config: Config) -> None:
         self.flush()
@@ -167,11 +177,18 @@ class Engine:
         if changed:
             self.cluster.place(self, run)
             self.unwritten.runs[run.id] = run
+            self.world.others.note(run)
         if not run.closed:
             self.open.runs[run.id] = self._marked[run.id] = run
 
     def wake_all(self) -> None:
         self.open.wake = {name: self.now for name, run in self.open.runs.items() if self.cluster.role(self, run)}
+
+    def wake_incidents(self, tasks: Collection[str | None]) -> None:
+        """A later run of these tasks is complete, which may supersede their incidents."""
+        for name in self.open.in_incident if tasks else ():
+            if name in self.open.wake and self.open.runs[name].task in tasks:
+                self.open.wake[name] = self.now
 
     def mark_all(self) -> None:
         self.wake_all()
@@ -201,42 +218,85 @@ class Engine:
 
     def judge_marked(self) -> None:
         """Judges every marked run before it responds to any, so that the brake sees them all."""
-        while self._marked:
+        while self._marked or self._update_brake():  # failures also grow old, or are closed, with no new verdict
             marked, self._marked = self._marked, {}
-            for run in marked.values():
-                self._judge(run)
+            self.wake_incidents({run.task for run in marked.values() if self._judge(run)})
+            self._update_brake()
             for run in marked.values():
                 self.cluster.respond(self, self.response(run))
+        self.world.others.update()
+
+    def _update_brake(self) -> bool:
+        """Whether it has lifted."""
+        lifted, outages = self.world.brake.update(self.now)
+        for states, failed in outages.items():
+            self.effects.lines.append(("brake_on", {"runs": len(failed)}))
+            self.post(notices.brake_on(self.catalog, states, failed))
+        if lifted:
+            self.effects.lines.append(("brake_off", {}))
+            self.mark_all()
+        return lifted
+
+    def end_turn(self, run: RunRecord) -> None:
+        """The next turn is about to take its place, perhaps before this one's last evidence was judged."""
+        if run.closed and run.window and run.verdict:
+            self._keep_result(run, run.window, run.verdict)
+        elif results.has_happened(run):
+            self._keep_result(run, *judge(run, self.catalog, self.downtime_of(run)))
+
+    def _keep_result(self, run: RunRecord, window: Window, verdict: Verdict) -> None:
+        self.unwritten.results[run.turn.id] = results.result_of(run, window, verdict)
+
+    def note_others(self, run: RunRecord) -> None:
+        """For a run whose outcome may be checked again: who else has worked in its directory since it stopped."""
+        task, check = self.catalog.task_of(run), run.outcome.check
+        if (check and check.status == "pass") or not outcome.has_outcome_to_check(run, task):
+            return
+        if run.outcome.others == "later":
+            return
+        unseen = outcome.may_have_missed_a_run(run, task, self.downtime_of(run))
+        if outcome.take_others(run, "later" if unseen else self.world.others.since_stop(run)):
+            self.unwritten.runs[run.id] = run
 
     def flush(self) -> None:
         self.judge_marked()
+        for run in self.unwritten.runs.values():
+            if (run.basis or run.closed) and run.window and run.verdict:
+                self._keep_result(run, run.window, run.verdict)
         unwritten, self.unwritten = self.unwritten, _Unwritten()
         self.effects.saved.update(unwritten.runs)
         self.store.runs.save(unwritten.runs.values())
         self.store.runs.add_events(unwritten.events, unwritten.keys, self.now)
         self.store.runs.add_verdicts(unwritten.verdicts)
+        self.store.results.save(unwritten.results.values())
         self.store.incidents.save(unwritten.incidents.values())
         self.store.incidents.add_trail(self.now, unwritten.trail)
         self.outbox.flush()
 
-    def _judge(self, run: RunRecord) -> None:
+    def _judge(self, run: RunRecord) -> bool:
+        """Returns whether the run is now the latest of its task to be complete."""
         downtime, error = self.downtime_of(run), self._source_error(run) if run.identity.followed else None
         timers.advance(run, self.catalog.task_of(run), self.now, downtime)
         liveness.take_outage(run, error, node_gone=self.cluster.is_gone(self.catalog.home_of(run)))
+        self.note_others(run)
         window, verdict = judge(run, self.catalog, downtime, time.perf_counter)
-        if run.take_verdict(window, verdict):
+        if changed := run.take_verdict(window, verdict):
             self.unwritten.runs[run.id] = run
             self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.catalog.policy_of(run), self.now))
             facts = {"run": run.id, "state": verdict.state, "reasons": verdict.reasons, "alerts": verdict.alerts}
             self.effects.lines.append(("state", facts))
+        if results.take_verdict(run, self.catalog.task_of(run)):
+            self.unwritten.runs[run.id] = run
         self.open.put(run)
         self._report_to_parent(run)
         if self.schedules.note(run, self.now):
             self.unwritten.runs[run.id] = run
             for missed in self.open.runs.values():
                 if missed.identity.missed and missed.task == run.task and not missed.stopped:
-                    lifecycle.stop(missed, Stop(self.now, "cancelled", "the task's next run began"), self.now)
+                    stop = Stop(self.now, "cancelled", "the task's next run began")
+                    lifecycle.stop(missed, self.catalog.task_of(missed), stop, self.now)
                     self.mark(missed)
+        return changed and self.world.others.note_verdict(run)
 
     def _source_error(self, run: RunRecord) -> str | None:
         """A firing that has not appeared may be in any source, unless its task names a runtime."""
@@ -267,10 +327,15 @@ class Engine:
             self.open.put(run)
         if response.started and run.incident:
             self.store.incidents.add_action(run.incident.id, run.task, self.now)
+        if response.good_nudge:
+            self.store.incidents.note_good_nudge(response.good_nudge)
+        if response.expired:
+            self.world.brake.note_expiry(run)
         self.post(response.notices)
         self.effects.orders += response.orders
         if run.closed:
             self.open.drop(run.id)
+            self.world.others.note(run)
             self._marked.pop(run.id, None)
             self._report_to_parent(run)
         elif (role := self.cluster.role(self, run)) == "holder":
@@ -281,7 +346,7 @@ class Engine:
     def _schedule(self, response: Response) -> None:
         run, task = response.run, response.task
         wake = min(self.now + task.interval, next_change(run, task, response.downtime), response.next_look)
-        for probe, due in (probe_results.probes_due(run, task) | dict.fromkeys(response.probes, 0)).items():
+        for probe, due in probe_results.probes_due(run, task, response.downtime, response.probes).items():
             if due > self.now:
                 wake = min(wake, due)
             elif (run.id, probe) not in self.probing:

@@ -1,7 +1,7 @@
 """The one way in for all that a worker sends: evidence, the results of orders, and requests for messages."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import structlog
@@ -29,6 +29,8 @@ def take(engine: Engine, result: orders.Result) -> Any:
             engine.record_downtime(engine.now - 1)
         case orders.ProbeResult():
             _take_probe(engine, result)
+        case orders.RunningProbes():
+            engine.store.key_values.write("probes", {"running": [astuple(each) for each in result.commands]})
         case orders.ActionStarted() | orders.ActionEnded() if run := engine.open.runs.get(result.run):
             recheck.take_report(response := engine.response(run), result)
             engine.mark(run, changed=response.changed)
@@ -42,6 +44,11 @@ def look_order(engine: Engine, *, with_cursors: bool = False) -> orders.LookOrde
     alive = [(run.id, pid, it.born) for run in here for pid, it in run.liveness.processes.items() if it.state != "gone"]
     cursors = {name: read(f"cursors.{name}") for name in engine.config.sources} if with_cursors else None
     return orders.LookOrder(alive, cursors)
+
+
+def left_running(engine: Engine) -> list[orders.RunningProbe]:
+    """What the probes of this host's last worker may have left behind."""
+    return [orders.RunningProbe(*each) for each in engine.store.key_values.read("probes").get("running", [])]
 
 
 def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]:
@@ -59,7 +66,9 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]
                 unwritten[key] = event.run
         if not earlier:
             run = engine.find(event.run) or lifecycle.run_for(event, sender, engine.now)
-            fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run))
+            if run.stopped and event.kind in ("claim", "end"):
+                engine.note_others(run)
+            fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)
@@ -115,7 +124,12 @@ def _take_probe(engine: Engine, result: orders.ProbeResult) -> None:
     order, cluster = result.order, engine.cluster
     engine.probing.discard((order.run, order.probe))
     if (run := engine.open.runs.get(order.run)) and order.at >= cluster.joined_at and cluster.role(engine, run):
-        probe_results.take_result(run, engine.catalog.task_of(run), result, engine.now, engine.downtime_of(run))
+        engine.note_others(run)
+        task, shared = (
+            engine.catalog.task_of(run),
+            order.probe == "progress" and engine.world.others.share_progress(run),
+        )
+        probe_results.take_result(run, task, result, engine.now, engine.downtime_of(run), shared=shared)
         engine.mark(run)
 
 

@@ -1,6 +1,8 @@
 """The open runs, held in memory with what is asked of them all the time, so that no page or decision sorts them."""
 
 from bisect import bisect_left, insort
+from collections.abc import Iterable
+from math import inf, nextafter
 
 from watchd.runs.record import RunRecord
 from watchd.tasks.recovery import FAILING
@@ -45,7 +47,13 @@ class OpenRuns:
         if place := self.places.pop(name, None):
             del self.order[bisect_left(self.order, place)]
 
-    def positions(self, state: str) -> range:
-        """Where in the order the runs in that state stand."""
+    def positions(self, state: str, since: float = -inf) -> range:
+        """Where in the order the runs stand that are in that state, and entered it then or later."""
         rank = _RANKS.get(state, -1)
-        return range(bisect_left(self.order, (rank,)), bisect_left(self.order, (rank + 1,)))
+        return range(bisect_left(self.order, (rank,)), bisect_left(self.order, (rank, nextafter(-since, inf))))
+
+    def count(self, states: Iterable[str], since: float = -inf) -> int:
+        return sum(len(self.positions(state, since)) for state in states)
+
+    def entered(self, states: Iterable[str], since: float) -> list[RunRecord]:
+        return [self.runs[self.order[at][-1]] for state in states for at in self.positions(state, since)]

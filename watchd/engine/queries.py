@@ -14,7 +14,7 @@ from watchd.runs.incident import Approval
 from watchd.runs.record import RunRecord
 from watchd.units import timestamp
 from watchd.verdicts.judge import judge
-from watchd.views import BY_ATTENTION, approval_view, incident_view, run_view
+from watchd.views import BY_ATTENTION, approval_view, incident_view, result_view, run_view
 
 PAGE = 50
 _NEEDING = 8
@@ -56,6 +56,7 @@ def show_run(engine: Engine, name: str, *, traces: bool = False) -> dict[str, An
     past = reversed(store.incidents.latest(run=run.id, limit=100))
     return _fresh_view(engine, run) | {
         "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(run.id)],
+        "results": [result_view(each) for each in store.results.of_run(run.id)],
         "incidents": [incident_view(each) | {"trail": trails.get(each.id, [])} for each in past],
         **(store.runs.export(run.id) if traces else {}),
     }
@@ -84,7 +85,7 @@ def status(engine: Engine) -> dict[str, Any]:
     return list_approvals(engine, status="pending", limit=1000) | {
         "states": {state: count for state in BY_ATTENTION if (count := len(engine.open.positions(state)))},
         "paused": world.pause and asdict(world.pause) | {"at": timestamp(world.pause.at)},
-        "braked": world.is_braked(),
+        "braked": world.brake.is_on,
         "silences": [silence_view(each) for each in world.silences.values()],
         "undelivered": engine.store.notices.undelivered(engine.now - _WEEK),
         "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},

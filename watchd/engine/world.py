@@ -1,11 +1,13 @@
-"""What `watchd.recovery` may ask about all but the run in hand: the pause, silences, the brake and the adapters."""
+"""What `watchd.recovery` may ask about all but the run in hand: the pause, silences, the brake and other runs."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from watchd.adapter import Adapter, RunFacts
 from watchd.config.load import Config
+from watchd.engine.brake import Brake
 from watchd.engine.open_runs import OpenRuns
+from watchd.engine.other_runs import OtherRuns
 from watchd.recovery.response import MessagePath
 from watchd.runs.record import RunRecord
 from watchd.store.database import Store
@@ -33,6 +35,7 @@ class EngineWorld:
         self._settings, self._store, self._adapters, self._open = config.settings, store, adapters, open_runs
         self.hasher, self.secrets = config.hasher(store.key), config.secrets
         self.node = config.settings.node if config.settings.is_shared else None
+        self.brake, self.others = Brake(config.settings.brake, open_runs, store.key_values), OtherRuns(config.catalog)
         self.read_switches()
 
     def read_switches(self) -> None:
@@ -60,9 +63,14 @@ class EngineWorld:
         silences = self.silences.values()
         return any(now < it.until and it.task in (None, run.task) and it.run in (None, run.id) for it in silences)
 
-    def is_braked(self) -> bool:
-        brake, failing = self._settings.brake, len(self._open.failing)
-        return failing >= brake.runs and failing > brake.share * len(self._open.runs)
+    def is_braked(self, cause: str) -> bool:
+        return self.brake.holds(cause)
+
+    def outlasted_the_brake(self, cause: str, failed_at: float) -> bool:
+        return self.brake.has_outlasted(cause, failed_at)
+
+    def has_later_complete(self, run: RunRecord) -> bool:
+        return self.others.has_later_complete(run)
 
     def could_brake(self) -> bool:
         return len(self._open.runs) >= self._settings.brake.runs
@@ -70,8 +78,8 @@ class EngineWorld:
     def last_failure_at(self) -> float:
         return self._open.last_failure_at
 
-    def actions_since(self, task: str | None, since: float) -> int:
-        return self._store.incidents.actions_since(task, since)
+    def actions_since(self, task: str | None, since: float, *, but_good_nudges: bool) -> int:
+        return self._store.incidents.actions_since(task, since, but_good_nudges=but_good_nudges)
 
     def message_path(self, run: RunRecord, kind: str) -> MessagePath | None:
         adapter = self._adapters.get(run.identity.runtime)

@@ -150,7 +150,9 @@ class Replay:
         run, task = replayed.run, self._catalog.task_of(replayed.run)
         timers.advance(run, task, now, self._downtime)
         if outcome.has_outcome_to_check(run, task) and not outcome.current_check(run, task):
-            outcome.take(run, Check(now + task.settle, run.turn.stops, task.outcome_version, "error", _NOT_CHECKED))
+            outcome.take(
+                run, task, Check(now + task.settle, run.turn.stops, task.outcome_version, "error", _NOT_CHECKED)
+            )
         if run.take_verdict(*judge(run, self._catalog, self._downtime)):
             replayed.history.append(history_entry(run, now))
         replayed.findings.note_verdict(run)

@@ -53,7 +53,7 @@ def live(incident: Incident) -> Approval | None:
     return approval if approval and approval.status in _LIVE and incident.action is None else None
 
 
-def request(response: Response, incident: Incident, proposal: Proposal) -> None:
+def request(response: Response, incident: Incident, proposal: Proposal, why: str | None) -> None:
     if live(incident):
         return
     run = response.run
@@ -68,6 +68,7 @@ def request(response: Response, incident: Incident, proposal: Proposal) -> None:
         evidence=summary_of(run),
         requested_at=response.now,
         expires_at=response.now + response.task.recovery.approval_ttl,
+        why=why,
     )
     response.wake_at(approval.expires_at)
     text = f"Approval {approval.id} is requested until {clock_time(approval.expires_at)}: {proposal.shown}"

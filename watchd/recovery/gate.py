@@ -10,8 +10,9 @@ from functools import cached_property
 from watchd.orders import Message
 from watchd.recovery import approvals, render, wording
 from watchd.recovery.response import MessagePath, Response
+from watchd.runs import results
 from watchd.runs.incident import Action, Execution, Incident
-from watchd.tasks.recovery import ActionDefinition, HttpAction, InterruptAction, NudgeAction
+from watchd.tasks.recovery import HttpAction, InterruptAction, NudgeAction
 
 # Failures that share a cause seldom arrive in the same instant. An action waits until none has come for
 # a moment, so that the brake sees the whole outage.
@@ -24,11 +25,13 @@ _MESSAGES: dict[type, str] = {NudgeAction: "nudge", InterruptAction: "interrupt"
 
 
 class Candidate:
-    """The action that the task has for a state, and what the checks want to know of it."""
+    """The action that the task has for a cause, and what the checks want to know of it."""
 
-    def __init__(self, response: Response, state: str) -> None:
+    def __init__(self, response: Response, cause: str) -> None:
         self.response, self.run, self.task, self.world = response, response.run, response.task, response.world
-        self.definition: ActionDefinition | None = response.task.recovery.action_for(state)
+        self.cause, self.definition = cause, response.task.recovery.action_for(cause)
+        if self.definition is None and cause == "stuck" and "repeating" in response.verdict.alerts:
+            self.definition = response.task.recovery.repeating  # a slow loop is stuck before it is noticed
         self.message = _MESSAGES.get(type(self.definition))
 
     @property
@@ -54,9 +57,29 @@ class Candidate:
 
     @property
     def doubted_since(self) -> float:
-        """While it waited for approval, recovery was blocked or watchd was down, someone may have put it right."""
+        """The probes must have looked since then. During any delay, someone may have put it right."""
         approval, periods = approvals.live(self.incident), self.response.downtime.periods
-        return max((approval and approval.decided_at) or 0, self.incident.released_at, periods[-1][1] if periods else 0)
+        delays = [(approval and approval.decided_at) or 0, self.incident.released_at, periods[-1][1] if periods else 0]
+        # An agent that has stopped is held only briefly for its nudge, and the check of its claim has just looked.
+        return max(delays if self.message and self.run.stopped else [*delays, self.incident.cause_at, self.gathered_at])
+
+    @property
+    def still_since(self) -> float:
+        """A run that does not answer may be at work. A reading from then on, with no gain, shows that it is not."""
+        gained_at = self.run.progress.gained_at
+        may_work = self.cause == "unreachable" and self.task.progress and not self.run.gone
+        return gained_at + self.task.interval if may_work and gained_at else 0
+
+    @cached_property
+    def why_approval(self) -> str | None:
+        if (action := self.definition) is None or isinstance(action, NudgeAction):
+            return None
+        if isinstance(action, HttpAction):
+            return "http"
+        if not action.reversible:
+            return "irreversible"
+        window = self.response.window
+        return None if window.confidence == "high" else "unseen" if window.unseen else "guessed"
 
 
 def _attempts_spent(it: Candidate) -> bool:
@@ -66,20 +89,21 @@ def _attempts_spent(it: Candidate) -> bool:
 
 def _old_news(it: Candidate) -> bool:
     stop = it.run.turn.stop
-    return stop is not None and (stop.lag_s > _HISTORY_S or stop.outcome != it.task.outcome_version)
+    outdated = stop is not None and (stop.lag_s > _HISTORY_S or stop.outcome != it.task.outcome_version)
+    return outdated or results.is_of_another_config(it.run, it.task)
 
 
 def _daily_cap(it: Candidate) -> bool:
     capped_before = it.incident.decision == "daily_cap"  # a day later, its owner has taken over
-    return capped_before or it.world.actions_since(it.run.task, it.response.now - _DAY) >= it.task.recovery.max_per_day
+    limits, since = it.task.recovery, it.response.now - _DAY
+    spent = it.world.actions_since(it.run.task, since, but_good_nudges=not limits.counts_good_nudges)
+    return capped_before or spent >= limits.max_per_day
 
 
 def _needs_approval(it: Candidate) -> bool:
     if approval := approvals.live(it.incident):
         return approval.status == "pending"
-    if (action := it.definition) is None or isinstance(action, NudgeAction):
-        return False
-    return isinstance(action, HttpAction) or not action.reversible or it.response.window.confidence == "low"
+    return it.why_approval is not None
 
 
 # In order, each reason to refuse and its question. A question changes nothing.
@@ -88,21 +112,25 @@ CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "already_escalated": lambda it: it.incident.phase == "escalated",
     "attempts_spent": _attempts_spent,
     "old_news": _old_news,
+    "changed_by_others": lambda it: it.run.outcome.changed_by_others,
     "daily_cap": _daily_cap,
     "cannot_render": lambda it: isinstance(it.rendered, str),
     "no_route": lambda it: it.message is not None and it.path is None,
     "run_is_waiting": lambda it: it.run.is_waiting,
     "paused": lambda it: it.world.is_paused(),
     "silenced": lambda it: it.world.is_silenced(it.run, it.response.now),
-    "braked": lambda it: it.world.is_braked(),
+    "braked": lambda it: it.world.is_braked(it.cause),
     "observe_mode": lambda it: it.task.mode == "observe",
     "notify_mode": lambda it: it.task.mode == "notify",
+    "outage": lambda it: it.world.outlasted_the_brake(it.cause, it.incident.cause_at),
     "gathering": lambda it: it.response.now < it.gathered_at,
     "needs_approval": _needs_approval,
     "checking_again": lambda it: not it.response.has_evidence_since(it.doubted_since),
+    "may_be_working": lambda it: not it.response.has_evidence_since(it.still_since),
     "ready": lambda it: it.path == "reply" and not it.response.collecting,
 }
-_FINAL = ("already_acted", "already_escalated", "attempts_spent", "old_news", "daily_cap")
+_FINAL = ("already_acted", "already_escalated", "attempts_spent", "old_news", "changed_by_others", "daily_cap")
+STEPS = ("gathering", "checking_again", "may_be_working")  # these pass by themselves
 BLOCKS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "notify_mode")  # these stop an undo too
 
 
@@ -125,7 +153,7 @@ def consider(response: Response, incident: Incident) -> None:
     """Asks the checks, and then does what their answer calls for."""
     it = Candidate(response, incident.cause)
     ready_at, incident.ready_at = incident.ready_at, None
-    if it.definition is None or response.verdict.state != incident.cause:
+    if it.definition is None or response.trouble != incident.cause:
         return
     if incident.decision in BLOCKS:
         incident.released_at = response.now
@@ -138,32 +166,44 @@ def consider(response: Response, incident: Incident) -> None:
         _start(it, it.rendered)
         response.wake_at(response.now + longest)
         return
-    if code == "gathering":
-        response.wake_at(it.gathered_at)
-    elif code == "needs_approval":
-        approvals.request(response, incident, it.rendered.proposal)
-    elif code == "checking_again":
-        response.ask_probes(it.doubted_since)
-    elif code == "ready":
+    _move_toward_start(it, code, it.rendered)
+    if code == "ready":
         if response.wake_at(response.downtime.after_uptime(ready_at or response.now, longest)):
             code = "not_collected"
         else:
             incident.ready_at = ready_at or response.now
-    _decide(response, incident, code, it.rendered.proposal.shown)
+    _decide(response, incident, code, it.rendered.proposal.shown, it.why_approval)
+    if code == "outage":
+        approvals.void(response, incident, "the outage has gone on too long")
+        response.escalate(incident, code)
     if code in ("no_route", "not_collected") and ready_at is not None:  # the owner was told that a message would go
         response.escalate(incident, code)
 
 
-def _decide(response: Response, incident: Incident, code: str, shown: str = "") -> None:
+def _move_toward_start(it: Candidate, code: str, rendered: render.Rendered) -> None:
+    response = it.response
+    if code == "gathering":
+        response.wake_at(it.gathered_at)
+    elif code == "needs_approval":
+        approvals.request(response, it.incident, rendered.proposal, it.why_approval)
+    elif code == "checking_again":
+        response.ask_probes(it.doubted_since)
+    elif code == "may_be_working" and response.wake_at(it.still_since):
+        response.ask_probes(it.still_since)
+
+
+def _decide(response: Response, incident: Incident, code: str, shown: str = "", why: str | None = None) -> None:
     earlier = {"already_acted": incident.action, "already_escalated": incident.approval}.get(code)
-    if incident.decision != code and not (earlier and earlier.cause == incident.cause):  # else nothing new is refused
+    follows = (earlier and earlier.cause == incident.cause) or incident.decision == incident.escalated == "outage"
+    if incident.decision != code and not follows:  # else nothing new is refused
         incident.decision = code
-        response.record(incident, "decision", code, wording.decision(code, shown))
+        response.record(incident, "decision", code, wording.decision(code, shown, why))
 
 
 def _start(it: Candidate, rendered: render.Rendered) -> None:
     response, run, incident, (proposal, work) = it.response, it.run, it.incident, rendered
     run.handling.attempts += 1
+    run.handling.actions.append(proposal.kind)
     execution = Execution(response.now, "sent") if it.path else Execution(response.now, "running", node=it.world.node)
     so_far = run.turn.stops, run.progress.gains, run.cost.totals.cost_usd, run.timers.waited_s
     incident.action = Action(proposal, incident.cause, execution, *so_far)
@@ -172,4 +212,4 @@ def _start(it: Candidate, rendered: render.Rendered) -> None:
     if it.path == "reply":
         response.message = Message(run.id, "nudge" if proposal.kind == "nudge" else "interrupt", work.text)
     else:
-        response.order(it.path or "start", work)
+        response.order(it.path or "start", work, pid=render.pid_named(it.definition, proposal))

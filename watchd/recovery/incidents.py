@@ -6,7 +6,7 @@ from watchd.recovery.response import Response
 from watchd.runs import lifecycle
 from watchd.runs.downtime import Downtime
 from watchd.runs.incident import Incident
-from watchd.tasks.recovery import FAILING
+from watchd.tasks.recovery import CAUSES
 from watchd.verdicts.judge import has_expired
 from watchd.views import summary_of
 
@@ -36,6 +36,8 @@ def respond(response: Response) -> None:
     if response.verdict.escalate:
         response.escalate(incident, "overdue")
     notices.announce(response, incident, troubled)
+    if _is_superseded(response, incident):
+        close_run(response, "superseded")
 
 
 def close(response: Response, resolution: str) -> None:
@@ -46,6 +48,9 @@ def close(response: Response, resolution: str) -> None:
     response.record(incident, "closed", resolution, wording.RESOLUTIONS[resolution])
     if resolution in ("resolved", "replaced"):
         notices.resolved(response, incident)
+        if (action := incident.action) and incident.turn == response.run.turn.number:
+            response.run.handling.recovered += 1
+            response.good_nudge = incident.id if action.proposal.kind == "nudge" else None
     response.run.handling.incident = None
     if response.verdict.state != "complete":
         lifecycle.end_recheck(response.run)
@@ -56,6 +61,7 @@ def expire(response: Response, downtime: Downtime) -> bool:
     acting = run.incident and run.incident.executing
     if over := not acting and has_expired(run, response.task, response.now, downtime):
         close_run(response, "expired")
+        response.expired = True
     return over
 
 
@@ -71,15 +77,15 @@ def close_run(response: Response, resolution: str) -> None:
 
 
 def _calls_for_notice(response: Response) -> bool:
-    state, wait = response.verdict.state, response.window.dependency
+    state, wait = response.trouble, response.window.dependency
     if state == "waiting" and wait:
         # Someone at the keyboard will answer a prompt soon, and should not be paged about it.
         return wait.kind in NEEDS_PERSON and (wait.declared or wait.waited_s >= response.task.notify_after)
-    return state in (*FAILING, "uncertain")
+    return state in (*CAUSES, "uncertain")
 
 
 def _track(response: Response) -> None:
-    run, state = response.run, response.verdict.state
+    run, state = response.run, response.trouble
     if run.incident and run.incident.turn != run.turn.number and not run.incident.executing:
         close(response, "superseded")
     incident = run.incident
@@ -91,7 +97,7 @@ def _track(response: Response) -> None:
     if incident.cause != state or not incident.causes:
         incident.cause, incident.cause_at = state, response.now
         incident.causes = list(dict.fromkeys([*incident.causes, state]))
-        response.record(incident, "verdict", state, summary_of(run))
+        response.record(incident, "verdict", state, wording.trouble(run, state))
     if state in ("stuck", "failed"):
         incident.gains = run.progress.gains
 
@@ -107,7 +113,9 @@ def _try_to_close(response: Response, incident: Incident, troubled: bool) -> boo
     state = response.verdict.state
     if response.verifying:
         return False
-    if not troubled and all(_has_cleared(response, incident, cause) for cause in incident.causes):
+    if state == "complete" and _is_of_an_earlier_execution(response, incident):
+        close(response, "superseded")
+    elif not troubled and all(_has_cleared(response, incident, cause) for cause in incident.causes):
         if incident.action:
             response.record(incident, "recheck", "recovered", summary_of(response.run))
         close(response, "resolved")
@@ -122,6 +130,20 @@ def _try_to_close(response: Response, incident: Incident, troubled: bool) -> boo
     return response.run.incident is None
 
 
+def _is_of_an_earlier_execution(response: Response, incident: Incident) -> bool:
+    """Tonight's job does not put last night's right, unless it was watchd that started it."""
+    run = response.run
+    return incident.turn != run.turn.number and run.turn.of_new_execution and not run.handling.attempts
+
+
+def _is_superseded(response: Response, incident: Incident) -> bool:
+    """A later run has done what this one did not. What watchd is in the middle of doing is seen through first."""
+    run, over = response.run, response.run.stopped or response.run.gone
+    deciding = incident.phase == "open" and incident.decision in gate.STEPS
+    busy = deciding or incident.executing or incident.phase in ("ready", "rechecking") or response.verifying
+    return over and not (busy or run.waits.open) and response.world.has_later_complete(run)
+
+
 def _between_halt_and_message(response: Response, incident: Incident) -> bool:
     action = incident.action
     interrupting = action and action.proposal.kind == "interrupt" and action.execution.result == "sent"
@@ -129,11 +151,12 @@ def _between_halt_and_message(response: Response, incident: Incident) -> bool:
 
 
 def _has_cleared(response: Response, incident: Incident, cause: str) -> bool:
-    window = response.window
+    window, loop = response.window, response.run.progress.loop
     return response.verdict.state == "complete" or {
         "stuck": response.run.progress.gains > incident.gains,
         "failed": response.run.progress.gains > incident.gains,
         "false_success": False,
+        "repeating": loop.rule is None or (response.run.stopped and not loop.streak),
         "unreachable": window.reachability == "up",
         "waiting": not (window.dependency and window.dependency.kind in NEEDS_PERSON),
     }.get(cause, True)

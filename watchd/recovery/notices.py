@@ -1,13 +1,15 @@
 """Who is told what, and only once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from watchd.events import NEEDS_PERSON
 from watchd.recovery import wording
 from watchd.recovery.response import Notice, Response
 from watchd.rules.summary import describe
+from watchd.runs.identity import Catalog
 from watchd.runs.incident import Incident
+from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.units import clock_time, dollars, timestamp
 from watchd.views import approval_view, summary_of
@@ -17,7 +19,7 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
     """Sends what the incident still owes. A silence postpones that; it does not cancel it."""
     if response.world.is_silenced(response.run, response.now):
         return
-    run, state, approval, owner = response.run, response.verdict.state, incident.approval, response.task.owner
+    run, state, approval, owner = response.run, response.trouble, incident.approval, response.task.owner
     escalate_to = response.task.escalate_to or owner
     escalating = incident.escalated is not None and "escalated" not in incident.notified
     # An escalation to the same owner in the same breath says it all.
@@ -27,10 +29,13 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
     if new_wait := troubled and state == "waiting" and since != incident.wait_noticed:
         incident.wait_noticed = since
     if troubled and (_first(incident, state) or new_wait) and not said_anyway:
-        lines = [summary_of(run), _watchd_did(response, incident), wording.advice(run, state)]
-        _send(response, incident, f"run.{state}", _owner(response), wording.HEADLINES[state], lines)
+        lines = [wording.trouble(run, state), _watchd_did(response, incident), wording.advice(run, state)]
+        kind = "alert.repeating" if state == "repeating" else f"run.{state}"
+        _send(response, incident, kind, _owner(response), wording.HEADLINES[state], lines)
     if approval and approval.status == "pending" and _first(incident, approval.id):
         lines = [approval.evidence, f"watchd wants to run: {approval.proposal.shown}"]
+        if approval.why:
+            lines.append(f"It asks first because {wording.WHY_APPROVAL[approval.why]}.")
         lines.append(f"Decide by {clock_time(approval.expires_at)}.")
         view = approval_view(approval)
         _send(response, incident, "approval.requested", owner, "needs approval", lines, approval=view)
@@ -55,6 +60,8 @@ def alerts(response: Response) -> None:
         if alert not in handling.alerted and not response.world.is_silenced(response.run, response.now):
             handling.alerted.append(alert)
             response.changed = True
+            if alert == response.trouble:
+                continue  # its incident's notice says what watchd does about it
             summary = describe(response.verdict.alert_summaries[alert], response.window)
             headline = wording.HEADLINES.get(alert, f"raised {alert}")
             _send(response, None, f"alert.{alert}", response.task.owner, headline, [summary, wording.ALERT_ADVICE])
@@ -70,7 +77,7 @@ def _watchd_did(response: Response, incident: Incident) -> str:
     """The gate's latest word, if it spoke about the present cause."""
     if said := [it.text for it in response.trail if it.incident == incident.id and it.code == incident.decision]:
         return said[-1]
-    acts_on_state = response.task.recovery.action_for(response.verdict.state)
+    acts_on_state = response.task.recovery.action_for(response.trouble)
     return wording.decision(incident.decision or "") if acts_on_state and incident.decision in wording.REFUSALS else ""
 
 
@@ -119,10 +126,21 @@ def _send(
         "since": timestamp(since),
         "cost_usd": None if cost is None else round(cost, 6),
         "title": f"{run.task or run.id} {title}",
-        "summary": f"{summary} {lines[0]}".strip() if kind.startswith("run.") else summary,
+        "summary": f"{summary} {lines[0]}".strip() if incident and kind.startswith(("run.", "alert.")) else summary,
         "text": "\n".join(line for line in (summary, facts, *lines) if line),
     }
     response.notices.append(Notice(kind, owner, data | more))
+
+
+def brake_on(catalog: Catalog, held: Sequence[str], failed: Sequence[RunRecord]) -> list[Notice]:
+    """To the owners of those runs, and to all who have an action for a state that is `held`."""
+    states = " or ".join(sorted({run.verdict.state for run in failed if run.verdict}))
+    since = clock_time(min(run.verdict_at for run in failed))
+    summary = f"{len(failed)} runs have become {states} since {since}, so watchd is holding its actions for such runs."
+    advice = "Look for a cause that they share. To let the held actions go ahead, close the runs that need none."
+    acting = [it for it in catalog.all_tasks if it.mode == "recover" and any(map(it.recovery.action_for, held))]
+    tasks = [*map(catalog.task_of, failed), *acting]
+    return to_owners(tasks, "brake.on", "the brake is on", summary, f"{advice} Details: watchd status")
 
 
 def to_owners(tasks: Iterable[Task], kind: str, title: str, summary: str, advice: str, **more: str) -> list[Notice]:

@@ -3,13 +3,12 @@
 from watchd.orders import ActionEnded, ActionStarted, ActionStatus, Message
 from watchd.recovery import gate, render, wording
 from watchd.recovery.response import Response
+from watchd.rules.window import UNDER_WAY
 from watchd.runs import lifecycle
 from watchd.runs.incident import Action, Execution, Incident, Retry
 from watchd.runs.record import RunRecord
 from watchd.tasks.recovery import FAILING
 from watchd.units import dollars, span
-
-_UNDER_WAY = ("starting", "working", "waiting")
 
 
 def enforce_limits(response: Response, incident: Incident) -> None:
@@ -85,7 +84,7 @@ def conclude(response: Response, incident: Incident) -> None:
             return
         response.record(incident, "recheck", action.failure, wording.still_missing(response.run))
         # A message to a stopped agent started a turn, and watchd stops only what it started.
-        action.halt = message and action.failure.endswith("_limit") and action.cause != "stuck"
+        action.halt = message and action.failure.endswith("_limit") and action.cause not in ("stuck", "repeating")
         if action.halt and not response.run.stopped and response.world.message_path(response.run, "halt") == "push":
             action.halt = False
             response.record(incident, "action", "halted", "Told the runtime to stop the turn that the message started.")
@@ -123,12 +122,12 @@ def _over_cost(response: Response, action: Action) -> bool:
 
 
 def _message_failure(response: Response, action: Action) -> str | None:
-    state, execution = response.verdict.state, action.execution
+    state, execution = response.trouble, action.execution
     if execution.result not in ("sent", "seen"):
         return "not_delivered"
     if response.run.is_waiting or response.verifying:
         return None
-    stopped_again = response.run.turn.stops > action.stops and state not in _UNDER_WAY
+    stopped_again = response.run.turn.stops > action.stops and response.verdict.state not in UNDER_WAY
     if stopped_again or (state in FAILING and state != action.cause):
         return "no_recovery"
     if _over_cost(response, action):
@@ -148,7 +147,7 @@ def _command_failure(response: Response, action: Action) -> str | None:
     ended = max([execution.ended_at or response.now, *(retry.at for retry in action.retries.values())])
     if not response.ask_probes(ended) or not response.window.settled:
         return None
-    if response.verdict.state in _UNDER_WAY or any(retry.state in _UNDER_WAY for retry in action.retries.values()):
+    if response.verdict.state in UNDER_WAY or any(retry.state in UNDER_WAY for retry in action.retries.values()):
         return None
     # An outcome check answers at once. Progress and reachability take a window to show.
     answered = execution.result in ("failed", "stopped") or (run.stopped and response.task.outcome)

@@ -68,6 +68,15 @@ def again(response: Response, cause: str, proposal: Proposal, values: dict[str, 
     return None if isinstance(now, str) or now.proposal.fingerprint != proposal.fingerprint else now.work
 
 
+def pid_named(action: ActionDefinition | None, proposal: Proposal) -> int | None:
+    """The run's process, if the action is aimed at it."""
+    if isinstance(action, HttpAction):
+        templates = [action.http, *(action.body or {}).values()]
+    else:
+        templates = action.command if isinstance(action, CommandAction) else []
+    return int(proposal.values["pid"]) if any("pid" in names_in(each) for each in templates) else None
+
+
 def _work(response: Response, action: ActionDefinition | None, values: Mapping[str, str]) -> tuple[ActionKind, Work]:
     if action is None:
         raise _CannotRenderError("action_changed")

@@ -29,10 +29,12 @@ class World(Protocol):
     def has_owner(self, name: str) -> bool: ...
     def is_paused(self) -> bool: ...
     def is_silenced(self, run: RunRecord, now: float) -> bool: ...
-    def is_braked(self) -> bool: ...
+    def is_braked(self, cause: str) -> bool: ...
+    def outlasted_the_brake(self, cause: str, failed_at: float) -> bool: ...
+    def has_later_complete(self, run: RunRecord) -> bool: ...
     def could_brake(self) -> bool: ...
     def last_failure_at(self) -> float: ...
-    def actions_since(self, task: str | None, since: float) -> int: ...
+    def actions_since(self, task: str | None, since: float, *, but_good_nudges: bool) -> int: ...
     def message_path(self, run: RunRecord, kind: str) -> MessagePath | None: ...
     def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None: ...
 
@@ -75,6 +77,8 @@ class Response:
     incidents: dict[str, Incident] = field(default_factory=dict)  # those that changed
     approvals: dict[str, Approval] = field(default_factory=dict)
     started: bool = False
+    good_nudge: str | None = None  # the incident that a nudge has resolved
+    expired: bool = False
     changed: bool = False
     next_look: float = float("inf")
 
@@ -87,6 +91,12 @@ class Response:
     def window(self) -> Window:
         assert self.run.window
         return self.run.window
+
+    @property
+    def trouble(self) -> str:
+        """What an incident would be about: the state, or else a loop that the task has a nudge for."""
+        state, looping = self.verdict.state, self.task.recovery.repeating and "repeating" in self.verdict.alerts
+        return "repeating" if looping and state in ("starting", "working") else state
 
     @property
     def verifying(self) -> bool:
@@ -124,10 +134,12 @@ class Response:
             incident.escalated = code
             self.record(incident, "escalation", code, wording.ESCALATIONS[code])
 
-    def order(self, verb: Verb, work: Work | None = None) -> None:
+    def order(self, verb: Verb, work: Work | None = None, *, pid: int | None = None) -> None:
+        """`pid` is the run's process, if the work names it."""
         who, incident = self.run.identity, self.run.incident
         assert incident and incident.action
         process = (incident.executing.pid, incident.executing.born) if incident.executing else (None, None)
         what = incident.id, incident.action.proposal.kind, work or Work(), dict(who.route)
         limit_s = self.task.recovery.max_duration
-        self.orders.append(ActionOrder(verb, self.run.id, who.runtime, *what, limit_s, *process))
+        target = None if pid is None else (pid, self.run.liveness.processes[pid].born)
+        self.orders.append(ActionOrder(verb, self.run.id, who.runtime, *what, limit_s, *process, target=target))

@@ -2,6 +2,7 @@
 
 import shlex
 
+from watchd.rules.summary import describe
 from watchd.runs.incident import Action, Execution
 from watchd.runs.record import RunRecord
 from watchd.units import dollars
@@ -22,7 +23,9 @@ REFUSALS = {
     "already_acted": "this incident has had its one action",
     "already_escalated": "this incident is already with a person",
     "attempts_spent": "the run has no attempts left",
-    "old_news": "the run stopped long before watchd heard of it, or before its outcome was defined as it is now",
+    "old_news": "the run stopped long before watchd heard of it, or before its task was defined as it is now",
+    "changed_by_others": "the outcome check has another answer now, and another run has worked in the same directory",
+    "outage": "it failed together with many other runs, and they have not recovered",
     "daily_cap": "the task has reached its daily cap",
     "no_route": "there is no route by which a message could reach the run, so no attempt was spent",
     "not_collected": "the run never called in to collect the message, so no attempt was spent",
@@ -46,11 +49,23 @@ REFUSALS = {
 _STEPS = {
     "gathering": "Next, unless many runs fail together: {}",
     "needs_approval": "This waits for approval: {}",
+    "may_be_working": "watchd is making sure that its progress has stopped before: {}",
     "checking_again": "watchd is looking at the evidence again before: {}",
     "ready": "watchd will deliver this when the run next calls in: {}",
     "started": "watchd started: {}",
 }
+_STEPS_TO_APPROVAL = {
+    "gathering": "Unless many runs fail together, watchd will ask for approval, because {}, to run: {}",
+    "needs_approval": "This waits for approval, because {}: {}",
+}
+WHY_APPROVAL = {
+    "http": "a request cannot be undone",
+    "irreversible": "the action is not marked `reversible`",
+    "guessed": "the verdict rests only on tool steps (the task has no `progress`)",
+    "unseen": "watchd was not running when the run was due, and may have missed it",
+}
 ESCALATIONS = {
+    "outage": "Many runs failed together and have not recovered, so watchd will not act on them.",
     "no_recovery": "The action did not help.",
     "time_limit": "The action reached its time limit without a recovery.",
     "cost_limit": "The action reached its cost limit without a recovery.",
@@ -65,7 +80,7 @@ ESCALATIONS = {
 RESOLUTIONS = {
     "resolved": "Resolved on evidence.",
     "replaced": "The run that the action started has taken over, and is getting results.",
-    "superseded": "Closed unresolved: a new turn has a trouble of its own.",
+    "superseded": "Closed unresolved: a later turn or run has taken its place.",
     "ended": "Closed unresolved: the run ended.",
     "expired": "Closed unresolved: the run expired.",
     "closed": "Closed unresolved: an operator closed the run.",
@@ -79,6 +94,7 @@ ALERT_ADVICE = "watchd takes no action on an alert. Look at the run before it sp
 _ADVICE = {
     "waiting": "Answer it, and it will go on.",
     "stuck": "Look at what it is doing, then redirect or stop it.",
+    "repeating": "If it goes on, look at what it is doing, then redirect or stop it.",
     "unreachable": "Check the host and the agent's process.",
     "false_success": "Do not rely on its result yet.",
     "failed": "Read the agent's log, then run it again.",
@@ -95,10 +111,19 @@ _RESULTS = {
 }
 
 
-def decision(code: str, shown: str = "") -> str:
+def decision(code: str, shown: str = "", why_approval: str | None = None) -> str:
+    if why_approval and code in _STEPS_TO_APPROVAL:
+        return _STEPS_TO_APPROVAL[code].format(WHY_APPROVAL[why_approval], shown)
     if code in _STEPS:
         return _STEPS[code].format(shown)
     return f"watchd did not act: {REFUSALS[code]}." + (f" It would have run: {shown}" if shown else "")
+
+
+def trouble(run: RunRecord, cause: str) -> str:
+    """For a loop, the alert's words: the verdict's may well say that the run is making progress."""
+    if run.verdict and run.window and cause in run.verdict.alert_summaries:
+        return describe(run.verdict.alert_summaries[cause], run.window)
+    return summary_of(run)
 
 
 def advice(run: RunRecord, state: str) -> str:
@@ -117,5 +142,5 @@ def tried(run: RunRecord, action: Action) -> str:
 
 
 def still_missing(run: RunRecord) -> str:
-    summary, missing = summary_of(run), run.window and run.window.missing
+    summary, missing = trouble(run, run.incident.cause if run.incident else ""), run.window and run.window.missing
     return f"{summary} Still missing: {missing}." if missing and missing not in summary else summary

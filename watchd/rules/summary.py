@@ -1,6 +1,6 @@
 """Fills a rule's summary, so that a verdict reads as a sentence."""
 
-from watchd.rules.window import Window
+from watchd.rules.window import Verdict, Window
 from watchd.tasks.placeholders import fill
 from watchd.units import dollars, span
 
@@ -28,6 +28,18 @@ def step_name(window: Window) -> str:
     if not window.step:
         return "the same step"
     return _STEPS.get(window.loop_rule or "", "the same {} call").format(window.step)
+
+
+def summarize(verdict: Verdict, window: Window) -> str:
+    """The rule's own summary, and then what a reader must know of the evidence, whatever the policy."""
+    sentences = [describe(verdict.summary, window)]
+    if window.progress_shared and verdict.state in ("stuck", "unreachable"):
+        sentences.append("Its directory shows progress, but another run works there, and this one shows no new work.")
+    if window.outcome_shared:
+        sentences.append("The check has another answer now, but another run has worked in the same directory since.")
+    if window.checked_on and window.checked_on not in (window.missing or "").split():
+        sentences.append(f"It was checked on {window.checked_on}, which is not the run's host.")
+    return " ".join(sentences)
 
 
 def describe(summary: str, window: Window) -> str:

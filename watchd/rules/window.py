@@ -10,6 +10,7 @@ from watchd.events import DependencyKind, EndStatus
 from watchd.tasks.recovery import Failing
 
 State = Literal["starting", "working", "waiting", Failing, "complete", "ended", "uncertain"]
+UNDER_WAY: tuple[State, ...] = ("starting", "working", "waiting")
 LoopRule = Literal["repeats", "same_error", "failures"]
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -43,6 +44,7 @@ class Window:
     source_error: str | None = None
     node_gone: bool = False
     task_matched: bool = True
+    checked_on: str | None = None
 
     reachability: Literal["up", "down", "unknown"] = "unknown"
     down_reason: str | None = None
@@ -57,6 +59,7 @@ class Window:
     since_progress_s: float = 0
     progress_error: str | None = None
     progress_guessed: bool = False
+    progress_shared: bool = False
     monotonic: bool = True
     repeating: bool = False
     loop_rule: LoopRule | None = None
@@ -73,6 +76,7 @@ class Window:
     outcome: Literal["pass", "fail", "error", "pending", "undefined"] = "undefined"
     settled: bool = True
     missing: str | None = None
+    outcome_shared: bool = False
     rubric: str | None = None
     judge_confidence: float | None = None
 

@@ -3,29 +3,63 @@
 from collections.abc import Callable
 
 from watchd.events import Event, Sender
-from watchd.runs import cost, identity, lifecycle, liveness, progress, timers, waits
+from watchd.runs import cost, identity, lifecycle, liveness, outcome, progress, results, timers, waits
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import Catalog
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import RunRecord
 
 
-def fold(run: RunRecord, event: Event, sender: Sender, now: float, catalog: Catalog, downtime: Downtime) -> None:
-    timers.advance(run, catalog.task_of(run), now, downtime)
-    timers.note_contact(run)
-    identity.take_event(run, event, sender, catalog)
+def fold(
+    run: RunRecord,
+    event: Event,
+    sender: Sender,
+    now: float,
+    catalog: Catalog,
+    downtime: Downtime,
+    end_turn: Callable[[RunRecord], None] = lambda _: None,
+) -> None:
+    """`end_turn` gets a last look at a turn before the next one takes its place."""
     at, task = now if event.at is None else event.at, catalog.task_of(run)
+    timers.advance(run, task, now, downtime)
     arrival = Arrival(run, task, event, at, now, now - at if sender.followed else 0)
+    if new_turn := lifecycle.begins_turn(arrival):
+        end_turn(run)
+        if event.kind == "start":
+            _begin_execution(arrival, sender)
+    timers.note_contact(run)
+    if identity.take_event(run, event, sender) or new_turn or run.verdict is None:
+        results.forget(run)
+        catalog.assign(run)
+        arrival.task = catalog.task_of(run)
     liveness.take_event(arrival, local=sender.local)
-    if run.closed:
+    if new_turn:
+        lifecycle.begin_turn(arrival)
+    elif run.closed:
         lifecycle.open_on_news(arrival)
     if event.reports_steps or event.kind in ("tool_start", "tool"):
         progress.expect_steps(run)
+    if not (new_turn and event.kind == "turn"):
+        _take(arrival, catalog)
+    if run.basis and not (run.stopped or results.stands(run)):  # the turn goes on, so under today's config
+        results.forget(run)
+        catalog.assign(run)
+
+
+def _begin_execution(arrival: Arrival, sender: Sender) -> None:
+    """Only the id is the same: it may be another process, in another directory or on another host."""
+    identity.begin_execution(arrival.run, arrival.event, sender, min(arrival.at, arrival.now))
+    liveness.begin_execution(arrival.run, arrival.now)
+    outcome.forget_pins(arrival.run)
+
+
+def _take(arrival: Arrival, catalog: Catalog) -> None:
+    run, event = arrival.run, arrival.event
     if event.kind == "tool":
         cost.note_tool_call(run)
         opened = timers.close_tool(run, event.call)
         if lifecycle.take_step(arrival):
-            progress.take_step(arrival, opened, catalog.policies[task.policy].loop)
+            progress.take_step(arrival, opened, catalog.policies[arrival.task.policy].loop)
     elif handle := _HANDLERS.get(event.kind):
         handle(arrival)
 

@@ -23,6 +23,8 @@ class Catalog:
     def assign(self, run: RunRecord) -> None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
         who = run.identity
+        if run.basis:
+            return  # a finished turn stays with the task that it had
         if who.named_task is not None:
             task = self.tasks.get(who.named_task)
             fits = task and (who.missed or task.match is None or _matches(who, task.match))
@@ -71,6 +73,14 @@ def first_directory_of(run: RunRecord, task: Task) -> Path | None:
     return Path(who.workdir) if trusted and who.workdir else None
 
 
+def is_on(run: RunRecord, host: str) -> bool:
+    """Whether the run is on the host where its probes run."""
+    who = run.identity
+    if who.host is None:
+        return who.local or who.missed
+    return who.host.lower() in (host.lower(), host.lower().split(".")[0]) or (who.local and who.host == "localhost")
+
+
 def can_claim(run: RunRecord, task: Task) -> bool:
     """A person's chat turn is not a promise of the task's outcome, unless someone said that it is."""
     who = run.identity
@@ -78,19 +88,29 @@ def can_claim(run: RunRecord, task: Task) -> bool:
     return not who.interactive or named or bool(task.match and task.match.interactive)
 
 
-def take_event(run: RunRecord, event: Event, sender: Sender, catalog: Catalog) -> None:
-    who = run.identity
+def take_event(run: RunRecord, event: Event, sender: Sender) -> bool:
+    """Whether it told something new that bears on the run's task or directory."""
+    who, news = run.identity, False
     who.followed &= sender.followed
     if sender.runtime == who.runtime:
         who.adapter = sender.version
     if event.kind == "start":
+        earlier = who.workdir, who.host, who.interactive, who.labels
         _describe(who, event, sender)
+        news = earlier != (who.workdir, who.host, who.interactive, who.labels)
     if event.retry_of != run.id:
         who.retry_of = who.retry_of or event.retry_of
-    if named := who.named_task is None and event.task is not None:
-        who.named_task = event.task
-    if named or event.kind == "start" or run.verdict is None:
-        catalog.assign(run)
+    if who.named_task is None and event.task is not None:
+        who.named_task, news = event.task, True
+    return news
+
+
+def begin_execution(run: RunRecord, event: Event, sender: Sender, at: float) -> None:
+    """What the new one does not say of itself stays as it was."""
+    who = run.identity
+    who.started_at, who.local, who.followed, who.node = at, sender.local, sender.followed, None
+    who.named_task, who.host = event.task or who.named_task, event.host or who.host
+    who.workdir, who.worktree, who.retry_of = event.workdir or who.workdir, None, None
 
 
 def _describe(who: Identity, event: Event, sender: Sender) -> None:

@@ -35,6 +35,7 @@ class Approval:
     status: ApprovalStatus = "pending"
     decided_by: str | None = None
     decided_at: HostTime | None = None
+    why: str | None = None  # the code of the reason why the action needs one
 
 
 @dataclass(slots=True)
@@ -134,6 +135,8 @@ class Handling:
     incidents: int = 0
     attempts: int = 0  # in this turn
     alerted: list[str] = field(default_factory=list)  # in this turn
+    actions: list[ActionKind] = field(default_factory=list)  # in this turn
+    recovered: int = 0  # how many of those worked
 
-    def begin_turn(self) -> None:
-        self.attempts, self.alerted = 0, []
+    def begin_turn(self, *, refill: bool) -> None:
+        self.attempts, self.alerted, self.actions, self.recovered = 0 if refill else self.attempts, [], [], 0

@@ -1,17 +1,24 @@
 """How a run's turn begins, stops and starts again, and how the run opens and closes."""
 
 from dataclasses import replace
+from math import inf
 
 from watchd.events import Event, Sender
-from watchd.runs import cost, liveness, outcome, progress, timers, waits
+from watchd.runs import cost, liveness, outcome, progress, results, timers, waits
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import Identity, Liveness, RunRecord, Stop, Timers, Turn
+from watchd.tasks.task import Task
 
 _NEWS = (*liveness.WORK, "claim", "end", "wait")
+_OF_AN_EXECUTION = ("tool_start", "tool", "progress", "claim", "end")
 
 
 def new_run(name: str, identity: Identity, now: float) -> RunRecord:
-    return RunRecord(name, identity, Turn(identity.started_at), Liveness(now, now), Timers(now))
+    return RunRecord(name, identity, _turn(name, 0, identity.started_at, now), Liveness(now, now), Timers(now))
+
+
+def _turn(run: str, number: int, at: float, now: float) -> Turn:
+    return Turn(at, f"{run} {number} {now:.3f}", now, number)  # with the time, as a result may outlive its run
 
 
 def run_for(event: Event, sender: Sender, now: float) -> RunRecord:
@@ -29,6 +36,54 @@ def open_on_news(arrival: Arrival) -> None:
         run.closed = run.dismissed = False
 
 
+def begins_turn(arrival: Arrival) -> bool:
+    run, event, stop = arrival.run, arrival.event, arrival.run.turn.stop
+    if not (stop or event.kind in ("turn", "start")) or _is_retry(arrival) or arrival.is_late("turn"):
+        return False
+    if event.kind == "turn":
+        return True
+    if event.kind == "start" and event.new_turn == "always":
+        return results.has_happened(run) or run.closed
+    if event.kind == "start":
+        # An agent that has claimed, and is still there, may only be starting a further process.
+        over = run.closed or run.ended or (stop and (run.gone or not run.liveness.processes))
+        return event.new_turn == "if_stopped" and bool(over) and arrival.after(arrival.stopped_at)
+    if not stop or event.kind not in _OF_AN_EXECUTION or run.waits.open or (event.kind == "end" and not run.ended):
+        return False
+    # A job that sends no `start` is known to have run again only by the pause.
+    return arrival.at - stop.at >= min(arrival.task.expire, arrival.task.window if run.ended else inf)
+
+
+def _is_retry(arrival: Arrival) -> bool:
+    """What an action starts belongs to the turn that it is to put right, so that it does not refill the attempts."""
+    return bool(arrival.event.retry_of or (arrival.run.incident and arrival.run.incident.executing))
+
+
+def begin_turn(arrival: Arrival) -> None:
+    run, earlier = arrival.run, arrival.run.turn
+    turn = _turn(run.id, earlier.number + 1, min(arrival.at, arrival.now), arrival.now)
+    # The first prompt of a new execution does not make it any less of one.
+    anew = arrival.event.kind != "turn" or (earlier.of_new_execution and not results.has_happened(run))
+    refill = not (anew and _follows_a_command(arrival))
+    run.turn = replace(turn, reported=True, stepped_at=arrival.at, stops=earlier.stops, of_new_execution=anew)
+    run.turn.command_ended_at = earlier.command_ended_at
+    run.closed = run.dismissed = False
+    timers.begin_turn(run)
+    timers.forget_tools(run)
+    progress.begin_turn(run)
+    cost.begin_turn(run)
+    outcome.forget_check(run)
+    run.handling.begin_turn(refill=refill)
+    waits.keep(run, lambda wait: arrival.before(wait.at))
+    waits.set_idle(run, idle=False)
+
+
+def _follows_a_command(arrival: Arrival) -> bool:
+    """A job that a command restarts through systemd, or by a request, does not know that it is a retry."""
+    ended_at = arrival.run.turn.command_ended_at
+    return ended_at is not None and arrival.now - ended_at < arrival.task.window
+
+
 def take_start(arrival: Arrival) -> None:
     turn = arrival.run.turn
     if arrival.event.at is not None and not turn.reported:
@@ -36,21 +91,11 @@ def take_start(arrival: Arrival) -> None:
 
 
 def take_turn(arrival: Arrival) -> None:
-    run, earlier = arrival.run, arrival.run.turn
+    """One that begins no new turn."""
     if arrival.is_late("turn"):
         _late_turn(arrival)
-    elif arrival.event.retry_of or (run.incident and run.incident.executing):
-        take_step(arrival)  # a retry's request must not refill the attempts
     else:
-        run.turn = Turn(min(arrival.at, arrival.now), earlier.number + 1, True, arrival.at, stops=earlier.stops)
-        timers.begin_turn(run)
-        timers.forget_tools(run)
-        progress.begin_turn(run)
-        cost.begin_turn(run)
-        outcome.forget_check(run)
-        run.handling.begin_turn()
-        waits.keep(run, lambda wait: arrival.before(wait.at))
-        waits.set_idle(run, idle=False)
+        take_step(arrival)
 
 
 def _late_turn(arrival: Arrival) -> None:
@@ -76,6 +121,7 @@ def take_step(arrival: Arrival) -> bool:
     if turn.stop or (turn.retried and check and check.status == "pass"):
         turn.stop, turn.retried = None, False
         outcome.forget_check(run)
+    turn.has_steps = True
     if arrival.at > turn.stepped_at or arrival.corrects(turn.stepped_at):
         turn.stepped_at = arrival.at
     return True
@@ -104,23 +150,37 @@ def take_exit(arrival: Arrival) -> None:
 
 
 def _stop_on(arrival: Arrival, new: Stop) -> None:
-    stop(arrival.run, replace(new, lag_s=arrival.lag_s, outcome=arrival.task.outcome_version), arrival.now)
+    stop(arrival.run, arrival.task, replace(new, lag_s=arrival.lag_s), arrival.now)
 
 
-def stop(run: RunRecord, new: Stop, now: float) -> None:
+def stop(run: RunRecord, task: Task, new: Stop, now: float) -> None:
     """Two channels may report one stop. Only a new one outdates the outcome check."""
-    turn, earlier, check = run.turn, run.turn.stop, run.outcome.check
+    turn, earlier = run.turn, run.turn.stop
     if earlier and not (new.claimed or new.reason):
         new = replace(new, reason=earlier.reason, guessed=earlier.guessed)
-    verified = check and check.stops == turn.stops and check.status == "pass"
-    if earlier and (earlier.claimed and verified if new.claimed else earlier.how == new.how):
+    if earlier and (earlier.claimed and _check_holds(run, task, new) if new.claimed else earlier.how == new.how):
         # A claim takes the later date, in case it belongs to a turn that is still on its way.
-        turn.stop = replace(new, at=new.at if new.claimed else earlier.at, lag_s=earlier.lag_s, outcome=earlier.outcome)
+        new = replace(new, at=new.at if new.claimed else earlier.at, arrived_at=earlier.arrived_at)
+        turn.stop = replace(new, lag_s=earlier.lag_s, outcome=earlier.outcome)
     else:
-        turn.stop, turn.stops, turn.checkable_at = new, turn.stops + 1, now
+        turn.stop = replace(new, arrived_at=now, outcome=task.outcome_version)
+        turn.stops, turn.checkable_at = turn.stops + 1, now
         timers.forget_tools(run)
+        outcome.forget_others(run)
     if not new.claimed:
         waits.keep(run, lambda wait: wait.outlasts_error and new.how == "error")
+
+
+def _check_holds(run: RunRecord, task: Task, claim: Stop) -> bool:
+    """For a claim that follows another. Checking again usually does no harm, so that is the default."""
+    check, action = run.outcome.check, run.incident and run.incident.action
+    if results.is_of_another_config(run, task) or (check and check.stops == run.turn.stops and check.status == "pass"):
+        return True
+    answers_an_action = action and action.stops == run.turn.stops
+    # An agent that reports no steps may have worked between two claims.
+    is_the_same = not answers_an_action and ((claim.how != "claim" and not run.ended) or run.progress.reports_steps)
+    asks_a_judge = task.has_judge and (check is None or check.judged)
+    return bool(is_the_same and (asks_a_judge or run.outcome.others == "later"))
 
 
 def forget_what_dies_with_the_process(run: RunRecord) -> None:
@@ -131,7 +191,7 @@ def forget_what_dies_with_the_process(run: RunRecord) -> None:
 
 def begin_recheck(run: RunRecord, now: float) -> None:
     """An action has run, and may have brought the outcome about."""
-    run.turn.retried, run.turn.checkable_at = True, now
+    run.turn.retried, run.turn.checkable_at, run.turn.command_ended_at = True, now, now
     outcome.forget_check(run)
 
 

@@ -45,6 +45,11 @@ def take_event(arrival: Arrival, *, local: bool) -> None:
         signs.nudge_seen_at = arrival.now
 
 
+def begin_execution(run: RunRecord, now: float) -> None:
+    signs = run.liveness
+    signs.arrived_at, signs.processes, signs.exited, signs.reach = now, {}, False, None
+
+
 def take_exit(run: RunRecord, pid: int | None) -> bool:
     """Whether it was the last process that had the run open."""
     signs = run.liveness

@@ -1,9 +1,15 @@
 """A run's outcome check, and whether it still counts."""
 
+from dataclasses import replace
+
 from watchd.orders import Check, Pins
+from watchd.runs import results
+from watchd.runs.downtime import Downtime
 from watchd.runs.identity import can_claim
-from watchd.runs.record import RunRecord
+from watchd.runs.record import Others, RunRecord
 from watchd.tasks.task import Task
+
+_WHOSE = "another run of the task has since begun in the same directory, and may have done the work"
 
 
 def current_check(run: RunRecord, task: Task) -> Check | None:
@@ -14,21 +20,83 @@ def current_check(run: RunRecord, task: Task) -> Check | None:
 
 
 def has_outcome_to_check(run: RunRecord, task: Task) -> bool:
-    if not task.outcome or run.ended == "cancelled":
+    if not task.outcome or run.ended == "cancelled" or results.is_of_another_config(run, task):
+        return False
+    if results.stands(run) and run.outcome.check is None:  # it got its result when none was asked of it
         return False
     return run.turn.retried or (run.stopped and can_claim(run, task))
 
 
 def is_settled(run: RunRecord, task: Task, check: Check) -> bool:
-    return check.status == "pass" or check.at >= run.turn.checkable_at + task.settle
+    return check.status == "pass" or check.judged or check.at >= run.turn.checkable_at + task.settle
 
 
-def take(run: RunRecord, found: Check | Pins) -> None:
+def checkable_since(run: RunRecord) -> float:
+    """When the work was to be done: at the stop, or at the end of an action."""
+    return run.turn.checkable_at if run.turn.retried or run.stopped_at is None else run.stopped_at
+
+
+def may_have_missed_a_run(run: RunRecord, task: Task, downtime: Downtime) -> bool:
+    """Whether the task's schedule has fired since then while watchd was down."""
+    since, schedule = checkable_since(run), task.schedule
+    gaps = [(max(start, since), end) for start, end in downtime.periods if end > since]
+    return schedule is not None and any(schedule.after(start) <= end for start, end in gaps)
+
+
+def next_check_at(run: RunRecord, task: Task) -> float | None:
+    if not has_outcome_to_check(run, task) or run.waits.open:
+        return None
+    check, since, action = current_check(run, task), run.turn.checkable_at, run.incident and run.incident.action
+    if check is None:
+        return since + task.settle if task.has_judge else 0  # a judge is asked once, so not before the work is in
+    if not is_settled(run, task, check):
+        return min(check.at + task.interval, since + task.settle)
+    if check.status == "pass" or check.judged or run.outcome.others != "none":
+        return None
+    # A person may fix it by hand. Each pause is as long as all those before it.
+    return check.at + (task.interval if action and not action.failure else max(task.window, check.at - since))
+
+
+def take(run: RunRecord, task: Task, found: Check | Pins) -> None:
     if isinstance(found, Pins):
         run.outcome.pins = found
-    elif found.stops == run.turn.stops and found.at >= max(run.turn.at, run.turn.checkable_at):
-        run.outcome.check = found
+        return
+    current = found.stops == run.turn.stops and found.at >= max(run.turn.at, run.turn.checkable_at)
+    if current and not results.is_of_another_config(run, task):
+        _take_check(run, task, found)
+
+
+def _take_check(run: RunRecord, task: Task, found: Check) -> None:
+    """A check cannot see who did the work, so it counts only as far as no other run can have changed the answer."""
+    outcome, earlier = run.outcome, current_check(run, task)
+    prompt = earlier is None and found.at - checkable_since(run) <= task.interval
+    if earlier and is_settled(run, task, earlier) and outcome.others != "none":
+        outcome.changed_by_others = found.status != earlier.status
+        found = replace(earlier, at=found.at)
+    elif found.status == "pass" and outcome.others == "later" and not prompt:
+        found = replace(found, status="error", missing=_WHOSE)
+    outcome.check = found
+
+
+def take_others(run: RunRecord, others: Others) -> bool:
+    """Whether it is news."""
+    if news := others not in ("none", run.outcome.others) and run.outcome.others != "later":
+        run.outcome.others = others
+    return news
+
+
+def take_host(run: RunRecord, host: str | None) -> None:
+    run.outcome.probed_on = host
+
+
+def forget_others(run: RunRecord) -> None:
+    run.outcome.others, run.outcome.changed_by_others = "none", False
 
 
 def forget_check(run: RunRecord) -> None:
     run.outcome.check = None
+    forget_others(run)
+
+
+def forget_pins(run: RunRecord) -> None:
+    run.outcome.pins = None

@@ -1,27 +1,30 @@
 """Which probes a run needs now, and where their results go."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from watchd.orders import Check, Probe, ProbeOrder, ProbeResult, ProcessState, Reading
-from watchd.runs import lifecycle, liveness, outcome, progress, timers
+from watchd.runs import lifecycle, liveness, outcome, progress, results, timers
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import directory_of, first_directory_of
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
+_CATCH_UP_S = 3  # senders try again each second
 
-def probes_due(run: RunRecord, task: Task) -> dict[Probe, float]:
-    """When each probe that the run has a use for should next begin."""
+
+def probes_due(run: RunRecord, task: Task, downtime: Downtime, asked: Iterable[Probe] = ()) -> dict[Probe, float]:
+    """When each probe that the run has a use for should next begin. Those that were `asked` for are due now."""
+    due = _by_the_clock(run, task) | dict.fromkeys(asked, 0.0)
+    if "outcome" in due and downtime.periods and (back_at := downtime.periods[-1][1]) > outcome.checkable_since(run):
+        due["outcome"] = max(due["outcome"], back_at + _CATCH_UP_S)  # first hear of the runs that came meanwhile
+    return due
+
+
+def _by_the_clock(run: RunRecord, task: Task) -> dict[Probe, float]:
     due: dict[Probe, float] = {}
-    if outcome.has_outcome_to_check(run, task) and not run.waits.open:
-        check = outcome.current_check(run, task)
-        action = run.incident and run.incident.action
-        if check is None:
-            due["outcome"] = 0
-        elif not outcome.is_settled(run, task, check):
-            due["outcome"] = min(check.at + task.interval, run.turn.checkable_at + task.settle)
-        elif check.status != "pass":
-            due["outcome"] = check.at + (task.interval if action and not action.failure else task.window)
+    if (moment := outcome.next_check_at(run, task)) is not None:
+        due["outcome"] = moment
     if run.turn.stop or run.waits.idle or run.identity.missed:
         return due
     if task.pins and (run.outcome.pins is None or run.outcome.pins.version != task.outcome_version):
@@ -31,6 +34,8 @@ def probes_due(run: RunRecord, task: Task) -> dict[Probe, float]:
     if task.progress:
         reading = progress.current_reading(run, task)
         outdated = run.progress.read_quiet_s < task.window <= run.timers.quiet_s or progress.loop_in_doubt(run, task)
+        # Only two readings after a run went down can show whether its work goes on.
+        outdated = outdated or bool(reading and reading.at < (run.timers.down_since or 0))
         due["progress"] = 0 if outdated or not reading else reading.at + task.interval
     return due
 
@@ -38,8 +43,9 @@ def probes_due(run: RunRecord, task: Task) -> dict[Probe, float]:
 def probes_older_than(run: RunRecord, task: Task, moment: float) -> set[Probe]:
     """Those that could change the verdict, and have not looked since then."""
     latest: dict[Probe, Check | Reading | None] = {}
-    if outcome.has_outcome_to_check(run, task):
-        latest["outcome"] = outcome.current_check(run, task)
+    check = outcome.current_check(run, task)
+    if outcome.has_outcome_to_check(run, task) and not (check and check.judged):  # a judge is asked once
+        latest["outcome"] = check
     if task.progress and not run.stopped:
         latest["progress"] = progress.current_reading(run, task)
     if task.reachable and not run.stopped:
@@ -47,15 +53,20 @@ def probes_older_than(run: RunRecord, task: Task, moment: float) -> set[Probe]:
     return {probe for probe, found in latest.items() if (found.at if found else 0) < moment}
 
 
-def take_result(run: RunRecord, task: Task, result: ProbeResult, now: float, downtime: Downtime) -> None:
+def take_result(
+    run: RunRecord, task: Task, result: ProbeResult, now: float, downtime: Downtime, *, shared: bool = False
+) -> None:
+    """`shared`: since the last reading of its progress, another run may have added to it."""
     order, found = result.order, result.found
     timers.advance(run, task, now, downtime)
     if order.probe != "pins" and (order.since, order.directory) != (run.turn.at, directory_of(run, task)):
         return  # it was asked about another turn, or the agent has moved since
+    if not results.stands(run):
+        outcome.take_host(run, result.host)
     if not isinstance(found, Reading):
-        outcome.take(run, found)
+        outcome.take(run, task, found)
     elif order.probe == "progress":
-        progress.take_reading(run, task, found)
+        progress.take_reading(run, task, found, shared=shared)
     else:
         liveness.take_reach(run, found)
 
@@ -76,4 +87,6 @@ def order_for(probe: Probe, run: RunRecord, task: Task, now: float) -> ProbeOrde
     pins, where = run.outcome.pins.digests if run.outcome.pins else {}, directory_of(run, task)
     times = now, run.turn.at, run.identity.started_at
     order = ProbeOrder(probe, run.id, run.task, task.version_for(probe), where, *times, run.turn.stops, pins)
-    return replace(order, first_directory=first_directory_of(run, task))
+    who, urgent = run.identity, probe == "outcome" and outcome.current_check(run, task) is None
+    elsewhere = None if who.local or who.missed else who.host or ""
+    return replace(order, first_directory=first_directory_of(run, task), run_host=elsewhere, urgent=urgent)

@@ -41,15 +41,36 @@ def take_step(arrival: Arrival, opened: OpenTool | None, thresholds: LoopThresho
         timers.add_to_window(run, arrival.task, steps=1)
     else:
         _gain(run, arrival.task, 1, arrival.at, steps=1)
+    if not repeated:
+        _note_work(arrival)
 
 
 def take_value(arrival: Arrival) -> None:
-    if arrival.event.value is not None and not arrival.task.progress:
-        arrival.run.progress.reports_progress = True
-        _measure(arrival.run, arrival.task, arrival.event.value, arrival.at)
+    progress, value = arrival.run.progress, arrival.event.value
+    if value is not None and not arrival.task.progress:
+        progress.reports_progress = True
+        _measure(arrival.run, arrival.task, value, arrival.at)
+    elif value != progress.own_value:
+        progress.own_value = value
+        _note_work(arrival)
 
 
-def take_reading(run: RunRecord, task: Task, reading: Reading) -> None:
+def _note_work(arrival: Arrival) -> None:
+    """A step is reported when it is over, so a probe may have seen its effect already."""
+    run, progress = arrival.run, arrival.run.progress
+    progress.worked_at = arrival.now
+    if progress.shared_gain and run.timers.quiet_s - progress.shared_quiet_s < arrival.task.window:
+        _gain(run, arrival.task, progress.shared_gain, arrival.now)
+
+
+def may_be_its_own(run: RunRecord, task: Task) -> bool:
+    """Whether the gains in a shared directory could be the work of a run that has no way of showing any."""
+    progress = run.progress
+    silent = not progress.reports_steps and progress.own_value is None
+    return silent and bool(progress.shared_gain) and progress.read_quiet_s - progress.shared_quiet_s < task.window
+
+
+def take_reading(run: RunRecord, task: Task, reading: Reading, *, shared: bool) -> None:
     progress, earlier = run.progress, current_reading(run, task)
     if reading.version != task.progress_version or reading.at < run.turn.at:
         return
@@ -60,25 +81,39 @@ def take_reading(run: RunRecord, task: Task, reading: Reading) -> None:
     if content := reading.content:  # going back to an earlier content is no gain
         reading = replace(reading, value=(progress.best or 0) + (content not in progress.contents))
         progress.contents = [*(each for each in progress.contents if each != content), content][-_CONTENTS:]
-    if reading.value is not None and _measure(run, task, reading.value, reading.at) and earlier:
+    if reading.value is not None and earlier and shared and progress.worked_at < earlier.at:
+        _set_aside(run, task, reading.value)
+    elif reading.value is not None and _measure(run, task, reading.value, reading.at) and earlier:
         progress.gained_after = earlier.at
     progress.reading, progress.read_quiet_s = reading, run.timers.quiet_s
 
 
-def _measure(run: RunRecord, task: Task, value: float, at: float) -> bool:
+def _rise(progress: Progress, value: float) -> float:
     """Takes a number that should rise. Only a new best is a gain, and the first is the baseline."""
-    best = run.progress.best
-    run.progress.best = value if best is None else max(best, value)
-    if best is None or value <= best:
-        return False
-    _gain(run, task, value - best, at)
-    run.progress.loop.clear()
-    return True
+    best = value if progress.best is None else progress.best
+    progress.best = max(best, value)
+    return progress.best - best
+
+
+def _set_aside(run: RunRecord, task: Task, value: float) -> None:
+    progress = run.progress
+    if rise := _rise(progress, value):
+        progress.shared_gain += rise
+        if progress.read_quiet_s - progress.shared_quiet_s < task.window:  # else it was stuck already, and stays so
+            progress.shared_quiet_s = run.timers.quiet_s
+
+
+def _measure(run: RunRecord, task: Task, value: float, at: float) -> bool:
+    if rise := _rise(run.progress, value):
+        _gain(run, task, rise, at)
+        run.progress.loop.clear()
+    return bool(rise)
 
 
 def _gain(run: RunRecord, task: Task, amount: float, at: float, steps: int = 0) -> None:
     run.progress.last_gain, run.progress.gained_at = amount, at
     run.progress.gains += 1
+    run.progress.shared_gain = run.progress.shared_quiet_s = 0
     timers.add_to_window(run, task, amount, steps)
     cost.note_gain(run, amount)
 

@@ -1,7 +1,7 @@
 """All that watchd remembers of a run. It stays the same size however long the run goes on.
 
 Anyone may read a part, but only the module of its name changes it: `run.waits` belongs to `waits.py`. The turn belongs
-to `lifecycle.py`, and `run.handling` to `watchd.recovery`.
+to `lifecycle.py`, the basis to `results.py`, and `run.handling` to `watchd.recovery`.
 """
 
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ from watchd.runs.loop import Loop
 from watchd.units import HostTime, SentTime
 
 KEPT = 32  # of each thing that a sender could pile up without end
+# Which other runs of the task have worked in a run's directory since it stopped: some that began before, or one after.
+Others = Literal["none", "older", "later"]
 
 
 @dataclass(slots=True)
@@ -51,6 +53,7 @@ class Stop:
     guessed: bool = False  # from its process leaving, so the runtime's own word replaces it even if that is older
     lag_s: float = 0  # how old it was when watchd read it from a source
     outcome: str | None = None  # the version of the task's outcome then
+    arrived_at: HostTime = 0
 
     @property
     def claimed(self) -> bool:
@@ -60,13 +63,18 @@ class Stop:
 @dataclass(slots=True)
 class Turn:
     at: HostTime
+    id: str  # of its result
+    arrived_at: HostTime  # its first event's arrival
     number: int = 0  # 0 until the runtime reports a turn before its steps
     reported: bool = False  # `at` is a turn's date, not that of the run's first event
     stepped_at: SentTime = 0  # the date of the latest step
+    has_steps: bool = False
+    of_new_execution: bool = False  # the job has been started again under the same id
     stop: Stop | None = None
     stops: int = 0  # how often the run has claimed or ended, in all its turns
     retried: bool = False  # an action has run, so the outcome may pass without a claim
     checkable_at: HostTime = 0  # when the latest stop arrived, or the action ended
+    command_ended_at: HostTime | None = None  # of the latest action that was no message
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +166,10 @@ class Progress:
     reading: Reading | None = None
     read_quiet_s: float = 0  # the turn's `quiet_s` at that reading
     contents: list[str] = field(default_factory=list)
+    worked_at: HostTime = 0  # when it last did something that it had not done before
+    own_value: float | None = None  # its own latest number, where a probe measures progress
+    shared_gain: float = 0  # what a probe has found since the run's last gain, and may be another run's work
+    shared_quiet_s: float = 0  # the turn's `quiet_s` when that last grew
     loop: Loop = field(default_factory=Loop)
     looping_since: HostTime = 0
 
@@ -197,6 +209,18 @@ class Cost:
 class Outcome:
     check: Check | None = None
     pins: Pins | None = None
+    others: Others = "none"
+    changed_by_others: bool = False  # a check has since found something else, which does not count for this run
+    probed_on: str | None = None  # the host of the latest probe
+
+
+@dataclass(frozen=True, slots=True)
+class Basis:
+    """What a finished turn's verdict rests on."""
+
+    evidence: str
+    outcome: str | None  # the version of the task's outcome
+    directory: str | None
 
 
 @dataclass(slots=True)
@@ -211,6 +235,7 @@ class RunRecord:
     cost: Cost = field(default_factory=Cost)
     outcome: Outcome = field(default_factory=Outcome)
     handling: Handling = field(default_factory=Handling)
+    basis: Basis | None = None  # only while the turn has a result
     closed: bool = False
     dismissed: bool = False  # an operator closed it, so only a new turn opens it again
     window: Window | None = None
@@ -228,6 +253,17 @@ class RunRecord:
     @property
     def stopped(self) -> bool:
         return self.turn.stop is not None
+
+    @property
+    def began_at(self) -> float:
+        """The turn. Another host's dates cannot be compared with this one's, so there the arrival stands in."""
+        return self.turn.at if self.identity.local else self.turn.arrived_at
+
+    @property
+    def stopped_at(self) -> float | None:
+        """By this host's clock, like `began_at`."""
+        stop = self.turn.stop
+        return None if stop is None else min(stop.at, stop.arrived_at) if self.identity.local else stop.arrived_at
 
     @property
     def ended(self) -> EndStatus | None:

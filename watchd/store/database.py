@@ -21,8 +21,9 @@ from watchd.store.changes import Changes
 from watchd.store.incidents import Incidents
 from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
+from watchd.store.results import Results
 from watchd.store.retention import Retention
-from watchd.store.runs import Runs
+from watchd.store.runs import UPGRADES, Runs
 
 
 @contextmanager
@@ -70,7 +71,7 @@ class Store:
             self._db = db = stack.enter_context(engine.connect())
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
             self.key_values, self.changes = KeyValues(db, node if shared else None), Changes(db)
-            self.retention = Retention(db)
+            self.results, self.retention = Results(db), Retention(db)
             with self.transaction():
                 if shared:
                     self.take_lock()
@@ -134,7 +135,7 @@ def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
         db = stack.enter_context(engine.connect())
         revisions, runs = MigrationContext.configure(db).get_current_heads(), Runs(db)
         ScriptDirectory.from_config(_migrations(db)).get_revisions(revisions)  # raises for one that it does not know
-        runs.flat = revisions == ("0001",)
+        runs.upgrades = UPGRADES.get(revisions, [])
         yield KeyValues(db), runs
 
 

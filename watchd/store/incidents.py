@@ -48,9 +48,12 @@ class Incidents(Records):
     def add_action(self, incident: str, task: str | None, now: float) -> None:
         self._insert(actions, [{"incident": incident, "task": task or "", "at": now}])
 
-    def actions_since(self, task: str | None, since: float) -> int:
+    def note_good_nudge(self, incident: str) -> None:
+        self._db.execute(actions.update().where(actions.c.incident == incident).values(good_nudge=True))
+
+    def actions_since(self, task: str | None, since: float, *, but_good_nudges: bool = False) -> int:
         query = select(func.count()).where(actions.c.task == (task or ""), actions.c.at > since)
-        return self._db.scalar(query) or 0
+        return self._db.scalar(query.where(~actions.c.good_nudge) if but_good_nudges else query) or 0
 
     def save_approvals(self, changed: Iterable[Approval]) -> None:
         rows = [

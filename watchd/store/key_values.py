@@ -11,7 +11,7 @@ from watchd.store.records import Records
 from watchd.store.schema import facts
 
 _READ = select(facts.c.name, facts.c.data).where(facts.c.scope == bindparam("scope"))
-_OF_ONE_NODE = ("cursors.", "source_errors")  # each node reads its own host's files
+_OF_ONE_NODE = ("cursors.", "source_errors", "probes")  # each node has its own host's files and processes
 
 
 class KeyValues(Records):

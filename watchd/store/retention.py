@@ -52,6 +52,7 @@ def _expired(before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...
         (schema.seen, schema.seen.c.at < before),
         (packs, packs.c.at < before),
         (runs, runs.c.closed_at < before),
+        (schema.results, schema.results.c.ended_at < before),
         (verdicts, verdicts.c.at < before, superseded | ~exists().where(runs.c.id == verdicts.c.run)),
         (incidents, incidents.c.at < before, incidents.c.closed, ~recent),
         (trail, trail.c.at < before, ~exists().where(incidents.c.id == trail.c.incident)),

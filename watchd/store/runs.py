@@ -2,8 +2,9 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
+from functools import reduce
 from itertools import chain, compress
 from operator import attrgetter, is_not
 from typing import Any
@@ -17,6 +18,7 @@ from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
 from watchd.store.key_values import KeyValues
 from watchd.store.migrations.versions.v0002_runs_in_parts import in_parts
+from watchd.store.migrations.versions.v0003_results import with_basis
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
@@ -26,6 +28,11 @@ _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
+# What brings a run's record up to date, by the database's revision.
+UPGRADES: dict[tuple[str, ...], list[Callable[[str], str]]] = {
+    ("0001",): [in_parts, with_basis],
+    ("0002",): [with_basis],
+}
 _STORED = [each for each in fields(Event) if each.name not in ("id", "origin")]  # `seen` has their hashes
 _NAMES, _DEFAULTS = [each.name for each in _STORED], [each.default for each in _STORED]
 _values_of = attrgetter(*_NAMES)
@@ -38,7 +45,7 @@ def _without_defaults(event: Event) -> dict[str, Any]:
 
 
 class Runs(Records):
-    flat = False  # for a reader of a database that no daemon has upgraded from format 0001 yet
+    upgrades: Sequence[Callable[[str], str]] = ()  # for a reader of a database that no daemon has upgraded yet
 
     def get(self, run: str) -> RunRecord | None:
         data = self._db.scalar(_ONE, {"id": run})
@@ -109,7 +116,8 @@ class Runs(Records):
 
     def updated_since(self, since: float) -> Iterator[RunRecord]:
         query = select(runs.c.data).where(runs.c.updated_at >= since).order_by(runs.c.updated_at)
-        return (_RUN.validate_json(in_parts(data) if self.flat else data) for data in self._db.scalars(query))
+        for data in self._db.scalars(query):
+            yield _RUN.validate_json(reduce(lambda text, upgrade: upgrade(text), self.upgrades, data))
 
     def verdict_row(self, run: RunRecord, policy: Policy, now: float) -> dict[str, Any]:
         return {"run": run.id, "at": now, "data": to_json(trace_of(run, policy, now)).decode()}

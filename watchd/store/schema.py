@@ -1,6 +1,6 @@
 """The tables. Times are epoch seconds, and `data` is JSON. A change here needs a migration."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, false
 
 metadata = MetaData()
 
@@ -38,6 +38,23 @@ runs = Table(
     Column("data", Text, nullable=False),
     Index("ix_runs_closed", "closed", "id"),
 )
+results = Table(
+    "results",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run", Text, nullable=False, index=True),
+    Column("task", Text),
+    Column("host", Text),
+    Column("runtime", Text, nullable=False),
+    Column("began_at", Double, nullable=False),
+    Column("ended_at", Double, nullable=False, index=True),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("cost_usd", Double),
+    Column("actions", Text, nullable=False),  # their kinds, as a JSON list
+    Column("recovered", Integer, nullable=False),
+)
 seen = Table(
     "seen",
     metadata,
@@ -66,6 +83,7 @@ actions = Table(
     Column("incident", Text, primary_key=True),
     Column("task", Text, nullable=False),
     Column("at", Double, nullable=False),
+    Column("good_nudge", Boolean, nullable=False, server_default=false()),  # a nudge that resolved its incident
     Index("ix_actions_task", "task", "at"),
 )
 approvals = Table(

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import time
 
 import psutil
 
@@ -18,6 +19,11 @@ def born(pid: int) -> float | None:
         return round(psutil.Process(pid).create_time() - psutil.boot_time(), 2)
     except psutil.Error:
         return None
+
+
+def is_born_after(birth: float, moment: float) -> bool:
+    """The system knows its own start only to the second, and a date may be in whole seconds too."""
+    return psutil.boot_time() + birth > moment + 2
 
 
 def state_of(pid: int, expected_birth: float | None) -> ProcessState:
@@ -59,3 +65,13 @@ async def end_group(leader: int) -> None:
                 break
     finally:
         send(signal.SIGKILL)
+
+
+async def end_at_age(leader: int, birth: float | None, seconds: float) -> None:
+    """For a process that is not this one's child. Returns when it is gone."""
+    deadline = time.monotonic() + min(seconds, psutil.boot_time() + (birth or 0) + seconds + 1 - time.time())
+    while state_of(leader, birth) != "gone":
+        if time.monotonic() >= deadline:
+            return await end_group(leader)
+        await asyncio.sleep(0.2)
+    return None

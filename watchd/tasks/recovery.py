@@ -5,13 +5,21 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from watchd.tasks import placeholders
 from watchd.tasks.types import ByFirstKey, Command, Dollars, HttpUrl, Model, Period
 
 Failing = Literal["stuck", "unreachable", "false_success", "failed"]
 FAILING: tuple[Failing, ...] = get_args(Failing)
+CAUSES = (*FAILING, "repeating")  # what an action can answer
+_CHANGE_COURSE = "Step back, work out why, and try another way. If something blocks you, stop and say what it is."
+_NUDGES = {
+    "false_success": "The work is not done yet: {missing}. Finish it. If you cannot, say what is in the way.",
+    "failed": "The run ended in an error: {missing}. Carry on from where it stopped. If you cannot, say why.",
+    "stuck": f"You have made no progress for a while. {_CHANGE_COURSE}",
+    "repeating": f"You keep repeating {{step}}, and it is not helping. {_CHANGE_COURSE}",
+}
 _SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh", "su"}
 
 
@@ -78,6 +86,7 @@ class Recovery(Model):
     false_success: ActionDefinition | None = None
     failed: ActionDefinition | None = None
     unreachable: ActionDefinition | None = None
+    repeating: NudgeAction | None = None
     max_attempts: int = Field(1, ge=0)
     max_per_day: int = Field(5, ge=0)
     max_duration: Period = 600
@@ -92,6 +101,27 @@ class Recovery(Model):
                 raise ValueError(f"watchd never acts on a run that is {state}, because {why}: remove `{state}`")
         return data
 
+    @field_validator("repeating", mode="before")
+    @classmethod
+    def _only_a_nudge(cls, action: Any) -> Any:
+        if action is not None and not (
+            isinstance(action, NudgeAction) or (isinstance(action, dict) and "nudge" in action)
+        ):
+            raise ValueError(
+                "a run that repeats itself is still at work, so it can only be nudged: write {nudge: true}"
+            )
+        return action
+
+    @field_validator("stuck", "false_success", "failed", "repeating")
+    @classmethod
+    def _own_wording(cls, action: ActionDefinition | None, info: ValidationInfo) -> ActionDefinition | None:
+        word = action.nudge.lower() if isinstance(action, NudgeAction) else None
+        if word in ("false", "no", "off"):
+            raise ValueError(
+                f"`nudge` takes a text, or true for watchd's own: for no nudge, remove `{info.field_name}`"
+            )
+        return NudgeAction(nudge=_NUDGES[info.field_name or ""]) if word in ("true", "yes", "on") else action
+
     @field_validator("unreachable")
     @classmethod
     def _no_message_to_nobody(cls, action: ActionDefinition | None) -> ActionDefinition | None:
@@ -105,13 +135,19 @@ class Recovery(Model):
             raise ValueError("a stuck run is still alive, and resume is for one that exited: use nudge or interrupt")
         return self
 
-    def action_for(self, state: str) -> ActionDefinition | None:
-        action: ActionDefinition | None = getattr(self, state) if state in FAILING else None
+    @property
+    def counts_good_nudges(self) -> bool:
+        """A cap that the user wrote means what it says. watchd's own is only against actions that do not help."""
+        return "max_per_day" in self.model_fields_set
+
+    def action_for(self, cause: str) -> ActionDefinition | None:
+        action: ActionDefinition | None = getattr(self, cause) if cause in CAUSES else None
         return action
 
 
 class Brake(Model):
-    """No action runs while at least `runs` runs, and more than `share` of the open runs, are failing."""
+    """No action runs when at least `runs` runs, and more than `share` of the live ones, have failed `within`."""
 
     runs: int = Field(5, ge=1)
     share: float = Field(0.4, ge=0, le=1)
+    within: Period = 600

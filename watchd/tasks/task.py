@@ -82,6 +82,10 @@ class Task(Model):
         return [pin for each in self.outcome if isinstance(each, CommandOutcome | JudgeOutcome) for pin in each.pin]
 
     @cached_property
+    def has_judge(self) -> bool:
+        return any(isinstance(each, JudgeOutcome) for each in self.outcome)
+
+    @cached_property
     def progress_version(self) -> str | None:
         return version_of(self.progress.model_dump(exclude_defaults=True)) if self.progress else None
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from watchd.rules.window import Verdict, Versions, Window
-from watchd.runs import timers
+from watchd.runs import results, timers
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
@@ -21,6 +21,8 @@ def judge(
     window = build_window(run, task, downtime)
     built = stopwatch()
     verdict = policy.classify(window)
+    if run.window and run.verdict and results.would_change(run, task, verdict):
+        return run.window, run.verdict
     verdict.stage_ms = {"window": round((built - began) * 1000, 3), "policy": round((stopwatch() - built) * 1000, 3)}
     guessed = window.progress_guessed and verdict.state in ("starting", "working", "stuck")
     doubted = verdict.state == "uncertain" or (window.unseen and verdict.state == "unreachable")

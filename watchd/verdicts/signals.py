@@ -8,10 +8,14 @@ from watchd.runs.record import RunRecord, Wait
 from watchd.tasks.task import Task
 from watchd.units import timestamp
 
+_WHOSE = "another run works in the same directory, and this one sends no steps that would show whose progress it is"
+
 
 def build_window(run: RunRecord, task: Task, downtime: Downtime) -> Window:
     window, now = Window(run=run.id, window_s=task.window, monotonic=task.monotonic), run.timers.clock
     window.task_matched = run.identity.named_task is None or run.identity.task is not None
+    if (host := run.outcome.probed_on) and not identity.is_on(run, host):
+        window.checked_on = host
     _reachability(window, run, task, now, downtime)
     _dependency(window, run, task, now, downtime)
     _progress(window, run, task, now)
@@ -75,7 +79,9 @@ def _progress(window: Window, run: RunRecord, task: Task, now: float) -> None:
     if task.progress:
         reading = progress.current_reading(run, task)
         known = reading is not None and reading.value is not None
-        window.progress_error = reading.error if reading else None
+        window.progress_error, window.progress_shared = reading.error if reading else None, bool(made.shared_gain)
+        if known and progress.may_be_its_own(run, task):
+            known, window.progress_error = False, _WHOSE
         window.signals["progress"] = Signal("probe", _age(now, reading.at if reading else None))
         seen = made.read_quiet_s if reading else 0
         if seen < task.window <= quiet:  # the window has run out only once a probe has looked again
@@ -107,7 +113,7 @@ def _outcome(window: Window, run: RunRecord, task: Task, now: float) -> None:
     if task.outcome and check:
         window.outcome, window.missing = check.status, check.missing
         window.rubric, window.judge_confidence = check.rubric, check.confidence
-        window.settled = outcome.is_settled(run, task, check)
+        window.settled, window.outcome_shared = outcome.is_settled(run, task, check), run.outcome.changed_by_others
     elif task.outcome and (identity.can_claim(run, task) or window.retried):
         window.outcome = "pending"
     window.signals["outcome"] = Signal("probe" if task.outcome else "none", _age(now, check.at if check else None))

@@ -37,6 +37,9 @@ def admit(events: Iterable[Event], hasher: Redactor, *, local: bool) -> None:
             event.host = event.host or socket.gethostname()
             if event.pid and event.born is None:
                 event.born = processes.born(event.pid)
+                named_at = event.at or event.written_by
+                if event.born and named_at and processes.is_born_after(event.born, named_at):
+                    event.pid = event.born = None  # a stranger has the pid now
 
 
 def evidence_of(adapter: Adapter, batch: Batch) -> Evidence:

@@ -12,26 +12,24 @@ from watchd.events import MAX_RUNS, Event
 from watchd.orders import Evidence, Message, MessageRequest, ProbeOrder
 from watchd.system.httpclient import Http
 from watchd.worker.actions import ActionRunner, SendResult
-from watchd.worker.probes.dispatch import probe
+from watchd.worker.probes.command_queue import CommandQueue
+from watchd.worker.probes.dispatch import Prober
 from watchd.worker.sources import SourceReader, admit
-
-_PROBES_PER_TASK = 16  # of each kind, so that one task's slow checks delay no other task
 
 
 class Worker:
     def __init__(self, config: Config, key: bytes, send: SendResult, http: Http) -> None:
-        self._config, self._key, self._send, self._http, self.hasher = config, key, send, http, config.hasher(key)
+        self._config, self._key, self._send, self.hasher = config, key, send, config.hasher(key)
         self.adapters = config.adapters(self.hasher)
         self.sources, self.actions = SourceReader(self.adapters, send), ActionRunner(config, self.adapters, send, http)
-        self._slots: dict[tuple[str | None, str], asyncio.Semaphore] = {}
+        self.commands = CommandQueue(send)
+        self._prober = Prober(http, self.commands)
 
     def reconfigure(self, config: Config) -> None:
         self._config, self.actions.config, self.hasher = config, config, config.hasher(self._key)
 
     async def probe(self, order: ProbeOrder) -> None:
-        async with self._slots.setdefault((order.task, order.probe), asyncio.Semaphore(_PROBES_PER_TASK)):
-            result = await probe(order, self._config, self._http)
-        await self._send(result)
+        await self._send(await self._prober.probe(order, self._config))
 
     async def accept(
         self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False

@@ -1,19 +1,23 @@
 """Where a probe runs, and what it knows of the run."""
 
 import asyncio
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from watchd.system.commands import CannotRunError, Child, run_probe
+from watchd.system.commands import CannotRunError, Child
 from watchd.system.httpclient import Http
 from watchd.system.timeouts import timeout
+from watchd.worker.probes.command_queue import Command, CommandQueue
 
 T = TypeVar("T")
 
 _FILE_SECONDS = 30
+_SCRIPT_BYTES = 2**20
 _THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a slow disk cannot hold up the sources
 
 
@@ -28,8 +32,16 @@ class ProbeContext:
     started_at: float = 0  # when the run began
     pins: Mapping[str, str] = field(default_factory=dict)
     first_directory: Path | None = None  # before the agent moved into a worktree
+    task: str | None = None
+    urgent: bool = False
+    run_host: str | None = None  # as in `ProbeOrder`
+    commands: CommandQueue = field(default_factory=CommandQueue)
+    slots: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)  # the probe holds one, except in the queue
 
     def directory(self) -> Path:
+        if self.workdir is None and self.confined_to and self.run_host is not None:
+            there = f"the host {self.run_host}" if self.run_host else "another host"
+            raise CannotRunError(f"the run is on {there}, and watchd sees only the files of {socket.gethostname()}")
         if self.workdir is None:
             raise CannotRunError("there is no working directory: set the task's `workdir` or `match.workdir`")
         # A link may have been swapped since the run reported its directory.
@@ -60,5 +72,25 @@ class ProbeContext:
         except OSError as error:
             raise CannotRunError(f"{name} cannot be read: {error.strerror}") from None
 
-    async def run(self, command: Sequence[str], seconds: float) -> tuple[int, Child]:
-        return await run_probe(command, self.command_directory(), self.env, seconds)
+    async def run(self, arguments: Sequence[str], seconds: float, *, alone: bool = False) -> tuple[int, Child]:
+        """Unless it is to run `alone`, other runs that wait for the same command may get the same answer."""
+        directory = self.command_directory()
+        alone = alone or await self.in_thread(arguments[0], lambda: _names_the_run(arguments, directory))
+        command = Command(arguments, self.env, seconds, self.urgent, for_any_run=not alone)
+        self.slots.release()
+        try:
+            return await self.commands.run(self.task, directory, command)
+        finally:
+            await self.slots.acquire()
+
+
+def _names_the_run(arguments: Sequence[str], directory: Path) -> bool:
+    """Whether the command, or a script that it names, reads `WATCHD_RUN`."""
+    for word in (word for argument in arguments for word in [argument, *argument.split()]):
+        if "WATCHD_RUN" in word:
+            return True
+        with suppress(OSError, ValueError):
+            path = directory / word.strip("'\";")
+            if path.is_file() and path.stat().st_size <= _SCRIPT_BYTES and b"WATCHD_RUN" in path.read_bytes():
+                return True
+    return False

@@ -1,5 +1,9 @@
 """Runs the probe that the engine ordered, as this host's config defines it."""
 
+import asyncio
+import socket
+from dataclasses import replace
+
 import structlog
 
 from watchd.config.load import Config
@@ -9,6 +13,7 @@ from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import Http
 from watchd.tasks.probes import CommandReachable, Reachable
 from watchd.tasks.task import Task
+from watchd.worker.probes.command_queue import AT_ONCE, CommandQueue
 from watchd.worker.probes.context import ProbeContext
 from watchd.worker.probes.http import get
 from watchd.worker.probes.outcome import check_outcome
@@ -18,21 +23,45 @@ from watchd.worker.probes.progress import read_progress
 log = structlog.get_logger()
 
 
-async def probe(order: ProbeOrder, config: Config, http: Http) -> ProbeResult:
-    """It always answers: the engine orders no second probe while it waits for the first."""
-    task = config.catalog.tasks.get(order.task or "", config.catalog.defaults)
-    confined_to = None if task.workdir and task.workdir == order.directory else task.directory
-    env = task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task or ""}
-    where, private = order.directory, config.private_for(order.directory)
-    of_the_run = order.started_at, order.pins, order.first_directory
-    context = ProbeContext(where, confined_to, config.folder, env, order.since, http, *of_the_run)
-    try:
-        return await _look(order, task, context, private)
-    except CannotRunError as error:
-        return order.answer(None, scrub(str(error), private))
-    except Exception as error:
-        log.error("probe_failed", run=order.run, probe=order.probe, error=type(error).__name__)
-        return order.answer(None, f"the probe failed with {type(error).__name__}")
+class Prober:
+    def __init__(self, http: Http, commands: CommandQueue | None = None) -> None:
+        self._http, self._commands = http, commands or CommandQueue()
+        self._slots: dict[tuple[str | None, str, bool], asyncio.Semaphore] = {}
+
+    async def probe(self, order: ProbeOrder, config: Config) -> ProbeResult:
+        """It always answers: the engine orders no second probe while it waits for the first."""
+        task, private = (
+            config.catalog.tasks.get(order.task or "", config.catalog.defaults),
+            config.private_for(order.directory),
+        )
+        context = self._context(order, task, config)
+        try:
+            async with context.slots:
+                result = await _look(order, task, context, private)
+        except CannotRunError as error:
+            result = order.answer(None, scrub(str(error), private))
+        except Exception as error:
+            log.error("probe_failed", run=order.run, probe=order.probe, error=type(error).__name__)
+            result = order.answer(None, f"the probe failed with {type(error).__name__}")
+        return replace(result, host=socket.gethostname())
+
+    def _context(self, order: ProbeOrder, task: Task, config: Config) -> ProbeContext:
+        return ProbeContext(
+            workdir=order.directory,
+            confined_to=None if task.workdir and task.workdir == order.directory else task.directory,
+            config_folder=config.folder,
+            env=task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task or ""},
+            since=order.since,
+            http=self._http,
+            started_at=order.started_at,
+            pins=order.pins,
+            first_directory=order.first_directory,
+            task=order.task,
+            urgent=order.urgent,
+            run_host=order.run_host,
+            commands=self._commands,
+            slots=self._slots.setdefault((order.task, order.probe, order.urgent), asyncio.Semaphore(AT_ONCE)),
+        )
 
 
 async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: dict[str, str]) -> ProbeResult:
@@ -43,7 +72,7 @@ async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: d
         missing = found.missing and scrub(found.missing, private)
         rubric = "+".join(each.rubric for each in found.judgements) or None
         confidence = min((each.confidence for each in found.judgements), default=None)
-        check = Check(order.at, order.stops, order.version, found.status, missing, rubric, confidence)
+        check = Check(order.at, order.stops, order.version, found.status, missing, rubric, confidence, found.judged)
         return ProbeResult(order, check)
     if order.probe == "pins":  # an edit elsewhere in the outcome keeps what was seen before
         return ProbeResult(order, Pins(order.version, await read_pins(task.pins, context) | order.pins))

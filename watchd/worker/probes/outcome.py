@@ -36,6 +36,7 @@ class PredicateResults:
     failures: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     judgements: list[Judgement] = field(default_factory=list)
+    judged: bool = False  # a judge was asked, whether or not it answered
 
     @property
     def status(self) -> Literal["pass", "fail", "error"]:
@@ -82,6 +83,7 @@ async def _command(predicate: CommandOutcome, context: ProbeContext) -> str | No
 
 
 async def _judge(predicate: JudgeOutcome, context: ProbeContext, outcome: PredicateResults) -> str | None:
+    outcome.judged = True
     outcome.judgements.append(answer := await _ask_evaluator(predicate, context))
     said = f"the judge says {'pass' if answer.passed else 'fail'} with confidence {answer.confidence:g}"
     if answer.confidence < predicate.min_confidence:
@@ -95,7 +97,7 @@ async def _ask_evaluator(predicate: JudgeOutcome, context: ProbeContext) -> Judg
         path = context.command_directory() / predicate.rubric
         rubric = await context.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
         context = replace(context, env={**context.env, "WATCHD_RUBRIC": str(path)})
-    status, child = await context.run(predicate.judge, predicate.timeout)
+    status, child = await context.run(predicate.judge, predicate.timeout, alone=True)
     output = Body(child.stdout_bytes).text.strip()
     for text in (output, output.rpartition("\n")[2]):
         with contextlib.suppress(ValueError, RecursionError):

@@ -1,0 +1,122 @@
+"""The commands of one task in one directory run one at a time, and claims that wait together share one."""
+
+import asyncio
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from watchd.config.load import load_config
+from watchd.orders import ProbeOrder, RunningProbe
+from watchd.system import processes
+from watchd.worker.probes.command_queue import CommandQueue
+from watchd.worker.probes.dispatch import Prober
+
+# It fails beside a copy of itself.
+CHECK = "mkdir lock || exit 1; echo $$ >> calls; sleep 0.2; rmdir lock"
+
+
+class Checks:
+    def __init__(self, folder, predicate, **task):
+        keys = {"workdir": str(folder), "outcome": [predicate]} | task
+        (folder / "watchd.yaml").write_text(yaml.safe_dump({"version": 1, "tasks": {"job": keys}}))
+        self.folder, self.config, self.queue = folder, load_config(folder / "watchd.yaml"), CommandQueue()
+        self._prober = Prober(None, self.queue)
+
+    async def look(self, run, probe="outcome", **changes):
+        version = self.config.catalog.tasks["job"].version_for(probe)
+        order = ProbeOrder(probe, run, "job", version, self.folder, time.time(), 0, 0, urgent=True)
+        return (await self._prober.probe(replace(order, **changes), self.config)).found
+
+    def together(self, runs):
+        async def all_of_them():
+            return [each.status for each in await asyncio.gather(*map(self.look, runs))]
+
+        return asyncio.run(all_of_them())
+
+    @property
+    def calls(self):
+        return (self.folder / "calls").read_text().split() if (self.folder / "calls").exists() else []
+
+    async def until_called(self):
+        while not self.calls:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+def test_claims_that_wait_together_share_one_check(tmp_path):
+    checks = Checks(tmp_path, {"command": ["sh", "-c", CHECK]})
+    assert checks.together(map(str, range(40))) == ["pass"] * 40
+    assert len(checks.calls) <= 3
+
+
+def test_a_claim_does_not_share_a_check_that_began_before_it(tmp_path):
+    checks = Checks(tmp_path, {"command": ["sh", "-c", f"test -f out; status=$?; {CHECK}; exit $status"]})
+
+    async def story():
+        early = asyncio.create_task(checks.look("early"))
+        await checks.until_called()
+        (tmp_path / "out").touch()
+        return (await checks.look("late")).status, (await early).status
+
+    assert asyncio.run(story()) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(
+    "command", [["sh", "-c", "test -f $WATCHD_RUN"], ["sh", "check.sh"], ["sh", "-c", "sh check.sh"]]
+)
+def test_a_check_that_reads_the_runs_id_is_made_for_each_run(tmp_path, command):
+    (tmp_path / "check.sh").write_text('test -f "$WATCHD_RUN"')
+    for name in "ac":
+        (tmp_path / name).touch()
+    assert Checks(tmp_path, {"command": command}).together("abcd") == ["pass", "fail", "pass", "fail"]
+
+
+def test_a_judge_is_asked_for_each_claim(tmp_path):
+    checks = Checks(tmp_path, {"judge": ["sh", "-c", CHECK + """; echo '{"pass": true, "confidence": 1}'"""]})
+    assert (checks.together("abc"), len(checks.calls)) == (["pass"] * 3, 3)
+
+
+def test_a_progress_command_does_not_run_beside_a_check(tmp_path):
+    checks = Checks(tmp_path, {"command": ["sh", "-c", CHECK]}, progress={"command": ["sh", "-c", f"{CHECK}; echo 7"]})
+
+    async def story():
+        return await asyncio.gather(checks.look("a"), checks.look("b", "progress"))
+
+    check, reading = asyncio.run(story())
+    assert (check.status, reading.value) == ("pass", 7)
+
+
+def test_a_fresh_claim_goes_before_re_checks(tmp_path):
+    checks = Checks(tmp_path, {"command": ["sh", "-c", "echo $WATCHD_RUN >> calls; sleep 0.3"]})
+
+    async def story():
+        again = asyncio.gather(*(checks.look(run, urgent=False) for run in "abcd"))
+        await checks.until_called()
+        await asyncio.gather(checks.look("fresh"), again)
+
+    asyncio.run(story())
+    assert checks.calls.index("fresh") < 3
+
+
+def test_a_check_that_a_crash_left_running_is_ended_at_its_timeout_before_the_next_begins(tmp_path):
+    with subprocess.Popen(["sleep", "60"], start_new_session=True) as left:
+        checks = Checks(tmp_path, {"command": ["sh", "-c", f"! grep -qs '(sleep) S' /proc/{left.pid}/stat"]})
+
+        async def story():
+            checks.queue.adopt([RunningProbe("job", str(tmp_path), left.pid, processes.born(left.pid), 0.5)])
+            return await checks.look("r1")
+
+        assert (asyncio.run(story()).status, left.wait(5)) == ("pass", -15)
+
+
+def test_a_stranger_with_the_pid_of_such_a_check_is_left_alone(tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+        checks = Checks(tmp_path, {"command": ["true"]})
+
+        async def story():
+            checks.queue.adopt([RunningProbe("job", str(tmp_path), stranger.pid, processes.born(stranger.pid) - 60, 1)])
+            return await checks.look("r1")
+
+        assert (asyncio.run(story()).status, stranger.poll()) == ("pass", None)

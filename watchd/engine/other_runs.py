@@ -1,0 +1,121 @@
+"""Which runs work in which directory, and when, so that one run is not judged by another's work."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from math import inf
+from pathlib import Path
+
+from watchd.runs import outcome, progress
+from watchd.runs.identity import Catalog, directory_of
+from watchd.runs.record import KEPT, Others, RunRecord
+from watchd.tasks.probes import GitProgress
+
+
+@dataclass(frozen=True, slots=True)
+class _Turn:
+    run: str
+    retry_of: str | None
+    began_at: float
+    ended_at: float  # infinity while it is live
+
+    def is_apart_from(self, run: RunRecord) -> bool:
+        """A run and its retry do one piece of work."""
+        return run.id not in (self.run, self.retry_of) and run.identity.retry_of != self.run
+
+
+@dataclass
+class _TaskInDirectory:
+    runs: set[str] = field(default_factory=set)  # the open ones
+    live: dict[str, _Turn] = field(default_factory=dict)  # in the order of their beginning
+    ended: dict[str, _Turn] = field(default_factory=dict)  # the latest few
+
+    def latest(self, run: RunRecord) -> Iterator[_Turn]:
+        turns = chain(islice(reversed(self.live.values()), KEPT), self.ended.values())
+        return (turn for turn in turns if turn.is_apart_from(run))
+
+
+class OtherRuns:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._changed: dict[str, RunRecord] = {}
+        self._directories: dict[Path | None, dict[str, _TaskInDirectory]] = {}
+        self._places: dict[str, tuple[Path | None, str]] = {}  # each run's directory and task
+        self._completed: dict[str | None, _Turn] = {}  # for each task, the complete turn that began last
+
+    def note(self, run: RunRecord) -> None:
+        """Call it whenever the run has changed. The work is put off until someone asks."""
+        self._changed[run.id] = run
+
+    def note_verdict(self, run: RunRecord) -> bool:
+        """Whether the run is now the latest of its task to be complete."""
+        self.note(run)
+        if not (run.task and run.verdict and run.verdict.state == "complete"):
+            return False
+        if news := run.task not in self._completed or run.began_at > self._completed[run.task].began_at:
+            self._completed[run.task] = _turn_of(run)
+        return news
+
+    def has_later_complete(self, run: RunRecord) -> bool:
+        turn = self._completed.get(run.task)
+        return turn is not None and turn.is_apart_from(run) and turn.began_at > _turn_of(run).ended_at
+
+    def since_stop(self, run: RunRecord) -> Others:
+        self.update()
+        if run.id not in self._places:
+            return "none"
+        (directory, task), since = self._places[run.id], outcome.checkable_since(run)
+        turns = [turn for turn in self._directories[directory][task].latest(run) if turn.ended_at > since]
+        return "later" if any(turn.began_at > since for turn in turns) else "older" if turns else "none"
+
+    def share_progress(self, run: RunRecord) -> bool:
+        """Whether another run has been live, since the last reading, where it could add to this one's progress."""
+        self.update()
+        own = self._catalog.task_of(run)
+        if run.id not in self._places or (reading := progress.current_reading(run, own)) is None:
+            return False
+        for name, place in self._directories[self._places[run.id][0]].items():
+            task = self._catalog.tasks.get(name, self._catalog.defaults)
+            alike = isinstance(own.progress, GitProgress) or task.progress_version == own.progress_version
+            if alike and any(turn.ended_at >= reading.at for turn in place.latest(run)):
+                return True
+        return False
+
+    def update(self) -> None:
+        changed, self._changed = self._changed, {}
+        for run in changed.values():
+            place = directory_of(run, self._catalog.task_of(run)), run.task or ""
+            if self._places.get(run.id, place) != place:
+                self._leave(run)
+            if run.task and not run.identity.missed:
+                self._places[run.id] = place
+                here = self._directories.setdefault(place[0], {}).setdefault(run.task, _TaskInDirectory())
+                here.runs.add(run.id)
+                _put(here, _turn_of(run))
+                if run.closed:
+                    self._leave(run)
+
+    def _leave(self, run: RunRecord) -> None:
+        directory, task = self._places.pop(run.id)
+        here = self._directories[directory][task]
+        here.runs.discard(run.id)
+        if turn := here.live.get(run.id):
+            _put(here, _Turn(run.id, turn.retry_of, turn.began_at, run.timers.clock))
+        if not any(each.runs for each in self._directories[directory].values()):
+            del self._directories[directory]
+
+
+def _turn_of(run: RunRecord) -> _Turn:
+    idle_since = run.liveness.contact_at if run.waits.idle else None
+    ended_at = run.stopped_at or idle_since or run.timers.down_since or inf
+    return _Turn(run.id, run.identity.retry_of, run.began_at, ended_at)
+
+
+def _put(place: _TaskInDirectory, turn: _Turn) -> None:
+    if turn.ended_at == inf:
+        place.live[turn.run] = turn
+        return
+    place.live.pop(turn.run, None)
+    place.ended[turn.run] = turn
+    if len(place.ended) > KEPT:
+        del place.ended[min(place.ended.values(), key=lambda each: each.ended_at).run]
