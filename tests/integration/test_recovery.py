@@ -8,6 +8,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.integration.leaks import holders_of
 from tests.live import eventually
 
 AUTH = "auth: {ingest_token: ingest-token, operators: {oncall: operator-token}}\n"
@@ -162,8 +163,8 @@ def test_200_runs_failing_together_cause_a_digest_and_no_action(live):
     assert "The brake is on" in daemon.cli("status").stdout
 
 
-def test_a_command_gets_no_secret_of_watchds_and_its_output_is_bounded_and_scrubbed(live):
-    script = "env > env; yes flood | head -n 1000000; echo $GIVEN password=hunter2"
+def test_a_command_gets_no_secret_of_watchds_and_may_print_without_limit(live):
+    script = "env > env; yes flood | head -n 1000000"
     config = job(script, more='auth: {operators: {oncall: "${OPERATOR}"}}\ndefaults: {env: {GIVEN: "${FOR_JOB}"}}')
     secrets = {"OPERATOR": "operator-token", "UNRELATED_KEY": "unrelated-secret", "FOR_JOB": "job-secret"}
     daemon = live(config, env=secrets, token="operator-token")
@@ -171,7 +172,20 @@ def test_a_command_gets_no_secret_of_watchds_and_its_output_is_bounded_and_scrub
     daemon.notice("incident.escalated")
     env = (daemon.folder / "env").read_text()
     assert [value for value in secrets.values() if value in env] == ["job-secret"]
-    assert daemon.view()["incident"]["action"]["detail"] == "exit 0: flood | flood | ${FOR_JOB} password=[secret]"
+    assert daemon.view()["incident"]["action"]["detail"] == "exit 0"
+
+
+@pytest.mark.parametrize("ending", ["exit 0", "exit 3", "sleep 60"])
+def test_what_a_command_or_its_undo_prints_is_kept_nowhere(live, tmp_path, ending):
+    (tmp_path / "reply").write_text("the merger is on Friday\n")
+    say = "cat reply; cat reply >&2"
+    daemon = live(
+        job(f"{say}; {ending}", limits="max_duration: 2s").replace("echo >> undone", f"{say}; echo >> undone")
+    )
+    daemon.send("end", status="error")
+    daemon.notice("incident.escalated")
+    assert (count(daemon, "ran"), count(daemon, "undone")) == (1, 1)
+    assert holders_of("merger", daemon) == []
 
 
 def test_an_http_action_is_sent_once_after_approval_with_its_values_as_text(live):

@@ -103,9 +103,8 @@ class ActionRunner:
             status = await child.wait()
         if status is None:
             await processes.end_group(child.pid)
-            return "stopped", "watchd was stopping" if self._closing else child.last_lines() or None
-        output = child.last_lines()
-        return "failed" if status else "done", f"exit {status}" + (f": {output}" if output else "")
+            return "stopped", "watchd was stopping" if self._closing else None
+        return "failed" if status else "done", f"exit {status}"  # never its output, which may be a model's reply
 
     async def _adopt(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         async def gone(pid: int) -> bool:
