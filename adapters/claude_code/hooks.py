@@ -7,7 +7,8 @@ from typing import Any
 from watchd.adapter import Event, Message, Redactor
 from watchd.adapter.jsonlines import text_field
 
-from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive
+from .launch import resume_route
+from .records import MARK, PRINT_MODE, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive
 
 SUBSCRIBED = (
     "SessionStart",
@@ -48,6 +49,8 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Redactor, *, k
     if known:
         return events
     first = name == "SessionStart"
+    # A program may take over a `claude -p` session, and be gone before the source sees its status file.
+    route = {} if caller.entrypoint in (None, PRINT_MODE) else resume_route(caller.entrypoint)
     # Hooks may be installed in mid-session, so any of them can be the first news of a run. Its files are then
     # as fresh as its process.
     start = replace(record, at=None if first else caller.began).start(
@@ -56,7 +59,7 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Redactor, *, k
         pid=caller.pid,
         host=caller.host,
         interactive=is_interactive(caller.entrypoint),
-        route={"hooks": "yes"},
+        route=route | {"hooks": "yes"},
     )
     return [start, *events]
 
@@ -95,7 +98,7 @@ def _session_events(
     notification = payload.get("notification_type")
     if name == "UserPromptSubmit":
         yield from record.prompt(str(payload.get("prompt")), text_field(payload.get("prompt_id")))
-    elif name == "PermissionRequest" and caller.entrypoint != "sdk-cli":  # `claude -p` refuses at once
+    elif name == "PermissionRequest" and caller.entrypoint != PRINT_MODE:  # `claude -p` refuses at once
         tool = text_field(payload.get("tool_name"))
         yield record.wait(_prompt_key(payload), "input" if tool == QUESTION_TOOL else "approval", tool)
     elif name == "Stop":

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from watchd.adapter import Event, toolkit
 
-from .records import ANY_WAIT, BACKGROUND, PROMPT
+from .records import ANY_WAIT, BACKGROUND, PRINT_MODE, PROMPT
 
 _ONE = {"--permission-mode", "--model", "--fallback-model", "--effort", "--agent", "--max-turns", "--max-budget-usd"}
 _ONE |= {"--settings", "--setting-sources", "--plugin-dir", "--system-prompt-file", "--append-system-prompt-file"}
@@ -20,6 +20,7 @@ _SWITCHES = {"--dangerously-skip-permissions", "--strict-mcp-config", "--bare", 
 _DROPPED_ONE = {"--output-format", "--input-format", "--session-id", "--name", "--resume", "-r", "-n"}
 _DROPPED = {"-p", "--print", "--verbose", "--continue", "-c", "--fork-session", "--include-partial-messages"}
 _BUDGET = "--max-budget-usd"
+_REPLAY = "replay"  # not "flags", under which release 0.1.0 also stored those of Agent SDK programs
 VARIABLE = "WATCHD_CLAUDE_RUN"
 _WHOLE, _PART = "whole:", "part:"
 
@@ -38,6 +39,10 @@ def replayable_flags(arguments: Sequence[str]) -> list[str] | None:
                 return None
             if flag in _ONE | _MANY | _SWITCHES:
                 kept.append(flag)
+        elif flag == "--input-format" and not values:
+            if word != "text":  # the program that feeds it may also guard its tools
+                return None
+            values += 1
         elif flag in _MANY or (flag in _ONE and not values):
             if word.lstrip().startswith("{") or toolkit.mask(word) != word:
                 return None
@@ -46,12 +51,21 @@ def replayable_flags(arguments: Sequence[str]) -> list[str] | None:
     return kept
 
 
+def resume_route(entrypoint: str | None, arguments: Sequence[str] | None = None) -> dict[str, str]:
+    """Only `claude -p` has all its restrictions on its command line. An Agent SDK program keeps some to itself.
+
+    A refusal is stored too, so that it replaces the flags of the session's earlier process.
+    """
+    flags = replayable_flags(arguments) if entrypoint == PRINT_MODE and arguments is not None else None
+    return {_REPLAY: json.dumps(flags)}
+
+
 def resume_arguments(
     session: str, route: Mapping[str, str], text: str, budget: float, spent: float
 ) -> list[str] | None:
-    if "flags" not in route:
+    flags: list[str] | None = json.loads(route.get(_REPLAY, "null"))
+    if flags is None:
         return None
-    flags: list[str] = json.loads(route["flags"])
     while _BUDGET in flags[:-1]:
         index = flags.index(_BUDGET)
         budget = min(budget, float(flags[index + 1]) - spent)

@@ -12,6 +12,7 @@ from ..otel.records import LogRecord
 MARK = "[watchd]"
 TASK_NOTIFICATION = "<task-notification>"
 QUESTION_TOOL = "AskUserQuestion"
+PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 
 # The keys of detected waits. A resume ends all whose key starts with its own.
 ANY_WAIT = "claude/"

@@ -1,7 +1,6 @@
 """The status files in `<home>/sessions`: which process has a session open, and whether it waits for a person."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from watchd.adapter import Batch, Event, Redactor, jsonlines, toolkit
 
-from .launch import VARIABLE, replayable_flags
+from .launch import VARIABLE, resume_route
 from .records import PROMPT, Record, is_interactive
 
 _CURSOR = "status:"
@@ -118,8 +117,7 @@ class StatusFiles:
     def _start(self, status: Status, pid: int | None, born: float | None) -> Event:
         arguments, environ = self._host.launch(pid) if pid else (None, {})
         route = {"inbox": str(pid)} if pid and status.messaging_socket_path else {}
-        if arguments is not None and (flags := replayable_flags(arguments)) is not None:
-            route["flags"] = json.dumps(flags)
+        route |= resume_route(status.entrypoint, arguments)
         if wrapping := environ.get(VARIABLE):
             self.wrappings[status.session_id] = wrapping
         task, retry_of = environ.get("WATCHD_TASK") or None, environ.get("WATCHD_RETRY_OF") or None

@@ -4,10 +4,12 @@ import json
 import os
 
 import pytest
+from watchd.adapters.claude_code import hooks
 from watchd.adapters.claude_code.launch import replayable_flags
 
 from tests.claude_code.playback import Playback, append, load
 from watchd.engine import queries
+from watchd.events import Event
 
 
 @pytest.fixture
@@ -92,6 +94,9 @@ def test_an_unreadable_source_makes_its_runs_uncertain_with_one_notice(timeline)
         (["-p", "a private prompt", "--session-id", "x", "--model=opus"], ["--model", "opus"]),
         (["--permission-mode", "plan", "a private prompt"], ["--permission-mode", "plan"]),
         (["--disallowedTools", "Bash", "Edit", "-p", "hello"], ["--disallowedTools", "Bash", "Edit"]),
+        (["-p", "--input-format", "text", "a private prompt"], []),
+        (["-p", "--input-format", "stream-json"], None),
+        (["-p", "--input-format=stream-json"], None),
         (["--some-new-restriction"], None),
         (["--append-system-prompt", "private"], None),
         (["--settings", '{"env": {"KEY": "private"}}'], None),
@@ -99,3 +104,45 @@ def test_an_unreadable_source_makes_its_runs_uncertain_with_one_notice(timeline)
 )
 def test_a_resume_keeps_every_flag_that_matters_or_is_not_offered(arguments, kept):
     assert replayable_flags(arguments) == kept
+
+
+def start_process(playback, pid, entrypoint):
+    status = {"pid": pid, "sessionId": "s1", "entrypoint": entrypoint}
+    (playback.home / f"sessions/{pid}.json").write_text(json.dumps(status))
+    playback.look()
+
+
+def can_resume(t):
+    return t.engine.world.resume_command(t.engine.open.runs["s1"], "Go on.", 1) is not None
+
+
+@pytest.mark.parametrize(
+    ("entrypoints", "resumed"),
+    [
+        (["sdk-cli"], True),
+        (["sdk-ts"], False),
+        (["sdk-py"], False),
+        ([None], False),
+        (["sdk-cli", "sdk-ts"], False),
+    ],
+)
+def test_only_a_session_whose_latest_process_was_claude_p_is_resumed(followed, entrypoints, resumed):
+    playback, _, _ = followed
+    for pid, entrypoint in enumerate(entrypoints, 100):
+        start_process(playback, pid, entrypoint)
+    assert can_resume(playback.t) == resumed
+
+
+@pytest.mark.parametrize(("entrypoint", "resumed"), [("sdk-cli", True), ("sdk-py", False)])
+def test_an_sdk_program_that_only_the_hooks_saw_is_not_resumed(followed, entrypoint, resumed):
+    playback, _, _ = followed
+    start_process(playback, 100, "sdk-cli")
+    payload, t = {"session_id": "s1", "hook_event_name": "SessionStart"}, playback.t
+    t.ingest(hooks.events_of(payload, hooks.Caller(101, entrypoint=entrypoint), t.hasher), "claude_code")
+    assert can_resume(t) == resumed
+
+
+def test_flags_that_were_stored_without_a_look_at_the_entrypoint_are_not_replayed(followed):
+    t = followed[0].t
+    t.ingest([Event(run="s1", kind="start", route={"flags": "[]"})], "claude_code")  # as release 0.1.0 did
+    assert not can_resume(t)
