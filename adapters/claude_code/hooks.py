@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 from watchd.adapter import Event, Message, Redactor
@@ -46,6 +47,7 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Redactor, *, k
     record = Record(payload["session_id"], task=caller.task, retry_of=caller.retry_of)
     translate = _tool_events if "Tool" in name else _session_events
     events = list(translate(record, name, payload, caller, hasher))
+    events += _worktree_events(record, name, payload)
     if known:
         return events
     first = name == "SessionStart"
@@ -62,6 +64,32 @@ def events_of(payload: Mapping[str, Any], caller: Caller, hasher: Redactor, *, k
         route=route | {"hooks": "yes"},
     )
     return [start, *events]
+
+
+def _worktree_events(record: Record, name: str, payload: Mapping[str, Any]) -> Iterator[Event]:
+    """A later hook's `cwd` would not do, as it also follows a shell's `cd`."""
+    tool = payload.get("tool_name") if name == "PostToolUse" and not payload.get("agent_id") else None
+    if name == "SessionStart" and payload.get("source") != "compact" and _repository_of(payload.get("cwd")):
+        yield record.event("worktree", workdir=payload["cwd"])
+    elif tool == "EnterWorktree":
+        yield record.event("worktree", workdir=text_field(payload["tool_response"]["worktreePath"]))
+    elif tool == "ExitWorktree":
+        yield record.event("worktree", workdir=outside_of(payload["tool_response"]))
+
+
+def outside_of(worktree: Mapping[str, Any]) -> str | None:
+    """Where a run works once it has left. None sends it back to its first directory.
+
+    That may be the worktree itself, as with `claude --worktree`, so the top of the repository is named outright.
+    """
+    top = _repository_of(worktree.get("worktreePath"))
+    return top if top == worktree.get("originalCwd") else None
+
+
+def _repository_of(directory: object) -> str | None:
+    """None unless it is one of Claude Code's worktrees."""
+    path = PurePath(text_field(directory) or "")
+    return str(path.parents[2]) if path.parts[-3:-1] == (".claude", "worktrees") else None
 
 
 def _prompt_key(payload: Mapping[str, Any]) -> str:

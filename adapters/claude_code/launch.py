@@ -18,6 +18,7 @@ _MANY = {"--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed
 _MANY |= {"--add-dir", "--mcp-config"}
 _SWITCHES = {"--dangerously-skip-permissions", "--strict-mcp-config", "--bare", "--safe-mode"}
 _DROPPED_ONE = {"--output-format", "--input-format", "--session-id", "--name", "--resume", "-r", "-n"}
+_DROPPED_ONE |= {"--worktree", "-w"}  # the session remembers its worktree
 _DROPPED = {"-p", "--print", "--verbose", "--continue", "-c", "--fork-session", "--include-partial-messages"}
 _BUDGET = "--max-budget-usd"
 _REPLAY = "replay"  # not "flags", under which release 0.1.0 also stored those of Agent SDK programs

@@ -66,8 +66,9 @@ class ClaudeSource:
             return []
 
     def _files_of(self, session: str) -> Iterator[Path]:
-        name = f"{session}.jsonl"
-        folder = self._folders.get(session) or next((each for each in self._projects() if (each / name).exists()), None)
+        name, folder = f"{session}.jsonl", self._folders.get(session)
+        if not (folder and (folder / name).exists()):  # the files move when the agent enters or leaves a worktree
+            folder = next((each for each in self._projects() if (each / name).exists()), None)
         if folder:
             self._folders[session] = folder
             yield folder / name

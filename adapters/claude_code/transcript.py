@@ -12,12 +12,12 @@ from typing import Any
 from watchd.adapter import Event, Redactor, jsonlines, toolkit
 from watchd.adapter.jsonlines import amount_field, text_field
 
-from .hooks import tool_args
+from .hooks import outside_of, tool_args
 from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive
 
 _BOOKKEEPING = re.compile(
     r"api-request.*|last-prompt|atis-latch|(permission-)?mode|(ai|custom)-title|agent-name|tools-used|summary"
-    r"|file-history-snapshot|call-started|declined-call|progress|queue-operation"
+    r"|file-history-snapshot|call-started|declined-call|progress|queue-operation|relocated"
 )
 _NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-", "Stop hook feedback:")
 _TASK_ID = re.compile(r"<task-id>([^<]+)</task-id>")
@@ -37,6 +37,8 @@ class ClaudeMemory:
     output_tokens: int = 0
     tools: dict[str, list[str | None]] = field(default_factory=dict)
     background: list[str] = field(default_factory=list)
+    worktree: str | None = None
+    outside: str | None = None  # where leaving it leads
 
 
 @dataclass
@@ -65,6 +67,8 @@ class ClaudeTranscript:
             memory.started = True
             facts = {"workdir": text_field(row.get("cwd")), "interactive": is_interactive(row.get("entrypoint"))}
             yield Record(self.session, memory.at).start("transcript", **facts)
+            if memory.worktree:
+                yield Record(self.session, memory.at).event("worktree", workdir=memory.worktree)
         if kind == "user":
             yield from self._user(record, row)
         elif kind == "assistant":
@@ -77,8 +81,19 @@ class ClaudeTranscript:
             memory.background = []
             if memory.started:
                 yield record.event("cost", series=str(row["startTime"]), cost_usd=amount_field(row["totalCostUSD"]))
+        elif kind == "worktree-state":
+            yield from self._worktree(record, row["worktreeSession"])
         elif not _BOOKKEEPING.fullmatch(kind):
             self.skipped += 1
+
+    def _worktree(self, record: Record, state: Mapping[str, Any] | None) -> Iterator[Event]:
+        """The line has no date. It gets that of the line before, so it cannot undo a later move that a hook told of."""
+        memory = self.memory
+        if state:
+            memory.outside = outside_of(state)
+        earlier, memory.worktree = memory.worktree, text_field(state["worktreePath"]) if state else memory.outside
+        if memory.started and memory.worktree != earlier:  # the line is repeated now and then
+            yield record.event("worktree", workdir=memory.worktree)
 
     def _user(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         content = row["message"]["content"]

@@ -97,6 +97,7 @@ def test_an_unreadable_source_makes_its_runs_uncertain_with_one_notice(timeline)
         (["-p", "--input-format", "text", "a private prompt"], []),
         (["-p", "--input-format", "stream-json"], None),
         (["-p", "--input-format=stream-json"], None),
+        (["-p", "--worktree", "fix", "--model", "opus", "-w"], ["--model", "opus"]),
         (["--some-new-restriction"], None),
         (["--append-system-prompt", "private"], None),
         (["--settings", '{"env": {"KEY": "private"}}'], None),
