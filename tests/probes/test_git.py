@@ -1,6 +1,10 @@
 import os
+import shutil
 
 import pytest
+
+PUSHED = {"git": "pushed"}
+NOT_PUSHED = ("fail", "1 commit is not pushed, expected none")
 
 
 @pytest.fixture
@@ -70,4 +74,99 @@ def test_nothing_that_the_repositorys_config_names_is_run(repo):
     assert repo.check({"git": "clean"}, {"git": "new_commit"})[0] == "pass"
     assert not marker.exists()
     repo.git("-c", "core.fsmonitor=", "status")
+    assert marker.exists(), "git on its own does run it"
+
+
+def commit_elsewhere(bench, branch, parent):
+    """Someone else moves a branch of the remote."""
+    remote = bench.folder / "remote"
+    bench.git("-C", remote, "checkout", "-B", branch, parent)
+    bench.git("-C", remote, "commit", "--allow-empty", "-m", branch)
+    bench.git("-C", remote, "checkout", "--detach")
+
+
+def clone(bench, *flags):
+    """It has one new commit, on the new branch `fix`. The remote has a branch of someone else's."""
+    remote = bench.folder / "remote"
+    bench.git("init", "-b", "main", remote)
+    bench.git("-C", remote, "config", "uploadpack.allowFilter", "true")
+    bench.git("-C", remote, "commit", "--allow-empty", "-m", "first")
+    commit_elsewhere(bench, "main", "main")
+    commit_elsewhere(bench, "theirs", "main")
+    bench.git("clone", "--branch", "main", *flags, remote.as_uri(), ".")
+    bench.git("checkout", "-b", "fix")
+    bench.commit()
+
+
+@pytest.mark.parametrize("flags", ["--depth=1", "--single-branch", "--depth=1 --filter=blob:none"])
+@pytest.mark.parametrize("push", ["origin fix", "-u origin fix", "origin HEAD:refs/heads/renamed"])
+def test_pushed_is_right_in_a_clone_of_one_branch(bench, flags, push):
+    clone(bench, *flags.split())
+    assert bench.check(PUSHED) == NOT_PUSHED
+    bench.git("push", *push.split())
+    assert bench.check(PUSHED)[0] == "pass"
+    bench.commit("b.txt")
+    assert bench.check(PUSHED) == NOT_PUSHED
+
+
+def test_pushed_is_right_on_a_detached_head_with_a_relative_push_address(bench):
+    clone(bench, "--depth=1")
+    bench.git("clone", "--bare", "../remote", "../fork")
+    bench.git("remote", "set-url", "--push", "origin", "../fork")
+    bench.git("checkout", "--detach")
+    assert bench.check(PUSHED) == NOT_PUSHED
+    bench.git("push", "origin", "HEAD:refs/heads/fix")
+    bench.work = bench.write("folder/file", "").parent
+    assert bench.check(PUSHED)[0] == "pass"
+
+
+@pytest.mark.parametrize(("push", "branch"), [("origin fix", "fix"), ("-u origin fix:renamed", "renamed")])
+def test_a_pushed_branch_that_someone_built_on_is_no_failure(bench, push, branch):
+    clone(bench, "--depth=1")
+    bench.git("push", *push.split())
+    commit_elsewhere(bench, branch, branch)
+    status, why = bench.check(PUSHED)
+    assert status == "error" and "fetch them" in why
+    bench.git("fetch", "origin", branch)
+    assert bench.check(PUSHED)[0] == "pass"
+
+
+def test_unpushed_work_fails_although_the_tracked_branch_has_moved_on(bench):
+    clone(bench, "--depth=1")
+    bench.git("branch", "--set-upstream-to", "origin/main")
+    commit_elsewhere(bench, "main", "main")
+    assert bench.check(PUSHED) == NOT_PUSHED
+
+
+def test_a_remote_that_cannot_be_asked_is_an_error_that_names_the_fix(bench):
+    clone(bench, "--depth=1")
+    shutil.rmtree(bench.folder / "remote")
+    status, why = bench.check(PUSHED)
+    assert status == "error" and "origin could not be asked" in why and "--no-single-branch" in why
+
+
+def test_a_clone_that_tracks_every_branch_needs_no_remote(bench):
+    clone(bench, "--depth=1", "--no-single-branch")
+    bench.git("push", "origin", "fix")
+    shutil.rmtree(bench.folder / "remote")
+    assert bench.check(PUSHED)[0] == "pass"
+    bench.commit("b.txt")
+    assert bench.check(PUSHED) == NOT_PUSHED
+
+
+def test_asking_the_remote_writes_nothing_and_runs_nothing_of_the_repositorys(bench):
+    def contents():
+        return {path: path.read_bytes() for path in bench.work.rglob("*") if path.is_file()}
+
+    clone(bench, "--depth=1", "--filter=blob:none")
+    bench.git("push", "origin", "fix")
+    marker = bench.folder / "ran"
+    for remote in ("origin", "watchd"):
+        bench.git("config", f"remote.{remote}.uploadpack", f"touch {marker}; git-upload-pack")
+    bench.git("config", "protocol.ext.allow", "always")
+    bench.git("config", "remote.helper.url", f"ext::touch {marker}")
+    before = contents()
+    assert bench.check(PUSHED)[0] == "pass"
+    assert (marker.exists(), contents()) == (False, before)
+    bench.git("ls-remote", "origin")
     assert marker.exists(), "git on its own does run it"
