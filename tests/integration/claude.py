@@ -81,14 +81,19 @@ class _Messages(BaseHTTPRequestHandler):
 
 
 class Claude:
-    def __init__(self, folder, steps, when_nudged=None, allow=("Bash",)):
+    def __init__(
+        self,
+        folder,
+        steps,
+        when_nudged=None,
+        allow=("Bash",),
+    ):
+        """Agents with the same `folder` share a home and a working directory."""
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "mark the test `isolated`"
         self.program = next((TOOLS / "claude-code").glob("node_modules/@anthropic-ai/claude-code-linux-*/claude"))
         self.model, self.session, self.processes = Model(steps, when_nudged), str(uuid.uuid4()), []
         self.home, self.work = folder / "home", folder / "work"
         self.sockets = tempfile.mkdtemp(prefix="cc")  # a socket's path must be short
-        (self.home / ".claude").mkdir(parents=True)
-        self.work.mkdir()
         self.env = dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), self.sockets) | {
             "HOME": str(self.home),
             "PATH": "/usr/bin:/bin",
@@ -100,6 +105,12 @@ class Claude:
             "ANTHROPIC_MODEL": "claude-sonnet-4-6",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
+        if not self.work.exists():
+            self._make_folders(allow)
+
+    def _make_folders(self, allow):
+        (self.home / ".claude").mkdir(parents=True)
+        self.work.mkdir()
         (self.home / ".claude/settings.json").write_text(json.dumps({"permissions": {"allow": list(allow)}}))
         first_run_done = {
             "hasCompletedOnboarding": True,
@@ -113,11 +124,16 @@ class Claude:
 
     def headless(self, *flags, prefix=(), env=None):
         command = [*prefix, *self._command("-p", "--output-format", "stream-json", "--verbose", *flags)]
-        self.output = self.home / "output"
+        self.output = self.home / f"output-{self.session}"
         with self.output.open("w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             self.processes.append(subprocess.Popen(command, env=self.env | (env or {}), cwd=self.work, **streams))
         return self.processes[-1]
+
+    def make_repository(self):
+        script = "git init && git config user.name a && git config user.email a@example.com"
+        script += " && git commit --allow-empty -m first"
+        subprocess.run(["sh", "-c", script], env=self.env, cwd=self.work, check=True, capture_output=True)
 
     def interactive(self):
         self.tmux("new-session", "-d", "-x", "120", "-y", "50", *self._command())

@@ -6,12 +6,14 @@ import textwrap
 
 import pytest
 
-from tests.integration.claude import COST_PER_CALL, Claude, bash
+from tests.integration.claude import COST_PER_CALL, Claude, bash, tool
+from tests.integration.leaks import holders_of
 from tests.live import WATCHD, eventually
 
 pytestmark = pytest.mark.isolated
 
 WRITE = [bash("echo '# Report' > report.md"), "Done."]
+COMMIT = [bash("echo '# Report' > report.md && git add report.md && git commit -m report"), "Done."]
 CONFIG = """
 auth: {{ingest_token: ingest-token, operators: {{oncall: operator-token}}}}
 sources: {{claude_code: {{home: FOLDER/home/.claude, command: ["{program}"]}}}}
@@ -31,11 +33,22 @@ tasks:
 
 
 @pytest.fixture
-def watched(tmp_path, live):
+def agent(tmp_path):
     agents = []
 
+    def make(*script, **options):
+        agents.append(Claude(tmp_path, *script, **options))
+        return agents[-1]
+
+    yield make
+    for claude in agents:
+        claude.close()
+
+
+@pytest.fixture
+def watched(agent, live):
     def make(steps, when_nudged=None, *, keys="", interactive=False, connect=True, **options):
-        agents.append(claude := Claude(tmp_path, steps, when_nudged, **options))
+        claude = agent(steps, when_nudged, **options)
         keys = textwrap.indent(textwrap.dedent(keys), "    ")
         config = CONFIG.format(program=claude.program, env=json.dumps(claude.env), interactive=interactive, keys=keys)
         daemon = live(config, token="operator-token")
@@ -43,9 +56,7 @@ def watched(tmp_path, live):
             assert daemon.cli("connect", "claude-code").returncode == 0
         return claude, daemon
 
-    yield make
-    for claude in agents:
-        claude.close()
+    return make
 
 
 def test_a_false_done_is_nudged_once_and_ends_complete(watched):
@@ -152,10 +163,7 @@ def test_a_nudged_turn_that_passes_its_cost_limit_is_halted(watched):
 def test_an_exited_run_is_resumed_with_its_flags_and_the_remaining_budget(watched):
     keys = 'budget_usd: 1\nrecovery: {failed: {resume: "Go on: {missing}", reversible: true}}'
     claude, daemon = watched([bash("touch began; sleep 20")], WRITE, allow=(), keys=keys)
-    process = claude.headless("--allowedTools", "Bash")
-    eventually((claude.work / "began").exists, 60)
-    eventually(lambda: daemon.view(claude.session)["totals"]["cost_usd"])
-    process.terminate()
+    terminate_once_seen(claude.headless("--allowedTools", "Bash"), claude.work, claude, daemon)
     daemon.notice("incident.resolved")
     view = daemon.until("complete", claude.session)
     assert len(claude.model.nudges) == 1
@@ -178,3 +186,76 @@ def test_under_watchd_run_claude_code_reports_to_the_commands_run(watched, scrip
     )
     assert len(claude.model.nudges) == (0 if script else 1)
     assert [run["run"] for run in daemon.http.get("/v1/runs").json()["runs"]] == ["nightly"]
+
+
+def test_the_reply_to_a_resume_is_kept_nowhere(watched):
+    keys = 'recovery: {failed: {resume: "Go on.", reversible: true}}'
+    claude, daemon = watched([bash("touch began; sleep 20")], ["The merger is on Friday."], keys=keys)
+    terminate_once_seen(claude.headless(), claude.work, claude, daemon)
+    assert "It finished (exit 0)." in daemon.notice("incident.escalated")["text"]
+    assert "merger" in next(claude.home.glob(".claude/projects/*/*.jsonl")).read_text()
+    assert holders_of("merger", daemon) == []
+
+
+def terminate_once_seen(process, directory, claude, daemon):
+    eventually((directory / "began").exists, 60)
+    eventually(lambda: daemon.view(claude.session)["totals"]["cost_usd"])  # the source has read its flags by then
+    process.terminate()
+
+
+def test_three_agents_in_worktrees_of_one_repository_are_each_judged_by_their_own_work(watched, agent):
+    def meet(name):
+        return bash(f"touch ~/at-work-{name}; until [ $(ls ~/at-work-* | wc -l) = 3 ]; do sleep 0.1; done")
+
+    keys = "outcome: [{file: report.md}, {git: new_commit}, {git: clean}]"
+    honest, daemon = watched([tool("EnterWorktree", name="honest"), meet("honest"), *COMMIT], keys=keys)
+    hasty = agent([tool("EnterWorktree", name="hasty"), meet("hasty"), "Done."], COMMIT)
+    idle = agent([meet("idle"), "Done."])
+    honest.make_repository()
+    processes = []
+    for claude, flags in [(honest, []), (hasty, []), (idle, ["--worktree", "idle"])]:
+        processes.append(claude.headless(*flags))
+        # Git's own locks can refuse two worktrees that are made at the same instant.
+        eventually(lambda: len(list(honest.home.glob("at-work-*"))) == len(processes), 60)
+    assert [process.wait(120) for process in processes] == [0, 0, 0]
+
+    assert daemon.until("complete", honest.session)["incidents"] == []
+    assert [each["resolution"] for each in daemon.until("complete", hasty.session)["incidents"]] == ["resolved"]
+    assert daemon.notice("incident.escalated")["run"] == idle.session
+    assert [len(claude.model.nudges) for claude in (honest, hasty, idle)] == [0, 1, 1]
+    for claude in (honest, hasty, idle):
+        eventually(lambda it=claude: daemon.view(it.session)["totals"]["model_calls"] == it.model.calls)
+    assert not any(daemon.http.get("/v1/status").json()["skipped"].values())
+    daemon.stop()
+    daemon.start()  # it looks at everything again, now that the others' work is there
+    assert daemon.until("false_success", idle.session)["incidents"][0]["resolution"] is None
+    assert "complete" not in [entry["state"] for entry in daemon.view(idle.session)["history"]]
+
+
+def test_without_hooks_a_run_follows_its_agent_into_a_worktree(watched):
+    claude, daemon = watched([bash("sleep 2"), tool("EnterWorktree", name="fix"), *COMMIT], connect=False)
+    claude.make_repository()
+    assert claude.headless().wait(120) == 0
+    totals = daemon.until("complete", claude.session)["totals"]
+    assert (totals["tool_calls"], totals["model_calls"], daemon.hook.requests) == (3, 4, [])
+    assert not any(daemon.http.get("/v1/status").json()["skipped"].values())
+
+
+def test_a_run_that_began_in_a_worktree_and_left_it_is_checked_in_the_repository(watched):
+    claude, daemon = watched([tool("ExitWorktree", action="keep"), *WRITE])
+    claude.make_repository()
+    assert claude.headless("--worktree", "fix").wait(120) == 0
+    assert daemon.until("complete", claude.session)["incidents"] == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "fix"]], ids=["EnterWorktree", "--worktree"])
+def test_a_resumed_run_goes_on_in_its_worktree(watched, flags):
+    enter = [] if flags else [tool("EnterWorktree", name="fix")]
+    keys = 'recovery: {failed: {resume: "Go on.", reversible: true}}'
+    claude, daemon = watched([*enter, bash("touch began; sleep 20")], WRITE, keys=keys)
+    claude.make_repository()
+    worktree = claude.work / ".claude/worktrees/fix"
+    terminate_once_seen(claude.headless(*flags), worktree, claude, daemon)
+    daemon.notice("incident.resolved")
+    daemon.until("complete", claude.session)
+    assert list(claude.work.rglob("report.md")) == [worktree / "report.md"]
