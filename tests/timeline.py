@@ -1,5 +1,6 @@
 """The real engine and a real SQLite file, on a clock that the test moves. Probes and actions are scripted."""
 
+import asyncio
 import textwrap
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from watchd.errors import RefusedError
 from watchd.orders import ActionEnded, Evidence, LookResult, MessageRequest, Pins, ProbeOrder, ProbeResult
 from watchd.store.database import Store
 from watchd.units import parse_duration
+from watchd.worker.actions import ActionRunner
 from watchd.worker.sources import evidence_of
 
 START = 1_800_000_000.0
@@ -136,6 +138,18 @@ class Timeline:
         """Ends the latest command."""
         order = next(each for each in reversed(self.orders) if each.verb in ("start", "undo", "adopt", "push"))
         self.report(ActionEnded(order.run, order.incident, order.verb, result, detail))
+
+    def perform(self, order):
+        """With the real runner."""
+
+        async def send(result):
+            self.report(result)
+
+        async def until_done():
+            ActionRunner(self.config, self.adapters, send, None).take(order)
+            await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+
+        asyncio.run(until_done())
 
     def decide(self, approve=True, name=None):
         name = name or self.notices("approval.requested")[-1]["approval"]["id"]

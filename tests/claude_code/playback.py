@@ -117,7 +117,7 @@ class Playback:
     def _hook(self, row):
         name = row["hook"]["hook_event_name"]
         if "hooks" in self.channels and name in hooks.SUBSCRIBED:
-            caller = hooks.Caller(row["pid"], "host", self.entrypoints.get(row["pid"]), self.host.task)
+            caller = hooks.Caller(row["pid"], "watchd-host", self.entrypoints.get(row["pid"]), self.host.task)
             events = hooks.events_of(row["hook"], caller, self.t.hasher)
             events[0].born = 1.0
             self.t.ingest(events, "claude_code")

@@ -1,6 +1,5 @@
 """What can be shown of several nodes without a PostgreSQL. tests/integration has the rest."""
 
-import asyncio
 import time
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ import pytest
 from watchd.config.document import ConfigError
 from watchd.config.load import load_config
 from watchd.config.service import load_service
-from watchd.worker.actions import ActionRunner
 
 
 def config(folder, text):
@@ -41,13 +39,5 @@ def test_an_order_is_performed_only_within_its_lease(timeline, tmp_path, lease_l
     t = timeline("mode: recover\nworkdir: .\nrecovery: {failed: {command: [touch, acted], reversible: true}}")
     t.send("end", status="error")
     t.wait("5s")
-
-    async def send(result):
-        t.report(result)
-
-    async def perform():
-        ActionRunner(t.config, t.adapters, send, None).take(replace(t.orders[0], act_by=time.time() + lease_left))
-        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
-
-    asyncio.run(perform())
+    t.perform(replace(t.orders[0], act_by=time.time() + lease_left))
     assert t.trail("action") == ["started", result] and (tmp_path / "acted").exists() == (result == "done")

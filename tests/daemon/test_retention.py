@@ -99,7 +99,7 @@ def test_an_open_run_keeps_its_totals_its_approval_and_its_unsent_notices(timeli
     assert (t.told(), t.trail(), t.states()) == (told, trail, ["false_success"])
     assert (events(t), t.view()["totals"]["tool_calls"]) == ([], 1)
     t.decide()
-    t.wait("3s")
+    t.wait("4s")
     assert t.verbs() == ["start"]
 
 

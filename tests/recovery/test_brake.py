@@ -131,3 +131,23 @@ def test_a_pause_that_outlasts_the_outage_releases_nothing(timeline):
     t.do(controls.pause, on=False, reason=None, by="oncall")
     t.wait("10s")
     assert (t.verbs(), len(t.notices("incident.escalated"))) == ([], 5)
+
+
+def test_an_older_failure_that_the_brake_held_is_not_released_either(timeline):
+    t = timeline(TASK)
+    t.do(controls.pause, on=True, reason=None, by="oncall")
+    fail(t, ["older"], pause="11m")
+    fail(t, "abcde")
+    t.do(controls.pause, on=False, reason=None, by="oncall")
+    t.wait("11m")
+    assert (t.verbs(), t.trail("decision", "older")) == ([], ["paused", "braked", "outage"])
+
+
+def test_a_later_success_supersedes_every_held_failure_and_releases_none(timeline):
+    t = timeline(TASK + OUT)
+    fail(t, "abcdef", pause=1)
+    t.wait("1m")
+    t.outcome = "pass"
+    t.send("end", "next")
+    t.wait("1m")
+    assert (t.verbs(), [t.trail("closed", name) for name in "abcdef"]) == ([], [["superseded"]] * 6)

@@ -1,5 +1,6 @@
 """Before any action the probes look again, and the process is the run's."""
 
+import os
 import subprocess
 import time
 
@@ -75,6 +76,16 @@ def test_an_order_that_names_the_process_says_when_it_was_born(timeline, command
     t.send("start", pid=42)
     t.wait("130s")
     assert [order.target for order in t.orders] == [target]
+
+
+def test_a_command_is_not_started_if_the_process_that_it_names_is_a_stranger_by_now(timeline, tmp_path):
+    t = timeline(
+        RECOVER + "progress: {file: n}\nworkdir: .\n" + recovery(stuck='{command: [touch, "{pid}"], reversible: true}')
+    )
+    t.send("start", pid=os.getpid())  # a timeline says that it was born in 1970
+    t.wait("130s")
+    t.perform(t.orders[0])
+    assert (t.trail("action"), (tmp_path / str(os.getpid())).exists()) == (["started", "not_started"], False)
 
 
 @pytest.mark.parametrize(("field", "age", "kept"), [("at", 3600, False), ("written_by", 3600, False), ("at", 0, True)])

@@ -196,6 +196,29 @@ def test_a_job_that_an_action_restarts_gets_no_new_attempt_but_the_next_night_do
     assert t.verbs() == ["start", "start"]
 
 
+def test_a_restarted_job_that_watchd_hears_of_late_gets_no_new_attempt(timeline):
+    t = timeline(RECOVER + recovery(failed=RETRY))
+    t.send("end", status="error")
+    t.wait("5s")
+    t.finish()
+    restarted_at = t.now + 2
+    t.restart(down="30m")
+    t.send("start", at=restarted_at)
+    t.send("end", status="error", at=restarted_at + 5)
+    t.wait("1m")
+    assert (t.verbs(), t.results()) == (["start"], ["failed", "failed"])
+
+
+def test_after_a_restart_last_nights_action_waits_for_news_of_tonights_run(timeline):
+    t = timeline(RECOVER + recovery(failed=RETRY))
+    t.send("end", status="error")
+    t.restart(down="24h")
+    t.wait("1s")
+    t.send("start", at=t.now - 5)
+    t.wait("30s")
+    assert (t.verbs(), t.results()) == ([], ["failed"])
+
+
 def test_results_go_with_retention(timeline):
     t = timeline(more="retention: 1d")
     t.send("end")

@@ -308,3 +308,79 @@ def test_after_a_restart_the_runs_that_came_meanwhile_are_heard_before_a_check(t
     t.send("start", "r2", at=t.now - 60)
     t.wait("10s")
     assert t.state() == "false_success"
+
+
+def test_the_end_of_a_liar_brings_no_new_check_beside_a_run_that_was_already_going(timeline):
+    t = timeline(OUT)
+    t.send("start", "honest")
+    t.send("claim", "liar")
+    t.wait("10s")
+    t.outcome = "pass"
+    t.send("end", "honest")
+    t.send("end", "liar")
+    t.wait("10s")
+    assert (t.results("liar"), t.results("honest")) == (["false_success"], ["complete"])
+
+
+def test_the_work_of_another_runs_retry_does_not_count(timeline):
+    t = timeline(RECOVER + OUT + recovery(failed=RETRY))
+    t.send("end", "retried", status="error")
+    t.wait("5s")
+    t.send("end", "liar")
+    t.wait("5s")
+    t.outcome = "pass"
+    t.finish()
+    t.wait("5m")
+    assert (t.results("liar"), t.results("retried")) == (["false_success"], ["complete"])
+
+
+def test_an_action_that_ended_unseen_gets_no_credit_for_the_next_run(timeline):
+    t = timeline(RECOVER + OUT + recovery(failed=RETRY))
+    t.send("end", "monday", status="error")
+    t.wait("5s")
+    t.restart(down="24h")
+    t.outcome = "pass"
+    t.finish("unknown")
+    t.send("start", "tuesday", at=t.now - 600)
+    t.send("end", "tuesday", at=t.now - 300)
+    t.wait("10s")
+    assert ("complete" in t.states("monday"), t.state("tuesday")) == (False, "complete")
+
+
+def test_progress_that_came_while_watchd_was_down_may_be_another_runs(timeline):
+    t = timeline(COUNTED)
+    t.send("tool", "hung", name="edit")
+    t.wait("2m", "10s", lambda: t.send("heartbeat", "hung"))
+    t.progress = 5
+    t.restart(down="10m")
+    t.wait("1s")
+    t.send("start", "other", at=t.now - 300)
+    t.send("end", "other", at=t.now - 200)
+    t.wait("20s", "10s", lambda: t.send("heartbeat", "hung"))
+    assert t.states("hung")[-1:] == ["stuck"] and t.trail("closed", "hung") == []
+
+
+def test_a_silent_run_is_not_restarted_while_a_shared_directory_shows_progress(timeline):
+    t = timeline("mode: recover\n" + COUNTED + "heartbeat: 30s\n" + recovery(unreachable=RETRY))
+
+    def work():
+        t.progress += 1
+        t.send("tool", "busy", name="edit", args=t.now)
+
+    t.send("tool", "silent", name="edit")
+    t.wait("5m", "10s", work)
+    assert (t.verbs(), t.told()) == ([], ["run.unreachable"])
+    t.send("end", "busy")
+    t.wait("3m")
+    assert [order.run for order in t.orders] == ["silent"]
+
+
+def test_a_failure_that_turned_uncertain_on_its_way_to_an_action_is_superseded_too(timeline):
+    t = timeline(RECOVER + OUT + recovery(false_success=RETRY))
+    t.send("end", "monday")
+    t.outcome = "error"
+    t.wait("10s")
+    t.outcome = "pass"
+    t.send("end", "tuesday")
+    t.wait("2s")
+    assert (t.state("monday"), t.trail("closed", "monday")) == ("uncertain", ["superseded"])

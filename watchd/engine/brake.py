@@ -19,7 +19,7 @@ _OVER = ("failed", "unreachable", "false_success", "uncertain", "complete", "end
 class Outage:
     since: float  # its first failure
     live: int  # how many runs were live at or since then, when the brake came on
-    expired: int = 0  # how many of its failures have expired
+    lapsed: int = 0  # how many of its failures have expired or been superseded
     faded_at: float | None = None  # when the brake lifted, if that was only because the failures grew old
 
 
@@ -44,9 +44,9 @@ class Brake:
         return _group_of(cause) in self._outages
 
     def has_outlasted(self, cause: str, failed_at: float) -> bool:
-        """Whether the failure was part of an outage from which the runs never recovered."""
+        """Whether the failure is older than the end of an outage from which the runs never recovered."""
         outage = self._outages.get(f"faded {_group_of(cause)}")
-        return outage is not None and outage.since <= failed_at < (outage.faded_at or 0)
+        return outage is not None and failed_at < (outage.faded_at or 0)
 
     def update(self, now: float) -> tuple[bool, dict[tuple[str, ...], list[RunRecord]]]:
         """Whether it has lifted for a group, and the failed runs by the states of each for which it has come on."""
@@ -60,17 +60,17 @@ class Brake:
                     self._set(group, found[0])
                     came_on[states] = found[1]
             elif outage:
-                if self._is_enough(self._open.count(states, outage.since) + outage.expired, outage.live):
+                if self._is_enough(self._open.count(states, outage.since) + outage.lapsed, outage.live):
                     self._set(f"faded {group}", replace(outage, faded_at=now))
                 self._set(group, None)
                 lifted = True
         return lifted, came_on
 
-    def note_expiry(self, run: RunRecord) -> None:
+    def note_lapse(self, run: RunRecord) -> None:
         for group, states in _GROUPS.items():
             outage = self._outages.get(group)
             if outage and run.verdict and run.verdict.state in states and run.verdict_at >= outage.since:
-                self._set(group, replace(outage, expired=outage.expired + 1))
+                self._set(group, replace(outage, lapsed=outage.lapsed + 1))
 
     def rewind(self, seconds: float) -> None:
         for name, it in list(self._outages.items()):

@@ -325,17 +325,17 @@ class Engine:
                 self.unwritten.trail.append((run.id, line))
                 self.effects.lines.append((line.stage, {"run": run.id, "incident": line.incident, "code": line.code}))
             self.open.put(run)
+            self.world.others.note(run)
         if response.started and run.incident:
             self.store.incidents.add_action(run.incident.id, run.task, self.now)
         if response.good_nudge:
             self.store.incidents.note_good_nudge(response.good_nudge)
-        if response.expired:
-            self.world.brake.note_expiry(run)
+        if response.lapsed:
+            self.world.brake.note_lapse(run)
         self.post(response.notices)
         self.effects.orders += response.orders
         if run.closed:
             self.open.drop(run.id)
-            self.world.others.note(run)
             self._marked.pop(run.id, None)
             self._report_to_parent(run)
         elif (role := self.cluster.role(self, run)) == "holder":

@@ -1,7 +1,7 @@
 """Which runs work in which directory, and when, so that one run is not judged by another's work."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from math import inf
 from pathlib import Path
@@ -91,7 +91,7 @@ class OtherRuns:
                 self._places[run.id] = place
                 here = self._directories.setdefault(place[0], {}).setdefault(run.task, _TaskInDirectory())
                 here.runs.add(run.id)
-                _put(here, _turn_of(run))
+                _put(here, _with_its_action(run))
                 if run.closed:
                     self._leave(run)
 
@@ -109,6 +109,12 @@ def _turn_of(run: RunRecord) -> _Turn:
     idle_since = run.liveness.contact_at if run.waits.idle else None
     ended_at = run.stopped_at or idle_since or run.timers.down_since or inf
     return _Turn(run.id, run.identity.retry_of, run.began_at, ended_at)
+
+
+def _with_its_action(run: RunRecord) -> _Turn:
+    """A command that watchd runs for it works in the same directory."""
+    turn, running = _turn_of(run), run.incident and run.incident.executing
+    return replace(turn, ended_at=inf if running else max(turn.ended_at, run.turn.command_ended_at or 0))
 
 
 def _put(place: _TaskInDirectory, turn: _Turn) -> None:

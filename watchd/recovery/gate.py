@@ -6,6 +6,7 @@ runs on conditions that held earlier. The start is committed before a worker per
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from math import inf
 
 from watchd.orders import Message
 from watchd.recovery import approvals, render, wording
@@ -56,17 +57,22 @@ class Candidate:
         return min(self.world.last_failure_at() + GATHER_S, latest)
 
     @property
+    def failed_at(self) -> float:
+        """A check may take long to show a failure."""
+        return min(self.incident.cause_at, self.run.stopped_at or inf)
+
+    @property
     def doubted_since(self) -> float:
         """The probes must have looked since then. During any delay, someone may have put it right."""
-        approval, periods = approvals.live(self.incident), self.response.downtime.periods
-        delays = [(approval and approval.decided_at) or 0, self.incident.released_at, periods[-1][1] if periods else 0]
+        approval = approvals.live(self.incident)
+        delays = [(approval and approval.decided_at) or 0, self.incident.released_at, self.response.downtime.latest[1]]
         # An agent that has stopped is held only briefly for its nudge, and the check of its claim has just looked.
         return max(delays if self.message and self.run.stopped else [*delays, self.incident.cause_at, self.gathered_at])
 
     @property
     def still_since(self) -> float:
         """A run that does not answer may be at work. A reading from then on, with no gain, shows that it is not."""
-        gained_at = self.run.progress.gained_at
+        gained_at = max(self.run.progress.gained_at or 0, self.run.progress.shared_at)
         may_work = self.cause == "unreachable" and self.task.progress and not self.run.gone
         return gained_at + self.task.interval if may_work and gained_at else 0
 
@@ -100,6 +106,11 @@ def _daily_cap(it: Candidate) -> bool:
     return capped_before or spent >= limits.max_per_day
 
 
+def _checking_again(it: Candidate) -> bool:
+    behind = not it.message and it.response.now < it.response.downtime.caught_up_at  # the job may have run again
+    return behind or not it.response.has_evidence_since(it.doubted_since)
+
+
 def _needs_approval(it: Candidate) -> bool:
     if approval := approvals.live(it.incident):
         return approval.status == "pending"
@@ -122,10 +133,10 @@ CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "braked": lambda it: it.world.is_braked(it.cause),
     "observe_mode": lambda it: it.task.mode == "observe",
     "notify_mode": lambda it: it.task.mode == "notify",
-    "outage": lambda it: it.world.outlasted_the_brake(it.cause, it.incident.cause_at),
+    "outage": lambda it: it.world.outlasted_the_brake(it.cause, it.failed_at),
     "gathering": lambda it: it.response.now < it.gathered_at,
     "needs_approval": _needs_approval,
-    "checking_again": lambda it: not it.response.has_evidence_since(it.doubted_since),
+    "checking_again": _checking_again,
     "may_be_working": lambda it: not it.response.has_evidence_since(it.still_since),
     "ready": lambda it: it.path == "reply" and not it.response.collecting,
 }
@@ -136,6 +147,12 @@ BLOCKS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "not
 
 def refusal(it: Candidate, among: Iterable[str] = CHECKS) -> str | None:
     return next((code for code in among if CHECKS[code](it)), None)
+
+
+def is_deciding(response: Response, incident: Incident) -> bool:
+    """Whether an action is on its way through the checks that pass by themselves."""
+    on_its_way = incident.phase == "open" and incident.decision in STEPS and response.trouble == incident.cause
+    return on_its_way and Candidate(response, incident.cause).definition is not None
 
 
 def should_hold(response: Response) -> bool:
@@ -188,6 +205,7 @@ def _move_toward_start(it: Candidate, code: str, rendered: render.Rendered) -> N
         approvals.request(response, it.incident, rendered.proposal, it.why_approval)
     elif code == "checking_again":
         response.ask_probes(it.doubted_since)
+        response.wake_at(response.downtime.caught_up_at)
     elif code == "may_be_working" and response.wake_at(it.still_since):
         response.ask_probes(it.still_since)
 

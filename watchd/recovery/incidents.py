@@ -32,7 +32,8 @@ def respond(response: Response) -> None:
         return
     approvals.review(response, incident)
     recheck.conclude(response, incident)
-    gate.consider(response, incident)
+    if not (incident.decision in gate.BLOCKS and _is_superseded(response, incident)):  # a held action is stale by then
+        gate.consider(response, incident)
     if response.verdict.escalate:
         response.escalate(incident, "overdue")
     notices.announce(response, incident, troubled)
@@ -61,7 +62,6 @@ def expire(response: Response, downtime: Downtime) -> bool:
     acting = run.incident and run.incident.executing
     if over := not acting and has_expired(run, response.task, response.now, downtime):
         close_run(response, "expired")
-        response.expired = True
     return over
 
 
@@ -73,7 +73,7 @@ def close_run(response: Response, resolution: str) -> None:
             recheck.finish(response, incident, "stopped", "the run was closed")
         close(response, resolution)
     lifecycle.close(response.run, dismissed=resolution == "closed")
-    response.changed = True
+    response.changed, response.lapsed = True, resolution != "closed"
 
 
 def _calls_for_notice(response: Response) -> bool:
@@ -139,8 +139,8 @@ def _is_of_an_earlier_execution(response: Response, incident: Incident) -> bool:
 def _is_superseded(response: Response, incident: Incident) -> bool:
     """A later run has done what this one did not. What watchd is in the middle of doing is seen through first."""
     run, over = response.run, response.run.stopped or response.run.gone
-    deciding = incident.phase == "open" and incident.decision in gate.STEPS
-    busy = deciding or incident.executing or incident.phase in ("ready", "rechecking") or response.verifying
+    acting = incident.executing or incident.phase in ("ready", "rechecking")
+    busy = acting or response.verifying or gate.is_deciding(response, incident)
     return over and not (busy or run.waits.open) and response.world.has_later_complete(run)
 
 

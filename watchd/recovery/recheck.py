@@ -54,7 +54,8 @@ def finish(response: Response, incident: Incident, result: ActionStatus, detail:
         text += " Its cost is unknown, so only time bounded it."
     response.record(incident, "action", execution.result, text)
     if action.proposal.kind not in render.MESSAGES and result != "not_started" and incident.turn == turn.number:
-        lifecycle.begin_recheck(response.run, response.now)
+        unseen = execution.orphan and response.now < response.downtime.caught_up_at  # it ended while watchd was down
+        lifecycle.begin_recheck(response.run, response.now, response.downtime.latest[0] if unseen else response.now)
 
 
 def after_restart(response: Response) -> None:

@@ -78,7 +78,7 @@ class Response:
     approvals: dict[str, Approval] = field(default_factory=dict)
     started: bool = False
     good_nudge: str | None = None  # the incident that a nudge has resolved
-    expired: bool = False
+    lapsed: bool = False  # the run has expired or been superseded, which is no recovery
     changed: bool = False
     next_look: float = float("inf")
 

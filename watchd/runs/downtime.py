@@ -3,12 +3,22 @@
 from dataclasses import dataclass, field
 
 LONGEST_GAP_S = 2  # ticks come far more often, so a longer gap means that watchd was stopped or suspended
+CATCH_UP_S = 3  # senders try again each second
 _KEPT = 200
 
 
 @dataclass
 class Downtime:
     periods: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def latest(self) -> tuple[float, float]:
+        return self.periods[-1] if self.periods else (0, 0)
+
+    @property
+    def caught_up_at(self) -> float:
+        """By then, watchd has heard of the runs that came while it was down."""
+        return self.latest[1] + CATCH_UP_S
 
     def add(self, start: float, end: float) -> None:
         if self.periods and start <= self.periods[-1][1]:

@@ -56,7 +56,9 @@ def begins_turn(arrival: Arrival) -> bool:
 
 def _is_retry(arrival: Arrival) -> bool:
     """What an action starts belongs to the turn that it is to put right, so that it does not refill the attempts."""
-    return bool(arrival.event.retry_of or (arrival.run.incident and arrival.run.incident.executing))
+    running = arrival.run.incident and arrival.run.incident.executing
+    in_time = running and min(arrival.at, arrival.now) <= running.started_at + arrival.task.recovery.max_duration
+    return bool(arrival.event.retry_of or in_time)
 
 
 def begin_turn(arrival: Arrival) -> None:
@@ -81,7 +83,7 @@ def begin_turn(arrival: Arrival) -> None:
 def _follows_a_command(arrival: Arrival) -> bool:
     """A job that a command restarts through systemd, or by a request, does not know that it is a retry."""
     ended_at = arrival.run.turn.command_ended_at
-    return ended_at is not None and arrival.now - ended_at < arrival.task.window
+    return ended_at is not None and min(arrival.at, arrival.now) - ended_at < arrival.task.window
 
 
 def take_start(arrival: Arrival) -> None:
@@ -180,7 +182,7 @@ def _check_holds(run: RunRecord, task: Task, claim: Stop) -> bool:
     # An agent that reports no steps may have worked between two claims.
     is_the_same = not answers_an_action and ((claim.how != "claim" and not run.ended) or run.progress.reports_steps)
     asks_a_judge = task.has_judge and (check is None or check.judged)
-    return bool(is_the_same and (asks_a_judge or run.outcome.others == "later"))
+    return bool(is_the_same and (asks_a_judge or run.outcome.others != "none"))
 
 
 def forget_what_dies_with_the_process(run: RunRecord) -> None:
@@ -189,9 +191,9 @@ def forget_what_dies_with_the_process(run: RunRecord) -> None:
     timers.forget_tools(run)
 
 
-def begin_recheck(run: RunRecord, now: float) -> None:
+def begin_recheck(run: RunRecord, now: float, ended_at: float) -> None:
     """An action has run, and may have brought the outcome about."""
-    run.turn.retried, run.turn.checkable_at, run.turn.command_ended_at = True, now, now
+    run.turn.retried, run.turn.checkable_at, run.turn.command_ended_at = True, now, ended_at
     outcome.forget_check(run)
 
 

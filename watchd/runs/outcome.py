@@ -33,7 +33,8 @@ def is_settled(run: RunRecord, task: Task, check: Check) -> bool:
 
 def checkable_since(run: RunRecord) -> float:
     """When the work was to be done: at the stop, or at the end of an action."""
-    return run.turn.checkable_at if run.turn.retried or run.stopped_at is None else run.stopped_at
+    acted_at = run.turn.command_ended_at if run.turn.retried else None
+    return max(acted_at or 0, run.stopped_at or 0) or run.turn.checkable_at
 
 
 def may_have_missed_a_run(run: RunRecord, task: Task, downtime: Downtime) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from math import inf
 
 from watchd.orders import Check, Probe, ProbeOrder, ProbeResult, ProcessState, Reading
 from watchd.runs import lifecycle, liveness, outcome, progress, results, timers
@@ -10,14 +11,16 @@ from watchd.runs.identity import directory_of, first_directory_of
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
-_CATCH_UP_S = 3  # senders try again each second
-
 
 def probes_due(run: RunRecord, task: Task, downtime: Downtime, asked: Iterable[Probe] = ()) -> dict[Probe, float]:
     """When each probe that the run has a use for should next begin. Those that were `asked` for are due now."""
     due = _by_the_clock(run, task) | dict.fromkeys(asked, 0.0)
-    if "outcome" in due and downtime.periods and (back_at := downtime.periods[-1][1]) > outcome.checkable_since(run):
-        due["outcome"] = max(due["outcome"], back_at + _CATCH_UP_S)  # first hear of the runs that came meanwhile
+    reading = run.progress.reading
+    # What these find may be the work of runs that came while watchd was down, so those are heard first.
+    known_at: dict[Probe, float] = {"outcome": outcome.checkable_since(run), "progress": reading.at if reading else inf}
+    for probe, moment in known_at.items():
+        if probe in due and moment < downtime.latest[1]:
+            due[probe] = max(due[probe], downtime.caught_up_at)
     return due
 
 

@@ -82,7 +82,7 @@ def take_reading(run: RunRecord, task: Task, reading: Reading, *, shared: bool) 
         reading = replace(reading, value=(progress.best or 0) + (content not in progress.contents))
         progress.contents = [*(each for each in progress.contents if each != content), content][-_CONTENTS:]
     if reading.value is not None and earlier and shared and progress.worked_at < earlier.at:
-        _set_aside(run, task, reading.value)
+        _set_aside(run, task, reading.value, reading.at)
     elif reading.value is not None and _measure(run, task, reading.value, reading.at) and earlier:
         progress.gained_after = earlier.at
     progress.reading, progress.read_quiet_s = reading, run.timers.quiet_s
@@ -95,10 +95,10 @@ def _rise(progress: Progress, value: float) -> float:
     return progress.best - best
 
 
-def _set_aside(run: RunRecord, task: Task, value: float) -> None:
+def _set_aside(run: RunRecord, task: Task, value: float, at: float) -> None:
     progress = run.progress
     if rise := _rise(progress, value):
-        progress.shared_gain += rise
+        progress.shared_gain, progress.shared_at = progress.shared_gain + rise, at
         if progress.read_quiet_s - progress.shared_quiet_s < task.window:  # else it was stuck already, and stays so
             progress.shared_quiet_s = run.timers.quiet_s
 

@@ -169,7 +169,8 @@ class Progress:
     worked_at: HostTime = 0  # when it last did something that it had not done before
     own_value: float | None = None  # its own latest number, where a probe measures progress
     shared_gain: float = 0  # what a probe has found since the run's last gain, and may be another run's work
-    shared_quiet_s: float = 0  # the turn's `quiet_s` when that last grew
+    shared_at: HostTime = 0  # when that last grew
+    shared_quiet_s: float = 0  # the turn's `quiet_s` then, unless it was stuck already
     loop: Loop = field(default_factory=Loop)
     looping_since: HostTime = 0
 

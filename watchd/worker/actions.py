@@ -64,6 +64,8 @@ class ActionRunner:
             ending = await self._adopt(order, stop)
         elif _is_late(order):
             ending = _TOO_LATE
+        elif order.target and processes.state_of(*order.target) == "gone":  # its id may be a stranger's by now
+            ending = ("not_started", "the run's process has ended")
         elif order.verb == "push":
             ending = await self._push(order, stop)
         else:
