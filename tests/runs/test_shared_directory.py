@@ -384,3 +384,45 @@ def test_a_failure_that_turned_uncertain_on_its_way_to_an_action_is_superseded_t
     t.send("end", "tuesday")
     t.wait("2s")
     assert (t.state("monday"), t.trail("closed", "monday")) == ("uncertain", ["superseded"])
+
+
+def test_the_end_of_a_liar_that_is_heard_together_with_the_next_run_gets_no_credit_for_it(timeline):
+    t = timeline(OUT)
+    t.send("claim", "liar")
+    t.outcome = "pass"
+    t.restart(down="1m")
+    steps = [("liar", "end", 10), ("next", "start", 50), ("next", "end", 20)]
+    t.ingest([Event(run=run, kind=kind, task="job", at=t.now - age) for run, kind, age in steps])
+    t.wait("10s")
+    assert (t.results("liar"), t.results("next")) == (["false_success"], ["complete"])
+
+
+def test_work_that_comes_in_between_a_claim_and_the_end_counts_at_once(timeline):
+    t = timeline(OUT)
+    t.send("claim")
+    t.wait("5s")
+    t.outcome = "pass"
+    t.send("end")
+    assert t.results() == ["complete"]
+
+
+def test_a_check_that_comes_long_after_settle_may_see_the_work_of_an_older_run(timeline):
+    t = timeline(OUT + "settle: 30s")
+    t.send("start", "honest")
+    t.send("end", "liar")
+    t.outcome = "pass"
+    t.restart(down="10m")
+    t.wait("10s")
+    assert t.results("liar") == ["uncertain"]
+
+
+def test_a_restart_does_not_forget_a_run_that_has_just_left_for_a_worktree(timeline):
+    t = timeline(COUNTED)
+    t.send("tool", "hung", name="edit")
+    t.wait("2m", "10s", lambda: t.send("heartbeat", "hung"))
+    t.send("start", "other", workdir="/srv")
+    t.progress = 5
+    t.ingest([Event(run="other", kind="worktree", workdir="/srv/tree")])
+    t.restart()
+    t.wait("20s", "10s", lambda: t.send("heartbeat", "hung"))
+    assert t.states("hung")[-1:] == ["stuck"] and t.trail("closed", "hung") == []

@@ -7,9 +7,11 @@ from math import inf
 from pathlib import Path
 
 from watchd.runs import outcome, progress
-from watchd.runs.identity import Catalog, directory_of
+from watchd.runs.identity import Catalog, directory_of, first_directory_of
 from watchd.runs.record import KEPT, Others, RunRecord
 from watchd.tasks.probes import GitProgress
+
+_Place = tuple[Path | None, str]  # a directory and a task
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ class OtherRuns:
         self._catalog = catalog
         self._changed: dict[str, RunRecord] = {}
         self._directories: dict[Path | None, dict[str, _TaskInDirectory]] = {}
-        self._places: dict[str, tuple[Path | None, str]] = {}  # each run's directory and task
+        self._places: dict[str, list[_Place]] = {}  # where each run is, and then where it was before it moved
         self._completed: dict[str | None, _Turn] = {}  # for each task, the complete turn that began last
 
     def note(self, run: RunRecord) -> None:
@@ -64,7 +66,7 @@ class OtherRuns:
         self.update()
         if run.id not in self._places:
             return "none"
-        (directory, task), since = self._places[run.id], outcome.checkable_since(run)
+        (directory, task), since = self._places[run.id][0], outcome.checkable_since(run)
         turns = [turn for turn in self._directories[directory][task].latest(run) if turn.ended_at > since]
         return "later" if any(turn.began_at > since for turn in turns) else "older" if turns else "none"
 
@@ -74,7 +76,7 @@ class OtherRuns:
         own = self._catalog.task_of(run)
         if run.id not in self._places or (reading := progress.current_reading(run, own)) is None:
             return False
-        for name, place in self._directories[self._places[run.id][0]].items():
+        for name, place in self._directories[self._places[run.id][0][0]].items():
             task = self._catalog.tasks.get(name, self._catalog.defaults)
             alike = isinstance(own.progress, GitProgress) or task.progress_version == own.progress_version
             if alike and any(turn.ended_at >= reading.at for turn in place.latest(run)):
@@ -84,19 +86,26 @@ class OtherRuns:
     def update(self) -> None:
         changed, self._changed = self._changed, {}
         for run in changed.values():
-            place = directory_of(run, self._catalog.task_of(run)), run.task or ""
-            if self._places.get(run.id, place) != place:
-                self._leave(run)
-            if run.task and not run.identity.missed:
-                self._places[run.id] = place
-                here = self._directories.setdefault(place[0], {}).setdefault(run.task, _TaskInDirectory())
+            turns, earlier = self._turns_of(run), self._places.pop(run.id, [])
+            for (directory, task), turn in turns.items():
+                here = self._directories.setdefault(directory, {}).setdefault(task, _TaskInDirectory())
                 here.runs.add(run.id)
-                _put(here, _with_its_action(run))
-                if run.closed:
-                    self._leave(run)
+                _put(here, turn)
+            if turns and not run.closed:
+                self._places[run.id] = list(turns)
+            for place in {*earlier, *turns}.difference(self._places.get(run.id, ())):
+                self._leave(run, *place)
 
-    def _leave(self, run: RunRecord) -> None:
-        directory, task = self._places.pop(run.id)
+    def _turns_of(self, run: RunRecord) -> dict[_Place, _Turn]:
+        if not run.task or run.identity.missed:
+            return {}
+        task, turn = self._catalog.task_of(run), _with_its_action(run)
+        turns = {(directory_of(run, task), run.task): turn}
+        if moved_at := run.identity.moved_at:
+            turns.setdefault((first_directory_of(run, task), run.task), replace(turn, ended_at=moved_at))
+        return turns
+
+    def _leave(self, run: RunRecord, directory: Path | None, task: str) -> None:
         here = self._directories[directory][task]
         here.runs.discard(run.id)
         if turn := here.live.get(run.id):

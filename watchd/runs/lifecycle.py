@@ -160,10 +160,12 @@ def stop(run: RunRecord, task: Task, new: Stop, now: float) -> None:
     turn, earlier = run.turn, run.turn.stop
     if earlier and not (new.claimed or new.reason):
         new = replace(new, reason=earlier.reason, guessed=earlier.guessed)
-    if earlier and (earlier.claimed and _check_holds(run, task, new) if new.claimed else earlier.how == new.how):
+    if earlier and (earlier.claimed and _is_same_claim(run, task, new) if new.claimed else earlier.how == new.how):
         # A claim takes the later date, in case it belongs to a turn that is still on its way.
         new = replace(new, at=new.at if new.claimed else earlier.at, arrived_at=earlier.arrived_at)
         turn.stop = replace(new, lag_s=earlier.lag_s, outcome=earlier.outcome)
+        if new.claimed and not task.has_judge and run.outcome.others == "none":
+            turn.checkable_at = now  # the work may have come in between the two reports
     else:
         turn.stop = replace(new, arrived_at=now, outcome=task.outcome_version)
         turn.stops, turn.checkable_at = turn.stops + 1, now
@@ -173,16 +175,14 @@ def stop(run: RunRecord, task: Task, new: Stop, now: float) -> None:
         waits.keep(run, lambda wait: wait.outlasts_error and new.how == "error")
 
 
-def _check_holds(run: RunRecord, task: Task, claim: Stop) -> bool:
-    """For a claim that follows another. Checking again usually does no harm, so that is the default."""
+def _is_same_claim(run: RunRecord, task: Task, claim: Stop) -> bool:
+    """For a claim that follows another, with no step between them."""
     check, action = run.outcome.check, run.incident and run.incident.action
     if results.is_of_another_config(run, task) or (check and check.stops == run.turn.stops and check.status == "pass"):
         return True
     answers_an_action = action and action.stops == run.turn.stops
     # An agent that reports no steps may have worked between two claims.
-    is_the_same = not answers_an_action and ((claim.how != "claim" and not run.ended) or run.progress.reports_steps)
-    asks_a_judge = task.has_judge and (check is None or check.judged)
-    return bool(is_the_same and (asks_a_judge or run.outcome.others != "none"))
+    return not answers_an_action and ((claim.how != "claim" and not run.ended) or run.progress.reports_steps)
 
 
 def forget_what_dies_with_the_process(run: RunRecord) -> None:

@@ -9,7 +9,7 @@ from watchd.runs.identity import can_claim
 from watchd.runs.record import Others, RunRecord
 from watchd.tasks.task import Task
 
-_WHOSE = "another run of the task has since begun in the same directory, and may have done the work"
+_WHOSE = "another run of the task has since been at work in the same directory, and may have done the work"
 
 
 def current_check(run: RunRecord, task: Task) -> Check | None:
@@ -70,11 +70,15 @@ def take(run: RunRecord, task: Task, found: Check | Pins) -> None:
 def _take_check(run: RunRecord, task: Task, found: Check) -> None:
     """A check cannot see who did the work, so it counts only as far as no other run can have changed the answer."""
     outcome, earlier = run.outcome, current_check(run, task)
-    prompt = earlier is None and found.at - checkable_since(run) <= task.interval
-    if earlier and is_settled(run, task, earlier) and outcome.others != "none":
+    since = checkable_since(run)
+    if outcome.others == "later":
+        in_time = earlier is None and found.at <= since + task.interval
+    else:
+        in_time = earlier is None or found.at <= since + task.settle + task.interval
+    if outcome.others != "none" and earlier and (earlier.judged or earlier.at >= since + task.settle):
         outcome.changed_by_others = found.status != earlier.status
         found = replace(earlier, at=found.at)
-    elif found.status == "pass" and outcome.others == "later" and not prompt:
+    elif outcome.others != "none" and found.status == "pass" and not in_time:
         found = replace(found, status="error", missing=_WHOSE)
     outcome.check = found
 
