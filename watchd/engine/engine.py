@@ -16,18 +16,15 @@ from watchd.config.load import Config
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
+from watchd.engine.unwritten import Unwritten
 from watchd.engine.world import EngineWorld
 from watchd.errors import RefusedError, UnavailableError
-from watchd.events import Event
 from watchd.orders import ActionOrder, Probe, ProbeOrder
 from watchd.recovery import notices, recheck
-from watchd.recovery.response import Entry, Notice, Response
-from watchd.rules.window import Verdict, Window
+from watchd.recovery.response import Notice, Response
 from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
-from watchd.runs.incident import Incident
 from watchd.runs.record import RunRecord, Stop
-from watchd.runs.results import Result
 from watchd.store.database import Store
 from watchd.verdicts.judge import judge, next_change
 
@@ -70,17 +67,6 @@ class Effects:
     saved: set[str] = field(default_factory=set)  # runs
 
 
-@dataclass
-class _Unwritten:
-    runs: dict[str, RunRecord] = field(default_factory=dict)
-    events: list[Event] = field(default_factory=list)
-    keys: dict[str, str] = field(default_factory=dict)
-    verdicts: list[dict[str, Any]] = field(default_factory=list)
-    incidents: dict[str, Incident] = field(default_factory=dict)
-    trail: list[tuple[str, Entry]] = field(default_factory=list)
-    results: dict[str, Result] = field(default_factory=dict)
-
-
 class Engine:
     def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter], cluster: Cluster) -> None:
         self.config, self.catalog = config, config.catalog
@@ -88,13 +74,13 @@ class Engine:
         self.now, self.committed_at, self.loaded = 0.0, 0.0, False
         self.stored: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
-        self.effects, self.unwritten = Effects(), _Unwritten()
+        self.effects, self.unwritten = Effects(), Unwritten()
         self._marked: dict[str, RunRecord] = {}
         self.probing: set[tuple[str, Probe]] = set()  # a worker has these in hand, whatever the engine loads again
 
     def transact(self, now: float, jobs: Sequence[Callable[["Engine"], Any]]) -> tuple[list[Any], Effects]:
         """Each job's result, or its `RefusedError`."""
-        self.now, self.effects, self.unwritten, self._marked = now, Effects(), _Unwritten(), {}
+        self.now, self.effects, self.unwritten, self._marked = now, Effects(), Unwritten(), {}
         config = self.config
         try:
             with self.store.transaction():
@@ -240,12 +226,9 @@ class Engine:
     def end_turn(self, run: RunRecord) -> None:
         """The next turn is about to take its place, perhaps before this one's last evidence was judged."""
         if run.closed and run.window and run.verdict:
-            self._keep_result(run, run.window, run.verdict)
+            self.unwritten.keep_result(run, run.window, run.verdict)
         elif results.has_happened(run):
-            self._keep_result(run, *judge(run, self.catalog, self.downtime_of(run)))
-
-    def _keep_result(self, run: RunRecord, window: Window, verdict: Verdict) -> None:
-        self.unwritten.results[run.turn.id] = results.result_of(run, window, verdict)
+            self.unwritten.keep_result(run, *judge(run, self.catalog, self.downtime_of(run)))
 
     def note_others(self, run: RunRecord) -> None:
         """For a run whose outcome may be checked again: who else has worked in its directory since it stopped."""
@@ -260,17 +243,9 @@ class Engine:
 
     def flush(self) -> None:
         self.judge_marked()
-        for run in self.unwritten.runs.values():
-            if (run.basis or run.closed) and run.window and run.verdict:
-                self._keep_result(run, run.window, run.verdict)
-        unwritten, self.unwritten = self.unwritten, _Unwritten()
+        unwritten, self.unwritten = self.unwritten, Unwritten()
         self.effects.saved.update(unwritten.runs)
-        self.store.runs.save(unwritten.runs.values())
-        self.store.runs.add_events(unwritten.events, unwritten.keys, self.now)
-        self.store.runs.add_verdicts(unwritten.verdicts)
-        self.store.results.save(unwritten.results.values())
-        self.store.incidents.save(unwritten.incidents.values())
-        self.store.incidents.add_trail(self.now, unwritten.trail)
+        unwritten.write(self.store, self.now)
         self.outbox.flush()
 
     def _judge(self, run: RunRecord) -> bool:

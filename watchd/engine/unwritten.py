@@ -1,0 +1,37 @@
+"""What a transaction has changed in memory, and has still to write."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from watchd.events import Event
+from watchd.recovery.response import Entry
+from watchd.rules.window import Verdict, Window
+from watchd.runs.incident import Incident
+from watchd.runs.record import RunRecord
+from watchd.runs.results import Result, result_of
+from watchd.store.database import Store
+
+
+@dataclass
+class Unwritten:
+    runs: dict[str, RunRecord] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    keys: dict[str, str] = field(default_factory=dict)
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    trail: list[tuple[str, Entry]] = field(default_factory=list)
+    results: dict[str, Result] = field(default_factory=dict)
+
+    def keep_result(self, run: RunRecord, window: Window, verdict: Verdict) -> None:
+        self.results[run.turn.id] = result_of(run, window, verdict)
+
+    def write(self, store: Store, now: float) -> None:
+        for run in self.runs.values():
+            if (run.basis or run.closed) and run.window and run.verdict:
+                self.keep_result(run, run.window, run.verdict)
+        store.runs.save(self.runs.values())
+        store.runs.add_events(self.events, self.keys, now)
+        store.runs.add_verdicts(self.verdicts)
+        store.results.save(self.results.values())
+        store.incidents.save(self.incidents.values())
+        store.incidents.add_trail(now, self.trail)
