@@ -22,6 +22,7 @@ slow: simulate
 simulate: .venv/dev.ok
 	$(BIN)/python -m tests.simulation --guards
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --world shared
 
 fuzz: .venv/dev.ok
 	$(BIN)/python -m tests.fuzz

@@ -7,13 +7,15 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from .guards import CATCHES, GUARDS, first_catch
-from .runner import play
+from .runner import WORLDS, play
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation")
+    parser.add_argument("--world", choices=WORLDS, default="apart", help="whether the agents share directories")
     parser.add_argument("--seeds", type=int, default=10_000, help="how many to play")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -21,16 +23,18 @@ def main():
     parser.add_argument("--guards", action="store_true", help="break each guard in turn, and record a seed that fails")
     options = parser.parse_args()
     if options.story is not None:
-        outcome = play(options.story)
+        outcome = play(options.story, options.world)
         print(*outcome.story, outcome.failure or "Every promise held.", sep="\n")
         return bool(outcome.failure)
     with ProcessPoolExecutor(options.jobs) as pool:
-        return _guards(pool) if options.guards else _seeds(pool, range(options.first, options.first + options.seeds))
+        if options.guards:
+            return _guards(pool)
+        return _seeds(pool, range(options.first, options.first + options.seeds), options.world)
 
 
-def _seeds(pool, seeds):
+def _seeds(pool, seeds, world):
     began, counts, failed = time.monotonic(), Counter(), 0
-    for seed, outcome in zip(seeds, pool.map(play, seeds, chunksize=10), strict=True):
+    for seed, outcome in zip(seeds, pool.map(partial(play, kind=world), seeds, chunksize=10), strict=True):
         counts += outcome.counts
         if outcome.failure:
             failed += 1

@@ -52,8 +52,8 @@ class Daemon:
 
     def start(self):
         self._open()
-        self.world.clock.spawn(self._serve(self.life))
         self.world.started()
+        self.world.clock.spawn(self._serve(self.life))
 
     def restart(self):
         self.store.close()

@@ -1,6 +1,6 @@
 """Breaks the product on purpose, one guard at a time, to show that the simulation would notice.
 
-A break puts another function in the place of a named one. Where a guard has another behind it, both are broken.
+Where a guard has another behind it, both are broken.
 """
 
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,24 +24,11 @@ from watchd.store.incidents import Incidents
 from watchd.store.runs import Runs
 from watchd.tasks.recovery import Recovery
 
+from .breaks import always, instead, skipped
 from .runner import play
+from .shared.guards import SHARED_GUARDS
 
 CATCHES = Path(__file__).with_name("catches.json")  # for each guard, a seed that notices it broken
-
-
-def instead(owner, name, broken):
-    """`broken` is given the real function, and then its arguments."""
-    real = getattr(owner, name)
-    return mock.patch.object(owner, name, lambda *arguments, **keywords: broken(real, *arguments, **keywords))
-
-
-def always(owner, name, answer):
-    return instead(owner, name, lambda *_, **__: answer)
-
-
-def skipped(*codes):
-    """The gate gives none of these reasons to refuse."""
-    return mock.patch.dict(gate.CHECKS, dict.fromkeys(codes, lambda _: False))
 
 
 def _spend_no_attempt(start, candidate, *arguments):
@@ -170,14 +157,15 @@ GUARDS = {
     "a failed notice is sent again": ("owner_hears", instead(delivery, "note_failure", _give_up_at_once)),
     "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
     "an action that fails escalates": ("comes_to_rest", instead(Response, "escalate", _escalate_no_failure)),
+    **SHARED_GUARDS,
 }
 
 
 def first_catch(guard, seeds=range(1000)):
     """The first seed that finds the guard's own promise broken, and its message; or None."""
-    promise, *breaks = GUARDS[guard]
+    (promise, *breaks), world = GUARDS[guard], "shared" if guard in SHARED_GUARDS else "apart"
     with ExitStack() as stack:
         for each in breaks:
             stack.enter_context(each)
-        failures = ((seed, play(seed).failure or "") for seed in seeds)
+        failures = ((seed, play(seed, world).failure or "") for seed in seeds)
         return next(((seed, failure) for seed, failure in failures if failure.startswith(promise)), None)

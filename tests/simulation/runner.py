@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .ledger import BrokenPromiseError
+from .shared.world import SharedWorld
 from .world import World
+
+WORLDS = {"apart": World, "shared": SharedWorld}
 
 
 @dataclass
@@ -17,9 +20,9 @@ class Outcome:
     failure: str | None  # begins with the name of the promise
 
 
-def play(seed):
+def play(seed, kind="apart"):
     with tempfile.TemporaryDirectory() as folder:
-        world, failure = World(seed, Path(folder, "watchd.db")), None
+        world, failure = WORLDS[kind](seed, Path(folder, "watchd.db")), None
         try:
             world.play()
         except BrokenPromiseError as error:
