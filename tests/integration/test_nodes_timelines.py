@@ -272,11 +272,11 @@ def test_an_intent_whose_commit_went_unanswered_is_not_waited_for_or_repeated(no
         commit()
         raise ConnectionResetError
 
-    cluster.wait(1)
-    cluster.now += 1
-    a.store._db.commit = lose_the_reply
+    a.outcome = None
+    cluster.wait(3)
+    a.outcome, a.store._db.commit = "fail", lose_the_reply
     with pytest.raises(StoreError):
-        a.do(Engine.tick)
+        a.report(a.result_of(a._probes.pop()))  # the last look before the action
     a.store._db.commit = commit
     cluster.wait(2)
     assert a.verbs() == ["adopt"] and a.trail("action") == ["started", "restarted"]
@@ -288,7 +288,7 @@ def test_while_a_node_is_late_no_other_acts_on_a_check(nodes):
     a.send("claim")
     cluster.wait(8, without=[c])
     assert cluster.started() == [] and a.probed == ["outcome"]
-    cluster.wait(3)
+    cluster.wait(5)
     assert cluster.started() == [("r1", "a")]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.tasks import OUT, RECOVER, RETRY, recovery
 from watchd.events import Event
+from watchd.orders import MessageRequest
 from watchd.privacy.redactor import Redactor
 from watchd.worker.sources import admit
 
@@ -94,3 +95,12 @@ def test_a_process_that_was_born_after_the_event_is_a_stranger(field, age, kept)
         event = Event(run="r1", kind="start", pid=process.pid, **{field: time.time() // 1 - age})
         admit([event], Redactor(b"key"), local=True)
     assert (event.pid == process.pid) == kept
+
+
+def test_a_stopping_agent_is_held_while_its_outcome_is_checked_again_after_a_restart(timeline):
+    t = timeline(RECOVER + OUT + recovery(false_success="{nudge: Go on.}"))
+    t.ingest([Event(run="r1", kind="claim", task="job")])
+    t.restart(down="1s")
+    assert t.report(MessageRequest(["r1"])) == ([], True)
+    t.wait("3s")
+    assert t.collect() == ["Go on."]

@@ -426,3 +426,15 @@ def test_a_restart_does_not_forget_a_run_that_has_just_left_for_a_worktree(timel
     t.restart()
     t.wait("20s", "10s", lambda: t.send("heartbeat", "hung"))
     assert t.states("hung")[-1:] == ["stuck"] and t.trail("closed", "hung") == []
+
+
+def test_a_sender_whose_clock_is_behind_is_not_taken_for_an_earlier_run(timeline):
+    t = timeline(OUT)
+    t.outcome = "pass"
+    t.send("start", at=t.now - 5 * 3600)
+    t.send("start", "r2")
+    t.wait("30s")
+    t.send("end", at=t.now - 5 * 3600)
+    assert [(each["state"], each["ended_at"]) for each in t.view()["results"]] == [
+        ("complete", "2027-01-15T08:00:30.000Z")
+    ]

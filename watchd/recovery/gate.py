@@ -158,7 +158,7 @@ def is_deciding(response: Response, incident: Incident) -> bool:
 def should_hold(response: Response) -> bool:
     """Whether a stopping agent should wait for its reply, because a nudge may yet pass the gate."""
     it, run = Candidate(response, "false_success"), response.run
-    undecided = response.verifying or bool(run.incident and run.incident.decision == "gathering")
+    undecided = response.verifying or bool(run.incident and run.incident.decision in STEPS)
     if not (undecided and it.message and response.window.claimed) or run.waits.open:
         return False
     possible = not refusal(it, ("attempts_spent", "observe_mode", "notify_mode"))

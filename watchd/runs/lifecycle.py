@@ -152,6 +152,7 @@ def take_exit(arrival: Arrival) -> None:
 
 
 def _stop_on(arrival: Arrival, new: Stop) -> None:
+    arrival.run.turn.clock_behind |= arrival.shows_a_clock_behind
     stop(arrival.run, arrival.task, replace(new, lag_s=arrival.lag_s), arrival.now)
 
 

@@ -40,6 +40,12 @@ class Arrival:
         return lead > _SKEW_S and self.event.at is not None and self.at - self.now < lead / 2
 
     @property
+    def shows_a_clock_behind(self) -> bool:
+        """It is just as old as the turn's first event was. In a backlog, the later events would be less so."""
+        turn, age = self.run.turn, self.now - self.at
+        return age > _SKEW_S and self.now - turn.arrived_at > 1 and abs(age - (turn.arrived_at - turn.at)) < 1
+
+    @property
     def stopped_at(self) -> float | None:
         return self.run.turn.stop.at if self.run.turn.stop else None
 

@@ -69,6 +69,7 @@ class Turn:
     reported: bool = False  # `at` is a turn's date, not that of the run's first event
     stepped_at: SentTime = 0  # the date of the latest step
     has_steps: bool = False
+    clock_behind: bool = False  # its sender's
     of_new_execution: bool = False  # the job has been started again under the same id
     stop: Stop | None = None
     stops: int = 0  # how often the run has claimed or ended, in all its turns
@@ -257,14 +258,18 @@ class RunRecord:
 
     @property
     def began_at(self) -> float:
-        """The turn. Another host's dates cannot be compared with this one's, so there the arrival stands in."""
-        return self.turn.at if self.identity.local else self.turn.arrived_at
+        """When the turn began, by this host's clock."""
+        return self.turn.at if self._shares_the_clock else self.turn.arrived_at
 
     @property
     def stopped_at(self) -> float | None:
-        """By this host's clock, like `began_at`."""
         stop = self.turn.stop
-        return None if stop is None else min(stop.at, stop.arrived_at) if self.identity.local else stop.arrived_at
+        return None if stop is None else min(stop.at, stop.arrived_at) if self._shares_the_clock else stop.arrived_at
+
+    @property
+    def _shares_the_clock(self) -> bool:
+        """If not, its dates cannot be compared with those of other runs, and its events' arrivals stand in."""
+        return self.identity.local and not self.turn.clock_behind
 
     @property
     def ended(self) -> EndStatus | None:

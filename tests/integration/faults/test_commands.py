@@ -18,13 +18,15 @@ def misbehave(make, tmp_path, keys):
     """Returns once all is over: no process or descriptor is left, and a healthy run was judged all along."""
     for name, script in SCRIPTS.items():
         (tmp_path / name).write_text(script)
-    tasks = [f"  {name}: {{owner: ops, workdir: ., {keys.replace('NAME', name)}}}\n" for name in SCRIPTS]
+    # Each run has a task of its own, so that all the commands run at once.
+    runs = {f"{name}-{each}": name for name in SCRIPTS for each in range(RUNS)}
+    tasks = [f"  {run}: {{owner: ops, workdir: ., {keys.replace('NAME', name)}}}\n" for run, name in runs.items()]
     daemon = make(JOB + "".join(tasks) + "brake: {runs: 1000}").start()
-    process, runs = psutil.Process(daemon.process.pid), [f"{name}-{each}" for name in SCRIPTS for each in range(RUNS)]
+    process = psutil.Process(daemon.process.pid)
     with Agent(daemon) as agent:
         descriptors, memory = process.num_fds(), [process.memory_info().rss]
         for run in runs:
-            daemon.send("end", run=run, task=run.split("-")[0], status="error" if "recover" in keys else "ok")
+            daemon.send("end", run=run, task=run, status="error" if "recover" in keys else "ok")
 
         def is_over():
             memory.append(process.memory_info().rss)
