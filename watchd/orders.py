@@ -118,8 +118,7 @@ class ActionOrder:
 class RunningProbe:
     task: str | None
     directory: str
-    pid: int
-    born: float | None
+    mark: str  # in its environment
     timeout_s: float
 
 
@@ -174,7 +173,7 @@ class ProbeResult:
 
 @dataclass(frozen=True, slots=True)
 class RunningProbes:
-    """All the commands that a worker's probes have running, so that the next worker can end them after a crash."""
+    """All the probe commands that a worker runs or is about to start, so that after a crash the next can end them."""
 
     commands: list[RunningProbe]
 

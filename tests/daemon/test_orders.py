@@ -36,7 +36,7 @@ SAMPLES = [
     orders.ProbeResult(PROBE, orders.Reading(3.5, 7, version="v1")),
     orders.ProbeResult(PROBE, orders.Reading(3.5, error="git failed", content="digest")),
     orders.ProbeResult(PROBE, orders.Pins("v1", {"Makefile": "0123"})),
-    orders.RunningProbes([orders.RunningProbe("job", "/srv", 42, 1.5, 60)]),
+    orders.RunningProbes([orders.RunningProbe("job", "/srv", "5f0c", 60)]),
     orders.ActionStarted("r1", "i1", 42, 1.5),
     orders.ActionEnded("r1", "i1", "undo", "failed", "exit 1"),
 ]

@@ -10,8 +10,7 @@ import yaml
 
 from watchd.config.load import load_config
 from watchd.orders import ProbeOrder, RunningProbe
-from watchd.system import processes
-from watchd.worker.probes.command_queue import CommandQueue
+from watchd.worker.probes.command_queue import Command, CommandQueue
 from watchd.worker.probes.dispatch import Prober
 
 # It fails beside a copy of itself.
@@ -101,22 +100,37 @@ def test_a_fresh_claim_goes_before_re_checks(tmp_path):
 
 
 def test_a_check_that_a_crash_left_running_is_ended_at_its_timeout_before_the_next_begins(tmp_path):
-    with subprocess.Popen(["sleep", "60"], start_new_session=True) as left:
+    with subprocess.Popen(["sleep", "60"], env={"WATCHD_PROBE": str(tmp_path)}, start_new_session=True) as left:
         checks = Checks(tmp_path, {"command": ["sh", "-c", f"! grep -qs '(sleep) S' /proc/{left.pid}/stat"]})
 
         async def story():
-            checks.queue.adopt([RunningProbe("job", str(tmp_path), left.pid, processes.born(left.pid), 0.5)])
+            checks.queue.adopt([RunningProbe("job", str(tmp_path), str(tmp_path), 0.5)])
             return await checks.look("r1")
 
         assert (asyncio.run(story()).status, left.wait(5)) == ("pass", -15)
 
 
-def test_a_stranger_with_the_pid_of_such_a_check_is_left_alone(tmp_path):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+def test_the_check_of_another_watchd_is_left_alone(tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"WATCHD_PROBE": "other"}) as stranger:
         checks = Checks(tmp_path, {"command": ["true"]})
 
         async def story():
-            checks.queue.adopt([RunningProbe("job", str(tmp_path), stranger.pid, processes.born(stranger.pid) - 60, 1)])
+            checks.queue.adopt([RunningProbe("job", str(tmp_path), str(tmp_path), 0)])
             return await checks.look("r1")
 
         assert (asyncio.run(story()).status, stranger.poll()) == ("pass", None)
+
+
+def test_a_command_is_on_record_from_before_its_start_until_its_end(tmp_path):
+    records = []
+
+    async def send(running):
+        await asyncio.sleep(0.05)
+        records.append(([each.mark for each in running.commands], (tmp_path / "mark").exists()))
+
+    async def story():
+        await CommandQueue(send).run("job", tmp_path, Command(["sh", "-c", "echo $WATCHD_PROBE > mark"], {}, 5, 1, 1))
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(story())
+    assert records == [((tmp_path / "mark").read_text().split(), False), ([], True)]

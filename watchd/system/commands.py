@@ -5,7 +5,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self, cast
 
@@ -100,12 +100,10 @@ async def run_probe(
     env: Mapping[str, str],
     seconds: float,
     keep: int = _KEPT_BYTES,
-    started: Callable[[int], None] = lambda _: None,
 ) -> tuple[int, Child]:
     """Its exit status and output. A probe leaves nothing running behind it."""
     child = await Child.start(command, directory, env, keep)
     try:
-        started(child.pid)
         async with timeout(seconds):
             status = await child.wait()
     except TimeoutError:

@@ -67,11 +67,17 @@ async def end_group(leader: int) -> None:
         send(signal.SIGKILL)
 
 
-async def end_at_age(leader: int, birth: float | None, seconds: float) -> None:
-    """For a process that is not this one's child. Returns when it is gone."""
-    deadline = time.monotonic() + min(seconds, psutil.boot_time() + (birth or 0) + seconds + 1 - time.time())
-    while state_of(leader, birth) != "gone":
-        if time.monotonic() >= deadline:
-            return await end_group(leader)
+async def end_at_age(variable: str, value: str, seconds: float) -> None:
+    """Finds the oldest process that has this in its environment, and returns when it is gone."""
+
+    def oldest() -> int | None:
+        found = (it for it in psutil.process_iter(["environ"]) if (it.info["environ"] or {}).get(variable) == value)
+        return min((it.pid for it in found), key=lambda pid: (born(pid) or 0, pid), default=None)
+
+    if (leader := await asyncio.to_thread(oldest)) is None or (birth := born(leader)) is None:
+        return
+    deadline = time.monotonic() + min(seconds, psutil.boot_time() + birth + seconds + 1 - time.time())
+    while state_of(leader, birth) != "gone" and time.monotonic() < deadline:  # noqa: ASYNC110
         await asyncio.sleep(0.2)
-    return None
+    if state_of(leader, birth) != "gone":
+        await end_group(leader)

@@ -81,7 +81,6 @@ class Worker:
         daemon = self.world.daemon
 
         async def send(result):
-            # Stored at once: a crash in the instant before that is a stated limit.
             if daemon.store:
                 with mock.patch.object(daemon, "_fault", None), daemon.store.transaction():
                     ingest.take(daemon.engine, result)
@@ -117,20 +116,19 @@ class Worker:
         self.world.clock.after(seconds, lambda: (woken.done() or woken.set_result(None), self._run_loop()))
         await woken
 
-    async def _until_gone(self, pid, born, seconds):
-        while processes.state_of(pid, born) != "gone":
+    async def _until_gone(self, variable, mark, seconds):
+        while any(owner == mark for owner, _ in self.world.processes.table.values()):
             await self._sleep(0.2)
 
-    async def _run_command(self, arguments, directory, env, seconds, started):
+    async def _run_command(self, arguments, directory, env, seconds):
         """A check that takes a lock file, and fails if it is taken. It outlives a daemon that crashes."""
-        world, process = self.world, object()
+        world, process = self.world, env["WATCHD_PROBE"]
         place, took = world.directories[str(directory)], world.random.uniform(0.2, world.random.choice([2, 2, 7]))
         if place.locked:
             return 1, None
         place.locked, pid = True, world.processes.start(process)
         world.clock.after(took, lambda: (setattr(place, "locked", False), world.processes.end(pid, process)))
         world.counts["check commands"] += 1
-        started(pid)
         await self._sleep(took)
         return 0, None
 

@@ -1,6 +1,7 @@
 """Runs the commands of one task in one directory one at a time, so that they cannot trip over each other's files."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from watchd.system import processes
 from watchd.system.commands import Child, run_probe
 
 AT_ONCE = 16  # of each task, so that one task's slow checks delay no other task
+_MARK = "WATCHD_PROBE"
 _Place = tuple[str | None, Path]  # a task and a directory
 
 
@@ -71,7 +73,7 @@ class CommandQueue:
 
     async def _work_off(self, place: _Place) -> None:
         if left := self._running.get(place):
-            await processes.end_at_age(left.pid, left.born, left.timeout_s)
+            await processes.end_at_age(_MARK, left.mark, left.timeout_s)
         waiting = self._waiting[place]
         while waiting:
             command = next((each for each in waiting if each.urgent), waiting[0])
@@ -84,11 +86,14 @@ class CommandQueue:
                     command.answer.set_exception(error)
         del self._waiting[place]
         self._running.pop(place, None)
+        await self._report()
 
     async def _execute(self, place: _Place, command: Command) -> tuple[int, Child]:
-        def started(pid: int) -> None:
-            self._running[place] = RunningProbe(place[0], str(place[1]), pid, processes.born(pid), command.seconds)
-            if self._send:
-                self._keep(self._send(RunningProbes(list(self._running.values()))))
+        """It is on record before it starts, by a mark, as a crash could come before its pid was stored."""
+        self._running[place] = running = RunningProbe(place[0], str(place[1]), secrets.token_hex(8), command.seconds)
+        await self._report()
+        return await run_probe(command.arguments, place[1], {**command.env, _MARK: running.mark}, command.seconds)
 
-        return await run_probe(command.arguments, place[1], command.env, command.seconds, started=started)
+    async def _report(self) -> None:
+        if self._send:
+            await self._send(RunningProbes(list(self._running.values())))
