@@ -87,8 +87,8 @@ class Timeline:
             self.probed.append(order.probe)
             self.report(replace(self.result_of(order), host="watchd-host"))
 
-    def result_of(self, order):
-        found = getattr(self, order.probe)
+    def result_of(self, order, found=None):
+        found = found or getattr(self, order.probe)
         if order.probe == "outcome":
             status = found() if callable(found) else found
             missing = {"pass": None, "fail": "out.md does not exist", "error": "out.md cannot be read"}[status]

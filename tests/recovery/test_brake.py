@@ -151,3 +151,16 @@ def test_a_later_success_supersedes_every_held_failure_and_releases_none(timelin
     t.send("end", "next")
     t.wait("1m")
     assert (t.verbs(), [t.trail("closed", name) for name in "abcdef"]) == ([], [["superseded"]] * 6)
+
+
+def test_an_outage_that_slow_checks_bring_to_light_bit_by_bit_gets_no_action(timeline):
+    t = timeline(TASK + OUT)
+    t.outcome = None
+    fail(t, "abcde")
+    for _ in range(4):
+        t.report(t.result_of(t._probes.pop(0), "fail"))
+        t.wait("5s")
+    assert [order.run for order in t._probes] == ["e"]  # none has been looked at again for its action
+    t.outcome = "fail"
+    t.wait("1m")
+    assert (t.verbs(), t.trail("decision", "a")) == ([], ["gathering", "braked"])

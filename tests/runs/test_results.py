@@ -226,3 +226,13 @@ def test_results_go_with_retention(timeline):
     while t.do(controls.sweep):
         pass
     assert t.results() == []
+
+
+def test_a_night_in_which_the_job_only_started_leaves_nothing_to_the_next(timeline):
+    t = timeline(OUT)
+    t.outcome = None
+    t.send("start", new_turn=True)
+    t.wait("1m")
+    t.send("start", new_turn=True)
+    t.send("end")
+    assert t._probes[0].since == t.now

@@ -438,3 +438,28 @@ def test_a_sender_whose_clock_is_behind_is_not_taken_for_an_earlier_run(timeline
     assert [(each["state"], each["ended_at"]) for each in t.view()["results"]] == [
         ("complete", "2027-01-15T08:00:30.000Z")
     ]
+
+
+def test_a_run_whose_action_outlasted_watchd_is_not_probed_before_the_other_runs_are_heard(timeline):
+    t = timeline("mode: recover\n" + COUNTED + recovery(stuck=RETRY))
+    t.send("tool", "hung", name="edit")
+    t.wait("2m", "10s", lambda: t.send("heartbeat", "hung"))
+    t.progress = 5
+    t.restart(down="5m")
+    t.send("start", "other", at=t.now - 200)
+    t.wait("20s", "10s", lambda: t.send("heartbeat", "hung"))
+    assert (t.verbs(), t.state("hung")) == (["start", "adopt"], "stuck")
+
+
+def test_an_edit_of_the_outcome_gives_a_failed_retry_no_credit_for_its_neighbour(timeline):
+    task = RECOVER + recovery(unreachable=RETRY)
+    t = timeline(task + OUT)
+    t.send("start", "honest")
+    t.send("start", pid=42)
+    t.process("gone")
+    t.wait("5s")
+    t.finish()
+    t.outcome = "pass"
+    t.reload(task + "outcome: [{file: other.md}]")
+    t.wait("10s")
+    assert (t.verbs(), t.state()) == (["start"], "unreachable")

@@ -16,6 +16,8 @@ from watchd.orders import ProbeOrder
 from watchd.privacy.redactor import Redactor
 from watchd.store.database import Store
 
+TICK_S = 1.2
+
 
 class CrashError(Exception):
     """The process dies here."""
@@ -100,7 +102,7 @@ class Daemon:
                 world.look_at_processes()
                 self._waiting.insert(world.random.randint(0, len(self._waiting)), Job(Engine.tick))
                 self.commit()
-            yield world.random.uniform(0.1, 1.2) if world.faults.raging else 1.2
+            yield world.random.uniform(0.1, TICK_S) if world.faults.raging else TICK_S
 
     def _driver_commit(self, connection):
         if self._fault == "crash_before_commit":

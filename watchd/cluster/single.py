@@ -27,15 +27,16 @@ class Single:
         seen_at, allowed = engine.committed_at, LONGEST_GAP_S if engine.loaded else 0
         if not engine.loaded:
             engine.load(engine.store.runs.open_runs())
-        if not seen_at:
+        if starting := not seen_at:
             alive_at = engine.store.key_values.read("sight").get("alive_at", 0)
             seen_at = max([alive_at, *(run.timers.clock for run in engine.open.runs.values())]) or engine.now
-            engine.adopt(engine.open.runs.values())
         if engine.now < seen_at:
             self._follow_the_clock_back(engine, seen_at - engine.now)
         elif self._real_time and engine.now - seen_at > allowed:
             engine.record_downtime(seen_at)  # this write also shows whether a full disk has room again
             self.leave(engine)
+        if starting:  # with the downtime known, as that puts off their probes
+            engine.adopt(engine.open.runs.values())
 
     def _follow_the_clock_back(self, engine: Engine, step: float) -> None:
         """The step hides the time that passed since the last commit. A little too much does no harm."""

@@ -147,6 +147,7 @@ class Engine:
         for run in [each for each in runs if each.incident and each.incident.executing]:
             recheck.after_restart(response := self.response(run))
             self.apply(response)
+            self.mark(run, changed=False)  # its deadline may have passed
 
     def record_downtime(self, since: float) -> None:
         self.downtime.add(since, self.now)

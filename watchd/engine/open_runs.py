@@ -17,6 +17,7 @@ class OpenRuns:
         self.runs: dict[str, RunRecord] = {}
         self.wake: dict[str, float] = {}  # when each is next to be judged
         self.failing: set[str] = set()
+        self.about_to_fail: set[str] = set()  # they have ended in error, and their outcome is being checked
         self.last_failure_at = 0.0
         self.in_incident: set[str] = set()
         self.order: list[SortKey] = []  # that of the status page
@@ -26,6 +27,8 @@ class OpenRuns:
         """Call it again whenever the run's verdict or incident may have changed."""
         self.runs[run.id] = run
         (self.in_incident.add if run.incident else self.in_incident.discard)(run.id)
+        verifying_an_error = run.ended == "error" and run.verdict and "verifying" in run.verdict.reasons
+        (self.about_to_fail.add if verifying_an_error else self.about_to_fail.discard)(run.id)
         if run.verdict and (place := (_RANKS[run.verdict.state], -run.verdict_at, run.id)) != self.places.get(run.id):
             self._unplace(run.id)
             self.places[run.id] = place
@@ -40,6 +43,7 @@ class OpenRuns:
         self.runs.pop(name, None)
         self.wake.pop(name, None)
         self.failing.discard(name)
+        self.about_to_fail.discard(name)
         self.in_incident.discard(name)
         self._unplace(name)
 

@@ -75,8 +75,11 @@ class EngineWorld:
     def could_brake(self) -> bool:
         return len(self._open.runs) >= self._settings.brake.runs
 
-    def last_failure_at(self) -> float:
-        return self._open.last_failure_at
+    def last_failure_at(self, now: float) -> float:
+        """It is now, while checks that take their time may be hiding an outage."""
+        coming = len(self._open.about_to_fail)
+        hidden = coming and coming + len(self._open.failing) >= self._settings.brake.runs
+        return now if hidden else self._open.last_failure_at
 
     def actions_since(self, task: str | None, since: float, *, but_good_nudges: bool) -> int:
         return self._store.incidents.actions_since(task, since, but_good_nudges=but_good_nudges)

@@ -54,7 +54,7 @@ class Candidate:
         if self.message and not self.world.could_brake():
             return 0
         latest = self.incident.cause_at + (_LONGEST_MESSAGE_GATHER_S if self.message else _LONGEST_GATHER_S)
-        return min(self.world.last_failure_at() + GATHER_S, latest)
+        return min(self.world.last_failure_at(self.response.now) + GATHER_S, latest)
 
     @property
     def failed_at(self) -> float:

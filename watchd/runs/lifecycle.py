@@ -43,7 +43,7 @@ def begins_turn(arrival: Arrival) -> bool:
     if event.kind == "turn":
         return True
     if event.kind == "start" and event.new_turn == "always":
-        return results.has_happened(run) or run.closed
+        return results.has_happened(run) or run.closed or min(arrival.at, arrival.now) > run.turn.at
     if event.kind == "start":
         # An agent that has claimed, and is still there, may only be starting a further process.
         over = run.closed or run.ended or (stop and (run.gone or not run.liveness.processes))

@@ -9,6 +9,7 @@ from watchd.tasks.task import Task
 from ..configs import policies
 
 WINDOW, EVERY, SETTLE, DAY, BRAKE_RUNS, BRAKE_WITHIN = 8, 3, 2, 32, 4, 12
+MAX_DURATION, OUTAGE_RUNS = 10, 6
 _SETTINGS = Settings.model_validate({"version": 1, "brake": {"runs": BRAKE_RUNS, "within": f"{BRAKE_WITHIN}s"}})
 
 
@@ -36,6 +37,7 @@ def random_task(random, name):
             "failed": random.choice([_command("retry"), _command("restart")]),
             "stuck": _command("kill", "{pid}"),
             "unreachable": _command("retry"),
+            "max_duration": f"{MAX_DURATION}s",
         },
     }
     if random.random() < 0.3:

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from watchd.orders import ProbeOrder
-from watchd.tasks.recovery import FAILING
+from watchd.rules.window import UNDER_WAY
+from watchd.tasks.recovery import FAILING, Brake
 
+from ..daemon import TICK_S
 from ..ledger import BrokenPromiseError
-from .configs import BRAKE_RUNS, BRAKE_WITHIN, EVERY, SETTLE, WINDOW
+from .configs import BRAKE_RUNS, BRAKE_WITHIN, EVERY, MAX_DURATION, OUTAGE_RUNS, SETTLE, WINDOW
 from .host import PERSON
 
 
@@ -31,6 +33,7 @@ class Known:
     reports: int = 0  # events that are more than a sign of life
     claims: int = 0  # with a step before them
     stepped: bool = True
+    stopped_at: float = 0
     state: str | None = None
     state_at: float = 0
     result: tuple | None = None  # its state and task, and `reports` then
@@ -38,6 +41,8 @@ class Known:
     judged: Counter = field(default_factory=Counter)
     actions: list = field(default_factory=list)
     acted_at: float = 0
+    acting: bool = False  # as far as watchd knows
+    was_down: bool = False
     good_nudge: bool = False
     braked_at: float | None = None
     disturbed: int = 0  # restarts, reloads and looks before an action
@@ -55,6 +60,7 @@ class Oracle:
     # What goes into a commit.
 
     def stored(self, turn, events):
+        self._note_start(self.current.get(turn.run), turn)
         known, self.current[turn.run] = self.known[turn], turn
         for event in [each for each in events if each.id not in known.events]:
             known.events.add(event.id)
@@ -63,7 +69,14 @@ class Oracle:
                 known.reports += 1
             if event.kind in ("claim", "end"):
                 known.claims, known.stepped = known.claims + known.stepped, False
+                known.stopped_at = self.world.clock.wall
             known.stepped |= event.kind == "tool"
+
+    def _note_start(self, earlier, turn):
+        """The stated limit: what starts under a run's id while its action runs is taken for that action's doing."""
+        known = self.known[earlier] if earlier not in (None, turn) else None
+        if known and known.acting and turn.began_at <= known.acted_at + MAX_DURATION:
+            turn.restart_of = earlier
 
     def started(self):
         self._checking.clear()
@@ -82,7 +95,8 @@ class Oracle:
         asked, claim = self.known[look.turn].judged, (*look.claim, self.world.daemon.life)
         asked[claim] += 1
         self.world.counts["judge calls"] += 1
-        self.check(asked[claim] == 1, "checks_no_more", f"the judge was asked again about {look.turn.name}")
+        most = 2 if self.known[look.turn].actions else 1  # for the claim that answers an action, and when that ends
+        self.check(asked[claim] <= most, "checks_no_more", f"the judge was asked again about {look.turn.name}")
 
     def saw(self, look):
         if look is None:
@@ -92,8 +106,9 @@ class Oracle:
         self._checking.discard(look.turn.run)
         known.looks.append(look)
         # The first, those of `settle`, one for each doubling of the time, and those before and after an action.
-        again = [each for each in known.looks if each.claim == look.claim and each.at > known.looks[0].at + 2 * WINDOW]
-        most = 2 + known.disturbed + math.log2(max(1, (look.at - known.looks[0].at) / (2 * WINDOW)))
+        first = max(known.looks[0].at, known.stopped_at)
+        again = [each for each in known.looks if each.claim == look.claim and each.at > first + 2 * WINDOW]
+        most = 2 + known.disturbed + math.log2(max(1, (look.at - first) / (2 * WINDOW)))
         calm = not (known.actions or known.braked_at)
         self.check(len(again) <= most or not calm, "checks_no_more", f"{look.turn.name} is checked too often")
 
@@ -105,7 +120,7 @@ class Oracle:
         last = {facts["run"]: index for index, (stage, facts) in enumerate(effects.lines) if stage == "state"}
         for index, (stage, facts) in enumerate(effects.lines):
             if run := facts.get("run"):
-                turns = earlier if index < last.get(run, 0) and run in earlier else self.current
+                turns = earlier if index < last.get(run, math.inf) and run in earlier else self.current
                 self._take(turns[run], stage, facts)
         for order in effects.orders:
             if isinstance(order, ProbeOrder) and order.probe == "outcome" and order.directory:
@@ -127,7 +142,11 @@ class Oracle:
         elif (stage, code) == ("action", "started"):
             self._acted_on[turn.run], known.acted_at = turn, now
             known.actions.append("decided")
+            known.acting = True
+            self._note_start(turn, self.current[turn.run])
             known.stepped = True  # a claim that answers an action is a new one
+        elif stage == "action" and code != "restarted":
+            self.known[self._acted_on[turn.run]].acting = False
         elif (stage, code) == ("decision", "braked"):
             known.braked_at = known.braked_at or now
             alike = [each for each in self.known.values() if each.state in FAILING]
@@ -147,6 +166,12 @@ class Oracle:
         known = self.known[turn]
         revived = known.state == "stuck" and state == "working" and turn.fate in ("hangs", "loops")
         revived &= self.world.names[turn.job] == turn.task  # else it has lost its task, and its progress probe
+        # The stated limit: a run that has gone silent is taken to have stopped.
+        beside = [each for each in self.world.turns if each.directory == turn.directory and each.fate == "deaf"]
+        revived &= not any(
+            self.known[each].was_down for each in beside if (each.stopped_at or math.inf) > known.state_at
+        )
+        known.was_down |= state == "unreachable"
         self.check(not revived, "own_work", f"{turn.name} does nothing, and was called working")
         if state != known.state:
             known.state, known.state_at = state, self.world.clock.wall
@@ -163,7 +188,7 @@ class Oracle:
             own_news = (
                 known.reports > known.result[1] or known.actions or self._by_no_run_of_its_task(turn, known.looks[-1])
             )
-            stays = known.result[0][0] == "complete" or not own_news
+            stays = (known.result[0][0] == "complete" and not turn.nudged) or not own_news
             self.check(not stays, "result_stays", f"{turn.name} was {known.result[0]}, and is {now}")
         known.result = now, known.reports - (known.result is not None)
         if result.state == "complete":  # what an action restarts may carry the turn on
@@ -186,7 +211,7 @@ class Oracle:
         # The stated limit: another run did the work before this one's claim could first be found wanting.
         since = max(turn.last_word_at, known.acted_at)
         wanting = [each for each in known.looks if each.claim == look.claim and not each.author]
-        wanting = [each for each in wanting if each.at < look.at - SETTLE - EVERY]
+        wanting = [each for each in wanting if each.at < look.at - SETTLE - EVERY - TICK_S]
         beside = look.author.began_at <= since + EVERY + 2
         restarted = look.author.restart_of is turn
         detail = f"{turn.name} is complete on the work of {look.author.name}"
@@ -205,6 +230,8 @@ class Oracle:
         stale = known.braked_at and world.clock.wall - known.state_at > BRAKE_WITHIN + 5
         self.check(not stale, "brakes_for_outages", f"{turn.name} got an action that had been held too long")
         whole = turn.fate == "outage" and turn.life == world.daemon.life  # else it may have come to light bit by bit
+        live = [it for it in self.known.values() if it.state_at >= turn.began_at or it.state in (*UNDER_WAY, "stuck")]
+        whole &= Brake().share * len(live) < OUTAGE_RUNS
         self.check(not whole, "brakes_for_outages", f"{turn.name} got an action in an outage")
         return turn
 

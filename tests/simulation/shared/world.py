@@ -99,7 +99,7 @@ class SharedWorld:
             directory = f"/srv/queue/{self.random.choice('aab')}"
             busy = any(turn.directory == directory and not turn.over for turn in self.turns)
             if self.faults.strikes("outage", 0.08):
-                for number in range(configs.BRAKE_RUNS + 2):
+                for number in range(configs.OUTAGE_RUNS):
                     self.begin(f"q{len(self.turns)}", "queue", f"/srv/queue/{number}", "outage")
             elif not busy or self.faults.strikes("overlap", 1):
                 self.begin(f"q{len(self.turns)}", "queue", directory, self.random.choice(fates))
