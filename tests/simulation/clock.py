@@ -8,12 +8,17 @@ from tests.timeline import START
 
 class Clock:
     def __init__(self):
-        self.true, self.error = 0.0, 0.0
+        self.true, self.error, self.stepped_back = 0.0, 0.0, 0.0
         self._agenda, self._order = [], itertools.count()
 
     @property
     def wall(self):
         return START + self.true + self.error
+
+    @property
+    def aged(self):
+        """To watchd, a jump forward is time that has passed, and a step back does not undo that."""
+        return self.wall + self.stepped_back
 
     def after(self, seconds, call):
         heapq.heappush(self._agenda, (self.true + seconds, next(self._order), call))

@@ -54,6 +54,7 @@ class Faults:
     def _jump(self, seconds):
         self.world.note(f"the clock jumps by {seconds} s")
         self.world.clock.error += seconds
+        self.world.clock.stepped_back += max(0, -seconds)
 
     def _clock_forward(self):
         self._jump(self.random.choice([1, 5, 60, 3600]))

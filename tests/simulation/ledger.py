@@ -127,7 +127,7 @@ class Ledger:
         ends = self._silences.get(agent.task, [])
         # It must be on if enough of all the runs there are have newly failed in this one's way.
         alike = [state for state in FAILING if (state == "false_success") == (told.state == "false_success")]
-        recent = [each for each in self.runs.values() if clock.wall - each.state_at < BRAKE_WITHIN and not each.closed]
+        recent = [each for each in self.runs.values() if clock.aged - each.state_at < BRAKE_WITHIN and not each.closed]
         failing = sum(each.state in alike for each in recent)
         holds = {
             "waiting": agent.waiting in told.events,
@@ -180,7 +180,7 @@ class Ledger:
     def _verdict(self, agent, state):
         told = self.runs[agent.run]
         if state != told.state:
-            told.state, told.state_at = state, self.world.clock.wall
+            told.state, told.state_at = state, self.world.clock.aged
         told.states.add(state)
         self.world.counts[state] += 1
         judged_fairly = self.world.tasks[agent.task]["policy"] == "default"
