@@ -44,7 +44,9 @@ class Known:
     acting: bool = False  # as far as watchd knows
     was_down: bool = False
     good_nudge: bool = False
-    braked_at: float | None = None
+    braked: bool = False  # at any time
+    held: bool = False  # by the brake, now
+    released_at: float = 0
     disturbed: int = 0  # restarts, reloads and looks before an action
 
 
@@ -109,7 +111,7 @@ class Oracle:
         first = max(known.looks[0].at, known.stopped_at)
         again = [each for each in known.looks if each.claim == look.claim and each.at > first + 2 * WINDOW]
         most = 2 + known.disturbed + math.log2(max(1, (look.at - first) / (2 * WINDOW)))
-        calm = not (known.actions or known.braked_at)
+        calm = not (known.actions or known.braked)
         self.check(len(again) <= most or not calm, "checks_no_more", f"{look.turn.name} is checked too often")
 
     @contextmanager
@@ -137,6 +139,8 @@ class Oracle:
     def _take(self, turn, stage, facts):
         known, code, now = self.known[turn], facts.get("code"), self.world.clock.wall
         self.world.note(f"{turn.name} {stage}: {code or (facts['state'], facts['reasons'])}")
+        if known.held and stage in ("decision", "action"):
+            known.held, known.released_at = False, now
         if stage == "state":
             self._take_state(turn, facts["state"])
         elif (stage, code) == ("action", "started"):
@@ -148,7 +152,7 @@ class Oracle:
         elif stage == "action" and code != "restarted":
             self.known[self._acted_on[turn.run]].acting = False
         elif (stage, code) == ("decision", "braked"):
-            known.braked_at = known.braked_at or now
+            known.braked = known.held = True
             alike = [each for each in self.known.values() if each.state in FAILING]
             alike = [each for each in alike if (each.state == "false_success") == (known.state == "false_success")]
             recent = [each for each in alike if now - each.state_at <= BRAKE_WITHIN]
@@ -227,7 +231,7 @@ class Oracle:
         self.check(len(known.actions) == 1, "acts_once", f"{turn.name} got a second action")
         self.check(not turn.restart_of, "acts_once", f"{turn.name} was started by an action, and got another")
         self.check(not turn.healthy, "healthy_left_alone", f"{turn.name} is healthy, and got {kind}")
-        stale = known.braked_at and world.clock.wall - known.state_at > BRAKE_WITHIN + 5
+        stale = known.released_at - known.state_at > BRAKE_WITHIN + 5
         self.check(not stale, "brakes_for_outages", f"{turn.name} got an action that had been held too long")
         whole = turn.fate == "outage" and turn.life == world.daemon.life  # else it may have come to light bit by bit
         live = [it for it in self.known.values() if it.state_at >= turn.began_at or it.state in (*UNDER_WAY, "stuck")]
