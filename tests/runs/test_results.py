@@ -236,3 +236,16 @@ def test_a_night_in_which_the_job_only_started_leaves_nothing_to_the_next(timeli
     t.send("start", new_turn=True)
     t.send("end")
     assert t._probes[0].since == t.now
+
+
+@pytest.mark.parametrize("kind", ["start", "turn"])
+def test_an_execution_whose_beginning_is_heard_after_its_first_step_is_dated_from_that_beginning(timeline, kind):
+    t = timeline(OUT + "window: 1m")
+    t.outcome = "pass"
+    t.send("end")
+    t.wait("5m")
+    t.outcome = None
+    t.send("tool", name="edit", at=t.now)
+    t.send(kind, at=t.now - 30)
+    t.send("end", at=t.now)
+    assert t._probes[0].since == t.now - 30

@@ -67,7 +67,8 @@ def begin_turn(arrival: Arrival) -> None:
     # The first prompt of a new execution does not make it any less of one.
     anew = arrival.event.kind != "turn" or (earlier.of_new_execution and not results.has_happened(run))
     refill = not (anew and _follows_a_command(arrival))
-    run.turn = replace(turn, reported=True, stepped_at=arrival.at, stops=earlier.stops, of_new_execution=anew)
+    reported = arrival.event.kind in ("turn", "start")  # else its true beginning may still be on its way
+    run.turn = replace(turn, reported=reported, stepped_at=arrival.at, stops=earlier.stops, of_new_execution=anew)
     run.turn.command_ended_at = earlier.command_ended_at
     run.closed = run.dismissed = False
     timers.begin_turn(run)
