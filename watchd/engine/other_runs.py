@@ -76,7 +76,8 @@ class OtherRuns:
         own = self._catalog.task_of(run)
         if run.id not in self._places or (reading := progress.current_reading(run, own)) is None:
             return False
-        for name, place in self._directories[self._places[run.id][0][0]].items():
+        directory, _ = self._places[run.id][0]
+        for name, place in self._directories[directory].items():
             task = self._catalog.tasks.get(name, self._catalog.defaults)
             alike = isinstance(own.progress, GitProgress) or task.progress_version == own.progress_version
             if alike and any(turn.ended_at >= reading.at for turn in place.latest(run)):

@@ -48,7 +48,7 @@ def fold(
 
 def _begin_execution(arrival: Arrival, sender: Sender) -> None:
     """Only the id is the same: it may be another process, in another directory or on another host."""
-    identity.begin_execution(arrival.run, arrival.event, sender, min(arrival.at, arrival.now))
+    identity.begin_execution(arrival.run, arrival.event, sender, arrival.happened_at)
     liveness.begin_execution(arrival.run, arrival.now)
     outcome.forget_pins(arrival.run)
 

@@ -43,7 +43,7 @@ def begins_turn(arrival: Arrival) -> bool:
     if event.kind == "turn":
         return True
     if event.kind == "start" and event.new_turn == "always":
-        return results.has_happened(run) or run.closed or min(arrival.at, arrival.now) > run.turn.at
+        return results.has_happened(run) or run.closed or arrival.happened_at > run.turn.at
     if event.kind == "start":
         # An agent that has claimed, and is still there, may only be starting a further process.
         over = run.closed or run.ended or (stop and (run.gone or not run.liveness.processes))
@@ -57,13 +57,13 @@ def begins_turn(arrival: Arrival) -> bool:
 def _is_retry(arrival: Arrival) -> bool:
     """What an action starts belongs to the turn that it is to put right, so that it does not refill the attempts."""
     running = arrival.run.incident and arrival.run.incident.executing
-    in_time = running and min(arrival.at, arrival.now) <= running.started_at + arrival.task.recovery.max_duration
+    in_time = running and arrival.happened_at <= running.started_at + arrival.task.recovery.max_duration
     return bool(arrival.event.retry_of or in_time)
 
 
 def begin_turn(arrival: Arrival) -> None:
     run, earlier = arrival.run, arrival.run.turn
-    turn = _turn(run.id, earlier.number + 1, min(arrival.at, arrival.now), arrival.now)
+    turn = _turn(run.id, earlier.number + 1, arrival.happened_at, arrival.now)
     # The first prompt of a new execution does not make it any less of one.
     anew = arrival.event.kind != "turn" or (earlier.of_new_execution and not results.has_happened(run))
     refill = not (anew and _follows_a_command(arrival))
@@ -84,7 +84,7 @@ def begin_turn(arrival: Arrival) -> None:
 def _follows_a_command(arrival: Arrival) -> bool:
     """A job that a command restarts through systemd, or by a request, does not know that it is a retry."""
     ended_at = arrival.run.turn.command_ended_at
-    return ended_at is not None and min(arrival.at, arrival.now) - ended_at < arrival.task.window
+    return ended_at is not None and arrival.happened_at - ended_at < arrival.task.window
 
 
 def take_start(arrival: Arrival) -> None:
@@ -103,7 +103,7 @@ def take_turn(arrival: Arrival) -> None:
 
 def _late_turn(arrival: Arrival) -> None:
     """Its steps came first. It may be a second report of the turn in hand, so it refills no attempts."""
-    run, turn, at = arrival.run, arrival.run.turn, min(arrival.at, arrival.now)
+    run, turn, at = arrival.run, arrival.run.turn, arrival.happened_at
     if arrival.event.retry_of or (turn.reported and at <= turn.at):
         return
     if at > turn.at and not turn.stop:  # its progress must not be measured against an earlier turn's

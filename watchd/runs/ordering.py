@@ -40,6 +40,11 @@ class Arrival:
         return lead > _SKEW_S and self.event.at is not None and self.at - self.now < lead / 2
 
     @property
+    def happened_at(self) -> float:
+        """Its date, but never in the future."""
+        return min(self.at, self.now)
+
+    @property
     def shows_a_clock_behind(self) -> bool:
         """It is just as old as the turn's first event was. In a backlog, the later events would be less so."""
         turn, age = self.run.turn, self.now - self.at

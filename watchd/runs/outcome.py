@@ -69,16 +69,20 @@ def take(run: RunRecord, task: Task, found: Check | Pins) -> None:
 
 def _take_check(run: RunRecord, task: Task, found: Check) -> None:
     """A check cannot see who did the work, so it counts only as far as no other run can have changed the answer."""
-    outcome, since = run.outcome, checkable_since(run)
+    outcome = run.outcome
+    if outcome.others == "none":
+        outcome.check = found
+        return
+    since = checkable_since(run)
     earlier = outcome.check if outcome.check and outcome.check.stops == found.stops else None  # of any version
     if outcome.others == "later":
         in_time = earlier is None and found.at <= since + task.interval
     else:
         in_time = earlier is None or found.at <= since + task.settle + task.interval
-    if outcome.others != "none" and earlier and (earlier.judged or earlier.at >= since + task.settle):
+    if earlier and (earlier.judged or earlier.at >= since + task.settle):
         outcome.changed_by_others = found.status != earlier.status
         found = replace(earlier, at=found.at, version=found.version)
-    elif outcome.others != "none" and found.status == "pass" and not in_time:
+    elif found.status == "pass" and not in_time:
         found = replace(found, status="error", missing=_WHOSE)
     outcome.check = found
 
