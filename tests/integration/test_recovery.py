@@ -159,7 +159,9 @@ def test_200_runs_failing_together_cause_a_digest_and_no_action(live):
     for number in range(200):
         daemon.send("end", run=f"r{number}", status="error")
     assert daemon.notice("digest")["count"] == 180
-    assert sorted(daemon.hook.types()) == ["brake.on", "digest", *["run.failed"] * 20] and count(daemon, "ran") == 0
+    types = daemon.hook.types()
+    types.remove("brake.on")  # once, wherever among the failures
+    assert (types, count(daemon, "ran")) == (["run.failed"] * 20 + ["digest"], 0)
     assert "The brake is on" in daemon.cli("status").stdout
 
 
