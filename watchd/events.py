@@ -65,6 +65,7 @@ class Event:
     new_turn: Literal["never", "if_stopped", "always"] = "never"  # for senders that may use a run's id again
 
     # tool_start, tool
+    agent: str | None = None  # the subagent that took the step; None for the run's main agent
     call: str | None = None
     name: str | None = None
     args: str | None = None
