@@ -11,8 +11,8 @@ from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
-from watchd.adapters.claude_code.hooks import Caller, events_of
 
+from tests.hooks import claude_events
 from tests.probes.bench import Bench, run_probe
 from watchd.units import parse_time
 
@@ -33,7 +33,7 @@ recovery:
 
 def hook(t, name, **payload):
     payload |= {"hook_event_name": name, "session_id": "r1"}
-    t.ingest(events_of(payload, Caller(pid=42, entrypoint="cli", task="job"), t.hasher), "claude_code")
+    t.ingest(claude_events(t, payload, "cli", pid=42, task="job"), "claude_code")
     return t.collect()
 
 

@@ -20,6 +20,7 @@ DependencyKind = Literal["approval", "input", "external", "tool", "background", 
 EndStatus = Literal["ok", "error", "cancelled"]
 
 NEEDS_PERSON = ("approval", "input", "external")
+NO_RESUME = "no_resume"  # the key in a run's route under which its adapter says why it cannot be resumed
 MAX_ID_LENGTH = 200
 MAX_RUNS = 200_000  # open in a daemon, or read by one scan
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Batch, Event, Redactor
+from watchd.adapter.bounded import Recent
 from watchd.adapter.tail import Tail, is_unchanged
+from watchd.adapter.wrapping import rewrap, storable
 
-from ..bounded import Recent
-from .launch import rewrap
+from .records import WAITS
 from .status import Host, StatusFiles
 from .transcript import ClaudeMemory, ClaudeTranscript
 
@@ -55,9 +56,8 @@ class ClaudeSource:
             # Among the transcript's cursors, so that it goes with them.
             key = f"{_CURSOR}{self._hasher.name(session)}:wrapping"
             if wrapping := seen.get(session) or self._wrappings.pop(session) or cursors.get(key):
-                share, colon, run = wrapping.partition(":")
-                wrappings[session] = batch.cursors[key] = self._hasher.name(share) + colon + self._hasher.name(run)
-        return rewrap(events, wrappings)
+                wrappings[session] = batch.cursors[key] = storable(wrapping, self._hasher)
+        return rewrap(events, wrappings, WAITS)
 
     def _projects(self) -> list[Path]:
         try:

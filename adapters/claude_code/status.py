@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from watchd.adapter import Batch, Event, Redactor, jsonlines, toolkit
+from watchd.adapter.wrapping import variable_for
 
-from .launch import VARIABLE, resume_route
-from .records import PROMPT, Record, is_interactive
+from .launch import resume_route
+from .records import WAITS, is_interactive, record_of
 
 _CURSOR = "status:"
 
@@ -92,7 +93,7 @@ class StatusFiles:
             if key in dead or (key not in files and not cursor["pid"]):
                 batch.cursors[key] = None
                 if key not in files:
-                    self.exits.append(Record(cursor["session"]).event("exit", pid=cursor["pid"]))
+                    self.exits.append(record_of(cursor["session"]).event("exit", pid=cursor["pid"]))
         for key, path in files.items():
             if key not in dead and (status := read_status(path)):
                 self._follow(key, status, known.get(key))
@@ -100,7 +101,7 @@ class StatusFiles:
     def _follow(self, key: str, status: Status, cursor: Mapping[str, Any] | None) -> None:
         session = self._hasher.name(status.session_id)
         if cursor and cursor["session"] != session:  # /clear or /resume
-            self.exits.append(Record(cursor["session"]).event("exit", pid=cursor["pid"]))
+            self.exits.append(record_of(cursor["session"]).event("exit", pid=cursor["pid"]))
             cursor = None
         if cursor is None:
             pid, born = (status.pid, self._host.birth(status)) if self._host.shares_pids(status) else (None, None)
@@ -118,20 +119,20 @@ class StatusFiles:
         arguments, environ = self._host.launch(pid) if pid else (None, {})
         route = {"inbox": str(pid)} if pid and status.messaging_socket_path else {}
         route |= resume_route(status.entrypoint, arguments)
-        if wrapping := environ.get(VARIABLE):
+        if wrapping := environ.get(variable_for("claude")):
             self.wrappings[status.session_id] = wrapping
         task, retry_of = environ.get("WATCHD_TASK") or None, environ.get("WATCHD_RETRY_OF") or None
-        record = Record(status.session_id, status.started_at and status.started_at / 1000, None, task, retry_of)
+        record = record_of(status.session_id, status.started_at and status.started_at / 1000, None, task, retry_of)
         interactive = is_interactive(status.entrypoint)
         return record.start(None, workdir=status.cwd, pid=pid, born=born, interactive=interactive, route=route)
 
 
 def _status_events(status: Status) -> Iterator[Event]:
-    record = Record(status.session_id, status.status_updated_at and status.status_updated_at / 1000)
+    record = record_of(status.session_id, status.status_updated_at and status.status_updated_at / 1000)
     if status.status == "waiting":
         kind: toolkit.DependencyKind = "approval" if status.waiting_for == "permission prompt" else "input"
-        yield record.wait(f"{PROMPT}status", kind, status.waiting_for)
+        yield record.wait(f"{WAITS.prompt}status", kind, status.waiting_for)
     elif status.status:
-        yield record.resume(PROMPT)
+        yield record.resume(WAITS.prompt)
         if status.status == "idle":
             yield record.event("idle")

@@ -11,9 +11,10 @@ from typing import Any
 
 from watchd.adapter import Event, Redactor, jsonlines, toolkit
 from watchd.adapter.jsonlines import amount_field, text_field
+from watchd.adapter.records import MARK, Record, without_description
 
-from .hooks import outside_of, tool_args
-from .records import MARK, PROMPT, PROVIDER, QUESTION_TOOL, Record, is_interactive
+from .hooks import outside_of
+from .records import QUESTION_TOOL, WAITS, is_interactive, prompt_events, record_of
 
 _BOOKKEEPING = re.compile(
     r"api-request.*|last-prompt|atis-latch|(permission-)?mode|(ai|custom)-title|agent-name|tools-used|summary"
@@ -21,7 +22,7 @@ _BOOKKEEPING = re.compile(
 )
 _NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-", "Stop hook feedback:")
 _TASK_ID = re.compile(r"<task-id>([^<]+)</task-id>")
-_QUESTION = f"{PROMPT}transcript"
+_QUESTION = f"{WAITS.prompt}transcript"
 _RETRY_SLACK_S = 300  # for the retried call itself
 _KEPT = 64
 
@@ -62,13 +63,13 @@ class ClaudeTranscript:
         kind, memory = row["type"], self.memory
         if kind in ("user", "assistant", "system", "attachment"):
             memory.at = toolkit.parse_time(row["timestamp"])
-        record = Record(self.session, memory.at, text_field(row.get("uuid")))
+        record = record_of(self.session, memory.at, text_field(row.get("uuid")))
         if kind in ("user", "assistant") and not memory.started and not self.subagent:
             memory.started = True
             facts = {"workdir": text_field(row.get("cwd")), "interactive": is_interactive(row.get("entrypoint"))}
-            yield Record(self.session, memory.at).start("transcript", **facts)
+            yield record_of(self.session, memory.at).start("transcript", **facts)
             if memory.worktree:
-                yield Record(self.session, memory.at).event("worktree", workdir=memory.worktree)
+                yield record_of(self.session, memory.at).event("worktree", workdir=memory.worktree)
         if kind == "user":
             yield from self._user(record, row)
         elif kind == "assistant":
@@ -110,7 +111,7 @@ class ClaudeTranscript:
         elif (row.get("origin") or {}).get("kind") == "peer" and MARK in text:
             yield from record.prompt(MARK, None)
         elif not row.get("isMeta") and not text.startswith(_NOT_A_REQUEST):
-            yield from record.prompt(text, text_field(row.get("turnPromptId") or row.get("promptId")))
+            yield from prompt_events(record, text, text_field(row.get("turnPromptId") or row.get("promptId")))
 
     def _result(self, record: Record, block: Mapping[str, Any], detail: object) -> Iterator[Event]:
         call = self.hasher.name(str(block["tool_use_id"]))
@@ -133,11 +134,11 @@ class ClaudeTranscript:
             return
         if memory.retrying:
             memory.retrying = False
-            yield record.resume(PROVIDER)
+            yield record.resume(WAITS.provider)
         yield from self._usage(record, self.hasher.name(str(row.get("requestId") or message["id"])), message)
         for block in (block for block in message["content"] if block["type"] == "tool_use"):
             call, name = self.hasher.name(str(block["id"])), self.hasher.text(str(block["name"]))
-            args = tool_args(block.get("input"), self.hasher)
+            args = self.hasher.args(without_description(block.get("input")))
             memory.tools = {**dict(list(memory.tools.items())[-_KEPT:]), call: [name, args]}
             yield record.event("tool_start", call, call=call, name=name, args=args)
             if name == QUESTION_TOOL and is_interactive(row.get("entrypoint")):
@@ -164,7 +165,7 @@ class ClaudeTranscript:
         if isinstance(status, int) and (status == 429 or status >= 500) and record.at:
             self.memory.retrying = True
             due = record.at + min(amount_field(row["retryInMs"]) / 1000, 30 * 86400) + _RETRY_SLACK_S
-            yield record.wait(PROVIDER, "rate_limit", f"retrying after HTTP {status}", due)
+            yield record.wait(WAITS.provider, "rate_limit", f"retrying after HTTP {status}", due)
 
     def _aside(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         """Text that reaches the model beside a tool's result."""

@@ -11,10 +11,11 @@ import json
 import os
 from pathlib import Path
 
-from watchd.adapters.claude_code import ClaudeCode, hooks
+from watchd.adapters.claude_code import ClaudeCode
 from watchd.adapters.claude_code.status import Host
 from watchd.adapters.otel.receiver import decode
 
+from tests.hooks import claude_events, hook_of
 from watchd.engine import ingest
 from watchd.orders import LookResult
 
@@ -116,12 +117,12 @@ class Playback:
 
     def _hook(self, row):
         name = row["hook"]["hook_event_name"]
-        if "hooks" in self.channels and name in hooks.SUBSCRIBED:
-            caller = hooks.Caller(row["pid"], "watchd-host", self.entrypoints.get(row["pid"]), self.host.task)
-            events = hooks.events_of(row["hook"], caller, self.t.hasher)
+        if "hooks" in self.channels and name in ClaudeCode.hooks:
+            sent = {"pid": row["pid"], "host": "watchd-host", "task": self.host.task}
+            events = claude_events(self.t, row["hook"], self.entrypoints.get(row["pid"]), **sent)
             events[0].born = 1.0
             self.t.ingest(events, "claude_code")
-            if name in hooks.ANSWERED:
+            if self.adapter.takes_answer(hook_of(row["hook"])):
                 self.t.collect(row["hook"]["session_id"])
 
     def view(self):

@@ -3,16 +3,14 @@
 import json
 import os
 
-from watchd.adapters.claude_code import hooks
-from watchd.adapters.claude_code.launch import rewrap
-
+from tests.hooks import claude_events
 from tests.tasks import OUT, RECOVER, RETRY, recovery
 from watchd.units import timestamp
 
 
 def hook(t, name, **fields):
     payload = {"session_id": "r1", "hook_event_name": name} | fields
-    t.ingest(hooks.events_of(payload, hooks.Caller(42, entrypoint="cli"), t.hasher), "claude_code")
+    t.ingest(claude_events(t, payload, "cli", pid=42), "claude_code")
 
 
 def test_an_idle_chat_with_a_dev_server_pages_nobody(timeline):
@@ -36,8 +34,7 @@ def test_a_parallel_tools_result_does_not_end_a_permission_prompt(timeline):
 
 def wrapped_hook(t, name, **fields):
     payload = {"session_id": "s1", "hook_event_name": name} | fields
-    events = hooks.events_of(payload, hooks.Caller(42, entrypoint="sdk-cli"), t.hasher)
-    t.ingest(rewrap(events, {"s1": "whole:r1"}), "claude_code")
+    t.ingest(claude_events(t, payload, "sdk-cli", pid=42, wrapping="whole:r1"), "claude_code")
 
 
 def test_a_usage_limit_under_watchd_run_is_not_retried(timeline):

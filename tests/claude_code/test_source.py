@@ -4,10 +4,11 @@ import json
 import os
 
 import pytest
-from watchd.adapters.claude_code import hooks
-from watchd.adapters.claude_code.launch import replayable_flags
+from watchd.adapters.claude_code.launch import resume_route
 
 from tests.claude_code.playback import Playback, append, load
+from tests.hooks import claude_events
+from watchd.adapter.flags import stored_flags
 from watchd.engine import queries
 from watchd.events import Event
 
@@ -104,7 +105,7 @@ def test_an_unreadable_source_makes_its_runs_uncertain_with_one_notice(timeline)
     ],
 )
 def test_a_resume_keeps_every_flag_that_matters_or_is_not_offered(arguments, kept):
-    assert replayable_flags(arguments) == kept
+    assert stored_flags(resume_route("sdk-cli", arguments)) == kept
 
 
 def start_process(playback, pid, entrypoint):
@@ -139,7 +140,7 @@ def test_an_sdk_program_that_only_the_hooks_saw_is_not_resumed(followed, entrypo
     playback, _, _ = followed
     start_process(playback, 100, "sdk-cli")
     payload, t = {"session_id": "s1", "hook_event_name": "SessionStart"}, playback.t
-    t.ingest(hooks.events_of(payload, hooks.Caller(101, entrypoint=entrypoint), t.hasher), "claude_code")
+    t.ingest(claude_events(t, payload, entrypoint, pid=101), "claude_code")
     assert can_resume(t) == resumed
 
 

@@ -4,9 +4,9 @@ import json
 import math
 
 import pytest
-from watchd.adapters.claude_code import hooks
 
 from tests.claude_code.playback import append
+from tests.hooks import claude_events
 from watchd.runs.identity import directory_of
 from watchd.units import timestamp
 
@@ -20,7 +20,7 @@ class Session:
     def hook(self, name, **fields):
         self.t.wait("1s")
         payload = {"session_id": "s1", "hook_event_name": name} | fields
-        self.t.ingest(hooks.events_of(payload, hooks.Caller(entrypoint="sdk-cli"), self.t.hasher), "claude_code")
+        self.t.ingest(claude_events(self.t, payload, "sdk-cli"), "claude_code")
 
     def write(self, kind, **fields):
         append(self.transcript, json.dumps({"type": kind, "sessionId": "s1"} | fields) + "\n")

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +35,10 @@ def hook(live, tmp_path):
     return call
 
 
-def test_a_stop_is_held_through_a_slow_check_and_gets_the_nudge_as_it_was_written(hook):
+@pytest.mark.parametrize("release", [None, "0.1.0"])
+def test_a_stop_is_held_through_a_slow_check_and_gets_the_nudge_as_it_was_written(hook, release):
+    if release:
+        (hook.home / "watchd/hook.sh").write_text(Path(__file__).with_name(f"hook-{release}.sh").read_text())
     assert hook("UserPromptSubmit", prompt="Hello") == ""
     answer = json.loads(hook("Stop"))["hookSpecificOutput"]
     assert answer == {"hookEventName": "Stop", "additionalContext": '[watchd] Say "no" to 100% of $HOME\\n'}

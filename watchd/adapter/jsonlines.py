@@ -4,9 +4,13 @@ import gzip
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
+
+import structlog
+
+log = structlog.get_logger()
 
 MAX_SIZE = 64 * 2**20  # of a request, a line, or a value over several lines
 MAX_VALUES = 4_000_000  # two bytes of JSON can take a hundred in memory
@@ -118,6 +122,17 @@ def amount_field(value: Any) -> float:
     if not 0 <= (amount := float(value)) < 1e15:
         raise ValueError("not an amount")
     return amount
+
+
+def kind_name(value: object) -> str:
+    """A record's own word for its kind, if that is fit for a log."""
+    return value if isinstance(value, str) and re.fullmatch(r"[A-Za-z$][A-Za-z_./-]{0,49}\d?", value) else "unnamed"
+
+
+def log_skipped(source: str, kinds: Mapping[str, int], **where: str) -> None:
+    """`kinds` counts the records that were passed over."""
+    if kinds:
+        log.warning("records_skipped", source=source, kinds=dict(list(kinds.items())[:20]), **where)
 
 
 def _block(file: TextIO, size: int) -> str:

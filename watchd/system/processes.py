@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import socket
 import time
 
 import psutil
@@ -11,6 +12,10 @@ import psutil
 from watchd.orders import ProcessState
 
 _GRACE_S = 2
+
+
+def is_this_host(host: str) -> bool:
+    return host.lower() in (here := socket.gethostname().lower(), here.split(".")[0], "localhost")
 
 
 def born(pid: int) -> float | None:

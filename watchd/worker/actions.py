@@ -94,6 +94,8 @@ class ActionRunner:
             return _TOO_LATE
         command = work.undo if order.verb == "undo" else work.command
         env = work.env | {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
+        if order.kind == "resume":
+            env = {**self._adapters[order.runtime].resume_environment(), **env}
         try:
             child = await Child.start(command or [], work.directory or self.config.folder, env)
         except CannotRunError as error:

@@ -1,7 +1,6 @@
 """The worker of one host. It hears from the engine only through orders, and answers only with results."""
 
 import asyncio
-import socket
 import time
 from collections.abc import Sequence
 
@@ -11,6 +10,7 @@ from watchd.errors import TooManyRunsError
 from watchd.events import MAX_RUNS, Event
 from watchd.orders import Evidence, Message, MessageRequest, ProbeOrder
 from watchd.system.httpclient import Http
+from watchd.system.processes import is_this_host
 from watchd.worker.actions import ActionRunner, SendResult
 from watchd.worker.probes.command_queue import CommandQueue
 from watchd.worker.probes.dispatch import Prober
@@ -34,8 +34,7 @@ class Worker:
     async def accept(
         self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
     ) -> int:
-        if local and (hosts := {event.host.lower() for event in events if event.host is not None}):
-            local = hosts <= {here := socket.gethostname().lower(), here.split(".")[0], "localhost"}
+        local = local and all(map(is_this_host, {event.host for event in events if event.host is not None}))
         admit(events, self.hasher, local=local)
         new, refused = await self._send(Evidence(adapter.sender(local=local, followed=followed), list(events), skipped))
         if refused and not followed:  # a source would try again for ever, with the open runs' events queued behind

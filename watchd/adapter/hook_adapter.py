@@ -1,0 +1,264 @@
+"""The adapter for a runtime that runs a command at each step. docs/adapters.md has an example."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import jmespath
+from pydantic import Field, create_model
+
+from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts
+from watchd.adapter.hook import Hook, Meaning, arguments_of, command_line
+from watchd.adapter.installation import Installation
+from watchd.adapter.jsonlines import text_field
+from watchd.adapter.records import MARK, Record, WaitKeys, without_description
+from watchd.adapter.wrapping import rewrap, variable_for, wrapping_for
+from watchd.errors import BadInputError
+from watchd.events import Event
+from watchd.orders import Message
+from watchd.privacy.redactor import Redactor
+from watchd.tasks.types import Command, ConfigPath, Model
+
+if TYPE_CHECKING:
+    from starlette.routing import Route
+
+_FIELDS = {
+    "name": "hook_event_name",
+    "session": "session_id",
+    "directory": "cwd",
+    "source": "source",
+    "turn": "turn_id",
+    "prompt": "prompt",
+    "agent": "agent_id",
+    "call": "tool_use_id",
+    "tool": "tool_name",
+    "args": "tool_input",
+    "result": "tool_response",
+    "error": "error",
+}
+_ANSWER_FOR: dict[Meaning, str] = {"stop": "stop", "tool": "tool", "tool_failed": "tool"}
+_STOP_TIMEOUT_S, _TIMEOUT_S = 65, 5  # a stop may be held for a minute
+
+
+class HookAdapter(Adapter):
+    """It owns the route, the hold at a stop, the hook's script, and the entries in the runtime's settings file.
+
+    Members that begin with an underscore serve the built-in adapters, and may change.
+    """
+
+    title: ClassVar[str]  # as people write it
+    program: ClassVar[str]  # the command that starts it
+    settings_file: ClassVar[str]  # the usual path of the JSON file that lists its hooks
+    home_variable: ClassVar[str | None] = None  # names another folder for that file
+    hooks: ClassVar[Mapping[str, Meaning]]  # the events to subscribe to
+    fields: ClassVar[Mapping[str, str]] = {}  # JMESPath expressions, where a payload differs from the usual
+    answers: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # for `stop`, `tool` and `halt`
+    variables: ClassVar[Mapping[str, str]] = {}  # environment variables to pass on, each under a short name
+
+    _installation: ClassVar[type[Installation]] = Installation
+
+    def __init_subclass__(cls) -> None:
+        if "settings_file" in vars(cls):
+            home = (ConfigPath, Field(default_factory=cls._default_home))
+            command = (Command, Field(default_factory=lambda: [cls.program]))
+            cls.Settings = create_model(f"{cls.__name__}Settings", __base__=cls.Settings, home=home, command=command)
+
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
+        super().__init__(name, settings, hasher)
+        self._listed, self._waits = settings is not None, WaitKeys.of(self.program)
+        self.home: Path = getattr(settings, "home", None) or self._default_home()
+        self.command: list[str] = getattr(settings, "command", None) or [self.program]
+        self._paths = {key: jmespath.compile(path) for key, path in (_FIELDS | dict(self.fields)).items()}
+
+    # What a runtime may override
+
+    def meaning(self, hook: Hook) -> Meaning:
+        """For an event whose meaning depends on its payload."""
+        return self.hooks[hook.name]
+
+    def is_interactive(self, hook: Hook) -> bool:
+        """Whether a person is using the session. Unless someone has named its task, that is the safer guess."""
+        return not (hook.task or hook.retry_of or hook.wrapping)
+
+    def clean_args(self, args: object) -> object:
+        """Without what changes while the call stays the same."""
+        return without_description(args)
+
+    def clean_result(self, result: object) -> object:
+        """Without what differs between two equal results."""
+        return result
+
+    def takes_answer(self, hook: Hook) -> bool:
+        """Whether the model would get a message now. One that is handed to a hook is never sent again."""
+        return _ANSWER_FOR.get(self.meaning(hook)) in self.answers
+
+    def entry(self, command: str, timeout_s: int) -> dict[str, Any]:
+        """What `watchd connect` adds to the list under `hooks.<event>`."""
+        return {"hooks": [{"type": "command", "command": command, "timeout": timeout_s}]}
+
+    def edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
+        """Makes any other change that the hooks need, and returns what the user should know."""
+        return ()
+
+    def events(self, hook: Hook) -> Iterator[Event]:
+        record, meaning = self._record(hook.session), self.meaning(hook)
+        if meaning in ("tool_start", "tool", "tool_failed"):
+            yield record.resume(self._waits.provider if meaning == "tool_start" else self._prompt_key(hook))
+            yield from self._steps(hook)
+        elif meaning == "prompt":
+            yield from record.prompt(str(self._field(hook, "prompt")), self._text(hook, "turn"))
+        elif meaning == "permission" and self.is_interactive(hook):  # with nobody to ask, it is refused at once
+            yield record.wait(self._prompt_key(hook), "approval", self._text(hook, "tool"))
+        elif meaning == "stop":
+            yield from record.stop()
+        elif meaning == "failure":
+            yield from record.failure(self._text(hook, "error") or "unknown")
+        elif meaning == "interrupt" and self.is_interactive(hook):  # any other run now exits before it has finished
+            yield record.event("end", status="cancelled")
+        elif meaning == "end":
+            yield record.event("exit", pid=hook.pid)
+        elif meaning == "start" and self._field(hook, "source") != "compact":
+            yield record.event("idle")
+
+    # Hooks to events
+
+    def routes(self, intake: Intake) -> list[Route]:
+        from watchd.adapter.hook_route import HookRoute  # Starlette is slow to import
+
+        return [HookRoute(self, intake).route]
+
+    def _identify(self, hook: Hook) -> None:
+        """The process that ran the hook counts as the agent only if it runs the program."""
+        hook.arguments = arguments_of(self.program, command_line(hook.pid)) if hook.local else None
+        hook.pid = None if hook.arguments is None else hook.pid
+
+    def _translate(self, hook: Hook, *, described: bool = False) -> list[Event]:
+        """`described`: an earlier hook from the same process has been committed, with its description."""
+        events = list(self.events(hook))
+        for event in events:
+            event.at = event.at or hook.at
+        if not described:
+            events.insert(0, self._description(hook))
+        for event in events:
+            event.task, event.retry_of = hook.task, hook.retry_of
+        return rewrap(events, {hook.session: hook.wrapping}, self._waits)
+
+    def _description(self, hook: Hook) -> Event:
+        # Hooks may be installed in mid-session, so any of them can be the first news of a run. Its files are then
+        # as fresh as its process.
+        first = self.meaning(hook) == "start"
+        return self._record(hook.session, hook.at if first else hook.began or hook.at).start(
+            None if first else f"hooks:{hook.pid}",
+            workdir=self._text(hook, "directory"),
+            pid=hook.pid,
+            host=hook.host,
+            interactive=self.is_interactive(hook),
+            route=self._resume_route(hook) | {"hooks": "yes"},
+        )
+
+    def _resume_route(self, hook: Hook) -> dict[str, str]:
+        return {}
+
+    def _steps(self, hook: Hook) -> Iterator[Event]:
+        record, meaning, call = self._record(hook.session), self.meaning(hook), self._text(hook, "call")
+        step = {"agent": self._text(hook, "agent"), "call": call, "name": self._text(hook, "tool")}
+        step["args"] = self.hasher.args(self.clean_args(self._field(hook, "args")))
+        if meaning == "tool_start":
+            yield record.event("tool_start", call, **step)
+        else:
+            error = self._field(hook, "error") if meaning == "tool_failed" else None
+            result = self.hasher.result(self.clean_result(error or self._field(hook, "result")))
+            yield record.event("tool", call, **step, result=result, ok=meaning == "tool")
+
+    def _prompt_key(self, hook: Hook) -> str:
+        """One for each agent, as another's result does not answer this prompt."""
+        return f"{self._waits.prompt}hook/{self._text(hook, 'agent') or ''}/"
+
+    def _record(self, session: str, at: float | None = None) -> Record:
+        return Record(self.title, self._waits, session, at)
+
+    def _field(self, hook: Hook, name: str) -> Any:
+        return self._paths[name].search(hook.payload)
+
+    def _text(self, hook: Hook, name: str) -> str | None:
+        return text_field(self._field(hook, name))
+
+    # Messages
+
+    def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
+        if "hooks" not in run.route:
+            return None
+        if kind == "halt":
+            return "reply" if "halt" in self.answers else None
+        if run.ended or (run.interactive and run.idle) or (kind == "interrupt" and not run.stopped):
+            return None
+        return "reply" if ("stop" if run.stopped else "tool") in self.answers else None
+
+    def _answer(self, hook: Hook, message: Message, *, at_stop: bool) -> Any:
+        """None for a halt at a stop, where there is nothing left to halt."""
+        if at_stop and message.kind == "halt":
+            return None
+        template = self.answers["stop" if at_stop else "tool" if message.kind == "nudge" else "halt"]
+        return _fill(template, {"{text}": f"{MARK} {message.text}", "{hook}": hook.name})
+
+    async def _after_answer(self, hook: Hook, message: Message) -> None:
+        """Runs once the answer to a tool's hook has been sent."""
+
+    def environment(self, endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+        return {variable_for(self.program): wrapping_for(run, self.program, environ)}
+
+    def resume_environment(self) -> Mapping[str, str]:
+        moved = self.home != Path(self.settings_file).expanduser().parent
+        return {self.home_variable: str(self.home)} if self.home_variable and moved else {}
+
+    # Setting up
+
+    @classmethod
+    def _default_home(cls) -> Path:
+        named = os.environ.get(cls.home_variable or "")
+        return Path(named or Path(cls.settings_file).parent).expanduser().absolute()
+
+    def _installed(self, home: Path | None = None) -> Installation:
+        return self._installation((home or self.home) / Path(self.settings_file).name, self.title)
+
+    @property
+    def _dashed_name(self) -> str:
+        return self.name.replace("_", "-")
+
+    @property
+    def _path(self) -> str:
+        return f"/v1/{self._dashed_name}/hooks"
+
+    def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
+        if shutil.which("curl") is None:
+            raise BadInputError("the hook needs curl, which is not on the PATH: install it")
+        installation = self._installed(home)
+        timeouts = {name: _STOP_TIMEOUT_S if means == "stop" else _TIMEOUT_S for name, means in self.hooks.items()}
+        settings = installation.with_hooks({name: self.entry(installation.command, s) for name, s in timeouts.items()})
+        notes = list(self.edit_settings(settings))
+        variables = {"task": "WATCHD_TASK", "retry-of": "WATCHD_RETRY_OF", "wrapping": variable_for(self.program)}
+        installation.write_script(endpoint, self._path, variables | dict(self.variables), self.answers.values())
+        notes += installation.save(settings, endpoint)
+        yield f"{self.title} now reports to {endpoint.url}. Changed: {installation.path}"
+        yield from notes
+
+    def disconnect(self, home: Path | None) -> Iterator[str]:
+        installation = self._installed(home)
+        path = installation.path
+        yield f"Removed watchd from {path}." if installation.remove() else f"{path} has nothing of watchd's."
+
+    async def diagnose(self, now: float) -> list[str]:
+        try:
+            return [*await super().diagnose(now), *self._installed().problems(f"watchd connect {self._dashed_name}")]
+        except (BadInputError, OSError) as error:
+            return [str(error)]
+
+
+def _fill(template: object, values: Mapping[str, str]) -> Any:
+    if isinstance(template, Mapping):
+        return {key: _fill(each, values) for key, each in template.items()}
+    return values.get(template, template) if isinstance(template, str) else template

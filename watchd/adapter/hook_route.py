@@ -1,0 +1,122 @@
+"""The route that the hook's script posts to. It holds a stopping agent while a nudge may yet come."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from watchd.adapter import jsonlines
+from watchd.adapter.base import Intake
+from watchd.adapter.bounded import Recent
+from watchd.adapter.hook import SESSIONS, Hook
+from watchd.adapter.wrapping import run_of
+from watchd.errors import BadInputError
+from watchd.events import MAX_ID_LENGTH
+from watchd.system.processes import is_this_host
+
+if TYPE_CHECKING:
+    from watchd.adapter.hook_adapter import HookAdapter
+
+_HOLD = "watchd_hold"
+_POLL_S = 0.3  # well inside the script's time limit
+_LATE_S = 0.9  # that limit, after which the agent goes on
+_LONGEST_HEADER = 1024  # bytes: room for any run's id. Some are remembered for each session
+_DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
+
+
+class HookRoute:
+    def __init__(self, adapter: HookAdapter, intake: Intake) -> None:
+        self._adapter, self._intake = adapter, intake
+        self.route = Route(adapter._path, self._post, methods=["POST"])
+        # Every hook describes its session, and only the first description is kept.
+        self._described: Recent[tuple[str, int | None, str | None], float] = Recent(SESSIONS)
+
+    async def _post(self, request: Request) -> Response:
+        adapter, payload = self._adapter, _payload(await self._intake.read_body(request))
+        hook = _hook(request, payload, adapter.variables, local=self._intake.is_local(request))
+        if _HOLD in payload:
+            hook.name = next((name for name, meaning in adapter.hooks.items() if meaning == "stop"), "")
+            return (
+                await self._reply(str(payload[_HOLD]), hook, at_stop=True) if "stop" in adapter.answers else Response()
+            )
+        hook.session, hook.name = self._name(hook, "session"), self._name(hook, "name")
+        adapter._identify(hook)
+        who = hook.session, hook.pid, hook.wrapping
+        try:
+            meaning = adapter.meaning(hook)
+            described = meaning != "start" and time.time() < (self._described.get(who) or 0)
+            events, answered = adapter._translate(hook, described=described), adapter.takes_answer(hook)
+        except jsonlines.MALFORMED:
+            jsonlines.log_skipped(adapter.name, {f"hook {jsonlines.kind_name(hook.name)}": 1})
+            await self._intake.accept(adapter, [], local=hook.local, skipped=1)
+            return Response()
+        await self._intake.accept(adapter, events, local=hook.local)
+        if not described and meaning != "start":
+            self._described.put(who, time.time() + _DESCRIBED_S)
+        if not answered or (hook.at and await request.is_disconnected()):  # a message would be lost
+            return Response()
+        return await self._reply(run_of(hook.session, hook.wrapping), hook, at_stop=meaning == "stop")
+
+    async def _reply(self, run: str, hook: Hook, *, at_stop: bool) -> Response:
+        # Only the script can ask again, and it alone sends a host. A plain HTTP hook is held in its one request.
+        wait_s = 0 if not at_stop else _POLL_S if hook.host else 60
+        messages, hold = await self._intake.collect([run], wait_s=wait_s)
+        if messages and (answer := self._adapter._answer(hook, messages[0], at_stop=at_stop)):
+            then = None if at_stop else BackgroundTask(self._adapter._after_answer, hook, messages[0])
+            return JSONResponse(answer, background=then)
+        return JSONResponse({_HOLD: run}) if hold and at_stop else Response()
+
+    def _name(self, hook: Hook, field: str) -> str:
+        value = self._adapter._field(hook, field)
+        if not (isinstance(value, str) and 0 < len(value) <= MAX_ID_LENGTH and value.isprintable()):
+            raise BadInputError(f"{self._adapter._paths[field].expression}: a hook's payload needs a short name here")
+        return value
+
+
+def _payload(body: bytes) -> Mapping[str, Any]:
+    try:
+        payload = jsonlines.loads(body)
+    except jsonlines.BadJsonError as error:
+        raise BadInputError(f"a hook's payload is one JSON object: {error}") from None
+    if not isinstance(payload, dict):
+        raise BadInputError("a hook's payload is one JSON object")
+    return payload
+
+
+def _hook(request: Request, payload: Mapping[str, Any], variables: Mapping[str, str], *, local: bool) -> Hook:
+    """With all that the script adds to a payload."""
+    sent = dict(reversed(request.headers.raw))  # of two with one name, the first counts
+
+    def header(name: str) -> str | None:
+        return sent.get(f"x-watchd-{name.lower()}".encode(), b"")[:_LONGEST_HEADER].decode(errors="replace") or None
+
+    digits, host = header("pid" if "pid" in variables else "agent") or "", header("host")
+    local = local and (host is None or is_this_host(host))
+    return Hook(
+        name="",
+        session="",
+        payload=payload,
+        variables={name: value for name in variables if (value := header(name))},
+        pid=int(digits) if digits.isdecimal() and len(digits) < 10 else None,
+        host=host,
+        task=header("task"),
+        retry_of=header("retry-of"),
+        wrapping=header("wrapping"),
+        local=local,
+        at=_if_late(header("time")) if local else None,  # another host's clock may be wrong
+    )
+
+
+def _if_late(sent: str | None) -> float | None:
+    """A hook that waited for a suspended watchd must not be dated after the work that followed it."""
+    with contextlib.suppress(ValueError):
+        at = float(sent or "")
+        return at if 0 < at < time.time() - _LATE_S else None
+    return None

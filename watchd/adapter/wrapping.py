@@ -1,0 +1,48 @@
+"""A session that `watchd run` started reports to that command's run, and has none of its own.
+
+Its wrapping is a text that names the run, and says whether the session is all of the command or a part.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from watchd.adapter.records import WaitKeys
+from watchd.events import Event
+from watchd.privacy.redactor import Redactor
+
+_WHOLE, _PART = "whole:", "part:"
+
+
+def variable_for(program: str) -> str:
+    """The one that holds the wrapping."""
+    return f"WATCHD_{program.upper().replace('-', '_')}_RUN"
+
+
+def wrapping_for(run: str, program: str, environ: Mapping[str, str]) -> str:
+    """If a script starts the agent, the script may have more to do, so only its exit claims success."""
+    return (_WHOLE if environ.get("WATCHD_COMMAND") == program else _PART) + run
+
+
+def run_of(session: str, wrapping: str | None) -> str:
+    return (wrapping and wrapping.partition(":")[2]) or session
+
+
+def storable(wrapping: str, hasher: Redactor) -> str:
+    share, colon, run = wrapping.partition(":")
+    return hasher.name(share) + colon + hasher.name(run)
+
+
+def rewrap(events: Iterable[Event], wrappings: Mapping[str, str | None], waits: WaitKeys) -> list[Event]:
+    """`wrappings` is by session."""
+    kept = []
+    for event in events:
+        wrapping = wrappings.get(event.run)
+        part = bool(wrapping and wrapping.startswith(_PART))
+        run = run_of(event.run, wrapping)
+        if wrapping and event.kind == "exit":
+            # A usage limit stands, unless a script goes on.
+            over = [waits.any] if part else [waits.prompt, waits.background]
+            kept += [Event(run=run, kind="resume", at=event.at, key=key) for key in over]
+        elif not (part and event.kind in ("turn", "claim", "end", "idle")):
+            kept.append(replace(event, run=run, interactive=event.interactive and not part) if wrapping else event)
+    return kept
