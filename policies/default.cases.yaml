@@ -19,6 +19,22 @@ cases:
       - {expect: working, alerts: []}
     notices: [alert.repeating, run.stuck, incident.resolved]
 
+  - name: exact repetition is a loop at the fourth step
+    timeline:
+      - {send: tool, name: status, args: build, result: queued, times: 3}
+      - {expect: working, alerts: []}
+      - {send: tool, name: status, args: build, result: queued}
+      - {expect: working, alerts: [repeating]}
+    notices: [alert.repeating]
+
+  - name: polling during a wait is no loop
+    timeline:
+      - {send: wait, dependency: background, due: 30m}
+      - {send: tool, name: status, args: build, result: queued, every: 1m, times: 20}
+      - {send: resume}
+      - {expect: working, alerts: []}
+    notices: []
+
   - name: research without progress is uncertain
     task: {window: 5m, monotonic: false}
     timeline:

@@ -1,6 +1,6 @@
 # The first rule that holds gives the verdict. `when` is CEL over the fields of a window.
 name: default
-version: 1
+version: 2
 
 rules:
   # 1. watchd cannot see the run.
@@ -142,3 +142,4 @@ loop:
   repeats: 7
   same_error: 10
   failures: 12
+  short_loops: true

@@ -33,9 +33,11 @@ class Run:
         """A number that rises. The first is the baseline, and only a new best counts."""
         self._reporter.send("progress", value=value)
 
-    def tool(self, name: str, args: object = None, result: object = None, *, ok: bool = True) -> None:
-        """A finished step. watchd keeps only hashes of `args` and `result`."""
-        self._reporter.send("tool", name=name, args=args, result=result, ok=ok)
+    def tool(
+        self, name: str, args: object = None, result: object = None, *, ok: bool = True, agent: str | None = None
+    ) -> None:
+        """A finished step. watchd keeps only hashes of `args` and `result`. `agent` names the subagent that took it."""
+        self._reporter.send("tool", name=name, args=args, result=result, ok=ok, agent=agent)
 
     def usage(
         self,

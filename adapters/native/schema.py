@@ -62,6 +62,7 @@ class NativeEvent(BaseModel):
     host: Name | None = None
     labels: dict[CleanText, CleanText] | None = Field(None, max_length=32)
     new_turn: bool = False
+    agent: Name | None = None
     call: Name | None = None
     name: CleanText | None = None
     args: Any = None

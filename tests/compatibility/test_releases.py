@@ -99,8 +99,8 @@ def test_every_record_is_kept_and_read_whole(release, tmp_path):
 
 def test_the_api_says_what_it_said(upgraded, expected):
     both = [expected["shown"], to_jsonable_python(history.shown(upgraded, expected["shown"]["runs"]))]
-    # Open runs are judged again, by a default policy whose hash changes with any edit.
-    assert losses(*json.loads(re.sub(r"(default/\d+)\+\w{6}", r"\1", json.dumps(both)))) == []
+    # Open runs are judged again, by a default policy whose version may have risen and whose hash changes with any edit.
+    assert losses(*json.loads(re.sub(r"default/\d+\+\w{6}", "default", json.dumps(both)))) == []
 
 
 def test_the_daemon_goes_on_where_the_release_stopped(upgraded):

@@ -179,7 +179,8 @@ def test_a_wait_pauses_the_window_and_does_not_restart_it(timeline):
     assert t.state() == "working"
     t.repeat("10s")
     assert t.states() == ["working", "waiting", "working", "stuck"]
-    assert [(n["type"], n["owner"]) for n in t.notices()][:2] == [
+    assert [(n["type"], n["owner"]) for n in t.notices()][:3] == [
+        ("alert.repeating", "ops"),
         ("run.waiting", "lead"),
         ("incident.resolved", "lead"),
     ]

@@ -8,9 +8,11 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from watchd.events import MAX_ID_LENGTH, Event
+from watchd.privacy import receipts
 from watchd.privacy.scrub import is_plain, is_private, printable, scrub
 
 ALIAS = "hidden-"
+_SENDS, _WITHOUT_RECEIPT = "!", "/"  # in the hashes of arguments and of results
 _SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
 _ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)  # `dumps` would build one for each call
 
@@ -104,11 +106,27 @@ class Redactor:
         return hashlib.blake2b(as_text(value).encode(errors="replace"), key=self._key, digest_size=size).hexdigest()
 
     def args(self, value: object) -> str | None:
-        return None if value is None else self.exact(value)
+        """Equal for equal arguments. It also tells whether they ask to send or create something."""
+        return None if value is None else self.exact(value) + _SENDS * receipts.asks_to_send(value)
 
     def result(self, value: object) -> str | None:
-        """Equal for results that differ only in times, durations, pids, addresses, request ids and temporary names."""
-        return None if value is None else self.exact(_steady(as_text(value).replace("\\n", "\n")))
+        """Equal for results that differ only in times, durations, pids, addresses, request ids and temporary names.
+
+        If the result may hold a receipt, a second hash follows that leaves the receipt out.
+        """
+        if value is None:
+            return None
+        text = _steady(as_text(value).replace("\\n", "\n"))
+        rest = receipts.without_receipt(text)
+        return self.exact(text) if rest == text else self.exact(text) + _WITHOUT_RECEIPT + self.exact(rest)
+
+
+def comparable(tool: str, args: str | None, result: str | None, *, ok: bool = True) -> tuple[str | None, str | None]:
+    """The hashes by which two steps are the same. A receipt is left out if the call is known to send something."""
+    if result is not None:
+        whole, _, rest = result.partition(_WITHOUT_RECEIPT)
+        result = rest if rest and ok and args and receipts.sends(tool, args.endswith(_SENDS)) else whole
+    return args and args.removesuffix(_SENDS), result
 
 
 def approval_token(key: bytes, approval: str) -> str:

@@ -79,6 +79,7 @@ class LoopThresholds(Model):
     repeats: int = Field(7, ge=1)  # among the recent steps
     same_error: int = Field(10, ge=2)  # among the remembered steps
     failures: int = Field(12, ge=2)  # in a row
+    short_loops: bool = False  # exact repetition counts sooner; off unless asked for, as older policies did not have it
 
     @model_validator(mode="after")
     def _within_reach(self) -> Self:

@@ -80,6 +80,7 @@ def _wait(arrival: Arrival) -> None:
         if arrival.event.key and arrival.event.dependency == "background":
             lifecycle.take_step(arrival)  # another channel may have taken the same stop for a claim
         waits.begin(arrival)
+        progress.note_wait(arrival)
 
 
 def _idle(arrival: Arrival) -> None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from watchd.orders import Reading
 from watchd.rules.policy import LoopThresholds
 from watchd.runs import cost, timers
+from watchd.runs.loop import Step
 from watchd.runs.ordering import Arrival
-from watchd.runs.record import OpenTool, Progress, RunRecord
+from watchd.runs.record import OpenTool, Progress, RunRecord, Wait
 from watchd.tasks.task import Task
 
 _CONTENTS = 64
@@ -36,13 +37,34 @@ def take_step(arrival: Arrival, opened: OpenTool | None, thresholds: LoopThresho
     args = event.args or (opened.args if opened else None)
     if progress.loop.rule is None:
         progress.looping_since = arrival.now
-    repeated = progress.loop.add(name, args, event.result, event.ok, thresholds)
+    # A call that began before any like it had ended is one of a parallel batch: the agent had no result to learn from.
+    parallel = opened is not None and not opened.repeats and progress.loop.has_called(opened.name, opened.args)
+    step = Step(name, args, event.result, event.ok, excused=parallel or _is_during_a_wait(arrival))
+    repeated = progress.loop.add(step, event.agent, thresholds)
     if repeated or progress.reports_progress or arrival.task.progress:
         timers.add_to_window(run, arrival.task, steps=1)
     else:
         _gain(run, arrival.task, 1, arrival.at, steps=1)
     if not repeated:
         _note_work(arrival)
+
+
+def _allows_polling(wait: Wait) -> bool:
+    """A prompt or a rate limit does not: it holds up one call, and says nothing of the others."""
+    return wait.kind != "tool" and (wait.declared or wait.kind in ("background", "external"))
+
+
+def _is_during_a_wait(arrival: Arrival) -> bool:
+    """It may arrive after the wait's `resume`."""
+    waits = arrival.run.waits
+    return any(map(_allows_polling, waits.open.values())) or arrival.before(waits.resumed_at)
+
+
+def note_wait(arrival: Arrival) -> None:
+    """To look, wait and look again is no short loop."""
+    wait = arrival.run.waits.open.get(arrival.event.key)
+    if wait and _allows_polling(wait):
+        arrival.run.progress.loop.pause()
 
 
 def take_value(arrival: Arrival) -> None:
