@@ -89,7 +89,7 @@ def backtest(timeline, cli):
     """Beside an engine that still holds its database: r1 looped, and r2 repeated a step three times."""
     t = timeline("window: 1m")
     t.repeat("90s")
-    t.repeat("40s", run="r2")
+    t.repeat("30s", run="r2")
 
     def run(*options):
         changes = map(json.loads, cli("policy", "backtest", "--json", *options).stdout.splitlines())
@@ -105,13 +105,13 @@ def test_a_backtest_of_the_same_policy_changes_nothing(backtest, cli):
 
 def test_a_backtest_shows_the_stored_verdicts_that_a_rule_or_a_longer_window_would_change(backtest, mine):
     gentle = mine("rules: [{when: 'progress_delta == 0', state: uncertain, reason: no_progress}]")
-    assert backtest(gentle)[0] == ("r1", "uncertain (no_progress)", "stored verdict")
-    assert backtest("--set", "window=10m")[0] == ("r1", "working (progress)", "stored verdict")
+    assert backtest(gentle)[0] == ("r1", "uncertain (no_progress) + repeating", "stored verdict")
+    assert backtest("--set", "window=10m")[0] == ("r1", "working (progress) + repeating", "stored verdict")
 
 
 def test_a_backtest_replays_events_for_what_the_stored_windows_cannot_show(backtest, mine):
-    assert ("r2", "working (progress) + repeating", "replayed events") in backtest(mine("loop: {repeats: 3}"))
-    assert ("r2", "stuck (no_progress)", "replayed events") in backtest("--set", "window=20s")
+    assert ("r2", "working (progress) + repeating", "replayed events") in backtest(mine("loop: {repeats: 2}"))
+    assert ("r2", "stuck (no_progress)", "replayed events") in backtest("--set", "window=15s")
 
 
 @pytest.mark.parametrize(
