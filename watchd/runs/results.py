@@ -35,7 +35,8 @@ def take_verdict(run: RunRecord, task: Task) -> bool:
         return False
     awaited = run.waits.open or verdict.state in UNDER_WAY or window.outcome == "pending" or not window.settled
     over = verdict.state in ("complete", "ended") or (run.stopped and not awaited)
-    run.basis = Basis(_evidence(run), task.outcome_version, _directory(run, task)) if over else None
+    unused = run.waits.idle and not (run.turn.reported or run.turn.has_steps or run.stopped)  # before a first prompt
+    run.basis = Basis(_evidence(run), task.outcome_version, _directory(run, task)) if over and not unused else None
     return run.basis != earlier
 
 
