@@ -46,11 +46,13 @@ paths:
       summary: A graph-tool-call trace.json.
       requestBody: {content: {application/json: {schema: {type: object, required: [schema_version, trace_id]}}}}
       responses: {"200": {description: Committed.}, default: *error}
-  /v1/claude-code/hooks:
+  /v1/claude-code/hooks: &hooks
     post:
-      summary: A Claude Code hook's payload.
+      summary: The payload of one of that program's hooks.
       requestBody: {content: {application/json: {schema: {type: object, required: [session_id, hook_event_name]}}}}
       responses: {"200": {description: "The hook's answer, or nothing."}, default: *error}
+  /v1/codex/hooks: *hooks
+  /v1/gemini/hooks: *hooks
 
   /v1/runs:
     get:

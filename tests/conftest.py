@@ -15,7 +15,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _away_from_the_real_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in [name for name in os.environ if name.startswith(("WATCHD_", "CLAUDE_", "OPENCLAW_", "OTEL_"))]:
+    prefixes = ("WATCHD_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCLAW_", "OTEL_")
+    for name in [name for name in os.environ if name.startswith(prefixes)]:
         monkeypatch.delenv(name)
 
 

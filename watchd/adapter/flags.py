@@ -25,7 +25,7 @@ class Flags:
     def __init__(self, *, with_value: str, with_values: str = "", switches: str, dropped: str) -> None:
         """Each is a list with spaces between. One that is dropped takes its values with it."""
         self._one, self._many = set(with_value.split()), set(with_values.split())
-        self._kept, self._dropped = {*self._one, *self._many, *switches.split()}, set(dropped.split())
+        self._switches, self._dropped = set(switches.split()), set(dropped.split())
 
     def route(self, arguments: Sequence[str]) -> dict[str, str]:
         kept: list[str] = []
@@ -33,10 +33,12 @@ class Flags:
         for word in words_of(arguments):
             if word.startswith("-") and word != "-":
                 flag, values = word, 0
-                if flag in self._kept:
+                if flag in self._one | self._many | self._switches:
                     kept.append(flag)
                 elif flag not in self._dropped:
                     return refusal(f"it had {_name(flag)}, which watchd does not know how to repeat")
+            elif flag in self._switches and not values and word.lower() in ("true", "false"):
+                kept[-1] += f"={word}"
             elif flag in self._many or (flag in self._one and not values):
                 if word.lstrip().startswith("{") or mask(word) != word:
                     return refusal(f"the value of {_name(flag)} may be private, so watchd did not keep it")

@@ -1,6 +1,7 @@
 """One call of a hook."""
 
 import contextlib
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +33,7 @@ class Hook:
     wrapping: str | None = None
     local: bool = False
     at: float | None = None  # set only if it was held up on its way
+    received_at: float = field(default_factory=time.time)
 
     @cached_property
     def began(self) -> float | None:

@@ -18,6 +18,7 @@ from watchd.privacy.redactor import Redactor
 def connect(remote: Remote, runtime: str, remove: bool, home: Path | None) -> None:
     """Wire RUNTIME to watchd. It is safe to run again, and keeps the runtime's other settings."""
     name, classes = runtime.lower().replace("-", "_"), adapter_classes()
+    name = name if name in classes else name.removesuffix("_cli")  # as in Gemini CLI
     if name not in classes:
         raise BadInputError(f"there is no runtime `{runtime}`: use one of {', '.join(classes).replace('_', '-')}")
     sources = load_sources(remote.config_path) if remote.config_path else {}

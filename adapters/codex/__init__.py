@@ -1,0 +1,125 @@
+"""Codex CLI: hooks for turns, prompts and nudges; session files for steps, tokens and API failures."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from watchd.adapter import Event, Hook, Model, Redactor
+from watchd.adapter.bounded import Recent
+from watchd.adapter.hook import SESSIONS
+from watchd.adapter.wrapping import variable_for
+
+from ..sessions import SessionAdapter
+from . import launch, trust
+from .outputs import without_timing
+from .recordings import Recordings
+from .session import POLLS, WAITS, CodexSession
+
+_MAIN_STOPPED = ""
+
+
+class Codex(SessionAdapter):
+    title = "Codex CLI"
+    program = "codex"
+    settings_file = "~/.codex/hooks.json"
+    home_variable = "CODEX_HOME"
+    hooks = {
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PreToolUse": "tool_start",
+        "PermissionRequest": "permission",
+        "PostToolUse": "tool",
+        "SubagentStart": "other",
+        "SubagentStop": "other",
+        "Stop": "stop",
+        "Interrupt": "interrupt",
+        "SessionEnd": "end",
+    }
+    answers = {
+        "stop": {"decision": "block", "reason": "{text}"},
+        "tool": {"hookSpecificOutput": {"hookEventName": "{hook}", "additionalContext": "{text}"}},
+    }
+    reader = CodexSession
+    files = ("sessions/**/rollout-*.jsonl",)
+    _installation = trust.CodexInstallation
+
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
+        super().__init__(name, settings, hasher)
+        self._recordings = Recordings()
+        self._subagents: Recent[str, set[str]] = Recent(SESSIONS)  # those at work in each session
+
+    def is_interactive(self, hook: Hook) -> bool:
+        if hook.arguments is not None:
+            return not launch.is_headless(hook.arguments)
+        return not self._is_followed(hook) and super().is_interactive(hook)  # a session's file says which it is
+
+    def clean_result(self, result: object) -> object:
+        return without_timing(result) if isinstance(result, str) else result
+
+    def events(self, hook: Hook) -> Iterator[Event]:
+        events, record = list(super().events(hook)), self._record(hook.session)
+        tool = str(hook.payload.get("tool_name")).removeprefix("collaboration").removeprefix("clock")
+        if hook.name in ("PreToolUse", "PostToolUse") and (tool in POLLS or tool in WAITS):
+            events = [event for event in events if event.kind == "resume"]
+            if hook.name == "PreToolUse" and tool in WAITS and not hook.payload.get("agent_id"):
+                events.append(record.wait(self._prompt_key(hook), WAITS[tool], tool))
+        return iter(self._with_subagents(hook, events))
+
+    def _with_subagents(self, hook: Hook, events: list[Event]) -> list[Event]:
+        """A turn that ends while a subagent is at work claims nothing until the last of them has stopped."""
+        record, agent = self._record(hook.session), self._text(hook, "agent")
+        working = self._subagents.get(hook.session) or set()
+        if hook.name == "SubagentStart" and agent:
+            self._subagents.put(hook.session, working | {self.hasher.name(agent)})
+        elif hook.name == "SubagentStop" and agent:
+            working.discard(self.hasher.name(agent))
+            if working == {_MAIN_STOPPED}:
+                working.clear()
+                return list(record.stop())
+        elif hook.name == "Stop" and working - {_MAIN_STOPPED}:
+            working.add(_MAIN_STOPPED)
+            return list(record.stop(background=True))
+        elif hook.name in ("SessionEnd", "Interrupt"):
+            working.clear()
+        elif not agent:
+            working.discard(_MAIN_STOPPED)
+        return events
+
+    def _identify(self, hook: Hook) -> None:
+        super()._identify(hook)
+        if hook.arguments and launch.is_shared(hook.arguments):
+            # The server outlives its windows, so no action may be aimed at it. Its environment is the first window's.
+            hook.pid = hook.task = hook.retry_of = hook.wrapping = None
+
+    def _prompt_key(self, hook: Hook) -> str:
+        """One for each tool too, as calls run side by side."""
+        return f"{super()._prompt_key(hook)}{self._text(hook, 'tool')}"
+
+    def _describe_unhooked(self, path: Path, start: Event, now: float) -> Hook | None:
+        """Codex keeps a session's file open."""
+        for process, _ in self._processes():
+            with contextlib.suppress(psutil.Error):
+                if any(Path(file.path) == path for file in process.open_files()):
+                    hook = Hook(name="", session=start.run, payload={}, pid=process.pid, local=True)
+                    names = ("WATCHD_TASK", "WATCHD_RETRY_OF", variable_for(self.program))
+                    hook.task, hook.retry_of, hook.wrapping = (process.environ().get(name) or None for name in names)
+                    self._identify(hook)
+                    return hook
+        return None
+
+    def _flags_route(self, hook: Hook) -> dict[str, str]:
+        return launch.resume_route(hook.arguments or [])
+
+    def _resume_arguments(self, session: str, text: str, flags: list[str]) -> list[str]:
+        return ["exec", *flags, "resume", "--", session, text]
+
+    def _files_to_scan(self, path: Path) -> list[Path] | None:
+        return self._recordings.files_to_scan(path)
+
+    async def diagnose(self, now: float) -> list[str]:
+        problems, installation = await super().diagnose(now), self._installed()
+        if problems or not installation.is_connected():
+            return problems
+        return await trust.problems(self.command, self.home, installation.command)
