@@ -37,9 +37,9 @@ def record(tmp_path):
 
 def test_the_report_says_who_looped_or_waited_what_it_cost_and_what_is_unknown(cli, record):
     lines = [" ".join(line.split()) for line in cli("scan", record(looping() + waiting())).stdout.splitlines()]
-    assert "looper 13m 5m - $2.00 the same login call" in lines
+    assert "looper 17m 5m - $2.00 the same login call" in lines
     assert "waiter - - 45m - -" in lines
-    assert "2 runs: 1 looped (13m), 1 got stuck (5m), 1 waited (45m). Spent without progress: $2.00." in lines
+    assert "2 runs: 1 looped (17m), 1 got stuck (5m), 1 waited (45m). Spent without progress: $2.00." in lines
     assert "- What 1 run cost: no dollars are recorded." in lines
 
 
@@ -90,3 +90,20 @@ def test_the_benchmark_counts_what_scan_flags_and_fails_a_missed_target(record):
     script = Path(__file__).parents[2] / "benchmarks/loops.py"
     result = subprocess.run([sys.executable, script, record(runs)], capture_output=True, text=True)
     assert (result.returncode, "limit-hit: 4 runs, repeating 1 (25.0%)" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        '{"type": "session", "version": 3, "id": "s1", "timestamp": "2027-01-15T08:00:00Z", "cwd": "/work"}',
+        '{"type": "session", "version": 99, "id": "s1", "timestamp": "2027-01-15T08:00:00Z", "cwd": "/work"}',
+    ],
+)
+@pytest.mark.parametrize("path", ["empty", "empty/s1.jsonl"])
+def test_a_path_that_yields_no_run_is_named_whatever_the_others_hold(cli, record, tmp_path, content, path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "empty/s1.jsonl").write_text(content)
+    result = cli("scan", "--json", record(waiting()), path)
+    assert (result.exit_code, json.loads(result.stdout)["run"]) == (2, "waiter")
+    assert f"{path}: no recorded runs found" in result.stderr

@@ -41,7 +41,9 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
         if not bar.disable and any(path.is_dir() for path in paths):  # within one file, the bar only pulses
             bar.update(scanner.bar_task, total=sum(map(_size, paths)))
         for path in paths:
-            if not scanner.read(path):
+            earlier = scanner.events, len(scanner.problems)
+            scanner.read(path)
+            if (scanner.events, len(scanner.problems)) == earlier:
                 expected = "transcripts, or events with `run` and `kind`"
                 scanner.problems.append(f"{path}: no recorded runs found: expected {expected}")
     if as_json:
@@ -50,8 +52,6 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
     elif runs := list(scanner.replay.views()):
         display.show_runs(runs, None)
         show_report(runs, scanner.replay.findings())
-    elif not scanner.problems:
-        click.echo("The recordings hold no runs.")
     for what, count in (+scanner.skipped).items():
         click.echo(f"Skipped {what}: {count}", err=True)
     if scanner.problems:
@@ -69,25 +69,25 @@ class _Scanner:
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
 
-    def read(self, path: Path) -> bool:
-        """Whether an adapter knew it, or something in it."""
+    def read(self, path: Path) -> None:
         try:
             known = any(self._replay(adapter, path) for adapter in self.adapters)
             if known or not path.is_dir():
                 self.bar.update(self.bar_task, advance=_size(path), events=self.events)
             if known:
-                return True
+                return
             inside = [each for each in path.iterdir() if not each.is_symlink()] if path.is_dir() else []
             # Oldest first, so that a session comes before the forks that copy it.
             inside.sort(key=lambda each: (each.stat().st_mtime, each))
-            return sum(self.read(each) for each in inside if each.is_dir() or each.is_file()) > 0
+            for each in inside:
+                if each.is_dir() or each.is_file():
+                    self.read(each)
         except BadInputError as error:
             self.problems.append(str(error))
         except BadJsonError as error:
             self.problems.append(f"{path}: {error}")
         except (OSError, EOFError, zlib.error) as error:
             self.problems.append(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
-        return True
 
     def _replay(self, adapter: Adapter, path: Path) -> bool:
         events = adapter.scan(path, self.skipped)
