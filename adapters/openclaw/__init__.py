@@ -1,8 +1,6 @@
 """OpenClaw: transcripts for steps and cost, its tables and log for waits, its own command for nudges."""
 
-import contextlib
 import json
-import os
 import shutil
 import time
 from collections import Counter
@@ -14,26 +12,25 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator
 
 from watchd.adapter import Adapter, BadInputError, Batch, Endpoint, Event, Intake, Message, Model, Redactor, RunFacts
-from watchd.adapter.jsonlines import MALFORMED
 from watchd.adapter.toolkit import ALIAS, Command, ConfigPath, HttpUrl
 
 from . import history
+from .config import LOG_FOLDER, OpenClawConfig, default_home
 from .gateway import Gateway
 from .ledger import read_ledger
 from .source import OpenClawSource
-from .storage import Agent, UnreadableError, agent_folders
+from .storage import Agent, UnreadableError
 
-_DEFAULT_PORT = 18789
-
-
-def _default_home() -> Path:
-    return Path(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw").expanduser().resolve()
+_SCHEDULES = (
+    "In a `schedule` for one, set `timezone` to the job's, by default this host's, and `grace` to 10m:"
+    " OpenClaw delays hourly jobs by up to 5m."
+)
 
 
 class OpenClawSettings(Model):
-    home: ConfigPath = Field(default_factory=_default_home)
+    home: ConfigPath = Field(default_factory=default_home)
     gateway: HttpUrl | None = None
-    log: ConfigPath = Path("/tmp/openclaw")
+    log: ConfigPath = LOG_FOLDER
     command: Command = Field(default_factory=lambda: ["openclaw"])
     env: dict[str, str] = Field(default_factory=dict)
 
@@ -51,8 +48,10 @@ class OpenClaw(Adapter):
         super().__init__(name, settings, hasher)
         self._listed = settings if isinstance(settings, OpenClawSettings) else None
         self._settings = chosen = self._listed or OpenClawSettings()
-        self.gateway = Gateway(chosen.home, chosen.gateway, chosen.command, chosen.env)
-        self._source = OpenClawSource(chosen.home, chosen.log, self.gateway, hasher)
+        self._config = OpenClawConfig(chosen.home, chosen.env)
+        self.gateway = Gateway(self._config, chosen.gateway, chosen.command, chosen.env)
+        log = chosen.log if "log" in chosen.model_fields_set else None
+        self._source = OpenClawSource(self._config, log, self.gateway, hasher)
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         return self._source.poll(cursors, now)
@@ -61,7 +60,8 @@ class OpenClaw(Adapter):
         await self.gateway.watch()
 
     async def diagnose(self, now: float) -> list[str]:
-        return [*await super().diagnose(now), *await self.gateway.diagnose()]
+        problems = [*await super().diagnose(now), *await self.gateway.diagnose()]
+        return [*problems, f"{problem}. Correct OpenClaw's config"] if (problem := self._config.problem) else problems
 
     def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         # A session is addressed by its own id, which an alias does not give back.
@@ -71,7 +71,7 @@ class OpenClaw(Adapter):
         return None if kind == "nudge" and (not run.stopped or run.id in self.gateway.busy) else "push"
 
     async def push(self, route: Mapping[str, str], message: Message) -> None:
-        await self.gateway.send(route["agent"], message)
+        await self.gateway.send(message)
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
         return history.scan(path, self.hasher, skipped)
@@ -81,8 +81,12 @@ class OpenClaw(Adapter):
         home, settings = home or self._settings.home, self._settings
         if not any((home / name).exists() for name in ("openclaw.json", "agents", "state")):
             raise BadInputError(f"{home} is not an OpenClaw home: run OpenClaw once, or give --home")
+        config = OpenClawConfig(home, settings.env if home.resolve() == settings.home else {})
+        config.refresh(time.time())
+        if config.problem:
+            raise BadInputError(f"OpenClaw's config cannot be read, so its gateway is unknown: {config.problem}")
         try:
-            sessions = sum(len(Agent(folder, 0).sessions(time.time())) for folder in agent_folders(home))
+            sessions = len({name for store in config.stores() for name in Agent(store, 0).sessions(time.time())})
             jobs = read_ledger(home, time.time())
         except UnreadableError as error:
             raise BadInputError(f"{home} cannot be read: {error}. watchd must run as OpenClaw's user") from None
@@ -90,24 +94,20 @@ class OpenClaw(Adapter):
         yield f"{home} can be read, and holds {sessions} {noun}. Nothing in it was changed."
         if names := sorted(name for job, name in jobs.job_names.items() if job not in jobs.built_in_jobs):
             yield f"Cron jobs, for `match: {{labels: {{job: NAME}}}}`: {', '.join(names)}"
-        log = _setting(home, "logging", "file")
-        has_log = not log or "log" in settings.model_fields_set
-        if self._listed and settings.home == home.resolve() and settings.gateway and has_log:
+            yield _SCHEDULES
+        if self._listed and settings.home == home.resolve() and settings.gateway:
             yield "watchd's config lists it already."
+            if settings.gateway.rstrip("/") != config.gateway() and config.port():
+                yield f"It gives the gateway as {settings.gateway}, but OpenClaw's config says {config.gateway()}."
         else:
-            gateway = f"http://127.0.0.1:{_setting(home, 'gateway', 'port') or _DEFAULT_PORT}"
-            keys = {"home": str(home), "gateway": gateway} | ({"log": log} if log else {})
+            log = config.log_file()
+            keys = {"home": str(home), "gateway": config.gateway(), "log": log and str(log), "env": config.variables}
             yield "Put this in watchd's config, and restart watchd:\n\nsources:\n  openclaw:"
-            yield from (f"    {key}: {json.dumps(value)}" for key, value in keys.items())
+            yield from (f"    {key}: {json.dumps(value)}" for key, value in keys.items() if value)
+            if not config.port():
+                yield "\nThis profile's config has no `gateway.port`: take the port from `openclaw gateway status`."
         if not shutil.which(program := settings.command[0]):
             yield f"\n`{program}` was not found, and nudges need it: set `command` under `sources.openclaw`."
 
     def disconnect(self, home: Path | None) -> Iterator[str]:
         yield "watchd changed nothing in OpenClaw. Remove `openclaw` from `sources` in watchd's config."
-
-
-def _setting(home: Path, section: str, key: str) -> Any:
-    """None also for a config that uses JSON5's extras."""
-    with contextlib.suppress(OSError, *MALFORMED):
-        return json.loads((home / "openclaw.json").read_bytes())[section][key]
-    return None

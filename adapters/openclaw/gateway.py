@@ -4,17 +4,18 @@ import asyncio
 import json
 import math
 import shutil
+import ssl
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from watchd.adapter import Message, jsonlines, toolkit
 
+from .config import OpenClawConfig
 from .ledger import latest_turns
-from .storage import Agent, UnreadableError
-from .transcript import MARK
+from .storage import Agent, UnreadableError, sessions_of
+from .turns import MARK
 
 _HEALTH_S = 10
 _MISSES = 3  # in a row, before it counts as down
@@ -22,10 +23,11 @@ _CALL_S = 120  # the command takes up to a minute on a busy host
 
 
 class Gateway:
-    def __init__(self, home: Path, url: str | None, command: list[str], env: Mapping[str, str]) -> None:
-        self._home, self._url, self._command = home, url, command
+    def __init__(self, config: OpenClawConfig, url: str | None, command: list[str], env: Mapping[str, str]) -> None:
+        self._config, self._home, self._url, self._command = config, config.home, url, command
         port = url and urlsplit(url).port
-        self._env = {"OPENCLAW_STATE_DIR": str(home), **({"OPENCLAW_GATEWAY_PORT": str(port)} if port else {}), **env}
+        place = {"OPENCLAW_STATE_DIR": str(config.home), **({"OPENCLAW_GATEWAY_PORT": str(port)} if port else {})}
+        self._env = {**config.variables, **place, **env}
         self._misses = 0
         self._interrupting: dict[str, float] = {}  # until when
         self.up: bool | None = None
@@ -63,6 +65,9 @@ class Gateway:
         return problems
 
     async def _answers(self, http: toolkit.Http) -> bool:
+        address = urlsplit(self._url or "")
+        if address.scheme == "https" and toolkit.is_loopback(address.hostname or ""):
+            return await _shakes_hands(address.hostname, address.port or 443)
         try:
             reply = await http.request("GET", f"{(self._url or '').rstrip('/')}/healthz", seconds=_HEALTH_S)
             return reply.ok and json.loads(reply.body)["ok"] is True  # any unknown path gets 200 and a page
@@ -72,10 +77,10 @@ class Gateway:
     def is_interrupting(self, session: str, now: float) -> bool:
         return now < self._interrupting.get(session, 0)
 
-    async def send(self, agent: str, message: Message) -> None:
+    async def send(self, message: Message) -> None:
         """Raises OSError if the message was not accepted."""
         try:
-            key, turn = await asyncio.to_thread(self._address, agent, message.run)
+            key, turn = await asyncio.to_thread(self._address, message.run)
         except UnreadableError as error:
             raise OSError(str(error)) from None
         own_turn = f"watchd-{message.incident}"  # OpenClaw names a turn by its idempotency key
@@ -97,10 +102,10 @@ class Gateway:
             going_on = {run: until for run, until in self._interrupting.items() if until > time.time()}
             self._interrupting = going_on | {message.run: time.time() + _CALL_S}
 
-    def _address(self, agent: str, run: str) -> tuple[str, str | None]:
-        session = Agent(self._home / "agents" / agent, 0).sessions(time.time()).get(run)
-        if session is None or not session.current:
-            raise OSError("the session has been replaced or deleted")
+    def _address(self, run: str) -> tuple[str, str | None]:
+        sessions, problems = sessions_of((Agent(store, 0) for store in self._config.stores()), time.time())
+        if run not in sessions or not (session := sessions[run][1]).current:
+            raise OSError(next(iter(problems.values()), "the session has been replaced or deleted"))
         turn = latest_turns(self._home, [run]).get(run)
         return (turn.key or session.key, turn.id) if turn else (session.key, None)
 
@@ -122,3 +127,15 @@ class Gateway:
             return dict(json.loads(child.stdout_bytes[child.stdout_bytes.index(b"{") :]))
         except jsonlines.MALFORMED:
             return {}
+
+
+async def _shakes_hands(host: str | None, port: int) -> bool:
+    """The gateway's certificate is self-signed, or for another name, so no request to loopback would pass."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # nothing is sent or read
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(host, port, ssl=context), _HEALTH_S)
+    except OSError:
+        return False
+    writer.transport.abort()
+    return True

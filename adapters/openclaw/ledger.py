@@ -14,6 +14,7 @@ from watchd.adapter import Event, jsonlines
 from .storage import Cached, database, reading, seconds, tables, with_journal
 
 _BUILT_IN = ("heartbeat:", "memory-core:", "skill-collection-review:")
+_SUBAGENTS = "subagents/runs.json"
 _FIRING_KEY = re.compile(r"agent:([^:]+):cron:[^:]+:run:([\w-]+)")
 
 
@@ -70,7 +71,8 @@ class Ledger:
 
 def watch_ledger(home: Path, since: float) -> Cached[Ledger]:
     """What ended before `since` is left out."""
-    return Cached([*with_journal(_state(home)), home / "cron/jobs.json"], lambda: read_ledger(home, since))
+    paths = [*with_journal(_state(home)), home / "cron/jobs.json", home / _SUBAGENTS]
+    return Cached(paths, lambda: read_ledger(home, since))
 
 
 def read_ledger(home: Path, since: float) -> Ledger:
@@ -84,6 +86,8 @@ def read_ledger(home: Path, since: float) -> Ledger:
     if "cron_jobs" not in known:
         with reading(home / "cron"):
             _read_cron_files(ledger, home / "cron", since)
+    if "task_runs" not in known:
+        _read_subagent_file(ledger, home / _SUBAGENTS)
     ledger.failures = [each for each in ledger.failures if each.job not in ledger.built_in_jobs]
     return ledger
 
@@ -124,6 +128,13 @@ def _read_holds(ledger: Ledger, db: sqlite3.Connection, known: set[str], since_m
             ledger.background[key].append(Pending(name, seconds(began), ended and seconds(ended)))
     if "gateway_boot_lifecycle" in known:
         ledger.booted_at = seconds(db.execute("SELECT max(started_at_ms) FROM gateway_boot_lifecycle").fetchone()[0])
+
+
+def _read_subagent_file(ledger: Ledger, path: Path) -> None:
+    with contextlib.suppress(OSError, *jsonlines.MALFORMED):  # without it, a subagent is awaited until it reports
+        for name, run in jsonlines.loads(jsonlines.read_bytes(path))["runs"].items():
+            pending = Pending(name, seconds(run["createdAt"]), seconds(run.get("endedAt")) or None)
+            ledger.background[run["requesterSessionKey"]].append(pending)
 
 
 def _read_cron_tables(ledger: Ledger, db: sqlite3.Connection, known: set[str], since_ms: float) -> None:

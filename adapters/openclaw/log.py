@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,34 +25,23 @@ class ProviderRetry:
 class GatewayLog:
     """It makes no events, so it needs no stored cursor: after a restart it is read again."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self) -> None:
         self._positions: dict[int, Position] = {}  # by inode, which a rotated file keeps
         self._turns: dict[str, str] = {}  # a retry's line names no turn, but shares a trace id with one that does
         self.retries: dict[str, ProviderRetry] = {}  # the latest of each turn
         self.skipped = 0
 
-    def read(self, since: float) -> None:
+    def read(self, places: Iterable[Path], since: float) -> None:
+        """Each place is a log's folder or its file."""
         positions: dict[int, Position] = {}
-        with reading(self._path):
-            for written, inode, path in sorted(self._files()):
-                if written >= since or inode in self._positions:
-                    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-                        tail = Tail(file, self._positions.get(inode))
-                        for line in tail.lines():
-                            self._take(line)
-                        positions[inode] = tail.position()
+        for written, inode, path in sorted(found for place in places for found in _files(place)):
+            if written >= since or inode in self._positions:
+                with reading(path), contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+                    tail = Tail(file, self._positions.get(inode))
+                    for line in tail.lines():
+                        self._take(line)
+                    positions[inode] = tail.position()
         self._positions = positions
-
-    def _files(self) -> list[tuple[float, int, Path]]:
-        folder, stem = (self._path, "openclaw") if self._path.is_dir() else (self._path.parent, self._path.stem)
-        found = []
-        with contextlib.suppress(FileNotFoundError):
-            for path in folder.iterdir():
-                if path == self._path or (path.name.startswith(stem) and path.suffix == ".log"):
-                    with contextlib.suppress(FileNotFoundError):
-                        found.append(((status := path.stat()).st_mtime, status.st_ino, path))
-        return found
 
     def _take(self, line: bytes) -> None:
         if b"embedded_run_agent_end" not in line and b"same-model retry" not in line:
@@ -67,3 +57,14 @@ class GatewayLog:
                 self.retries = {**dict(list(self.retries.items())[-_KEPT:]), turn: retry}
         except jsonlines.MALFORMED:
             self.skipped += 1
+
+
+def _files(place: Path) -> list[tuple[float, int, Path]]:
+    found = []
+    with reading(place), contextlib.suppress(FileNotFoundError):
+        folder, stem = (place, "openclaw") if place.is_dir() else (place.parent, place.stem)
+        for path in folder.iterdir():
+            if path == place or (path.name.startswith(stem) and path.suffix == ".log"):
+                with contextlib.suppress(FileNotFoundError):
+                    found.append(((status := path.stat()).st_mtime, status.st_ino, path))
+    return found

@@ -11,12 +11,15 @@ import structlog
 
 from watchd.adapter import Batch, Event, Redactor
 
+from .chores import Chores, Routines
+from .config import OpenClawConfig
 from .gateway import Gateway
 from .ledger import Ledger, latest_turns, watch_ledger
 from .log import GatewayLog, ProviderRetry
-from .storage import Agent, Session, UnreadableError, agent_folders, reading
-from .transcript import OpenClawMemory, OpenClawTranscript
-from .turn_status import ANY_WAIT, TurnStatus
+from .storage import Agent, Session, Store, UnreadableError, reading, sessions_of
+from .transcript import OpenClawTranscript
+from .turn_status import TurnStatus
+from .turns import ANY_WAIT, OpenClawMemory, Turns
 
 log = structlog.get_logger()
 
@@ -27,15 +30,34 @@ _LONGEST_REACH_PAUSE_S = 30
 
 
 @dataclass
-class SessionCursor:
-    agent: str
-    extent: str | None = None
-    position: Any = None
+class RunCursor:
     memory: OpenClawMemory = field(default_factory=OpenClawMemory)
     # What the run has been told, so that only changes are sent.
     waits: dict[str, float | None] = field(default_factory=dict)
     down: bool = False
     told_at: float = 0
+
+
+@dataclass(kw_only=True)
+class SessionCursor(RunCursor):
+    agent: str
+    extent: str | None = None
+    position: Any = None
+    chores: RunCursor = field(default_factory=RunCursor)
+
+
+@dataclass
+class _Followed:
+    """A session in one look."""
+
+    session: Session
+    cursor: SessionCursor
+    transcript: OpenClawTranscript
+    has_grown: bool = False
+
+    @property
+    def runs(self) -> list[tuple[Turns, RunCursor]]:
+        return [(self.transcript.main, self.cursor), (self.transcript.chores, self.cursor.chores)]
 
 
 @dataclass
@@ -46,21 +68,26 @@ class _Look:
     ledger: Ledger
     batch: Batch
     hasher: Redactor
+    routines: Routines
 
     def key(self, session: Session) -> str:
         return _CURSOR + self.hasher.name(session.id)
 
-    def cursor(self, session: Session) -> SessionCursor:
-        """A copy, as the stored one must stay as it is until the batch is committed."""
-        if stored := copy.deepcopy(self.cursors.get(self.key(session))):
-            return SessionCursor(**stored | {"memory": OpenClawMemory(**stored["memory"])})
-        return SessionCursor(session.agent)
+    def follow(self, session: Session) -> _Followed:
+        """With a copy of its cursor, as the stored one must stay as it is until the batch is committed."""
+        stored = copy.deepcopy(self.cursors.get(self.key(session))) or {"agent": session.agent}
+        stored["chores"] = RunCursor(**_with_memory(stored.get("chores", {})))
+        cursor = SessionCursor(**_with_memory(stored))
+        chores = Chores(session, self.hasher, cursor.chores.memory, self.routines)
+        transcript = OpenClawTranscript(Turns(session, self.hasher, cursor.memory), chores, self.ledger)
+        return _Followed(session, cursor, transcript)
 
 
 class OpenClawSource:
-    def __init__(self, home: Path, log_path: Path, gateway: Gateway, hasher: Redactor) -> None:
-        self._home, self._log, self._gateway, self._hasher = home, GatewayLog(log_path), gateway, hasher
-        self._agents: dict[Path, Agent] = {}
+    def __init__(self, config: OpenClawConfig, log_path: Path | None, gateway: Gateway, hasher: Redactor) -> None:
+        self._config, self._home, self._gateway, self._hasher = config, config.home, gateway, hasher
+        self._log, self._log_path = GatewayLog(), log_path
+        self._agents: dict[Store, Agent] = {}
         self._since: float | None = None
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
@@ -69,144 +96,104 @@ class OpenClawSource:
         batch = Batch(cursors={} if "since" in cursors else {"since": since})
         if since != self._since:
             self._since, self._agents, self._ledger = since, {}, watch_ledger(self._home, since - _STALE_S)
+        self._config.refresh(now)
+        routines = {run: list(marks) for run, marks in cursors.get("routines", {}).items()}
         try:
-            folders = agent_folders(self._home)
-            look = _Look(cursors, since, now, self._ledger.get(now), batch, self._hasher)
-            self._agents = {each: self._agents.get(each) or Agent(each, since - _STALE_S) for each in folders}
+            stores = self._config.stores()
+            look = _Look(cursors, since, now, self._ledger.get(now), batch, self._hasher, routines)
+            self._agents = {each: self._agents.get(each) or Agent(each, since - _STALE_S) for each in stores}
             self._follow(look)
         except UnreadableError as error:
             return Batch(cursors={} if "since" in cursors else {"since": since}, errors={"": str(error)})
+        if routines != cursors.get("routines", {}):
+            batch.cursors["routines"] = routines
         _report_firings(look)
         return batch
 
     def _follow(self, look: _Look) -> None:
-        listed: set[str] = set()
-        unreadable: dict[str, str] = {}
-        active: list[tuple[OpenClawTranscript, SessionCursor]] = []
-        for agent in self._agents.values():
-            try:
-                sessions = agent.sessions(look.now)
-            except UnreadableError as error:
-                unreadable[agent.name] = look.batch.errors[f"agent {agent.name}"] = str(error)
-                continue
-            listed.update(map(self._hasher.name, sessions))
-            active += filter(None, (self._read(agent, session, look) for session in sessions.values()))
-        active += self._unlisted(look, listed, unreadable)
-        memories = {each.session.id: each.memory for each, _ in active if _is_live(each.memory, look.now)}
-        self._gateway.busy = {name for name, memory in memories.items() if not (memory.ending or memory.chore)}
-        self._gateway.wanted = bool(memories)
-        retries = self._retries(memories, look)
-        for transcript, cursor in active:
-            self._settle(transcript, cursor, retries.get(transcript.session.id), look)
-            if (stored := dataclasses.asdict(cursor)) != look.cursors.get(key := look.key(transcript.session)):
+        sessions, unreadable = sessions_of(self._agents.values(), look.now)
+        look.batch.errors |= {f"agent {agent}": problem for agent, problem in unreadable.items()}
+        active = list(filter(None, (self._read(agent, session, look) for agent, session in sessions.values())))
+        active += _unlisted(look, set(map(self._hasher.name, sessions)), unreadable)
+        live = [turns for each in active for turns in each.transcript.runs if _is_live(turns.memory, look.now)]
+        self._gateway.busy = {turns.run for turns in live if not (turns.memory.ending or turns.memory.chore)}
+        self._gateway.wanted = bool(live)
+        retries = self._retries(live, look)
+        for each in active:
+            memory = each.cursor.memory
+            if memory.unknown and look.now - memory.at < _STALE_S and memory.at >= look.since:
+                look.batch.errors[each.session.id] = memory.unknown
+            for turns, cursor in each.runs:
+                if turns.memory.open:
+                    self._settle(each, turns, cursor, retries.get(each.session.id), look)
+            if (stored := dataclasses.asdict(each.cursor)) != look.cursors.get(key := look.key(each.session)):
                 look.batch.cursors[key] = stored
 
-    def _read(self, agent: Agent, session: Session, look: _Look) -> tuple[OpenClawTranscript, SessionCursor] | None:
+    def _read(self, agent: Agent, session: Session, look: _Look) -> _Followed | None:
         stored = look.cursors.get(look.key(session))
         unchanged = stored and stored["extent"] == session.extent
-        if stored and unchanged and not (stored["memory"]["open"] or stored["memory"]["unknown"]):
+        if stored and unchanged and not _needs_looks(stored):
             return None
-        cursor = look.cursor(session)
-        transcript = OpenClawTranscript(session, look.ledger, self._hasher, cursor.memory)
+        followed = look.follow(session)
         if unchanged:
-            return transcript, cursor
+            return followed
         try:
             with reading(Path("its transcript")):
-                events = self._take_rows(agent, transcript, cursor, look)
+                events = _take_rows(agent, followed, look)
         except UnreadableError as error:
             if session.file is None or session.file.exists():  # else it was renamed just now
                 look.batch.errors[session.id] = str(error)
             return None
-        if cursor.waits and any(event.kind == "turn" and event.run == session.id for event in events):
-            events.append(Event(run=session.id, kind="resume", key=ANY_WAIT))
-            cursor.waits = {}
-        if events:
-            cursor.told_at = look.now
-        if transcript.skipped:
-            log.warning("records_skipped", source="openclaw", run=session.id, count=transcript.skipped)
+        for turns, cursor in followed.runs:
+            kinds = {event.kind for event in events if event.run == turns.run}
+            if cursor.waits and "turn" in kinds:
+                events.append(Event(run=turns.run, kind="resume", key=ANY_WAIT))
+                cursor.waits = {}
+            if kinds:
+                cursor.told_at = look.now
+        if skipped := followed.transcript.skipped:
+            log.warning("records_skipped", source="openclaw", run=session.id, count=skipped)
         look.batch.events += events
-        look.batch.skipped += transcript.skipped
-        return transcript, cursor
+        look.batch.skipped += skipped
+        followed.has_grown = bool(events)
+        return followed
 
-    def _take_rows(
-        self, agent: Agent, transcript: OpenClawTranscript, cursor: SessionCursor, look: _Look
-    ) -> list[Event]:
-        session, earlier = transcript.session, cursor.memory
-        with agent.rows(session, cursor.position) as rows:
-            if rows.restarted:
-                transcript.memory = cursor.memory = OpenClawMemory()
-            events = [event for line in rows.lines for event in transcript.read(line)]
-            memory, position = cursor.memory, rows.position()
-        if rows.restarted:
-            under_way = earlier.open or (session.status == "running" and _is_live(memory, look.now))
-            events = _from_turn_at(events, max(look.since, earlier.at), under_way=under_way)
-            if not any(event.run == session.id for event in events):
-                memory.open = False
-                if cursor.position is None and not events:
-                    position = None  # so that its last turn is read whole, should it go on
-        cursor.extent, cursor.position = session.extent, position
-        return events
-
-    def _unlisted(
-        self, look: _Look, listed: set[str], unreadable: Mapping[str, str]
-    ) -> list[tuple[OpenClawTranscript, SessionCursor]]:
-        """Sessions that have a cursor and were not found. A deleted one that had stopped still gets its ending."""
-        stopped = []
-        for key, stored in look.cursors.items():
-            if not key.startswith(_CURSOR) or (name := key.removeprefix(_CURSOR)) in listed:
-                continue
-            session = Session(name, stored["agent"], status="archived")
-            cursor = look.cursor(session)
-            if session.agent in unreadable:
-                look.batch.errors[name] = unreadable[session.agent]
-            elif not _is_live(cursor.memory, look.now):
-                look.batch.cursors[key] = None
-            elif cursor.memory.ending:
-                stopped.append((OpenClawTranscript(session, look.ledger, self._hasher, cursor.memory), cursor))
-            else:
-                look.batch.errors[name] = "its transcript is gone"
-        return stopped
-
-    def _retries(self, memories: Mapping[str, OpenClawMemory], look: _Look) -> dict[str, ProviderRetry]:
-        if not memories:
+    def _retries(self, live: list[Turns], look: _Look) -> dict[str, ProviderRetry]:
+        """By session."""
+        if not live:
             return {}
         try:
-            self._log.read(min(memory.at for memory in memories.values()))
+            places = [self._log_path] if self._log_path else self._config.logs()
+            self._log.read(places, min(turns.memory.at for turns in live))
         except UnreadableError as error:  # a silent run may be retrying, so it cannot be called stuck
-            look.batch.errors |= dict.fromkeys(memories, f"the gateway log {error}")
+            look.batch.errors |= {turns.run: f"the gateway log {error}" for turns in live}
         if self._log.skipped:
             log.warning("records_skipped", source="openclaw", file="gateway log", count=self._log.skipped)
         look.batch.skipped, self._log.skipped = look.batch.skipped + self._log.skipped, 0
         latest = max((retry.at for retry in self._log.retries.values()), default=0)
-        turns = latest_turns(self._home, [name for name, memory in memories.items() if memory.at < latest])
+        turns = latest_turns(self._home, [each.session.id for each in live if each.memory.at < latest])
         return {name: self._log.retries[turn.id] for name, turn in turns.items() if turn.id in self._log.retries}
 
     def _settle(
-        self, transcript: OpenClawTranscript, cursor: SessionCursor, retry: ProviderRetry | None, look: _Look
+        self, followed: _Followed, turns: Turns, cursor: RunCursor, retry: ProviderRetry | None, look: _Look
     ) -> None:
-        session, memory, events = transcript.session, transcript.memory, look.batch.events
-        quiet = look.now - memory.at
-        if memory.unknown and quiet < _STALE_S and memory.at >= look.since:
-            look.batch.errors[session.id] = memory.unknown
-        if not memory.open:
-            return
-        if memory.chore and session.status != "archived":  # the index now speaks of the chore
-            session = dataclasses.replace(session, status=None)
-        turn_status = TurnStatus(session, memory, look.ledger, look.now, retry, self._gateway.up is False)
-        ending = turn_status.ending()
-        if ending == "cancelled" and self._gateway.is_interrupting(session.id, look.now):
+        current, down, events = turns is followed.transcript.current, self._gateway.up is False, look.batch.events
+        status = TurnStatus(
+            turns, look.ledger, look.now, retry if current else None, indexed=current, gateway_down=down
+        )
+        ending = status.ending()
+        if ending == "cancelled" and self._gateway.is_interrupting(turns.run, look.now):
             ending = None  # watchd's message comes next
-        waits = {} if ending else {wait.key: wait for wait in turn_status.waits()}
-        events += (Event(run=session.id, kind="resume", key=key) for key in cursor.waits if key not in waits)
-        events += (wait for key, wait in waits.items() if key not in cursor.waits or cursor.waits[key] != wait.due)
-        cursor.waits = {key: wait.due for key, wait in waits.items()}
-        events += self._reach(session.id, cursor, look.now, ended=ending is not None)
+        if status.is_chore and followed.has_grown:
+            ending = None  # an alert needs a look at a run under way, and a heartbeat may be over within one
+        events += status.changes(cursor.waits, ended=ending is not None)
+        events += self._reach(turns.run, cursor, look.now, ended=ending is not None)
         if ending:
-            events.append(transcript.stop(ending))
-        elif memory.damaged and _DAMAGE_S <= quiet < _STALE_S:
-            look.batch.errors[session.id] = "the latest row of its transcript is malformed"
+            events.append(status.stop(ending))
+        elif followed.cursor.memory.damaged and _DAMAGE_S <= look.now - turns.memory.at < _STALE_S:
+            look.batch.errors[turns.run] = "the latest row of its transcript is malformed"
 
-    def _reach(self, run: str, cursor: SessionCursor, now: float, *, ended: bool) -> list[Event]:
+    def _reach(self, run: str, cursor: RunCursor, now: float, *, ended: bool) -> list[Event]:
         """A gateway that answers vouches for a silent run, less often as the silence grows."""
         up, quiet = ended or self._gateway.up, now - cursor.memory.at
         due = up and not ended and now - cursor.told_at >= min(quiet / 10, _LONGEST_REACH_PAUSE_S) and quiet < _STALE_S
@@ -214,6 +201,58 @@ class OpenClawSource:
             return []
         cursor.down, cursor.told_at = not up, now
         return [Event(run=run, kind="reach", ok=up)]
+
+
+def _with_memory(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored | {"memory": OpenClawMemory(**stored.get("memory", {}))}
+
+
+def _needs_looks(stored: Mapping[str, Any]) -> bool:
+    chores = stored.get("chores")
+    return bool(stored["memory"]["open"] or stored["memory"]["unknown"] or (chores and chores["memory"]["open"]))
+
+
+def _take_rows(agent: Agent, followed: _Followed, look: _Look) -> list[Event]:
+    session, cursor, transcript = followed.session, followed.cursor, followed.transcript
+    earlier = [turns.memory for turns in transcript.runs]
+    with agent.rows(session, cursor.position) as rows:
+        for turns, run in followed.runs if rows.restarted else ():
+            turns.memory = run.memory = OpenClawMemory()
+        events = [event for line in rows.lines for event in transcript.read(line)]
+        position = rows.position()
+    if rows.restarted:
+        read, events = events, []
+        for turns, known in zip(transcript.runs, earlier, strict=True):
+            running = session.status == "running" and turns is transcript.current and _is_live(turns.memory, look.now)
+            own = [event for event in read if event.run == turns.run]
+            events += (own := _from_turn_at(own, max(look.since, known.at), under_way=known.open or running))
+            turns.memory.open &= bool(own)
+        if (cut := earlier[1]).open and cut.at > cursor.chores.memory.at:
+            # Older releases remove a heartbeat that had nothing to report, as soon as it is over.
+            transcript.chores.memory = cursor.chores.memory = dataclasses.replace(cut, ending="ok")
+        if cursor.position is None and not events:
+            position = None  # so that its last turn is read whole, should it go on
+    cursor.extent, cursor.position = session.extent, position
+    return events
+
+
+def _unlisted(look: _Look, listed: set[str], unreadable: Mapping[str, str]) -> list[_Followed]:
+    """Sessions that have a cursor and were not found. A deleted one that had stopped still gets its ending."""
+    stopped = []
+    for key, stored in look.cursors.items():
+        if not key.startswith(_CURSOR) or (name := key.removeprefix(_CURSOR)) in listed:
+            continue
+        followed = look.follow(Session(name, stored["agent"], status="archived"))
+        main, chores = followed.cursor.memory, followed.cursor.chores.memory
+        if stored["agent"] in unreadable:
+            look.batch.errors[name] = unreadable[stored["agent"]]
+        elif _is_live(main, look.now) and not main.ending:
+            look.batch.errors[name] = "its transcript is gone"
+        elif _is_live(main, look.now) or _is_live(chores, look.now):
+            stopped.append(followed)
+        else:
+            look.batch.cursors[key] = None
+    return stopped
 
 
 def _is_live(memory: OpenClawMemory, now: float) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import re
+import socket
 import sqlite3
 import sys
 import time
@@ -23,13 +24,16 @@ else:
 T = TypeVar("T")
 
 DATABASE = "openclaw-agent.sqlite"
+INDEX = "sessions.json"
+_AGENT_KEY = re.compile(r"agent:([\w-]+):")
 _TRANSCRIPT = re.compile(r"([\w-]+)\.jsonl(\.(?:reset|deleted)\.[\dTZ.:-]+)?")
 _SETTLED_S = 2
 _REFRESH_S = 60
 _WARM_S = 3600  # a file that changed this lately is looked at every time; the others once a minute
 
 _SESSIONS = """
-SELECT session_id, session_key, status, ended_at, channel, coalesce(transcript_updated_at, updated_at) AS written,
+SELECT session_id, session_key, status, started_at, ended_at, channel,
+    coalesce(transcript_updated_at, updated_at) AS written,
     (SELECT generation FROM transcript_rewrite_watermarks AS m WHERE m.session_id = w.session_id),
     (SELECT max(seq) FROM transcript_events AS e WHERE e.session_id = w.session_id),
     (SELECT current_session_id FROM session_nodes AS n
@@ -117,6 +121,8 @@ class Session:
     written_at: float = 0
     extent: str = ""  # changes whenever the transcript does
     file: Path | None = None
+    started_at: float = 0  # of its latest turn
+    store: str = ""  # a name for the store that holds it, which no other host's has
 
     @property
     def lasting_key(self) -> str:
@@ -133,13 +139,32 @@ class Rows:
     position: Callable[[], Any]
 
 
-class Agent:
-    """One folder under `agents`. Sessions that have been still from before `since` are left out."""
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Where an agent's sessions are: in the database, or in files beside the index."""
 
-    def __init__(self, folder: Path, since: float) -> None:
-        self.name, self._since = folder.name, since
-        self._database, self._folder = folder / "agent" / DATABASE, folder / "sessions"
-        self._index = self._folder / "sessions.json"
+    agent: str
+    index: Path
+    database: Path
+
+    @classmethod
+    def at(cls, agent: str, index: Path) -> "Store":
+        """OpenClaw's config names the index, also in releases that have none."""
+        if index.parts[-4::2] == ("agents", "sessions") and index.name == INDEX:
+            return cls(agent, index, index.parents[1] / "agent" / DATABASE)
+        database = index.with_name(DATABASE) if index.name == INDEX else index.with_suffix(".sqlite")
+        if (own := database.with_suffix(f".{agent}.sqlite")).exists():  # another agent has the plain name
+            database = own
+        return cls(agent, index.with_name(INDEX) if index.suffix == ".sqlite" else index, database)
+
+
+class Agent:
+    """Reads one store. Sessions that have been still from before `since` are left out."""
+
+    def __init__(self, store: Store, since: float) -> None:
+        self.name, self._since = store.agent, since
+        self._database, self._folder, self._index = store.database, store.index.parent, store.index
+        self._store = f"{store.agent}-{toolkit.version_of([socket.gethostname(), store.index.absolute()])}"
         self._in_database = Cached(with_journal(self._database), self._list_database)
         self._in_files = Cached([self._folder, self._index], self._list_files)
 
@@ -180,7 +205,7 @@ class Agent:
             return [
                 Session(
                     id=str(name),
-                    agent=self.name,
+                    agent=self._agent_of(key),
                     key=key,
                     current=current == name,
                     status=status,
@@ -188,8 +213,10 @@ class Agent:
                     has_channel=bool(channel),
                     written_at=seconds(written),
                     extent=f"{toolkit.version_of(generation)}/{int(last)}",
+                    started_at=seconds(started),
+                    store=self._store,
                 )
-                for name, key, status, ended, channel, written, generation, last, current in db.execute(
+                for name, key, status, started, ended, channel, written, generation, last, current in db.execute(
                     _SESSIONS, (self._since * 1000,)
                 )
                 if last is not None
@@ -201,7 +228,7 @@ class Agent:
             names = os.listdir(self._folder)  # noqa: PTH208 (thousands of paths are slow to build)
         indexed, found = self._read_index(), []
         for match in filter(None, map(_TRANSCRIPT.fullmatch, names)):
-            session = indexed.get(match[1]) or Session(match[1], self.name)
+            session = indexed.get(match[1]) or Session(match[1], self.name, store=self._store)
             if match[2]:  # a reset has put it aside, so nothing more will happen in it
                 session = replace(session, current=False, status="archived")
             session = _measured(replace(session, file=self._folder / match[0]))
@@ -228,9 +255,26 @@ class Agent:
         ended, written = seconds(entry.get("endedAt")), seconds(entry.get("updatedAt"))
         stem = os.path.basename(entry.get("sessionFile") or "").removesuffix(".jsonl")  # noqa: PTH119
         session = Session(
-            name, self.name, key, f":run:{name}" not in key, entry.get("status"), ended, has_channel, written
+            name, self._agent_of(key), key, f":run:{name}" not in key, entry.get("status"), ended, has_channel, written
         )
+        session = replace(session, started_at=seconds(entry.get("startedAt")), store=self._store)
         return stem if stem.startswith(name) else name, session
+
+    def _agent_of(self, key: str) -> str:
+        """Several agents may share a store."""
+        return match[1] if (match := _AGENT_KEY.match(key)) else self.name
+
+
+def sessions_of(agents: Iterable[Agent], now: float) -> tuple[dict[str, tuple[Agent, Session]], dict[str, str]]:
+    """Each session once, from the last store that has it; and by agent, why a store cannot be read."""
+    found: dict[str, tuple[Agent, Session]] = {}
+    problems = {}
+    for agent in agents:
+        try:
+            found |= {name: (agent, session) for name, session in agent.sessions(now).items()}
+        except UnreadableError as error:
+            problems[agent.name] = str(error)
+    return found, problems
 
 
 def agent_folders(home: Path) -> list[Path]:

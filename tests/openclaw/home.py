@@ -2,6 +2,8 @@
 
 captures.tar.xz holds recordings of OpenClaw 2026.3.24, 2026.7.35 and 2026.9.6 against a scripted model. In each,
 `mid` and `end` mirror the home at one moment, with its databases as SQL, and truth.json says what really happened.
+Those of subagents have a `mid` and an `end` for each of three sessions. They and those of heartbeats have their long
+texts cut, and only the tables that watchd reads.
 """
 
 import contextlib
@@ -148,6 +150,11 @@ class Home:
     def run(self):
         (run,) = (each for each in self.runs() if not each["run"].endswith(":chores"))
         return self.t.view(run["run"])
+
+    def labelled(self, **labels):
+        runs = (self.t.read(queries.find_run, each["run"]) for each in self.runs())
+        (run,) = (each for each in runs if labels.items() <= each.identity.labels.items())
+        return self.t.view(run.id)
 
     def states(self):
         return self.t.states(self.run()["run"])

@@ -79,7 +79,8 @@ def test_each_cron_firing_is_a_run_that_its_job_name_matches(home, capture, job,
 
 @pytest.mark.parametrize("capture", SEVERAL)
 def test_sessions_that_were_aborted_or_steered_are_judged_apart(home, capture):
-    runs = home(capture).show("end").runs()
+    (claw := home(capture)).show("end").look()  # a heartbeat is over at the second look
+    runs = claw.runs()
     assert sorted(run["state"] for run in runs) == SEVERAL[capture]
     assert spent(runs) == pytest.approx(cost_in(f"{capture}/end"))
 

@@ -221,3 +221,18 @@ def test_what_cannot_be_read_is_uncertain_with_its_cause_until_it_can(home, chan
     claw.sql(AGENT_DB, "UPDATE transcript_rewrite_watermarks SET generation = 'restored'")
     claw.wait(5)
     assert (claw.run()["state"], totals(claw)) == ("false_success", (19, 20, 0.1212))
+
+
+def test_a_transcript_of_the_first_version_has_no_version_and_no_ids(home):
+    claw = home(OLD)
+    claw.t.outcome = "pass"
+    claw.look()
+    claw.put("end")
+    rows = [json.loads(line) for line in TEXT.splitlines()]
+    del rows[0]["version"]
+    for row in rows[1:]:
+        del row["id"], row["parentId"]
+    claw.write(claw.path / NAME, "".join(json.dumps(row) + "\n" for row in rows))
+    claw.wait(10)
+    assert (claw.run()["state"], claw.skipped) == ("complete", 0)
+    assert totals(claw) == (2, 3, truth(OLD)["served_cost_usd"])

@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from watchd.adapters.openclaw.config import OpenClawConfig
 from watchd.adapters.openclaw.gateway import Gateway
 
 from tests.openclaw.home import AGENT_DB, STATE_DB, TASK, says, unpack, user
@@ -127,7 +128,7 @@ def test_the_gateway_is_down_after_three_answers_that_are_not_its_own(tmp_path):
     server = HTTPServer(("127.0.0.1", 0), Health)
     server.bodies = [b'{"ok": true, "status": "live"}', b"<html>", b"[]", b'{"ok": false}', b'{"ok": true}']
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    gateway = Gateway(tmp_path, f"http://127.0.0.1:{server.server_port}", ["unused"], {})
+    gateway = Gateway(OpenClawConfig(tmp_path, {}), f"http://127.0.0.1:{server.server_port}", ["unused"], {})
 
     async def check():
         http, seen = Http(), []

@@ -49,7 +49,9 @@ class ScanSummary:
 
     def note_event(self, run: RunRecord) -> None:
         if self._stretch != (run.turn.number, run.progress.gains):
-            self._stretch, self._counted = (run.turn.number, run.progress.gains), _spent(run)
+            self._stretch = run.turn.number, run.progress.gains
+            if not cost.is_routine(run):
+                self._counted = _spent(run)
 
     def note_time(self, run: RunRecord, seconds: float) -> None:
         """The run's verdict stood for that long."""

@@ -58,8 +58,14 @@ def _plot(run: RunRecord, gain: float) -> None:
         chart.points, chart.stride = chart.points[1::2], chart.stride * 2
 
 
+def is_routine(run: RunRecord) -> bool:
+    """Its adapter says that the turn began on a timer, and has so far done only what earlier ones did."""
+    return bool(run.identity.route.get("routine"))
+
+
 def note_gain(run: RunRecord, amount: float) -> None:
-    run.cost.idle_usd = 0
+    if not is_routine(run):
+        run.cost.idle_usd = 0
     _plot(run, amount)
 
 
@@ -72,4 +78,7 @@ def note_copy(run: RunRecord) -> None:
 
 
 def begin_turn(run: RunRecord) -> None:
-    run.cost.turn_usd = run.cost.idle_usd = 0
+    """Routine turns add up what they spend without progress, until that has raised its alert."""
+    run.cost.turn_usd = 0
+    if not is_routine(run) or "spend_without_progress" in run.handling.alerted:
+        run.cost.idle_usd = 0
