@@ -29,7 +29,8 @@ def route(receiver: Receiver, intake: Intake, signal: OtlpSignal) -> Route:
             body, local = await intake.read_body(request), intake.is_local(request)
             rejected, message = await receiver.receive(intake, signal, body, protobuf=protobuf, local=local)
         except HTTPException as error:
-            return _refusal(error.status_code, error.detail, protobuf)
+            # Senders do not try again after 408, and a slow upload may pass.
+            return _refusal(503 if error.status_code == 408 else error.status_code, error.detail, protobuf)
         except (BadInputError, toolkit.UnavailableError) as error:
             return _refusal(400 if isinstance(error, BadInputError) else 503, str(error), protobuf)
         if protobuf:

@@ -4,10 +4,12 @@ import gzip
 import json
 import subprocess
 import sys
+import zlib
 
 import pytest
 
 from tests.live import Live
+from watchd.web.intake import zstd
 
 CONFIG = """
 auth: {ingest_token: ingest-token, operators: {oncall: operator-token}}
@@ -33,6 +35,11 @@ def ndjson(items, end="\n"):
     return "".join(json.dumps(item) + end for item in items)
 
 
+def in_frames(items):
+    body = b"".join(zstd.compress(ndjson([item]).encode()) for item in items)
+    return iter([body[:9], body[9:]])
+
+
 @pytest.mark.parametrize(
     ("name", "encode", "headers"),
     [
@@ -42,6 +49,9 @@ def ndjson(items, end="\n"):
         ("powershell", lambda items: ndjson(items, "\r\n").encode("utf-16"), {}),
         ("typed", lambda items: ndjson(items).replace("usage", " Usage").replace("0.5", '"0.5"').encode(), {}),
         ("gzip", lambda items: gzip.compress(ndjson(items).encode()), {"content-encoding": "gzip"}),
+        ("zlib", lambda items: zlib.compress(ndjson(items).encode()), {"content-encoding": "zlib"}),
+        ("zstd", lambda items: zstd.compress(ndjson(items).encode()), {"content-encoding": "zstd"}),
+        ("frames", in_frames, {"content-encoding": "zstd"}),
     ],
 )
 def test_events_are_taken_however_they_were_saved(daemon, name, encode, headers):
@@ -75,9 +85,31 @@ def test_a_bad_event_gets_400_with_its_position_and_field_and_nothing_is_stored(
     assert daemon.http.get("/v1/runs/bad").status_code == 404
 
 
-def test_a_body_that_inflates_past_the_limit_gets_413(daemon):
-    bomb = gzip.compress(b" " * (65 << 20), 1)
-    assert daemon.http.post("/v1/events", content=bomb, headers={"content-encoding": "gzip"}).status_code == 413
+@pytest.mark.parametrize("streams", [1, 65])
+@pytest.mark.parametrize(("encoding", "library"), [("gzip", gzip), ("zlib", zlib), ("zstd", zstd)])
+def test_a_body_that_inflates_past_the_limit_gets_413(daemon, encoding, library, streams):
+    bomb = library.compress(b" " * ((65 << 20) // streams), 1) * streams
+    assert daemon.http.post("/v1/events", content=bomb, headers={"content-encoding": encoding}).status_code == 413
+
+
+@pytest.mark.parametrize(("encoding", "library"), [("gzip", gzip), ("zstd", zstd)])
+def test_a_damaged_compressed_body_gets_400_and_nothing_is_stored(daemon, encoding, library):
+    whole = library.compress(ndjson(events("damaged")).encode())
+    for body in (b"", b"not compressed", whole[:-1], whole + b"and more", whole + library.compress(b"") * 1000):
+        assert daemon.http.post("/v1/events", content=body, headers={"content-encoding": encoding}).status_code == 400
+    assert daemon.http.get("/v1/runs/damaged").status_code == 404
+
+
+def test_a_zstd_frame_may_not_ask_for_more_memory_than_a_body_may_take(daemon):
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 27})
+    body = packer.compress(ndjson(events("window")).encode()) + packer.flush()
+    reply = daemon.http.post("/v1/events", content=body, headers={"content-encoding": "zstd"})
+    assert (reply.status_code, "memory" in reply.text) == (400, True)
+
+
+def test_an_unknown_encoding_gets_415_and_the_known_ones(daemon):
+    reply = daemon.http.post("/v1/events", content=b"{}", headers={"content-encoding": "br"})
+    assert (reply.status_code, "gzip, deflate, zlib, zstd" in reply.text) == (415, True)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,8 @@ def test_a_refused_hook_leaves_it_to_the_next_to_describe_the_session(play, monk
     play(story)
 
 
-def test_a_sender_that_stalls_gives_up_its_room(play, monkeypatch):
+@pytest.mark.parametrize(("path", "answer"), [("/v1/events", (408, None)), ("/v1/traces", (503, "2"))])
+def test_a_sender_that_stalls_gives_up_its_room(play, monkeypatch, path, answer):
     monkeypatch.setattr(intake, "BUSY", 100_000)
 
     async def half():
@@ -110,7 +111,7 @@ def test_a_sender_that_stalls_gives_up_its_room(play, monkeypatch):
     async def story(scene):
         with monkeypatch.context() as patch:
             patch.setattr(intake, "UPLOAD_S", 0)
-            assert await answers(await scene.post(half())) == [(408, None)]
+            assert await answers(await scene.post(half(), path)) == [answer]
         assert await answers(await scene.step("next", 200_000)) == [(200, None)]
 
     play(story)

@@ -12,6 +12,7 @@ import pytest
 
 from tests.live import WATCHD, Live
 from tests.otel import otlp
+from watchd.web.intake import zstd
 
 MIB = 2**20
 MEMORY = 768 * MIB
@@ -141,6 +142,12 @@ def test_a_route_names_the_limit_of_json(daemon, route, kind):
 def test_a_route_refuses_a_body_that_inflates(daemon, route):
     body = gzip.compress(ROUTES[route] + b" " * (65 * MIB), 1)
     assert daemon.http.post(f"/v1/{route}", content=body, headers={"content-encoding": "gzip"}).status_code == 413
+
+
+def test_a_zstd_frame_is_not_inflated_past_the_limit(daemon):
+    packer = zstd.ZstdCompressor()
+    body = b"".join(packer.compress(bytes(16 * MIB)) for _ in range(128)) + packer.flush()
+    assert daemon.http.post("/v1/traces", content=body, headers={"content-encoding": "zstd"}).status_code == 413
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The daemon as adapters' routes see it."""
 
 import asyncio
+import sys
 import zlib
 from collections.abc import Callable
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,10 +14,50 @@ from watchd.daemon.service import Daemon
 from watchd.errors import UnavailableError
 from watchd.web import access
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 MAX_BODY = MAX_SIZE
 # Bytes of other unanswered requests, past which a body is refused. A small one, such as a hook's, gets in for longer.
 BUSY, FULL, _SMALL = 16 * 1024 * 1024, 96 * 1024 * 1024, 64 * 1024
 UPLOAD_S = 60
+
+_MAX_STREAMS = 1000
+# A zstd frame says how much memory to set aside for it, which must not be more than a body may take.
+_ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: MAX_BODY.bit_length() - 1}
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    **dict.fromkeys(("gzip", "deflate", "zlib"), lambda: zlib.decompressobj(32 + zlib.MAX_WBITS)),
+    "zstd": lambda: zstd.ZstdDecompressor(options=_ZSTD_WINDOW),
+}
+
+
+class _Decompressor:
+    """Both formats allow several streams in a row."""
+
+    def __init__(self, encoding: str) -> None:
+        if encoding not in _DECOMPRESSORS:
+            raise HTTPException(415, f"the Content-Encoding must be one of {', '.join(_DECOMPRESSORS)}")
+        self._encoding, self._stream, self._streams = encoding, _DECOMPRESSORS[encoding](), 1
+
+    def read(self, chunk: bytes, most: int) -> bytearray:
+        output = bytearray()
+        while chunk and len(output) < most:
+            if self._stream.eof:
+                self._stream, self._streams = _DECOMPRESSORS[self._encoding](), self._streams + 1
+                if self._streams > _MAX_STREAMS:
+                    raise HTTPException(400, f"the body is over the limit of {_MAX_STREAMS:,} compressed streams")
+            try:
+                output += self._stream.decompress(chunk, most - len(output))
+            except (zlib.error, zstd.ZstdError) as error:
+                raise HTTPException(400, f"the body is not valid {self._encoding}: {error}") from None
+            chunk = self._stream.unused_data
+        return output
+
+    def finish(self) -> None:
+        if not self._stream.eof:
+            raise HTTPException(400, f"the body is not a whole {self._encoding} stream")
 
 
 async def read_body(request: Request, limit: int = MAX_BODY, on_growth: Callable[[int], None] | None = None) -> bytes:
@@ -23,21 +65,16 @@ async def read_body(request: Request, limit: int = MAX_BODY, on_growth: Callable
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "deflate"):
-        raise HTTPException(415, "the Content-Encoding must be gzip or deflate")
-    inflate = None if encoding == "identity" else zlib.decompressobj(32 + zlib.MAX_WBITS)
+    decompressor = None if encoding == "identity" else _Decompressor(encoding)
     body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += inflate.decompress(chunk, limit + 1 - len(body)) if inflate else chunk
-            if len(body) > limit:
-                raise too_large
-            if on_growth:
-                on_growth(len(body))
-    except zlib.error:
-        raise HTTPException(400, f"the body is not valid {encoding}") from None
-    if inflate and (not inflate.eof or inflate.unused_data):
-        raise HTTPException(400, f"the body is not one whole {encoding} stream")
+    async for chunk in request.stream():
+        body += decompressor.read(chunk, limit + 1 - len(body)) if decompressor else chunk
+        if len(body) > limit:
+            raise too_large
+        if on_growth:
+            on_growth(len(body))
+    if decompressor:
+        decompressor.finish()
     return bytes(body)
 
 
