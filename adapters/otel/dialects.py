@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .memory import TraceMemory
-from .records import Span, first, parsed
+from .records import Span, first, name, parsed
 
 SpanRole = Literal["model", "tool", "agent"]
 
@@ -14,29 +14,37 @@ FOREIGN_SCOPES = ("com.anthropic.claude_code",)
 
 OPERATION = ("gen_ai.operation.name", "openinference.span.kind", "ai.operationId")
 _OPERATIONS: dict[SpanRole, str] = {
-    "model": "chat generate_content text_completion LLM ai.generateText.doGenerate ai.streamText.doStream",
+    "model": "chat generate_content text_completion LLM ai.generateText.doGenerate ai.streamText.doStream "
+    "ai.generateObject.doGenerate ai.streamObject.doStream",
     "tool": "execute_tool TOOL ai.toolCall",
-    "agent": "invoke_agent invoke_workflow AGENT ai.generateText ai.streamText",
+    "agent": "invoke_agent invoke_workflow AGENT ai.generateText ai.streamText ai.generateObject ai.streamObject",
 }
 ROLES = {operation: role for role, operations in _OPERATIONS.items() for operation in operations.split()}
 
 SESSION = ("gen_ai.conversation.id", "session.id", "traceloop.association.properties.thread_id")
 MODEL = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
-PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.system")
+PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system")
+RESPONSE = ("gen_ai.response.id", "ai.response.id")
 INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
 CACHE_READ = (
     "gen_ai.usage.cache_read.input_tokens",
     "gen_ai.usage.cache_read_input_tokens",
+    "llm.token_count.prompt_details.cache_read",
     "ai.usage.cachedInputTokens",
 )
 CACHE_WRITE = (
     "gen_ai.usage.cache_write.input_tokens",
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_write_input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
 )
-DOLLARS = ("operation.cost",)
+DOLLARS = ("operation.cost", "llm.cost.total")
+DOLLARS_IN_PARTS = ("llm.cost.prompt", "llm.cost.completion")
 FINISH = ("gen_ai.response.finish_reasons", "ai.response.finishReason")
+AGENT_NAME = ("gen_ai.agent.name", "agent.name", "ai.telemetry.functionId")
 TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 TOOL_CALL = ("gen_ai.tool.call.id", "traceloop.association.properties.lc_tool_call_id", "ai.toolCall.id")
 
@@ -77,6 +85,11 @@ class Dialect:
 
 def event_attribute(span: Span, event: str, key: str) -> Any:
     return next((attributes.get(key) for name, attributes in span.events() if name == event), None)
+
+
+def agent_name(span: Span) -> str | None:
+    found = name(first(span.attributes, AGENT_NAME))
+    return found and found[:100]
 
 
 def asks_for_tools(span: Span) -> bool:

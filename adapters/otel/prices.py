@@ -1,11 +1,23 @@
 """Estimates dollars from the price list that genai-prices bundles. It makes no request."""
 
+import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 # Dollars a token, each with the size of input above which it applies. The highest comes first.
 _Rate = list[tuple[int, float]]
+
+OLLAMA_PORT = (11434, "11434")
+# A provider, alone or before a model's name; or one of Ollama's tags after it, as in `deepseek-r1:8b`.
+_OWN_SERVER = re.compile(
+    r"^(ollama|(hosted_)?vllm|lm[-_ ]?studio|llama[-_.]?cpp|llamafile)|:(latest|[\d.x]+b)\b", re.IGNORECASE
+)
+
+
+@lru_cache(1024)
+def names_own_server(provider_or_model: str) -> bool:
+    return bool(_OWN_SERVER.search(provider_or_model))
 
 
 def estimate(model: str, provider: str | None, at: float, tokens: tuple[int, int, int, int]) -> float | None:

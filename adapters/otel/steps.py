@@ -2,36 +2,20 @@
 
 from watchd.adapter import Event, Redactor, toolkit
 
-from . import dialects, prices
+from . import dialects
 from .dialects import Dialect
 from .memory import Ending, TraceMemory
-from .records import Attributes, Span, amount, first, name
+from .records import Span, first, name
 
 _CALLS_KEPT = 32
 _PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 
 
-def usage(span: Span, trace: TraceMemory) -> Event:
-    """Only model spans count: agent spans repeat their children's usage, or hold a lifetime's."""
-    attributes = span.attributes
+def note_model_call(span: Span, trace: TraceMemory) -> None:
     trace.first_model_at = min(trace.first_model_at, span.end)
     if span.end > trace.model_at:
         trace.model_at, trace.asked_for_tools = span.end, dialects.asks_for_tools(span)
         trace.calls.clear()
-    event = Event(
-        run=trace.run,
-        kind="usage",
-        model=name(first(attributes, dialects.MODEL)),
-        input_tokens=_count(attributes, dialects.INPUT_TOKENS),
-        output_tokens=_count(attributes, dialects.OUTPUT_TOKENS),
-        cost_usd=amount(first(attributes, dialects.DOLLARS)),
-    )
-    if event.cost_usd is None and event.model and event.input_tokens is not None:
-        cached = _count(attributes, dialects.CACHE_READ) or 0, _count(attributes, dialects.CACHE_WRITE) or 0
-        tokens = (event.input_tokens, event.output_tokens or 0, *cached)
-        event.cost_usd = prices.estimate(event.model, name(first(attributes, dialects.PROVIDER)), span.end, tokens)
-        event.estimated = event.cost_usd is not None
-    return event
 
 
 def tool(span: Span, trace: TraceMemory, dialect: Dialect, hasher: Redactor) -> Event | None:
@@ -80,8 +64,3 @@ def _shown(value: object) -> str | None:
         return None
     text = toolkit.as_text(value)
     return None if any(each in text for each in _PLACEHOLDERS) else text
-
-
-def _count(attributes: Attributes, keys: tuple[str, ...]) -> int | None:
-    number = amount(first(attributes, keys))
-    return None if number is None else int(number)

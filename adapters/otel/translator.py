@@ -6,11 +6,14 @@ from watchd.adapter import Event, Redactor, toolkit
 
 from ..bounded import Recent
 from . import declared, dialects, steps
+from .agents import Agents
 from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, SpanRole
 from .memory import Beginning, Ending, TraceMemory
+from .model_calls import ModelCalls
 from .records import Attributes, Beat, Export, LogRecord, Span, first, name
 
 _REMEMBERED = 20_000
+_SPANS_REMEMBERED = 30_000
 _RUNS_PER_PROCESS = 1000  # the latest, for which its metrics are a heartbeat
 _Part = list[tuple[Span, SpanRole | None]]  # the spans of one trace in one request
 
@@ -20,6 +23,8 @@ class Translator:
         self._hasher = hasher
         # Processes that share a trace may each name a run of their own, so that name is part of the key.
         self._traces: Recent[tuple[str | None, str], TraceMemory] = Recent(_REMEMBERED)
+        self._calls: Recent[tuple[str | None, str], ModelCalls] = Recent(_SPANS_REMEMBERED)
+        self._agents: Recent[str, Agents] = Recent(_REMEMBERED)  # by run
         self._endings: Recent[str, Ending] = Recent(_REMEMBERED)  # by run
         self._unfinished: Recent[tuple[str | None, str], str] = Recent(toolkit.MAX_RUNS)  # runs, grouped by process
 
@@ -31,13 +36,19 @@ class Translator:
                 parts.setdefault((name(span.resource.get(declared.RUN)), span.trace), []).append((span, role))
         events: list[Event] = []
         for key, part in parts.items():
+            calls = self._calls.pop(key) or ModelCalls()
             if trace := self._traces.get(key) or _new_trace(part):
-                events += self._read_part(self._traces.put(key, trace), part, export)
+                calls.add(part)
+                events += self._read_part(self._traces.put(key, trace), part, calls, export)
+            else:  # these may yet turn out to lie between two model spans
+                calls.add([each for each in part if each[1] is None])
+            if len(calls.tree.nodes) <= _SPANS_REMEMBERED:
+                self._calls.put(key, calls, weight=len(calls.tree.nodes) + 1)
         for record in export.logs:
             events += self._read_log(record, export)
         return events + self._heartbeats(export.beats)
 
-    def _read_part(self, trace: TraceMemory, part: _Part, export: Export) -> list[Event]:
+    def _read_part(self, trace: TraceMemory, part: _Part, calls: ModelCalls, export: Export) -> list[Event]:
         part.sort(key=lambda each: each[0].is_root)  # JavaScript's clock can end a root before its last child
         head, began = part[0][0], min(span.start or span.end for span, _ in part)
         if (process := _process(head.resource)) and any(role for _, role in part):
@@ -47,13 +58,18 @@ class Translator:
         if trace.run != trace.id and (kind := trace.begins or self._beginning(trace, part)):
             trace.begins = kind
             events.append(Event(run=trace.run, kind=kind, at=began, origin=f"{trace.id}:begin:{trace.run}"))
+        agents = self._agents.get(trace.run) or Agents()
         for span, role in part:
             trace.task = trace.task or declared.setting(span, declared.TASK)
             trace.latest_at = max(trace.latest_at, span.end)
-            for slot, event in self._read_span(span, role, trace, export):
+            agent = agents.agent_of(calls.tree.nodes[span.id]) if role in ("model", "tool") else None
+            usage = [("", event)] if (event := calls.event(span, trace.run)) else []
+            for slot, event in (*usage, *self._read_span(span, role, trace, export)):
+                event.agent = agent if event.kind == "tool" else None
                 event.at = trace.latest_at if slot == "stop" else span.end
                 event.origin = f"{trace.id}{span.id}{slot}"
                 events.append(event)
+        self._agents.put(trace.run, agents, weight=len(agents) + 1)
         retry_of = declared.setting(head, declared.RETRY_OF)
         for event in events:
             event.task, event.retry_of = trace.task, retry_of
@@ -81,7 +97,7 @@ class Translator:
             trace.waiting = True
             yield "pause", _pause(span, trace)
         elif role == "model":
-            yield "", steps.usage(span, trace)
+            steps.note_model_call(span, trace)
         elif role == "tool":
             if event := steps.tool(span, trace, dialect, self._hasher):
                 yield "", event

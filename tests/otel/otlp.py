@@ -93,6 +93,9 @@ class Sender:
             self.runs = list(dict.fromkeys([*self.runs, *(event.run for event in events)]))
         return export
 
+    def read(self, request):
+        return self.decode(signal_of(request), json.dumps(request).encode())
+
     def send(self, request):
         return self.post(signal_of(request), json.dumps(request).encode())
 

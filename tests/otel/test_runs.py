@@ -51,6 +51,16 @@ def test_an_estimate_is_what_the_price_library_gives(model, tokens):
     assert prices.estimate(f"vendor/{model}", "strands-agents", START, tokens) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("operation", ["ai.generateObject.doGenerate", "ai.streamObject.doStream"])
+def test_vercels_structured_output_is_a_run(sender, operation):
+    sending, both = sender(), {"ai.response.finishReason": "stop", "ai.usage.inputTokens": 1000}
+    call = span(None, 1, both | {"ai.operationId": operation, "gen_ai.usage.input_tokens": 1000})
+    whole = root(2, both | {"ai.operationId": operation.rpartition(".")[0]}, None, spanId=ROOT, took=2)
+    sending.send(traces(call, whole, scope="ai"))
+    assert sending.states() == ["false_success"]
+    assert sending.totals("model_calls", "input_tokens") == {"model_calls": 1, "input_tokens": 1000}
+
+
 def test_a_subagent_that_ends_or_fails_does_not_stop_the_run(sender):
     sending = sender()
     sending.send(traces(tool(1), span("invoke_agent", 2), span("invoke_agent", 3, status=FAILED)))

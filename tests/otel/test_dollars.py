@@ -1,0 +1,80 @@
+"""Where a call's dollars come from."""
+
+import pytest
+
+from tests.otel.otlp import TRACE, span, traces
+
+SONNET = {
+    "openinference.span.kind": "LLM",
+    "llm.system": "anthropic",
+    "llm.model_name": "claude-sonnet-4-5",
+    "llm.token_count.prompt": 10_000,
+    "llm.token_count.completion": 100,
+}
+CACHE = "llm.token_count.prompt_details.cache_"
+
+
+@pytest.fixture
+def cost(sender):
+    def of(attributes):
+        sending = sender()
+        sending.send(traces(span(None, 1, SONNET | attributes)))
+        totals = sending.timeline.view(TRACE)["totals"]
+        assert totals["input_tokens"] == 10_000
+        return totals["cost_usd"], totals["cost_estimated"]
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("attributes", "dollars"),
+    [
+        ({}, 0.0315),
+        ({f"{CACHE}read": 9000}, 0.0072),
+        ({f"{CACHE}write": 8000}, 0.0375),
+        ({f"{CACHE}read": 9000, "gen_ai.usage.cache_read.input_tokens": 9000}, 0.0072),
+        ({"ai.usage.cachedInputTokens": 5000, "ai.usage.inputTokenDetails.cacheWriteTokens": 4000}, 0.021),
+        ({"llm.cost.total": "a lot"}, 0.0315),
+        ({"llm.cost.prompt": 0.5}, 0.0315),
+    ],
+)
+def test_an_estimate_prices_cached_tokens_as_such(cost, attributes, dollars):
+    assert cost(attributes) == (pytest.approx(dollars), True)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "dollars"),
+    [
+        ({"llm.cost.total": 0.75, "llm.cost.prompt": 0.5, "llm.cost.completion": 0.125}, 0.75),
+        ({"llm.cost.prompt": 0.5, "llm.cost.completion": 0.125}, 0.625),
+        ({"llm.cost.total": 0.0}, 0),
+        ({"llm.cost.total": 0.25, "llm.provider": "ollama"}, 0.25),
+    ],
+)
+def test_a_reported_cost_is_used_as_it_is(cost, attributes, dollars):
+    assert cost(attributes) == (dollars, False)
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        {"gen_ai.provider.name": "ollama"},
+        {"gen_ai.system": "Ollama"},
+        {"gen_ai.system": "ollama.chat"},
+        {"llm.provider": "ollama", "llm.system": "openai"},
+        {"llm.provider": "hosted_vllm"},
+        {"gen_ai.request.model": "ollama_chat/deepseek-r1"},
+        {"llm.model_name": "deepseek-r1:8b"},
+        {"gen_ai.provider.name": "openai", "server.port": 11434},
+    ],
+)
+def test_a_self_hosted_model_gets_no_hosted_price(cost, sign):
+    assert cost({"llm.model_name": "deepseek-r1"} | sign) == (None, False)
+
+
+@pytest.mark.parametrize(
+    "hosted", [{"llm.model_name": "deepseek-r1"}, {"server.address": "127.0.0.1", "server.port": 4000}]
+)
+def test_the_same_model_elsewhere_or_a_local_proxy_is_priced(cost, hosted):
+    dollars, estimated = cost(hosted)
+    assert dollars > 0 and estimated
