@@ -10,6 +10,7 @@ from tests.fuzz import seeds
 from tests.fuzz.mutate import NUMBERS, TEXTS, as_json, as_lines, damage, junk, mutate
 from tests.fuzz.scene import NEIGHBOUR, command, running, scan
 from tests.openclaw import home
+from tests.sessions import playback as sessions
 
 
 async def native(random, folder):
@@ -91,6 +92,21 @@ async def claude_home(random, folder):
             path.write_bytes(damage(random, as_json(random, status), 0.05))
             await scene.look("claude_code", rows[-1]["t"])
     scan(random, folder / "claude")
+
+
+async def codex_and_gemini(random, folder):
+    name = random.choice(sessions.names())
+    runtime = name.partition("/")[0]
+    rows = sessions.load(name, folder / runtime)[1]
+    for file in dict.fromkeys(row["file"] for row in rows if "file" in row):
+        (path := folder / runtime / file).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(as_lines(random, mutate(random, [row["line"] for row in rows if row.get("file") == file])))
+    async with running(folder) as scene:
+        for hook in mutate(random, [row["hook"] for row in rows if "hook" in row][:15]):
+            await scene.post(f"/v1/{runtime}/hooks", damage(random, as_json(random, hook), 0.05))
+            await scene.look(runtime, rows[-1]["t"])
+        await scene.look(runtime, rows[-1]["t"] + 100)
+    scan(random, folder / runtime)
 
 
 async def openclaw(random, folder):

@@ -41,7 +41,7 @@ def play(target, seed):
             structlog.testing.capture_logs(processors=[_note_exception]) as lines,
             # Nothing may be sent. And these two would take a third of each round.
             mock.patch("watchd.daemon.service.Http", mock.AsyncMock),
-            mock.patch("watchd.adapter.entry_points", _entry_points),
+            mock.patch("watchd.adapter.base.entry_points", _entry_points),
         ):
             try:
                 asyncio.run(TARGETS[target](Random(seed), Path(folder)))

@@ -20,7 +20,12 @@ from watchd.worker.sources import evidence_of
 # No channel is ever started, so nothing is sent.
 CONFIG = """
 version: 1
-sources: {native: {files: [logs/*.ndjson]}, claude_code: {home: claude}, openclaw: {home: claw, log: logs}}
+sources:
+  native: {files: [logs/*.ndjson]}
+  claude_code: {home: claude}
+  codex: {home: codex}
+  gemini: {home: gemini}
+  openclaw: {home: claw, log: logs}
 owners: {ops: [{webhook: "http://127.0.0.1:9/"}]}
 tasks:
   job:

@@ -13,12 +13,12 @@ from functools import partial
 import pytest
 from structlog.testing import capture_logs
 from watchd.adapters.claude_code import ClaudeCode
-from watchd.adapters.openclaw import OpenClaw
 
 from tests.claude_code.playback import RecordedHost
 from tests.live import eventually
 from tests.privacy import recordings, search
 from tests.privacy.planting import CONFIGURED, Planter
+from watchd.adapter import adapter_classes
 from watchd.daemon import logs
 from watchd.worker.sources import admit
 
@@ -29,6 +29,10 @@ NAMES = {
     "claude_hooks": "session_id agent_id tool_name tool_use_id error host task retry-of wrapping",
     "claude_logs": "session.id model watchd.task",
     "claude_home": "id name model error requestId tool_use_id backgroundTaskId startTime waitingFor",
+    "codex_hooks": "session_id tool_name tool_use_id task",
+    "codex_home": "id call_id name model server tool turn_id agent_thread_id codex_error_info",
+    "gemini_hooks": "session_id tool_name task",
+    "gemini_home": "id sessionId name model",
     "openclaw": "id name model sessionId session_id jobId job_id toolCallId version",
     "graph_tool_call": "trace_id tool stage reason_codes",
     "otel": """session.id gen_ai.conversation.id traceloop.association.properties.thread_id service.name host.name
@@ -113,17 +117,18 @@ def test_native_events(hunt):
     hunt.finish(daemon, "native")
 
 
-def test_claude_code_hooks(hunt):
-    daemon = hunt.serve()
-    for variant in hunt.variants("claude_hooks"):
+@pytest.mark.parametrize("runtime", ["claude-code", "codex", "gemini"])
+def test_hooks(hunt, runtime):
+    daemon, adapter = hunt.serve(), f"{runtime.partition('-')[0]}_hooks"
+    for variant in hunt.variants(adapter):
         for _, hook in variant.records[: variant.first + 2]:
             headers = {
                 f"x-watchd-{name}": value.strip()
                 for name, value in hook["headers"].items()
                 if name.replace("-", "").isalnum()
             }
-            hunt.post(daemon, "/v1/claude-code/hooks", json=hook["body"], headers=headers)
-    hunt.finish(daemon, "claude_hooks")
+            hunt.post(daemon, f"/v1/{runtime}/hooks", json=hook["body"], headers=headers)
+    hunt.finish(daemon, adapter)
 
 
 @pytest.mark.parametrize("adapter", ["claude_logs", "otel"])
@@ -152,14 +157,17 @@ def test_graph_tool_call(hunt):
     hunt.finish(daemon, "graph_tool_call")
 
 
-@pytest.mark.parametrize(("adapter", "source"), [("claude_home", "claude_code"), ("openclaw", "openclaw")])
+@pytest.mark.parametrize(
+    ("adapter", "source"),
+    [("claude_home", "claude_code"), ("codex_home", "codex"), ("gemini_home", "gemini"), ("openclaw", "openclaw")],
+)
 def test_followed_homes(hunt, timeline, adapter, source):
     """A daemon follows one home, so the engine reads these in this process, and a daemon then takes its database."""
     home = hunt.folder / "followed"
     settings = "{home: followed, log: followed/logs}" if source == "openclaw" else "{home: followed}"
     more = f"database: sqlite:///{hunt.database}\nsources: {{{source}: {settings}}}\n{DEFAULTS}"
     t = timeline("", more, start=time.time())
-    make = OpenClaw if source == "openclaw" else partial(ClaudeCode, host=RecordedHost(None))
+    make = partial(ClaudeCode, host=RecordedHost(None)) if source == "claude_code" else adapter_classes()[source]
     with capture_logs(processors=[logs._scrubbed]) as lines:
         for variant in hunt.variants(adapter):
             shutil.rmtree(home, ignore_errors=True)

@@ -5,6 +5,7 @@ import json
 import sqlite3
 import tarfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from google.protobuf import json_format
@@ -16,6 +17,7 @@ from tests.claude_code import playback
 from tests.openclaw import home as claw
 from tests.otel import otlp
 from tests.otel.conftest import ARCHIVE
+from tests.sessions import playback as sessions
 
 SIGNALS = {"resourceSpans": "traces", "resourceMetrics": "metrics", "resourceLogs": "logs"}
 _REQUESTS = {
@@ -79,6 +81,27 @@ def claude_home():
         )
 
     return _claude(record)
+
+
+def _sessions(runtime, make):
+    recordings = ([each for row in sessions.load(name)[1] if (each := make(row))] for name in sessions.names(runtime))
+    return sorted(filter(None, recordings), key=len)
+
+
+def _session_hook(row):
+    return "hook" in row and (row["hook"]["hook_event_name"], {"body": row["hook"], "headers": {"task": "job"}})
+
+
+def _session_line(row):
+    if "file" not in row:
+        return None
+    payload = row["line"].get("payload", {})
+    kind = [each.get("type") for each in (row["line"], payload, payload.get("item", {}))]
+    return str(kind), {"@file": row["file"].removesuffix("l") + "l", "line": row["line"]}
+
+
+codex_hooks, gemini_hooks = (partial(_sessions, runtime, _session_hook) for runtime in ("codex", "gemini"))
+codex_home, gemini_home = (partial(_sessions, runtime, _session_line) for runtime in ("codex", "gemini"))
 
 
 def _recode_ids(node, recode):
