@@ -13,7 +13,7 @@ import json5
 
 from watchd.adapter import jsonlines
 
-from .storage import INDEX, Cached, Store, UnreadableError, agent_folders, reading
+from .storage import Cached, Store, UnreadableError, agent_folders, reading
 
 _NAMES = ("openclaw.json", "clawdbot.json")
 _DEFAULT_PORT = 18789
@@ -55,11 +55,12 @@ class OpenClawConfig:
 
     def stores(self) -> list[Store]:
         """A change of `session.store` leaves the earlier sessions where they were."""
-        agents = [folder.name for folder in agent_folders(self.home)]
-        found = [Store.at(agent, self.home / "agents" / agent / "sessions" / INDEX) for agent in agents]
+        folders = agent_folders(self.home)
+        found = [Store.of(folder) for folder in folders]
         if path := self._path("session", "store"):
-            found += (Store.at(agent, Path(str(path).replace("{agentId}", agent))) for agent in agents or ["main"])
-        return list({(each.index, each.database): each for each in reversed(found)}.values())[::-1]
+            folders = folders or [self.home / "agents/main"]
+            found += (Store.of(each, Path(str(path).replace("{agentId}", each.name))) for each in folders)
+        return list(dict.fromkeys(found))
 
     def log_file(self) -> Path | None:
         return self._path("logging", "file")

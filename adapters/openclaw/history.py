@@ -25,7 +25,7 @@ def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event]
         known = known or ((path / "openclaw.json").exists() and (path / "agents").is_dir())
         return _home(path, None, hasher, skipped) if known else None
     if path.name == DATABASE and len(parents := path.absolute().parents) > 3 and parents[0].name == "agent":
-        return _home(parents[3], Store.at(parents[1].name, parents[1] / "sessions" / INDEX), hasher, skipped)
+        return _home(parents[3], Store.of(parents[1]), hasher, skipped)
     session = _session_in(path) if ".jsonl" in path.suffixes else None
     return _Past(session, Ledger(), hasher, {}).events(jsonlines.lines(path), skipped) if session else None
 

@@ -141,21 +141,25 @@ class Rows:
 
 @dataclass(frozen=True, slots=True)
 class Store:
-    """Where an agent's sessions are: in the database, or in files beside the index."""
+    """Where an agent's sessions are: in the database, or in files that the index lists."""
 
     agent: str
     index: Path
     database: Path
+    folders: tuple[Path, ...]
 
     @classmethod
-    def at(cls, agent: str, index: Path) -> "Store":
-        """OpenClaw's config names the index, also in releases that have none."""
-        if index.parts[-4::2] == ("agents", "sessions") and index.name == INDEX:
-            return cls(agent, index, index.parents[1] / "agent" / DATABASE)
+    def of(cls, agent_folder: Path, index: Path | None = None) -> "Store":
+        """OpenClaw's config may name another index, also in releases that have none. The files may not follow it."""
+        agent, usual = agent_folder.name, agent_folder / "sessions"
+        index = index or usual / INDEX
+        folders = tuple(dict.fromkeys([usual, index.parent]))
+        if index.name == INDEX and (index.parent == usual or index.parts[-4::2] == ("agents", "sessions")):
+            return cls(agent, index, index.parents[1] / "agent" / DATABASE, folders)
         database = index.with_name(DATABASE) if index.name == INDEX else index.with_suffix(".sqlite")
         if (own := database.with_suffix(f".{agent}.sqlite")).exists():  # another agent has the plain name
             database = own
-        return cls(agent, index.with_name(INDEX) if index.suffix == ".sqlite" else index, database)
+        return cls(agent, index.with_name(INDEX) if index.suffix == ".sqlite" else index, database, folders)
 
 
 class Agent:
@@ -163,10 +167,10 @@ class Agent:
 
     def __init__(self, store: Store, since: float) -> None:
         self.name, self._since = store.agent, since
-        self._database, self._folder, self._index = store.database, store.index.parent, store.index
-        self._store = f"{store.agent}-{toolkit.version_of([socket.gethostname(), store.index.absolute()])}"
+        self._database, self._folders, self._index = store.database, store.folders, store.index
+        self._store = f"{store.agent}-{toolkit.version_of([socket.gethostname(), store.folders[0].absolute()])}"
         self._in_database = Cached(with_journal(self._database), self._list_database)
-        self._in_files = Cached([self._folder, self._index], self._list_files)
+        self._in_files = Cached([*self._folders, self._index], self._list_files)
 
     def sessions(self, now: float) -> dict[str, Session]:
         in_files = (_measured(each) if _is_warm(each, now) else each for each in self._in_files.get(now))
@@ -223,15 +227,16 @@ class Agent:
             ]
 
     def _list_files(self) -> list[Session]:
-        names: list[str] = []
-        with reading(self._folder), contextlib.suppress(FileNotFoundError):
-            names = os.listdir(self._folder)  # noqa: PTH208 (thousands of paths are slow to build)
+        names: dict[str, Path] = {}
+        for folder in self._folders:
+            with reading(folder), contextlib.suppress(FileNotFoundError):
+                names |= dict.fromkeys(os.listdir(folder), folder)  # noqa: PTH208 (thousands of paths are slow to build)
         indexed, found = self._read_index(), []
         for match in filter(None, map(_TRANSCRIPT.fullmatch, names)):
             session = indexed.get(match[1]) or Session(match[1], self.name, store=self._store)
             if match[2]:  # a reset has put it aside, so nothing more will happen in it
                 session = replace(session, current=False, status="archived")
-            session = _measured(replace(session, file=self._folder / match[0]))
+            session = _measured(replace(session, file=names[match[0]] / match[0]))
             if session.written_at >= self._since or session.status == "running":
                 found.append(session)
         return sorted(found, key=lambda each: each.written_at)
@@ -266,12 +271,12 @@ class Agent:
 
 
 def sessions_of(agents: Iterable[Agent], now: float) -> tuple[dict[str, tuple[Agent, Session]], dict[str, str]]:
-    """Each session once, from the last store that has it; and by agent, why a store cannot be read."""
+    """Each session once, from the last store that knows its key; and by agent, why a store cannot be read."""
     found: dict[str, tuple[Agent, Session]] = {}
     problems = {}
     for agent in agents:
         try:
-            found |= {name: (agent, session) for name, session in agent.sessions(now).items()}
+            found |= {name: (agent, it) for name, it in agent.sessions(now).items() if it.key or name not in found}
         except UnreadableError as error:
             problems[agent.name] = str(error)
     return found, problems

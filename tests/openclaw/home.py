@@ -11,6 +11,7 @@ import functools
 import json
 import os
 import sqlite3
+import subprocess
 import tarfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -67,6 +68,15 @@ def unpack(snapshot, home, at=None):
             path.write_text(text)
             os.utime(path, at and (at, at))
     return home
+
+
+def make_certificate(home):
+    """As the gateway makes one for itself, and where."""
+    (folder := home / "gateway/tls").mkdir(parents=True)
+    certificate, key = folder / "gateway-cert.pem", folder / "gateway-key.pem"
+    options = ["-newkey", "rsa:2048", "-nodes", "-subj", "/CN=openclaw-gateway", "-keyout", key, "-out", certificate]
+    subprocess.run(["openssl", "req", "-x509", *options], check=True, capture_output=True)
+    return certificate, key
 
 
 class Home:

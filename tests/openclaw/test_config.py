@@ -6,7 +6,6 @@ import os
 import shutil
 import socket
 import ssl
-import subprocess
 import threading
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import yaml
 from watchd.adapters.openclaw import config
 from watchd.adapters.openclaw.gateway import Gateway
 
-from tests.openclaw.home import AGENT_DB, TASK, unpack
+from tests.openclaw.home import AGENT_DB, TASK, make_certificate, unpack
 
 
 @pytest.fixture
@@ -124,6 +123,7 @@ def test_a_log_folder_of_another_user_is_not_read(tmp_path, monkeypatch):
         ("false-done", "all.json", AGENT_DB, "all.sqlite"),
         ("false-done", "all.json", AGENT_DB, "all.main.sqlite"),
         ("v2026.3.24-silent-tool", "{agentId}/sessions.json", "agents/main/sessions", "main"),
+        ("v2026.3.24-silent-tool", "sessions.json", "agents/main/sessions/sessions.json", "sessions.json"),
     ],
 )
 def test_sessions_are_read_from_a_store_outside_the_home(home, cli, tmp_path, capture, store, old, new):
@@ -134,7 +134,7 @@ def test_sessions_are_read_from_a_store_outside_the_home(home, cli, tmp_path, ca
     shutil.move(claw.path / old, tmp_path / "store" / new)
     write(claw.path, {"openclaw.json": json.dumps({"session": {"store": str(tmp_path / "store" / store)}})})
     claw.wait(5)
-    assert claw.labelled(agent="main")["state"] == "false_success"
+    assert claw.labelled(agent="main", session="job")["state"] == "false_success"
     assert json.loads(cli("scan", "--json", claw.path).stdout)["run"] == claw.run()["run"]
     write(claw.path, {"openclaw.json": "{ half written"})
     assert claw.look().errors == {}
@@ -147,11 +147,8 @@ def test_a_scan_of_a_home_with_no_sessions_finds_no_runs(cli, tmp_path):
 
 
 def test_a_gateway_with_a_self_signed_certificate_is_up_until_it_stops(tmp_path):
-    options = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=openclaw-gateway"]
-    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
-    subprocess.run(["openssl", "req", "-x509", *options, "-keyout", key, "-out", certificate], check=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context.load_cert_chain(*make_certificate(tmp_path))
     context.num_tickets = 0  # the client does not stay for them
     with context.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as server:
         url = f"https://127.0.0.1:{server.getsockname()[1]}"
