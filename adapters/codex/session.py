@@ -140,7 +140,7 @@ class CodexSession(SessionReader[CodexMemory]):
         elif error := payload.get("error"):
             info = error.get("codex_error_info") or "unknown"
             name = str(next(iter(info)) if isinstance(info, dict) else info)
-            yield from record.failure("rate_limit" if name == "usage_limit_exceeded" else name)
+            yield from record.failure("rate_limit" if name == "usage_limit_exceeded" else f"API error: {name}")
         elif payload.get("last_agent_message") is None and not (memory.has_items or memory.has_usage_records):
             yield from record.failure("the model gave no answer")  # all that older releases show of an API error
         else:

@@ -46,14 +46,14 @@ def write_files(name, home):
 
 
 class Playback:
-    """The task `job` matches the runtime's runs. Its outcome passes until the test says otherwise."""
+    """The task `job` matches every run. Its outcome passes until the test says otherwise."""
 
-    def __init__(self, timeline, folder, name, channels=BOTH, keys="", match="", **sent):
+    def __init__(self, timeline, folder, name, channels=BOTH, keys="", **sent):
         self.runtime, self.channels, self.sent = name.partition("/")[0], channels, sent
         self.home = folder / "agent"
         self.home.mkdir()
         self.truth, self.rows = load(name, self.home)
-        keys = f"match: {{runtime: {self.runtime}, {match}}}\noutcome: [{{file: /report.md}}]\n{keys}"
+        keys = f"match: {{}}\noutcome: [{{file: /report.md}}]\n{keys}"
         sources = f"sources: {{{self.runtime}: {{home: agent}}}}" if "files" in channels else ""
         self.t = timeline(keys, sources, start=self.rows[0]["t"] - 2)
         self.t.outcome, self.session = "pass", None

@@ -127,10 +127,10 @@ def test_a_false_done_gets_one_nudge_which_is_no_new_turn(playback, name):
 @pytest.mark.parametrize(
     ("name", "channels", "why"),
     [
-        ("codex/api_500", BOTH, "internal_server_error"),
-        ("codex/api_500", FILES, "internal_server_error"),
+        ("codex/api_500", BOTH, "API error: internal_server_error"),
+        ("codex/api_500", FILES, "API error: internal_server_error"),
         ("codex/api_500", HOOKS, "it exited before it finished"),
-        ("codex/api_429", BOTH, "response_too_many_failed_attempts"),
+        ("codex/api_429", BOTH, "API error: response_too_many_failed_attempts"),
         ("codex/sigterm", BOTH, "interrupted"),
         *(
             (f"gemini/{name}", BOTH, "it exited before it finished")
@@ -149,6 +149,14 @@ def test_a_run_that_breaks_off_is_failed_and_never_a_claim(playback, name, chann
 def test_a_usage_limit_is_waiting_and_is_not_retried_although_the_exit_is_heard_first(playback):
     played = playback("codex/usage_limit", keys=RECOVER + recovery(failed=RETRY))
     played.t.outcome = "fail"
+    assert (played.play().view()["state"], played.t.verbs()) == ("waiting", [])
+
+
+def test_a_usage_limit_under_watchd_run_is_not_retried_although_the_command_has_failed_first(playback):
+    played = playback("codex/usage_limit", keys=RECOVER + recovery(failed=RETRY), wrapping="whole:r1")
+    played.t.outcome = "fail"
+    played.t.send("start")
+    played.play(then="0s").t.send("end", status="error")
     assert (played.play().view()["state"], played.t.verbs()) == ("waiting", [])
 
 

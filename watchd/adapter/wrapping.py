@@ -42,7 +42,9 @@ def rewrap(events: Iterable[Event], wrappings: Mapping[str, str | None], waits: 
         if wrapping and event.kind == "exit":
             # A usage limit stands, unless a script goes on.
             over = [waits.any] if part else [waits.prompt, waits.background]
-            kept += [Event(run=run, kind="resume", at=event.at, key=key) for key in over]
+            kept += [
+                Event(run=run, kind="resume", at=event.at, id=event.id and event.id + key, key=key) for key in over
+            ]
         elif not (part and event.kind in ("turn", "claim", "end", "idle")):
             kept.append(replace(event, run=run, interactive=event.interactive and not part) if wrapping else event)
     return kept

@@ -66,7 +66,9 @@ def _stop(arrival: Arrival) -> bool:
 
 def _wait(arrival: Arrival) -> bool:
     if arrival.event.key:  # a detected wait ends when the run stops
-        return arrival.is_of_earlier_turn or arrival.before(arrival.stopped_at)
+        stop = arrival.run.turn.stop
+        explains_it = arrival.event.outlasts_error and stop and stop.how == "error"
+        return arrival.is_of_earlier_turn or (arrival.before(arrival.stopped_at) and not explains_it)
     waits = arrival.run.waits
     overtaken = "" in waits.open and arrival.before(waits.open[""].at)  # its resume would end the later wait too
     return arrival.is_of_earlier_turn or arrival.before(waits.resumed_at) or overtaken
