@@ -124,3 +124,10 @@ def test_gemini_is_given_no_message_where_it_would_drop_it(send):
 def test_a_gemini_prompt_that_holds_a_nudge_is_no_new_turn(send):
     _, events = send("gemini", NODE, "BeforeAgent", prompt="Run the tests.\n[watchd] Not done yet.")
     assert [event.kind for event in events] == ["start", "nudge_seen", "resume"]
+
+
+def test_a_stop_that_a_slow_daemon_hears_late_still_follows_the_step_before_it(send):
+    send("codex", [NATIVE, "exec"], "PostToolUse", tool_name="Bash")
+    late = hook_of({"session_id": "r1", "hook_event_name": "Stop"}, arguments=["exec"], at=send.t.now - 1.5)
+    send.t.ingest(send.t.adapters["codex"]._translate(late), "codex")
+    assert send.t.view()["window"]["claimed"]

@@ -139,7 +139,8 @@ class HookAdapter(Adapter):
     def _translate(self, hook: Hook, *, described: bool = False) -> list[Event]:
         """`described`: an earlier hook from the same process has been committed, with its description."""
         events = list(self.events(hook))
-        for event in events:
+        # Only the beginning is dated. A dated stop could seem older than a step that was heard late but undated.
+        for event in (each for each in events if each.kind == "turn"):
             event.at = event.at or hook.at
         if not described:
             events.insert(0, self._description(hook))
