@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 
 from tests.live import eventually, free_port
+from tests.openclaw.home import make_certificate
 
 TOOLS = Path(__file__).parents[2] / ".tools/openclaw"
 COMMAND = [str(TOOLS / "node/node_modules/node/bin/node"), str(TOOLS / "app/node_modules/openclaw/openclaw.mjs")]
@@ -21,14 +22,23 @@ _USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
 _PRICES = {"input": 2, "output": 20, "cacheRead": 0, "cacheWrite": 0}
 
 
+def tool(name, **arguments):
+    return {"name": name, "arguments": json.dumps(arguments)}
+
+
+def deferred(name, **arguments):
+    """One of the tools that OpenClaw keeps behind `tool_call`."""
+    return tool("tool_call", id=name, args=arguments)
+
+
 def shell(command, **options):
-    return {"command": command, **options}
+    return tool("exec", command=command, **options)
 
 
 class Model(ThreadingHTTPServer):
     """Plays the script whose name is in the request, and once watchd's mark is there too, its second list.
 
-    A step is text, which ends the turn; a `shell` call; or an HTTP status. The last step repeats.
+    A step is text, which ends the turn; a `tool` call; or an HTTP status. The last step repeats.
     """
 
     def __init__(self, scripts):
@@ -59,7 +69,7 @@ class _Completions(BaseHTTPRequestHandler):
         if isinstance(step, str):
             choice = {"delta": {"content": step}, "finish_reason": "stop"}
         else:
-            call = {"id": f"call{number}", "index": 0, "function": {"name": "exec", "arguments": json.dumps(step)}}
+            call = {"id": f"call{number}", "index": 0, "function": step}
             choice = {"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}
         chunk = {"id": f"reply{number}", "choices": [choice | {"index": 0}], "usage": _USAGE}
         self.send_response(200)
@@ -73,13 +83,16 @@ class _Completions(BaseHTTPRequestHandler):
 
 
 class OpenClaw:
-    def __init__(self, folder, scripts):
+    def __init__(self, folder, scripts, *, heartbeat=None, tls=False, store=None):
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "mark the test `isolated`"
         self.model, self.port, self.process = Model(scripts), free_port(), None
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.home, self.output = folder / "home/.openclaw", folder / "gateway.out"
         self.work = self.home / "workspace"
         self.home.mkdir(parents=True, mode=0o700)
         (folder / "tmp").mkdir()
+        if tls:  # the gateway cannot make its own when the path of TMPDIR is this long
+            make_certificate(self.home)
         self.env = {
             "HOME": str(folder / "home"),
             "TMPDIR": str(folder / "tmp"),
@@ -94,21 +107,23 @@ class OpenClaw:
             "models": [{"id": "script", "name": "Script", "contextWindow": 200_000, "cost": _PRICES}],
         }
         config = {
-            "agents": {"defaults": {"model": "test/script", "skipBootstrap": True}},
+            "agents": {"defaults": {"model": "test/script", "skipBootstrap": True, "heartbeat": heartbeat or {}}},
             "discovery": {"mdns": {"mode": "off"}},
             "gateway": {
                 "mode": "local",
                 "bind": "loopback",
                 "port": self.port,
                 "auth": {"mode": "token", "token": "gateway-token"},
+                "tls": {"enabled": tls},
             },
             "logging": {"file": str(folder / "gateway.log")},
             "models": {"mode": "replace", "catalogRefresh": {"enabled": False}, "providers": {"test": provider}},
+            "session": {"store": store} if store else {},
             "skills": {"workshop": {"autonomous": {"mode": "off"}}},
             "telemetry": {"enabled": False},
             "update": {"checkOnStart": False},
         }
-        (self.home / "openclaw.json").write_text(json.dumps(config))
+        (self.home / "openclaw.json").write_text(f"// JSON5\n{json.dumps(config)}")
 
     def start(self):
         with self.output.open("a") as output:
@@ -119,7 +134,7 @@ class OpenClaw:
     def _is_ready(self):
         assert self.process.poll() is None, self.output.read_text()
         try:
-            return httpx.get(f"http://127.0.0.1:{self.port}/readyz", verify=False).is_success
+            return httpx.get(f"{self.url}/readyz", verify=False).is_success
         except httpx.TransportError:
             return False
 

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.integration.openclaw import COMMAND, COST_PER_CALL, OpenClaw, shell
+from tests.integration.openclaw import COMMAND, COST_PER_CALL, OpenClaw, deferred, shell
 from tests.live import eventually
 
 pytestmark = pytest.mark.isolated
@@ -31,8 +31,9 @@ NUDGE = 'recovery: {false_success: {nudge: "Not done yet: {missing}"}}'
 def watched(tmp_path, live, cli):
     made = []
 
-    def make(steps, when_nudged=None, *, keys=NUDGE, labels="{session: report}"):
-        made.append(openclaw := OpenClaw(tmp_path, {"report": [steps, when_nudged] if when_nudged else [steps]}))
+    def make(steps, when_nudged=None, *, keys=NUDGE, labels="{session: report}", subagent=(), more="", **settings):
+        scripts = {"report": [steps, when_nudged] if when_nudged else [steps], "subagent": [subagent]}
+        made.append(openclaw := OpenClaw(tmp_path, scripts, **settings))
         advice = cli("connect", "openclaw", "--home", openclaw.home).output
         config = CONFIG.format(
             sources=next(part for part in advice.split("\n\n") if part.startswith("sources:")).rstrip(),
@@ -42,7 +43,7 @@ def watched(tmp_path, live, cli):
             labels=labels,
             keys=textwrap.indent(textwrap.dedent(keys), "    "),
         )
-        daemon = live(config)
+        daemon = live(config + more)
         openclaw.start()
         return openclaw, daemon
 
@@ -127,3 +128,29 @@ def test_retries_a_crash_and_a_background_command_are_left_to_openclaw(watched):
     daemon.until("complete", run, SLOW)
     assert not states(daemon, run) & {"false_success", "failed", "stuck"}
     assert (openclaw.model.nudges["report"], daemon.trail("action", run)) == ([], [])
+
+
+def test_a_subagent_is_awaited_also_with_tls_and_a_store_outside_the_home(watched, tmp_path):
+    steps = [deferred("sessions_spawn", task="Script subagent."), "It has begun.", "Done."]
+    work = [shell("sleep 20", yieldMs=120_000), "Here is the news."]
+    store = str(tmp_path / "store/{agentId}/sessions.json")
+    openclaw, daemon = watched(steps, WRITE, subagent=work, tls=True, store=store)
+    openclaw.begin("report")
+    run = the_run(daemon)
+    assert daemon.until("waiting", run, SLOW)["window"]["dependency"]["kind"] == "background"
+    assert daemon.hook.types() == []
+    daemon.until("complete", run, SLOW)  # its answer to the report was a false "Done"
+    assert (len(openclaw.model.nudges["report"]), daemon.trail("action", run)) == (1, ["started", "seen"])
+    assert not states(daemon, run) & {"unreachable", "uncertain"}
+
+
+def test_heartbeats_that_spend_or_loop_are_reported_and_not_acted_on(watched):
+    steps = [*[shell("ls"), "NO_REPLY"] * 3, *[shell("sleep 1; cat inbox")] * 8, "NO_REPLY"]
+    task = "  heartbeats: {match: {labels: {chore: heartbeat}}, owner: ops, mode: recover, max_idle_cost_usd: 0.01,"
+    heartbeat = {"every": "30s", "timeoutSeconds": SLOW, "target": "none", "prompt": "Script report."}
+    _, daemon = watched(steps, more=task + " recovery: {stuck: {nudge: true}}}", heartbeat=heartbeat)
+    spend = eventually(lambda: daemon.hook.notices("alert.spend_without_progress"), SLOW)[0]["data"]
+    assert spend["cost_usd"] == pytest.approx(6 * COST_PER_CALL)  # no single one of the three passed the limit
+    run = eventually(lambda: daemon.hook.notices("alert.repeating"), SLOW)[0]["data"]["run"]
+    daemon.until("ended", run, SLOW)
+    assert states(daemon, run) <= {"starting", "working", "ended"}
