@@ -151,4 +151,6 @@ def _enclosing(node: Node) -> Iterator[Node]:
 
 def _outermost(node: Node) -> Node:
     """The outermost model span around it, or else itself."""
-    return [node, *(outer for outer in _enclosing(node) if outer.role)][-1]
+    for outer in _enclosing(node):
+        node = outer if outer.role else node
+    return node
