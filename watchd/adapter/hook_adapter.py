@@ -254,9 +254,22 @@ class HookAdapter(Adapter):
 
     async def diagnose(self, now: float) -> list[str]:
         try:
-            return [*await super().diagnose(now), *self._installed().problems(f"watchd connect {self._dashed_name}")]
+            self._installed().read()
+            return await super().diagnose(now)
         except (BadInputError, OSError) as error:
             return [str(error)]
+
+    def _hook_problems(self, project: Path | None) -> Iterator[str]:
+        """Why installed hooks would not run in that directory, each with its fix."""
+        installation, connect = self._installed(), f"watchd connect {self._dashed_name}"
+        yield from installation.problems(connect, project)
+        if installation.is_connected() and "stop" in self.answers:
+            missing = {name for name, meaning in self.hooks.items() if meaning == "stop"} - set(installation.events())
+            yield from (f"its {name} hook is missing from {installation.path}. Run `{connect}`" for name in missing)
+
+    def _route_without_hooks(self, project: Path | None) -> dict[str, str]:
+        """The route that its source would give a run in that directory."""
+        return {}
 
 
 def _fill(template: object, values: Mapping[str, str]) -> Any:

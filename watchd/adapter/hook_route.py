@@ -24,8 +24,8 @@ from watchd.system.processes import is_this_host
 if TYPE_CHECKING:
     from watchd.adapter.hook_adapter import HookAdapter
 
-_HOLD = "watchd_hold"
-_POLL_S = 0.3  # well inside the script's time limit
+HOLD = "watchd_hold"
+POLL_S = 0.3  # well inside the script's time limit
 _LATE_S = 0.9  # that limit, after which the agent goes on
 _LONGEST_HEADER = 1024  # bytes: room for any run's id. Some are remembered for each session
 _DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
@@ -41,14 +41,22 @@ class HookRoute:
     async def _post(self, request: Request) -> Response:
         adapter, payload = self._adapter, _payload(await self._intake.read_body(request))
         hook = _hook(request, payload, adapter.variables, local=self._intake.is_local(request))
-        if _HOLD in payload:
+        if HOLD in payload:
             hook.name = next((name for name, meaning in adapter.hooks.items() if meaning == "stop"), "")
-            return (
-                await self._reply(str(payload[_HOLD]), hook, at_stop=True) if "stop" in adapter.answers else Response()
-            )
+            return await self._hold(str(payload[HOLD]), hook) if "stop" in adapter.answers else Response()
         hook.session, hook.name = self._name(hook, "session"), self._name(hook, "name")
         adapter._identify(hook)
-        who = hook.session, hook.pid, hook.wrapping
+        return await self._take(request, hook)
+
+    async def _take(self, request: Request, hook: Hook) -> Response:
+        if not await self._commit(hook) or (hook.at and await request.is_disconnected()):  # a message would be lost
+            return Response()
+        at_stop = self._adapter.meaning(hook) == "stop"
+        return await self._reply(run_of(hook.session, hook.wrapping), hook, at_stop=at_stop)
+
+    async def _commit(self, hook: Hook) -> bool:
+        """Whether the hook takes an answer."""
+        adapter, who = self._adapter, (hook.session, hook.pid, hook.wrapping)
         try:
             meaning = adapter.meaning(hook)
             described = meaning != "start" and time.time() < (self._described.get(who) or 0)
@@ -56,22 +64,24 @@ class HookRoute:
         except jsonlines.MALFORMED:
             jsonlines.log_skipped(adapter.name, {f"hook {jsonlines.kind_name(hook.name)}": 1})
             await self._intake.accept(adapter, [], local=hook.local, skipped=1)
-            return Response()
+            return False
         await self._intake.accept(adapter, events, local=hook.local)
         if not described and meaning != "start":
             self._described.put(who, time.time() + _DESCRIBED_S)
-        if not answered or (hook.at and await request.is_disconnected()):  # a message would be lost
-            return Response()
-        return await self._reply(run_of(hook.session, hook.wrapping), hook, at_stop=meaning == "stop")
+        return answered
+
+    async def _hold(self, run: str, hook: Hook) -> Response:
+        """The script asks again."""
+        return await self._reply(run, hook, at_stop=True)
 
     async def _reply(self, run: str, hook: Hook, *, at_stop: bool) -> Response:
         # Only the script can ask again, and it alone sends a host. A plain HTTP hook is held in its one request.
-        wait_s = 0 if not at_stop else _POLL_S if hook.host else 60
+        wait_s = 0 if not at_stop else POLL_S if hook.host else 60
         messages, hold = await self._intake.collect([run], wait_s=wait_s)
         if messages and (answer := self._adapter._answer(hook, messages[0], at_stop=at_stop)):
             then = None if at_stop else BackgroundTask(self._adapter._after_answer, hook, messages[0])
             return JSONResponse(answer, background=then)
-        return JSONResponse({_HOLD: run}) if hold and at_stop else Response()
+        return JSONResponse({HOLD: run}) if hold and at_stop else Response()
 
     def _name(self, hook: Hook, field: str) -> str:
         value = self._adapter._field(hook, field)

@@ -1,7 +1,9 @@
 """What `watchd connect` puts in a runtime's folder: a script, its address, and entries in the settings file."""
 
+import contextlib
 import json
 import shlex
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -46,7 +48,7 @@ class Installation:
         hooks = settings.setdefault("hooks", {})
         for event, entry in entries.items():
             earlier = current.get("hooks", {}).get(event, [])
-            place = next((index for index, each in enumerate(earlier) if _is_ours(each) and not _theirs(each)), None)
+            place = next((index for index, each in enumerate(earlier) if is_ours(each) and not _theirs(each)), None)
             if place is None:
                 hooks.setdefault(event, []).append(entry)
             else:
@@ -60,7 +62,7 @@ class Installation:
 
     def others(self, entries: Iterable[Any]) -> list[Any]:
         """The user's own hooks, also where they share an entry with watchd's."""
-        kept = (_theirs(entry) if _is_ours(entry) else entry for entry in entries)
+        kept = (_theirs(entry) if is_ours(entry) else entry for entry in entries)
         return [entry for entry in kept if entry is not None]
 
     def write_script(
@@ -84,7 +86,7 @@ class Installation:
                 settings_file.replace(self.folder / _ORIGINAL, self.path.read_bytes())
         settings_file.write(self.path, settings)
         if switch := self.switched_off_by(settings):
-            yield self._switched_off(switch)
+            yield f"`{switch}` in {self.path} switches all hooks off, so no nudge has a route. Remove it."
 
     def remove(self) -> bool:
         """Whether there was anything to remove."""
@@ -109,33 +111,46 @@ class Installation:
         return same_comments and self.without_watchd(self.read(original)) == self.without_watchd(self.read())
 
     def is_connected(self) -> bool:
-        return _is_ours(self.read().get("hooks"))
+        return is_ours(self.read().get("hooks"))
 
     def switched_off_by(self, settings: Mapping[str, Any]) -> str | None:
         """The setting that keeps all hooks from running, if there is one."""
         return None
 
-    def problems(self, connect: str) -> Iterator[str]:
-        """Why hooks that are installed would not run, each with its fix."""
+    def events(self) -> list[str]:
+        """Those that have watchd's hook."""
+        return [event for event, entries in self.read().get("hooks", {}).items() if is_ours(entries)]
+
+    def endpoint(self) -> Endpoint | None:
+        """Where the script sends to, and with which token."""
+        with contextlib.suppress(OSError, ValueError, KeyError, AttributeError):
+            lines = (line.partition(" = ") for line in (self.folder / "curlrc").read_text().splitlines())
+            options = {name: json.loads(value) for name, _, value in lines if name in ("url", "header")}
+            return Endpoint(
+                options["url"].rpartition("/v1/")[0], options.get("header", "").partition("Bearer ")[2] or None
+            )
+        return None
+
+    def problems(self, connect: str, project: Path | None = None) -> Iterator[str]:
+        """Why hooks that are installed would not run, each with its fix. A project may have settings of its own."""
         if not self.is_connected():
             return
-        if not (self._script.exists() and (self.folder / "curlrc").exists()):
-            yield f"the hook's files in {self.folder} are missing, so no nudge has a route. Run `{connect}`"
+        if not (self._script.exists() and self.endpoint()):
+            yield f"the hook's files in {self.folder} are missing or damaged. Run `{connect}`"
+        if not shutil.which("curl"):
+            yield "the hook needs curl, which is not on the PATH. Install it"
         if switch := self.switched_off_by(self.read()):
-            yield self._switched_off(switch)
-
-    def _switched_off(self, switch: str) -> str:
-        return f"`{switch}` in {self.path} switches all hooks off, so no nudge has a route. Remove it."
+            yield f"`{switch}` in {self.path} switches all hooks off. Remove it"
 
 
-def _is_ours(value: object) -> bool:
+def is_ours(value: object) -> bool:
     return _SCRIPT in str(value)
 
 
 def _theirs(entry: Any) -> Any:
     """What is left of an entry without watchd's hook, or None."""
     hooks = entry.get("hooks") if isinstance(entry, dict) else None
-    theirs = [hook for hook in hooks if not _is_ours(hook)] if isinstance(hooks, list) else None
+    theirs = [hook for hook in hooks if not is_ours(hook)] if isinstance(hooks, list) else None
     return entry | {"hooks": theirs} if theirs else None
 
 

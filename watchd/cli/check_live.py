@@ -1,12 +1,15 @@
 """`watchd check --live`: tries each source, probe and channel once, the way the daemon would use it."""
 
 import asyncio
+import contextlib
 import secrets
+import sys
 import time
 import uuid
 from dataclasses import dataclass
 
-from watchd.adapter import Adapter
+from watchd.adapter import Adapter, BadInputError, HookAdapter
+from watchd.cli.check_routes import hook_problems, try_routes
 from watchd.config.channels import Channel
 from watchd.config.load import Config
 from watchd.notify.channels import UndeliveredError, send
@@ -28,10 +31,13 @@ class LiveCheck:
 
 async def try_everything(config: Config) -> list[LiveCheck]:
     http, adapters = Http(), config.adapters(Redactor(secrets.token_bytes(32)))
-    checks = [await _source(adapters[name]) for name in config.sources]
+    with contextlib.redirect_stdout(sys.stderr):  # a source may log what it skips
+        checks = [await _source(adapters[name], config) for name in config.sources]
     kinds: tuple[Probe, ...] = ("outcome", "progress", "reachable")
     for name, task in config.catalog.tasks.items():  # one at a time: two tasks may share a directory
         checks += [await _probe(kind, name, task, config, http) for kind in kinds if getattr(task, kind)]
+    for name, task in (config.catalog.tasks or {"defaults": config.catalog.defaults}).items():
+        checks += [LiveCheck(f"task {name}, {it}", ok, text) for it, ok, text in try_routes(task, config, adapters)]
     sending = [
         _channel(f"owner {owner}, channel {number}", channel, http)
         for owner, channels in config.settings.owners.items()
@@ -42,9 +48,14 @@ async def try_everything(config: Config) -> list[LiveCheck]:
     return [LiveCheck(each.what, each.ok, printable(mask(each.found, config.secrets))) for each in checks]
 
 
-async def _source(adapter: Adapter) -> LiveCheck:
-    problems = await adapter.diagnose(time.time())
-    return LiveCheck(f"source {adapter.name}", not problems, "; ".join(problems) or "it can be read")
+async def _source(adapter: Adapter, config: Config) -> LiveCheck:
+    """Hooks that do not work are a failure only for a task that needs them."""
+    problems, notes = await adapter.diagnose(time.time()), []
+    if isinstance(adapter, HookAdapter):
+        with contextlib.suppress(BadInputError, OSError):  # it is among the problems
+            notes = hook_problems(adapter, None, config.settings)
+    found = "; ".join(problems) or "it can be read"
+    return LiveCheck(f"source {adapter.name}", not problems, found + "".join(f", but {note}" for note in notes[:1]))
 
 
 async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> LiveCheck:
