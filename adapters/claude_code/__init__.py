@@ -1,24 +1,31 @@
 """Claude Code: hooks for steps and nudges, status files for waits, transcripts as the fallback, OTLP for dollars."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from watchd.adapter import Batch, Endpoint, Event, Hook, Message, Model, Redactor, RunFacts
+from watchd.adapter import Batch, Endpoint, Event, Hook, Intake, Message, Model, Redactor, RunFacts
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
 from watchd.adapter.records import MARK
 
 from ..otel.records import LogRecord
-from . import launch, transcript
+from . import history, launch
 from .hooks import ClaudeHooks
-from .records import telemetry_events
+from .records import is_bypassed, telemetry_events
+from .settings import inbox_rule, layers
 from .source import ClaudeSource
 from .status import Host, read_status, status_files
+from .version import unknown_events
+
+if TYPE_CHECKING:
+    from starlette.routing import Route
 
 _HALT_S = 1
 
@@ -29,6 +36,11 @@ class ClaudeCode(ClaudeHooks):
         self._host = host or Host()
         self._wrappings: Recent[str, str] = Recent(SESSIONS)
         self._source = ClaudeSource(self.home, hasher, self._host, self._wrappings) if self._listed else None
+
+    def routes(self, intake: Intake) -> list[Route]:
+        from .route import ClaudeRoute  # Starlette is slow to import
+
+        return [ClaudeRoute(self, intake).route]
 
     def events(self, hook: Hook) -> Iterator[Event]:
         if hook.wrapping and hook.local and self._source:
@@ -42,7 +54,9 @@ class ClaudeCode(ClaudeHooks):
         return self._source.poll(cursors, now) if self._source else Batch()
 
     def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
-        hooks, inbox = "hooks" in run.route, "inbox" in run.route and self._listed
+        # A session that bypasses permissions would hold the message, and open a dialog that nobody answers.
+        rule = run.route.get("inbox_rule") or ("hold" if run.route.get("bypassed") else "accept")
+        hooks, inbox = "hooks" in run.route, "inbox" in run.route and self._listed and rule == "accept"
         at_prompt = run.interactive and (run.idle or run.ended)
         if kind == "halt":
             return "reply" if hooks else None
@@ -86,7 +100,39 @@ class ClaudeCode(ClaudeHooks):
         return any(not host.shares_pids(each) or host.lives(each.pid, host.birth(each)) for each in open_in)
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
-        return transcript.scan(path, self.hasher, skipped)
+        return history.scan(path, self.hasher, skipped)
+
+    def edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
+        unknown = unknown_events(self.command)
+        hooks = {
+            name: self._installed().others(its) if name in unknown else its for name, its in settings["hooks"].items()
+        }
+        settings["hooks"] = {name: its for name, its in hooks.items() if its}
+        note = f"This version has no hook for {', '.join(unknown)}. Run this command again once you have updated it."
+        return [note] if unknown else []
+
+    def _hook_problems(self, project: Path | None) -> Iterator[str]:
+        yield from super()._hook_problems(project)
+        subscribed = self._installed().events()
+        if unknown := [name for name in unknown_events(self.command) if name in subscribed]:
+            yield f"this version runs no hooks, as it does not know {unknown[0]}. Run `watchd connect claude-code`"
+
+    def _route_without_hooks(self, project: Path | None) -> dict[str, str]:
+        permissions = (settings.get("permissions") for _, settings in layers(self.home, project))
+        mode = next((it["defaultMode"] for it in permissions if isinstance(it, dict) and "defaultMode" in it), None)
+        bypassed = "yes" if is_bypassed(mode) else ""
+        return {"inbox": "any", "inbox_rule": inbox_rule(self.home, project), "bypassed": bypassed}
+
+    async def diagnose(self, now: float) -> list[str]:
+        found: dict[str, str] = {}
+        with contextlib.suppress(OSError):  # the look at the source says so
+            for path in status_files(self.home):
+                read_status(path, found)
+        lost = "so prompts and the inbox are not seen. Update watchd"
+        return [
+            *await super().diagnose(now),
+            *(f"the status file {name}: {why}, {lost}" for name, why in found.items()),
+        ]
 
     def connect(self, endpoint: Endpoint, home: Path | None) -> Iterator[str]:
         yield from super().connect(endpoint, home)

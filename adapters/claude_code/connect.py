@@ -1,12 +1,19 @@
 """What `watchd connect` adds to Claude Code's settings beside the hooks: telemetry, which alone has live dollars."""
 
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Endpoint, settings_file
 from watchd.adapter.installation import Installation
 
+from ..otel.variables import exporter
+from .settings import layers
+
 _ADDED = "added.json"
+_ENABLE, _LOGS = "CLAUDE_CODE_ENABLE_TELEMETRY", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
+_LABELS = ("OTEL_RESOURCE_ATTRIBUTES", "OTEL_SERVICE_NAME")  # these send nothing anywhere
 
 
 class ClaudeInstallation(Installation):
@@ -22,25 +29,58 @@ class ClaudeInstallation(Installation):
 
     def save(self, settings: dict[str, Any], endpoint: Endpoint) -> Iterator[str]:
         env = settings.get("env", {})
-        own_telemetry = any(name.startswith("OTEL_") or name == "CLAUDE_CODE_ENABLE_TELEMETRY" for name in env)
+        own_telemetry = self._own_telemetry(settings, endpoint)
         added = {} if own_telemetry else _telemetry(endpoint)
         settings_file.write(self.folder / _ADDED, added)
         yield from super().save(settings | {"env": env | added}, endpoint)
         if own_telemetry:
-            yield "Its telemetry settings were left as they are, so watchd learns of dollars only when a session ends."
+            yield (
+                f"Its telemetry settings ({own_telemetry}) were left as they are,"
+                " so watchd learns of dollars only when a session ends."
+            )
         else:
             yield "Running sessions use the hooks at once; they report dollars from their next start."
+            yield "Its telemetry logs now go to watchd. If you set up telemetry of your own, run this command again."
+
+    def _own_telemetry(self, settings: Mapping[str, Any], endpoint: Endpoint) -> str | None:
+        """Where the user has set some. watchd's variables would override it, as they are the more specific."""
+        added = self.read(self.folder / _ADDED)
+        inherited = "CLAUDECODE" in os.environ or (_LOGS in added and os.environ.get(_LOGS) == added[_LOGS])
+        ours = [*(added.items() if inherited else ())]
+        if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") == endpoint.url:
+            ours += exporter(endpoint).items()
+        files = {path: each for path, each in layers(self.path.parent, Path.cwd()) if not _is_same(path, self.path)}
+        places = {str(path): each.get("env") for path, each in {self.path: settings, **files}.items()}
+        places["the environment"] = {name: value for name, value in os.environ.items() if (name, value) not in ours}
+        for place, env in places.items():
+            for name, value in env.items() if isinstance(env, dict) else ():
+                if value != "" and (name == _ENABLE or (name.startswith("OTEL_") and name not in _LABELS)):
+                    return f"{name} in {place}"
+        return None
 
     def switched_off_by(self, settings: Mapping[str, Any]) -> str | None:
         return "disableAllHooks" if settings.get("disableAllHooks") else None
 
+    def problems(self, connect: str, project: Path | None = None) -> Iterator[str]:
+        yield from super().problems(connect, project)
+        files = list(layers(self.path.parent, project))
+        path, settings = next((each for each in files if "disableAllHooks" in each[1]), files[-1])
+        if settings.get("disableAllHooks") and not _is_same(path, self.path):
+            yield f"`disableAllHooks` in {path} switches all hooks off. Remove it"
+        if files[0][1].get("allowManagedHooksOnly"):
+            yield f"`allowManagedHooksOnly` in {files[0][0]} switches watchd's hook off. Ask who manages this machine"
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    return path.resolve() == other.resolve()
+
 
 def _telemetry(endpoint: Endpoint) -> dict[str, str]:
     env = {
-        "CLAUDE_CODE_ENABLE_TELEMETRY": "1",
+        _ENABLE: "1",
         "OTEL_LOGS_EXPORTER": "otlp",
         "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "http/json",
-        "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"{endpoint.url}/v1/logs",
+        _LOGS: f"{endpoint.url}/v1/logs",
     }
     if endpoint.token:
         env["OTEL_EXPORTER_OTLP_LOGS_HEADERS"] = f"Authorization=Bearer {endpoint.token}"

@@ -1,19 +1,24 @@
 """Claude Code's hooks, where they differ from those of other runtimes."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
-from watchd.adapter import Event, Hook, HookAdapter
-from watchd.adapter.hook import command_line
+from watchd.adapter import Event, Hook, HookAdapter, Message, Model, Redactor
+from watchd.adapter.bounded import Recent
+from watchd.adapter.hook import SESSIONS, command_line
 from watchd.adapter.jsonlines import text_field
-from watchd.adapter.records import Record
+from watchd.adapter.records import MARK, Record
+from watchd.adapter.wrapping import run_of
 
+from . import records
 from .connect import ClaudeInstallation
-from .launch import resume_route
+from .launch import arguments_in, resume_route
 from .records import PRINT_MODE, QUESTION_TOOL, TITLE, WAITS, is_interactive, prompt_events
 
+_KEPT = 64
 _CONTEXT = {"hookSpecificOutput": {"hookEventName": "{hook}", "additionalContext": "{text}"}}
 
 
@@ -33,6 +38,7 @@ class ClaudeHooks(HookAdapter):
         "Notification": "other",
         "Stop": "stop",
         "StopFailure": "failure",
+        "Interrupt": "interrupt",
         "SessionEnd": "end",
     }
     fields = {"turn": "prompt_id"}
@@ -40,15 +46,22 @@ class ClaudeHooks(HookAdapter):
     variables = {"pid": "CLAUDE_PID", "entrypoint": "CLAUDE_CODE_ENTRYPOINT"}
     _installation = ClaudeInstallation
 
+    def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
+        super().__init__(name, settings, hasher)
+        # For each session, what a payload does not say
+        self._wakeups: Recent[str, dict[str, float | None]] = Recent(SESSIONS)  # each hashed prompt with its time
+        self._nudged: Recent[str, bool] = Recent(SESSIONS)
+        self._bypassed: Recent[str, bool] = Recent(SESSIONS)
+
     def is_interactive(self, hook: Hook) -> bool:
         return is_interactive(hook.variables.get("entrypoint"))
 
     def events(self, hook: Hook) -> Iterator[Event]:
         record, payload = self._record(hook.session), hook.payload
         if hook.name == "UserPromptSubmit":
-            yield from prompt_events(record, str(payload.get("prompt")), self._text(hook, "turn"))
+            yield from self._prompt(record, hook)
         elif hook.name == "PermissionRequest":
-            if hook.variables.get("entrypoint") != PRINT_MODE:  # `claude -p` refuses at once
+            if hook.variables.get("entrypoint") not in records.NOBODY_TO_ASK:
                 tool = self._text(hook, "tool")
                 yield record.wait(self._prompt_key(hook), "input" if tool == QUESTION_TOOL else "approval", tool)
         elif hook.name == "PostToolBatch":
@@ -56,19 +69,66 @@ class ClaudeHooks(HookAdapter):
             for call in payload["tool_calls"]:  # one that was refused ends in no hook but this
                 yield from self._steps(replace(hook, name="PostToolUseFailure", payload={**payload, **call}))
         elif hook.name == "Stop":
-            if payload.get("stop_hook_active"):
-                yield record.event("nudge_seen")
-            tasks = payload.get("background_tasks") or []
-            yield from record.stop(background=any(task.get("status") in ("running", "pending") for task in tasks))
+            yield from self._stop(record, hook)
+        elif hook.name == "Interrupt":  # also an SDK program's, which then goes on with another turn
+            yield record.event("end", status="cancelled")
         elif payload.get("notification_type") == "idle_prompt":
             yield record.event("idle")
         else:
             yield from super().events(hook)
+        if not payload.get("agent_id"):
+            yield from self._of_main_agent(record, hook)
         yield from _worktree_events(record, hook.name, payload)
+
+    def _prompt(self, record: Record, hook: Hook) -> Iterator[Event]:
+        """A one-off wake-up goes on with the turn that scheduled it."""
+        text, now = str(hook.payload.get("prompt")), hook.at or time.time()
+        wakeups = self._wakeups.pop(hook.session) or {}
+        self._nudged.pop(run_of(hook.session, hook.wrapping))
+        due = self._hash(text) in wakeups or any(
+            at and at <= now < at + records.WAKE_SLACK_S for at in wakeups.values()
+        )
+        source = hook.payload.get("source")
+        if source == "loop_wakeup" or (due and source != "user" and not text.startswith(MARK)):
+            yield record.resume(WAITS.stopped)
+        else:
+            yield from prompt_events(record, text, self._text(hook, "turn"))
+
+    def _stop(self, record: Record, hook: Hook) -> Iterator[Event]:
+        # The flag alone shows only that some hook kept the agent going.
+        if self._nudged.pop(run_of(hook.session, hook.wrapping)) and hook.payload.get("stop_hook_active"):
+            yield record.event("nudge_seen")
+        one_offs = _one_offs(hook.payload)[:_KEPT]
+        wakeups = {self._hash(each.get("prompt")): records.time_of(each.get("next_fire_at")) for each in one_offs}
+        self._wakeups.put(hook.session, wakeups)
+        if is_paused(hook.payload):
+            times = [records.time_of(each.get("next_fire_at")) for each in one_offs]
+            yield from records.pause_events(record, times, hook.at or time.time())
+        else:
+            yield from record.stop()
+
+    def _hash(self, prompt: object) -> str:
+        return self.hasher.exact(str(prompt)[:500])  # a Stop hook has only the beginning of a long one
+
+    def _of_main_agent(self, record: Record, hook: Hook) -> Iterator[Event]:
+        if hook.name == "PreToolUse":  # another hook may have ended a pause
+            yield record.resume(WAITS.background)
+        bypassed = records.is_bypassed(hook.payload.get("permission_mode"))
+        if bypassed is not None and (hook.name == "UserPromptSubmit" or bypassed != self._bypassed.get(hook.session)):
+            yield records.permissions_event(record, bypassed=self._bypassed.put(hook.session, bypassed))
+
+    def _steps(self, hook: Hook) -> Iterator[Event]:
+        result = self._field(hook, "error") or self._field(hook, "result")
+        return (records.unless_cancelled(step, result) for step in super()._steps(hook))
+
+    def _answer(self, hook: Hook, message: Message, *, at_stop: bool) -> Any:
+        if at_stop and message.kind != "halt":
+            self._nudged.put(message.run, True)
+        return super()._answer(hook, message, at_stop=at_stop)
 
     def _identify(self, hook: Hook) -> None:
         """Claude Code names its own process."""
-        hook.arguments = command_line(hook.pid)[1:] or None if hook.local else None
+        hook.arguments = arguments_in(command_line(hook.pid)) if hook.local else None
 
     def _resume_route(self, hook: Hook) -> dict[str, str]:
         # A program may take over a `claude -p` session, and be gone before the source sees its status file.
@@ -79,6 +139,16 @@ class ClaudeHooks(HookAdapter):
     def _prompt_key(self, hook: Hook) -> str:
         """One for each tool too, as calls run side by side. A batch ends all of its agent's."""
         return f"{WAITS.prompt}hook/{hook.payload.get('agent_id', '')}/{hook.payload.get('tool_name', '')}"
+
+
+def is_paused(stop: Mapping[str, Any]) -> bool:
+    tasks = stop.get("background_tasks") or []
+    return bool(_one_offs(stop)) or any(task.get("status") in ("running", "pending") for task in tasks)
+
+
+def _one_offs(stop: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """A recurring job has no end to wait for. Each of its firings is a turn."""
+    return [each for each in stop.get("session_crons") or [] if not each.get("recurring")]
 
 
 def _worktree_events(record: Record, name: str, payload: Mapping[str, Any]) -> Iterator[Event]:

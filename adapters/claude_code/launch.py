@@ -19,6 +19,11 @@ _FLAGS = Flags(
 )
 
 
+def arguments_in(command: list[str]) -> list[str] | None:
+    """None if the command line is gone: its process is leaving, or has written its title over it."""
+    return command[1:] if any(command[1:]) else None
+
+
 def resume_route(entrypoint: str | None, arguments: Sequence[str] | None = None) -> dict[str, str]:
     """Only `claude -p` has all its restrictions on its command line. A program that drives it may guard its tools."""
     fed = any(flag == "--input-format" and value != "text" for flag, value in pairwise(words_of(arguments or [])))

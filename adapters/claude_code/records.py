@@ -1,6 +1,7 @@
 """What more than one of Claude Code's channels reports, and the events of its OTLP logs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import partial
 
 from watchd.adapter import Event
@@ -13,12 +14,54 @@ WAITS = WaitKeys.of("claude")
 TASK_NOTIFICATION = "<task-notification>"
 QUESTION_TOOL = "AskUserQuestion"
 PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
+GITHUB_ACTION = "claude-code-github-action"
+NOBODY_TO_ASK = (PRINT_MODE, GITHUB_ACTION)  # these refuse at once what would need a person
+OTHER_HOOKS = "another Stop hook"
+WAKE_SLACK_S = 300  # how late a wake-up may be
+LONGEST_HOOK_S = 600  # Claude Code's own limit, unless a hook has a `timeout`
+
+_HEADLESS = (GITHUB_ACTION, "mcp", "bench")
+_NEVER_RAN = tuple(
+    f"<tool_use_error>{text}"
+    for text in ("Sibling tool call errored", "Cancelled: parallel tool call", "Error: Streaming fallback")
+)
 
 record_of = partial(Record, TITLE, WAITS)
 
 
 def is_interactive(entrypoint: object) -> bool:
-    return isinstance(entrypoint, str) and bool(entrypoint) and not entrypoint.startswith("sdk")
+    """One that is unknown may have a person behind it."""
+    if not (isinstance(entrypoint, str) and entrypoint):
+        return False
+    return not (entrypoint.startswith("sdk") or entrypoint.endswith("_trigger") or entrypoint in _HEADLESS)
+
+
+def is_bypassed(mode: object) -> bool | None:
+    """Whether permissions are. None if the mode does not say: plan mode keeps the rights of the mode before it."""
+    return None if mode in (None, "plan") else mode == "bypassPermissions"
+
+
+def permissions_event(record: Record, *, bypassed: bool) -> Event:
+    return record.event("start", route={"bypassed": "yes" if bypassed else ""})
+
+
+def unless_cancelled(step: Event, result: object) -> Event:
+    """Claude Code calls off the other calls of a batch when one fails. They have neither failed nor succeeded."""
+    text = result[0].get("text") if isinstance(result, list) and result and isinstance(result[0], dict) else result
+    cancelled = not step.ok and isinstance(text, str) and text.startswith(_NEVER_RAN)
+    return replace(step, ok=True, status="cancelled") if cancelled else step
+
+
+def pause_events(record: Record, wakeups: Collection[float | None], now: float) -> Iterator[Event]:
+    """For a stop with work still to come: from the background, or at one of the times at which it will wake itself."""
+    times = [max(each, now) + WAKE_SLACK_S for each in wakeups if each]
+    yield record.resume(WAITS.stopped)
+    reason = "a wake-up that it scheduled" if wakeups else None
+    yield record.wait(WAITS.background, "background", reason, min(times, default=None))
+
+
+def time_of(milliseconds: object) -> float | None:
+    return milliseconds / 1000 if isinstance(milliseconds, int | float) and 0 < milliseconds < 10**13 else None
 
 
 def prompt_events(record: Record, text: str, turn: str | None) -> Iterator[Event]:

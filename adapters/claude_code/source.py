@@ -7,14 +7,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from watchd.adapter import Batch, Event, Redactor
+import structlog
+
+from watchd.adapter import Batch, Event, Redactor, jsonlines
 from watchd.adapter.bounded import Recent
 from watchd.adapter.tail import Tail, is_unchanged
 from watchd.adapter.wrapping import rewrap, storable
 
+from .history import session_of, subagent_files, transcript_of
 from .records import WAITS
 from .status import Host, StatusFiles
-from .transcript import ClaudeMemory, ClaudeTranscript
+from .transcript import ClaudeMemory
+
+log = structlog.get_logger()
 
 _CURSOR = "transcript:"
 _IDLE_SHARE = 0.002  # of a core, for walking all transcripts; those of live sessions are read at every look
@@ -27,6 +32,7 @@ class ClaudeSource:
         self._home, self._hasher, self._host, self._wrappings = home, hasher, host, wrappings
         self._folders: dict[str, Path] = {}  # each session's project folder
         self._next_walk = 0.0
+        self._problems: dict[str, str] = {}
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         # History from before watchd's first look is left to `watchd scan`, unless its session goes on.
@@ -40,8 +46,11 @@ class ClaudeSource:
                 files |= dict.fromkeys(self._walk(cursors, since, now, batch, statuses.sessions))
         except OSError as error:
             return Batch(errors={"": f"{error.filename}: {error.strerror}"})
+        for name, problem in statuses.problems.items() - self._problems.items():
+            log.warning("status_file_unreadable", source="claude_code", file=name, problem=problem)
+        self._problems = statuses.problems
         for path in files:
-            self._read(path, cursors, batch)
+            self._read(path, cursors, batch, now if session_of(path) in statuses.busy else None)
         # An unreadable file is tried at every look, so that its error does not come and go between walks.
         self._next_walk = 0 if batch.errors else self._next_walk
         dated = sorted([*statuses.changes, *batch.events], key=lambda event: event.at or now)
@@ -72,7 +81,7 @@ class ClaudeSource:
         if folder:
             self._folders[session] = folder
             yield folder / name
-            yield from sorted((folder / session / "subagents").glob("agent-*.jsonl"))
+            yield from subagent_files(folder / name)
 
     def _walk(self, cursors: Mapping[str, Any], since: float, now: float, batch: Batch, live: set[str]) -> list[Path]:
         began, changed, present = time.thread_time(), [], set()
@@ -96,27 +105,25 @@ class ClaudeSource:
     def _key(self, path: Path) -> str:
         return f"{_CURSOR}{self._hasher.name(session_of(path))}:{self._hasher.name(path.stem)}"
 
-    def _read(self, path: Path, cursors: Mapping[str, Any], batch: Batch) -> None:
+    def _read(self, path: Path, cursors: Mapping[str, Any], batch: Batch, busy_at: float | None) -> None:
         key, session = self._key(path), session_of(path)
         cursor = cursors.get(key)
         try:
-            if is_unchanged(path, cursor):
+            if cursor and is_unchanged(path, cursor) and cursor["memory"].get("reply") != "last":
                 return
             with path.open("rb") as file:
                 tail = Tail(file, cursor)
                 # A file that was replaced or cut is read again from its start; the ids drop what was counted.
                 stored = cursor["memory"] if cursor and not tail.restarted else {}
                 memory = ClaudeMemory(**copy.deepcopy(stored))  # the cursor must not change before the commit
-                transcript = ClaudeTranscript(session, self._hasher, session != path.stem, memory)
+                transcript = transcript_of(path, session, self._hasher, memory)
                 for line in tail.lines():
                     batch.events += transcript.read(line)
+                batch.events += transcript.turn.at_end_of_file(busy_at)
                 batch.cursors[key] = tail.position() | {"size": tail.status.st_size, "memory": asdict(memory)}
-            batch.skipped += transcript.skipped
+            batch.skipped += transcript.skipped.total()
+            jsonlines.log_skipped("claude_code", transcript.skipped, session=self._hasher.name(session))
         except FileNotFoundError:
             return
         except OSError as error:
             batch.errors[session] = f"its transcript: {error.strerror}"
-
-
-def session_of(path: Path) -> str:
-    return path.parents[1].name if path.parent.name == "subagents" else path.name.split(".")[0]

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from watchd.adapter import Batch, Event, Redactor, jsonlines, toolkit
 from watchd.adapter.wrapping import variable_for
 
-from .launch import resume_route
+from .launch import arguments_in, resume_route
 from .records import WAITS, is_interactive, record_of
+from .settings import inbox_rule
 
 _CURSOR = "status:"
 
@@ -26,7 +27,7 @@ class Status(BaseModel):
     session_id: str = Field(pattern=r"^[\w-]+$")
     cwd: str | None = None
     started_at: int | None = Field(None, gt=0, lt=10**13)
-    proc_start: int | None = None
+    proc_start: int | str | None = Field(None, union_mode="left_to_right")  # clock ticks, but a date on macOS
     pid_domain: str | None = None
     entrypoint: str | None = None
     messaging_socket_path: str | None = None
@@ -45,9 +46,12 @@ class Host:
         return True
 
     def birth(self, status: Status) -> float | None:
-        if status.proc_start is None:
-            return toolkit.processes.born(status.pid)
-        return status.proc_start / os.sysconf("SC_CLK_TCK")
+        if isinstance(status.proc_start, int):
+            return status.proc_start / os.sysconf("SC_CLK_TCK")
+        born = toolkit.processes.born(status.pid)
+        # The date names no time zone. A process that began after the session did is a stranger with the same pid.
+        started = status.proc_start and status.started_at
+        return None if born and started and toolkit.processes.is_born_after(born, started / 1000) else born
 
     def lives(self, pid: int, born: float | None) -> bool:
         return toolkit.processes.state_of(pid, born) != "gone"
@@ -55,15 +59,20 @@ class Host:
     def launch(self, pid: int) -> tuple[list[str] | None, Mapping[str, str]]:
         try:
             process = psutil.Process(pid)
-            return process.cmdline()[1:], process.environ()
+            return arguments_in(process.cmdline()), process.environ()
         except psutil.Error:
             return None, {}
 
 
-def read_status(path: Path) -> Status | None:
-    """None also while the file is being written."""
+def read_status(path: Path, problems: dict[str, str] | None = None) -> Status | None:
+    """None also while the file is being written. If it is whole and still of no use, `problems` is told why."""
     try:
         return Status.model_validate(jsonlines.loads(jsonlines.read_bytes(path)))
+    except ValidationError as error:
+        if problems is not None and path.stem.isdecimal():
+            keys = sorted({str(each["loc"][0]) for each in error.errors() if each["loc"]})
+            problems[path.name] = f"watchd cannot read its {', '.join(keys) or 'content'}"
+        return None
     except (FileNotFoundError, ValueError):
         return None
 
@@ -79,7 +88,9 @@ class StatusFiles:
     """One look at them."""
 
     def __init__(self, home: Path, host: Host, hasher: Redactor, cursors: Mapping[str, Any], batch: Batch) -> None:
-        self._host, self._hasher, self._batch = host, hasher, batch
+        self._home, self._host, self._hasher, self._batch = home, host, hasher, batch
+        self.problems: dict[str, str] = {}
+        self.busy: set[str] = set()
         self.changes: list[Event] = []
         self.exits: list[Event] = []
         self.wrappings: dict[str, str] = {}
@@ -95,7 +106,7 @@ class StatusFiles:
                 if key not in files:
                     self.exits.append(record_of(cursor["session"]).event("exit", pid=cursor["pid"]))
         for key, path in files.items():
-            if key not in dead and (status := read_status(path)):
+            if key not in dead and (status := read_status(path, self.problems)):
                 self._follow(key, status, known.get(key))
 
     def _follow(self, key: str, status: Status, cursor: Mapping[str, Any] | None) -> None:
@@ -110,15 +121,20 @@ class StatusFiles:
             cursor = {"session": session, "pid": pid, "born": born, "said": None}
             self.changes.append(self._start(status, pid, born))
         self.sessions.add(status.session_id)
+        if status.status == "busy":
+            self.busy.add(status.session_id)
         said = self._hasher.exact([status.status, status.waiting_for, status.status_updated_at])
         if said != cursor["said"]:
-            self._batch.cursors[key] = {**cursor, "said": said}
+            rule = inbox_rule(self._home, Path(status.cwd) if status.cwd else None)
+            if rule != cursor.get("rule", ""):
+                self.changes.append(record_of(status.session_id).event("start", route={"inbox_rule": rule}))
+            self._batch.cursors[key] = {**cursor, "said": said, "rule": rule}
             self.changes += _status_events(status)
 
     def _start(self, status: Status, pid: int | None, born: float | None) -> Event:
         arguments, environ = self._host.launch(pid) if pid else (None, {})
         route = {"inbox": str(pid)} if pid and status.messaging_socket_path else {}
-        route |= resume_route(status.entrypoint, arguments)
+        route |= {"inbox_rule": ""} | resume_route(status.entrypoint, arguments)
         if wrapping := environ.get(variable_for("claude")):
             self.wrappings[status.session_id] = wrapping
         task, retry_of = environ.get("WATCHD_TASK") or None, environ.get("WATCHD_RETRY_OF") or None

@@ -1,43 +1,44 @@
 """Turns the lines of a transcript into events, for a followed home and for `watchd scan`."""
 
-import heapq
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Event, Redactor, jsonlines, toolkit
 from watchd.adapter.jsonlines import amount_field, text_field
 from watchd.adapter.records import MARK, Record, without_description
 
+from . import records
 from .hooks import outside_of
-from .records import QUESTION_TOOL, WAITS, is_interactive, prompt_events, record_of
+from .records import WAITS, record_of
+from .turn_end import KEPT, TurnEnd, TurnMemory, keeps_going, text_of
 
 _BOOKKEEPING = re.compile(
-    r"api-request.*|last-prompt|atis-latch|(permission-)?mode|(ai|custom)-title|agent-name|tools-used|summary"
-    r"|file-history-snapshot|call-started|declined-call|progress|queue-operation|relocated"
+    r"(api-request|file-history-|data-flow-|artifact-|agent-).*|.*-(title|mode|latch|link|ref)|mode|summary|tag"
+    r"|last-prompt|tools-used|call-started|declined-call|progress|queue-operation|relocated|attribution-snapshot"
+    r"|content-replacement|derived-from|continued-in|ended-by-model|history-suppression|bridge-session|session-owner"
+    r"|hybrid-organization|curious-sprout"
 )
-_NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-", "Stop hook feedback:")
-_TASK_ID = re.compile(r"<task-id>([^<]+)</task-id>")
+_NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-")
+_ASKS_A_PERSON: dict[str, toolkit.DependencyKind] = {records.QUESTION_TOOL: "input", "ExitPlanMode": "approval"}
 _QUESTION = f"{WAITS.prompt}transcript"
 _RETRY_SLACK_S = 300  # for the retried call itself
-_KEPT = 64
 
 
 @dataclass
-class ClaudeMemory:
+class ClaudeMemory(TurnMemory):
     """What later lines need from earlier ones. It is stored with the cursor, so its names go through the hasher."""
 
     at: float | None = None
     started: bool = False
+    interactive: bool = False
+    bypassed: bool | None = None
     retrying: bool = False
     message: str | None = None
     output_tokens: int = 0
     tools: dict[str, list[str | None]] = field(default_factory=dict)
-    background: list[str] = field(default_factory=list)
     worktree: str | None = None
     outside: str | None = None  # where leaving it leads
 
@@ -46,17 +47,24 @@ class ClaudeMemory:
 class ClaudeTranscript:
     session: str
     hasher: Redactor
-    subagent: bool = False
-    memory: ClaudeMemory = field(default_factory=ClaudeMemory)
-    skipped: int = 0
+    memory: ClaudeMemory
+    agent: str | None = None  # the subagent whose file it is
+    copied: Collection[str] = ()  # ids of the messages and calls that it repeats from the session's own file
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self.turn = TurnEnd(self.session, self.hasher, self.memory)
 
     def read(self, line: bytes | str) -> list[Event]:
         if not line.strip():
             return []
+        kind = "line"
         try:
-            return list(self._events(jsonlines.loads(line)))
+            row = jsonlines.loads(line)
+            kind = row["type"]
+            return list(self._events(row))
         except jsonlines.MALFORMED:
-            self.skipped += 1
+            self.skipped[f"damaged {jsonlines.kind_name(kind)}"] += 1
             return []
 
     def _events(self, row: Mapping[str, Any]) -> Iterator[Event]:
@@ -64,12 +72,9 @@ class ClaudeTranscript:
         if kind in ("user", "assistant", "system", "attachment"):
             memory.at = toolkit.parse_time(row["timestamp"])
         record = record_of(self.session, memory.at, text_field(row.get("uuid")))
-        if kind in ("user", "assistant") and not memory.started and not self.subagent:
-            memory.started = True
-            facts = {"workdir": text_field(row.get("cwd")), "interactive": is_interactive(row.get("entrypoint"))}
-            yield record_of(self.session, memory.at).start("transcript", **facts)
-            if memory.worktree:
-                yield record_of(self.session, memory.at).event("worktree", workdir=memory.worktree)
+        if not self._agent_of(row):
+            yield from self._session(row)
+            yield from self.turn.take_stop_hooks(record, row)
         if kind == "user":
             yield from self._user(record, row)
         elif kind == "assistant":
@@ -78,14 +83,36 @@ class ClaudeTranscript:
             yield from self._retry(record, row)
         elif kind == "attachment":
             yield from self._aside(record, row)
-        elif kind == "cost-state":  # written as the process exits, and its background work ends with it
-            memory.background = []
+        elif kind == "cost-state":  # written as the process exits
             if memory.started:
                 yield record.event("cost", series=str(row["startTime"]), cost_usd=amount_field(row["totalCostUSD"]))
+                yield from self.turn.take_exit(record, interactive=memory.interactive)
         elif kind == "worktree-state":
             yield from self._worktree(record, row["worktreeSession"])
         elif not _BOOKKEEPING.fullmatch(kind):
-            self.skipped += 1
+            self.skipped[f"unknown {jsonlines.kind_name(kind)}"] += 1
+
+    def _agent_of(self, row: Mapping[str, Any]) -> str | None:
+        """As hooks name it. Older versions write a subagent's lines into the session's own file."""
+        return (
+            (text_field(row.get("agentId")) or self.agent or "subagent")
+            if self.agent or row.get("isSidechain")
+            else None
+        )
+
+    def _session(self, row: Mapping[str, Any]) -> Iterator[Event]:
+        memory, record = self.memory, record_of(self.session, self.memory.at)
+        if row["type"] in ("user", "assistant"):
+            memory.interactive = records.is_interactive(row.get("entrypoint"))
+            if not memory.started:
+                memory.started = True
+                yield record.start("transcript", workdir=text_field(row.get("cwd")), interactive=memory.interactive)
+                if memory.worktree:
+                    yield record.event("worktree", workdir=memory.worktree)
+        bypassed = records.is_bypassed(row.get("permissionMode"))
+        if memory.started and bypassed is not None and bypassed != bool(memory.bypassed):
+            memory.bypassed = bypassed
+            yield records.permissions_event(record, bypassed=bypassed)
 
     def _worktree(self, record: Record, state: Mapping[str, Any] | None) -> Iterator[Event]:
         """The line has no date. It gets that of the line before, so it cannot undo a later move that a hook told of."""
@@ -98,53 +125,70 @@ class ClaudeTranscript:
 
     def _user(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         content = row["message"]["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        results = [block for block in blocks if block["type"] == "tool_result"]
+        results = [] if isinstance(content, str) else [block for block in content if block["type"] == "tool_result"]
         for block in results:
-            yield from self._result(record, block, row.get("toolUseResult"))
-        if results or self.subagent or row.get("isSidechain") or row.get("isCompactSummary"):
-            return
-        text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        self._note_finished_tasks(text)
-        if text.startswith("[Request interrupted by user"):
-            yield record.event("end", status="cancelled")
-        elif (row.get("origin") or {}).get("kind") == "peer" and MARK in text:
-            yield from record.prompt(MARK, None)
-        elif not row.get("isMeta") and not text.startswith(_NOT_A_REQUEST):
-            yield from prompt_events(record, text, text_field(row.get("turnPromptId") or row.get("promptId")))
+            if block["tool_use_id"] not in self.copied:
+                yield from self._result(record, block, row)
+        if not (results or self._agent_of(row) or row.get("isCompactSummary") or keeps_going(row)):
+            yield from self._prompt(record, row, text_of(row))
 
-    def _result(self, record: Record, block: Mapping[str, Any], detail: object) -> Iterator[Event]:
-        call = self.hasher.name(str(block["tool_use_id"]))
+    def _prompt(self, record: Record, row: Mapping[str, Any], text: str) -> Iterator[Event]:
+        if text.startswith("[Request interrupted by user"):
+            self.turn.abandon()
+            yield record.event("end", status="cancelled")
+            return
+        from_watchd = (row.get("origin") or {}).get("kind") == "peer" and MARK in text
+        scheduled = row.get("turnOrigin") == "scheduled" or row.get("wakeupSource")
+        if row.get("isMeta") and not (from_watchd or scheduled or self.memory.paused):
+            return
+        yield from self.turn.settle()
+        self.turn.note_notifications(text)
+        if self.turn.take_wakeup(row, record.at or 0):
+            yield record.resume(WAITS.stopped)
+        elif from_watchd:
+            yield from record.prompt(MARK, None)
+        elif scheduled or not (row.get("isMeta") or text.startswith(_NOT_A_REQUEST)):
+            yield from records.prompt_events(record, text, text_field(row.get("turnPromptId") or row.get("promptId")))
+
+    def _result(self, record: Record, block: Mapping[str, Any], row: Mapping[str, Any]) -> Iterator[Event]:
+        call, agent, ok = self.hasher.name(str(block["tool_use_id"])), self._agent_of(row), not block.get("is_error")
         name, args = self.memory.tools.pop(call, None) or (None, None)
-        if isinstance(detail, dict) and (
-            task := detail.get("backgroundTaskId") or (detail.get("isAsync") and detail.get("agentId"))
-        ):
-            self.memory.background = [*self.memory.background[-_KEPT:], self.hasher.name(str(task))]
-        if name == QUESTION_TOOL:
+        if name in _ASKS_A_PERSON:
             yield record.resume(_QUESTION)
         result = self.hasher.result(block.get("content"))
-        yield record.event("tool", call, call=call, name=name, args=args, result=result, ok=not block.get("is_error"))
+        step = record.event("tool", call, agent=agent, call=call, name=name, args=args, result=result, ok=ok)
+        yield records.unless_cancelled(step, block.get("content"))
+        if ok and not agent:
+            if isinstance(detail := row.get("toolUseResult"), dict):
+                self.turn.note_result(name, detail)
+            if row.get("toolEndsTurn") or name == "StructuredOutput":
+                yield from self.turn.take_reply(record, "last")
 
     def _assistant(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
-        message, memory = row["message"], self.memory
-        main = not (self.subagent or row.get("isSidechain"))
+        message, memory, agent = row["message"], self.memory, self._agent_of(row)
+        if message.get("id") in self.copied:
+            return
         if message.get("model") == "<synthetic>":
-            if row.get("isApiErrorMessage") and main:
+            if row.get("isApiErrorMessage") and not agent:
+                self.turn.abandon()
                 yield from record.failure(text_field(row.get("error")) or "unknown")
             return
         if memory.retrying:
             memory.retrying = False
             yield record.resume(WAITS.provider)
         yield from self._usage(record, self.hasher.name(str(row.get("requestId") or message["id"])), message)
-        for block in (block for block in message["content"] if block["type"] == "tool_use"):
+        calls = [block for block in message["content"] if block["type"] == "tool_use"]
+        if not agent:
+            reason = message.get("stop_reason")
+            last = reason in ("end_turn", "stop_sequence", "refusal")
+            yield from self.turn.take_reply(record, "last" if last else None if calls or reason else "unmarked")
+        for block in calls:
             call, name = self.hasher.name(str(block["id"])), self.hasher.text(str(block["name"]))
             args = self.hasher.args(without_description(block.get("input")))
-            memory.tools = {**dict(list(memory.tools.items())[-_KEPT:]), call: [name, args]}
-            yield record.event("tool_start", call, call=call, name=name, args=args)
-            if name == QUESTION_TOOL and is_interactive(row.get("entrypoint")):
-                yield record.wait(_QUESTION, "input", name)
-        if main and message.get("stop_reason") in ("end_turn", "stop_sequence", "refusal"):
-            yield from record.stop(background=bool(memory.background))
+            memory.tools = {**dict(list(memory.tools.items())[-KEPT:]), call: [name, args]}
+            yield record.event("tool_start", call, agent=agent, call=call, name=name, args=args)
+            if name in _ASKS_A_PERSON and row.get("entrypoint") not in records.NOBODY_TO_ASK:
+                yield record.wait(_QUESTION, _ASKS_A_PERSON[name], name)
 
     def _usage(self, record: Record, request: str, message: Mapping[str, Any]) -> Iterator[Event]:
         """Each block of a response is a line with the whole response's usage, so only its growth counts again."""
@@ -170,41 +214,7 @@ class ClaudeTranscript:
     def _aside(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         """Text that reaches the model beside a tool's result."""
         attachment = row.get("attachment") or {}
-        self._note_finished_tasks(str(attachment.get("prompt")))
+        self.turn.note_notifications(str(attachment.get("prompt")))
         delivered = attachment.get("type") in ("hook_additional_context", "queued_command")
         if delivered and MARK in str(attachment.get("content") or attachment.get("prompt")):
             yield record.event("nudge_seen")
-
-    def _note_finished_tasks(self, text: str) -> None:
-        if self.memory.background:
-            finished = list(map(self.hasher.name, _TASK_ID.findall(text)))
-            self.memory.background = [task for task in self.memory.background if task not in finished]
-
-
-def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event] | None:
-    """A session's transcript is read together with its subagents'."""
-    if path.is_dir() or ".jsonl" not in path.suffixes:
-        return None
-    session = next(filter(None, map(_session_of, itertools.islice(jsonlines.lines(path), 20))), None)
-    if session is None:
-        return None
-    subagent = path.parent.name == "subagents"
-    if subagent and any(path.parents[2].glob(f"{session}.jsonl*")):
-        return []
-
-    def events(file: Path, subagent: bool) -> Iterator[Event]:
-        transcript = ClaudeTranscript(session, hasher, subagent)
-        for line in jsonlines.lines(file):
-            yield from transcript.read(line)
-        skipped["unknown or damaged transcript lines"] += transcript.skipped
-
-    subagents = sorted((path.parent / session / "subagents").glob("agent-*.jsonl*"))
-    return heapq.merge(events(path, subagent), *(events(each, True) for each in subagents), key=lambda e: e.at or 0)
-
-
-def _session_of(line: str) -> str | None:
-    try:
-        row = jsonlines.loads(line)
-        return row["sessionId"] if row["type"] and re.fullmatch(r"[\w-]+", row["sessionId"]) else None
-    except (ValueError, LookupError, TypeError):
-        return None

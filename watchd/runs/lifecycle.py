@@ -115,7 +115,7 @@ def _late_turn(arrival: Arrival) -> None:
 
 
 def take_step(arrival: Arrival) -> bool:
-    """Whether the step belongs to the turn in hand. If it is dated after a stop, the turn goes on."""
+    """Whether the step counts for the turn in hand. If it is dated after a stop, the turn goes on."""
     run, turn, check = arrival.run, arrival.run.turn, arrival.run.outcome.check
     if arrival.is_late("step"):
         if check and arrival.at > check.at:  # the check was for an earlier claim, and missed this step
@@ -127,7 +127,7 @@ def take_step(arrival: Arrival) -> bool:
     turn.has_steps = True
     if arrival.at > turn.stepped_at or arrival.corrects(turn.stepped_at):
         turn.stepped_at = arrival.at
-    return True
+    return not (arrival.event.ok and arrival.event.status == "cancelled")  # a call that was never tried shows nothing
 
 
 def take_stop(arrival: Arrival) -> None:

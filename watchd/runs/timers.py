@@ -31,7 +31,7 @@ def advance(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
 def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> float:
     timers, readable, ahead = run.timers, not run.liveness.source_error, []
     if run.waits.open:
-        ahead += [task.wait_due - downtime.uptime(each.since, timers.clock) for each in _left_running(run, task)]
+        ahead += [_seconds_left(each, task, timers.clock, downtime) for each in _left_running(run, task)]
     elif timers.tools and readable:
         ahead += [task.window - downtime.uptime(each.since, timers.clock) for each in timers.tools.values()]
         if _is_aging(run):
@@ -76,8 +76,8 @@ def _pass_thresholds(run: RunRecord, task: Task, downtime: Downtime) -> None:
             tool.awaited, refund = True, 0 if tool.repeats else max(0, timers.quiet_s - tool.quiet_s)
             timers.quiet_s, timers.age_s = timers.quiet_s - refund, timers.age_s - refund
     if run.waits.open:
-        # What a person's chat leaves running for that long is a server, not work that is overdue.
-        servers = [each for each in _left_running(run, task) if downtime.uptime(each.since, now) >= task.wait_due]
+        # What a person's chat leaves running for that long is a server, or was called off. It is not overdue.
+        servers = [each for each in _left_running(run, task) if _seconds_left(each, task, now, downtime) <= 0]
         if servers:
             waits.keep(run, lambda wait: wait not in servers)
             waits.set_idle(run, idle=True)
@@ -86,6 +86,10 @@ def _pass_thresholds(run: RunRecord, task: Task, downtime: Downtime) -> None:
 def _left_running(run: RunRecord, task: Task) -> list[Wait]:
     detected = [wait for wait in run.waits.open.values() if wait.kind == "background" and not wait.declared]
     return [] if can_claim(run, task) else detected
+
+
+def _seconds_left(wait: Wait, task: Task, now: float, downtime: Downtime) -> float:
+    return task.wait_due - downtime.uptime(wait.since, now) if wait.due is None else wait.due - now
 
 
 def note_contact(run: RunRecord) -> None:
