@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from watchd.adapter import BadInputError, Event, Redactor, toolkit
+from watchd.adapter.bounded import Recent
 
-from ..bounded import Recent
 from ..otel import declared
 from ..otel.records import Attributes, Span, amount, name, parsed
 from ..otel.steps import fingerprints

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from watchd.adapter import Event, Redactor, toolkit
+from watchd.adapter.bounded import Recent
 
-from ..bounded import Recent
 from . import declared, dialects, steps
 from .agents import Agents
 from .dialects import CONVENTIONS, DIALECTS, FOREIGN_SCOPES, SpanRole

@@ -106,7 +106,7 @@ class SessionReader(Generic[M]):
 
 def first_value(path: Path) -> Mapping[str, Any]:
     """That on the first line of a JSON Lines file. Empty if there is none."""
-    if ".jsonl" not in path.suffixes:
+    if ".jsonl" not in path.name.lower():
         return {}
     try:
         value = jsonlines.loads(next(filter(str.strip, jsonlines.lines(path)), ""))
