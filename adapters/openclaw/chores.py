@@ -58,7 +58,7 @@ class Chores(Turns):
     def stop(self, ending: TurnEnding) -> Event:
         """However it ended: nothing was promised, and the next one comes by itself."""
         stop = super().stop(ending)
-        return Event(run=stop.run, kind="idle", at=stop.at, id=stop.id)
+        return Event(run=stop.run, kind="idle", at=stop.at, origin=f"{self.memory.prompt_row}:{stop.at}:idle")
 
     def forget_routine(self) -> None:
         """Someone is using the session, so its heartbeats have not been running unattended."""

@@ -14,7 +14,7 @@ from .ledger import Ledger, read_ledger
 from .storage import DATABASE, INDEX, Agent, Session, Store, UnreadableError, reading, sessions_of
 from .transcript import OpenClawTranscript
 from .turn_status import TurnStatus
-from .turns import OpenClawMemory, Turns
+from .turns import ANY_WAIT, OpenClawMemory, Turns
 
 _SIGNS_OF_A_HOME = (f"agents/*/agent/{DATABASE}", f"agents/*/sessions/{INDEX}")
 
@@ -67,7 +67,7 @@ class _Past:
     def __init__(self, session: Session, ledger: Ledger, hasher: Redactor, routines: Routines) -> None:
         main, chores = Turns(session, hasher, OpenClawMemory()), Chores(session, hasher, OpenClawMemory(), routines)
         self._transcript, self._ledger = OpenClawTranscript(main, chores, ledger), ledger
-        self._waits: dict[tuple[str, float], dict[str, float | None]] = defaultdict(dict)  # by run and turn
+        self._waits: dict[str, dict[str, float | None]] = defaultdict(dict)  # by run
         self._read_until = 0.0
 
     def events(self, lines: Iterable[bytes | str], skipped: Counter[str]) -> Iterator[Event]:
@@ -77,7 +77,10 @@ class _Past:
             if unknown := transcript.main.memory.unknown:
                 skipped[f"transcripts of an {unknown}"] += 1
                 return
-            yield from events
+            for event in events:
+                if event.kind in ("turn", "idle") and self._waits.pop(event.run, {}):
+                    yield Event(run=event.run, kind="resume", key=ANY_WAIT)
+                yield event
         skipped["unknown or damaged transcript lines"] += transcript.skipped
         yield from self._until(math.inf)
 
@@ -94,7 +97,7 @@ class _Past:
         moments = [start, *sorted({each for each in status(start).moments() if start < each < end})]
         for now in [*moments, end] if is_last else moments:
             ending = (found := status(now)).ending()
-            events = found.changes(self._waits[turns.run, turns.memory.turn_at], ended=ending is not None)
+            events = found.changes(self._waits[turns.run], ended=ending is not None)
             for event in [*events, found.stop(ending)] if ending else events:
                 if events:  # else no time has passed that the run knows of
                     event.at = min(now, moments[-1])

@@ -146,8 +146,8 @@ class OpenClawSource:
             return None
         for turns, cursor in followed.runs:
             kinds = {event.kind for event in events if event.run == turns.run}
-            if cursor.waits and "turn" in kinds:
-                events.append(Event(run=turns.run, kind="resume", key=ANY_WAIT))
+            if cursor.waits and kinds & {"turn", "idle"}:
+                events.insert(0, Event(run=turns.run, kind="resume", key=ANY_WAIT))
                 cursor.waits = {}
             if kinds:
                 cursor.told_at = look.now

@@ -9,7 +9,7 @@ from watchd.adapter.jsonlines import MALFORMED, loads, text_field
 
 from .chores import Chores
 from .ledger import Ledger
-from .turns import ANY_WAIT, Prompt, Turns
+from .turns import Prompt, Turns
 
 _VERSIONS = (None, 1, 2, 3, 4)  # the first had no number
 
@@ -91,5 +91,4 @@ class OpenClawTranscript:
 
     def _end_chore(self) -> Iterator[Event]:
         if self.chores.memory.open:
-            stop = self.chores.stop("ok")
-            yield from (Event(run=stop.run, kind="resume", at=stop.at, id=f"resume:{stop.at}", key=ANY_WAIT), stop)
+            yield self.chores.stop("ok")

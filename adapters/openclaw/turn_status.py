@@ -123,7 +123,8 @@ class TurnStatus:
 
     def _in_background(self, *, stopped: bool) -> bool:
         holds = self._of_this_turn(self.ledger.background)
-        unrecorded = {*self.memory.background, *self.memory.subagents} - {hold.name for hold in holds}
+        unrecorded = set(self.memory.background) - {hold.name for hold in holds}
+        unrecorded |= set(self.memory.subagents) - {toolkit.version_of(hold.name) for hold in holds}
         answering = bool(self.memory.subagents) and self.woken
         return bool(unrecorded) or answering or any(self._lasts(hold, stopped=stopped) for hold in holds)
 

@@ -41,6 +41,7 @@ class OpenClawMemory:
     chore: bool = False  # the rows now coming are OpenClaw's own housekeeping
     # Of one run in it.
     run: str | None = None  # its id, if it spans several sessions
+    prompt_row: str = ""  # a hash of the id of the latest turn's first row
     requested: bool = False
     open: bool = False  # a turn has begun, and its end has not been reported
     at: float = 0  # of the latest message
@@ -51,7 +52,7 @@ class OpenClawMemory:
     tools: dict[str, list[Any]] = field(default_factory=dict)
     last_tool: str | None = None
     background: list[str] = field(default_factory=list)  # commands
-    subagents: list[str] = field(default_factory=list)  # those that have yet to report
+    subagents: list[str] = field(default_factory=list)  # the hashed ids of those that have yet to report
 
     @property
     def has_work_out(self) -> bool:
@@ -145,6 +146,7 @@ class Turns:
     def begin(self) -> Iterator[Event]:
         memory = self.memory
         memory.turn_at, memory.background, memory.subagents = self.at, [], []
+        memory.prompt_row = toolkit.version_of(self.row)
         yield self.event("turn")
         self._prompted()
 
@@ -202,7 +204,7 @@ class Turns:
             others = [each for each in memory.background[-KEPT:] if each != command]
             memory.background = [*others, command] if status == "running" else others
         elif tool == "sessions_spawn" and status == "accepted":
-            memory.subagents = [*memory.subagents[-KEPT:], self.hasher.name(str(details.get("runId")))]
+            memory.subagents = [*memory.subagents[-KEPT:], toolkit.version_of(details.get("runId"))]
         elif tool == _YIELD and status == "yielded":  # never a claim, also if no spawn was seen
             memory.ending, memory.subagents = "ok", memory.subagents or [_YIELD]
 
@@ -232,7 +234,7 @@ def called(block: Mapping[str, Any]) -> tuple[str, Any]:
     """A call's tool and arguments. The less common tools are called through `tool_call`."""
     name, arguments = str(block["name"]), block.get("arguments")
     if name == "tool_call" and isinstance(arguments, dict) and (tool := text_field(arguments.get("id"))):
-        return tool.rpartition(":")[2], arguments.get("args")
+        return tool.removeprefix("openclaw:core:"), arguments.get("args")
     return name, arguments
 
 

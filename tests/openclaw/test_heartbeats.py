@@ -104,7 +104,7 @@ def test_anything_new_starts_the_count_again(claw, cli, news):
     assert (claw.t.told(), scanned(cli, claw.path)[1]) == ([], set())
 
 
-def test_a_heartbeat_that_polls_its_background_command_is_waiting(claw):
+def test_a_heartbeat_that_polls_its_background_command_is_waiting(claw, cli):
     claw.set_status("running")
     claw.append(POLL, calls("a"), result("a", "running", status="running", sessionId="calm-otter"))
     for _ in range(8):
@@ -114,6 +114,7 @@ def test_a_heartbeat_that_polls_its_background_command_is_waiting(claw):
     claw.append(user("Hello."), says("Hello."))
     claw.wait(8)
     assert claw.labelled(chore="heartbeat")["state"] == "ended"
+    assert json.loads(cli("scan", "--json", claw.path).stdout.splitlines()[1])["state"] == "ended"
 
 
 def test_a_heartbeat_that_is_stuck_gets_no_message(home):
@@ -148,3 +149,15 @@ def test_what_a_heartbeat_did_is_kept_only_as_hashes(claw):
     claw.append(POLL, *step("CANARY", command="CANARY"), says("CANARY"))
     batch = claw.poll()
     assert batch.cursors["routines"] and "CANARY" not in repr(batch)
+
+
+def test_a_fork_that_copies_heartbeats_gets_no_run_for_them(cli, tmp_path):
+    (text,) = (text for name, text in files("v2026.3.24-heartbeats/end").items() if name.endswith(".jsonl"))
+    header, *rows = text.splitlines(keepends=True)
+    request = {"type": "message", "id": "new", "timestamp": "2027-01-15T08:00:00Z", "message": user("Go on.")}
+    (tmp_path / "a.jsonl").write_text(text)
+    (tmp_path / "b.jsonl").write_text(
+        json.dumps(json.loads(header) | {"id": "fork"}) + "\n" + "".join(rows) + json.dumps(request)
+    )
+    runs = [json.loads(line)["run"] for line in cli("scan", "--json", "a.jsonl", "b.jsonl").stdout.splitlines()]
+    assert runs == [f"{json.loads(header)['id']}:chores", "fork"]
