@@ -2,7 +2,7 @@
 
 import tracemalloc
 
-from watchd.adapters.bounded import Recent
+from watchd.adapter.bounded import Recent
 
 
 def test_what_was_put_in_longest_ago_is_forgotten_first():
