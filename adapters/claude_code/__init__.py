@@ -18,7 +18,7 @@ from watchd.adapter.records import MARK
 from ..otel.records import LogRecord
 from . import history, launch
 from .hooks import ClaudeHooks
-from .records import is_bypassed, telemetry_events
+from .records import is_bypassed, permissions_route, telemetry_events
 from .settings import inbox_rule, layers
 from .source import ClaudeSource
 from .status import Host, read_status, status_files
@@ -66,8 +66,8 @@ class ClaudeCode(ClaudeHooks):
             return None
         if kind == "interrupt" and not run.stopped:  # stopping `claude -p` would end it before the message
             return "reply" if hooks and inbox and run.interactive else None
-        if hooks:
-            return "reply"
+        if hooks:  # after a structured answer, the hook only holds the agent, and the inbox carries the message
+            return None if run.stopped and run.route.get("structured") and not inbox else "reply"
         return "push" if inbox and (run.interactive or not run.stopped) else None
 
     async def _after_answer(self, hook: Hook, message: Message) -> None:
@@ -120,8 +120,8 @@ class ClaudeCode(ClaudeHooks):
     def _route_without_hooks(self, project: Path | None) -> dict[str, str]:
         permissions = (settings.get("permissions") for _, settings in layers(self.home, project))
         mode = next((it["defaultMode"] for it in permissions if isinstance(it, dict) and "defaultMode" in it), None)
-        bypassed = "yes" if is_bypassed(mode) else ""
-        return {"inbox": "any", "inbox_rule": inbox_rule(self.home, project), "bypassed": bypassed}
+        inbox = {"inbox": "any", "inbox_rule": inbox_rule(self.home, project)}
+        return inbox | permissions_route(bypassed=bool(is_bypassed(mode)))
 
     async def diagnose(self, now: float) -> list[str]:
         found: dict[str, str] = {}

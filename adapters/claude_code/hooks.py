@@ -52,18 +52,23 @@ class ClaudeHooks(HookAdapter):
         self._wakeups: Recent[str, dict[str, float | None]] = Recent(SESSIONS)  # each hashed prompt with its time
         self._nudged: Recent[str, bool] = Recent(SESSIONS)
         self._bypassed: Recent[str, bool] = Recent(SESSIONS)
+        self.structured: Recent[str, str] = Recent(SESSIONS)  # by run, a session whose last step was its answer
 
     def is_interactive(self, hook: Hook) -> bool:
         return is_interactive(hook.variables.get("entrypoint"))
 
+    def takes_answer(self, hook: Hook) -> bool:
+        return super().takes_answer(hook) and not _is_structured_answer(hook)
+
     def events(self, hook: Hook) -> Iterator[Event]:
-        record, payload = self._record(hook.session), hook.payload
+        record, payload, main = self._record(hook.session), hook.payload, not hook.payload.get("agent_id")
         if hook.name == "UserPromptSubmit":
             yield from self._prompt(record, hook)
+        elif hook.name == "PreToolUse":  # another Stop hook may have ended a pause
+            yield record.resume(WAITS.stopped if main else WAITS.provider)
+            yield from self._steps(hook)
         elif hook.name == "PermissionRequest":
-            if hook.variables.get("entrypoint") not in records.NOBODY_TO_ASK:
-                tool = self._text(hook, "tool")
-                yield record.wait(self._prompt_key(hook), "input" if tool == QUESTION_TOOL else "approval", tool)
+            yield from self._permission(record, hook)
         elif hook.name == "PostToolBatch":
             yield record.resume(self._prompt_key(hook))
             for call in payload["tool_calls"]:  # one that was refused ends in no hook but this
@@ -76,8 +81,8 @@ class ClaudeHooks(HookAdapter):
             yield record.event("idle")
         else:
             yield from super().events(hook)
-        if not payload.get("agent_id"):
-            yield from self._of_main_agent(record, hook)
+        if main and (route := self._route_changes(hook)):
+            yield record.event("start", route=route)
         yield from _worktree_events(record, hook.name, payload)
 
     def _prompt(self, record: Record, hook: Hook) -> Iterator[Event]:
@@ -85,14 +90,17 @@ class ClaudeHooks(HookAdapter):
         text, now = str(hook.payload.get("prompt")), hook.at or time.time()
         wakeups = self._wakeups.pop(hook.session) or {}
         self._nudged.pop(run_of(hook.session, hook.wrapping))
-        due = self._hash(text) in wakeups or any(
-            at and at <= now < at + records.WAKE_SLACK_S for at in wakeups.values()
-        )
-        source = hook.payload.get("source")
+        on_time = any(at and at <= now < at + records.WAKE_SLACK_S for at in wakeups.values())
+        due, source = on_time or self._hash(text) in wakeups, hook.payload.get("source")
         if source == "loop_wakeup" or (due and source != "user" and not text.startswith(MARK)):
             yield record.resume(WAITS.stopped)
         else:
             yield from prompt_events(record, text, self._text(hook, "turn"))
+
+    def _permission(self, record: Record, hook: Hook) -> Iterator[Event]:
+        if hook.variables.get("entrypoint") not in records.NOBODY_TO_ASK:
+            tool = self._text(hook, "tool")
+            yield record.wait(self._prompt_key(hook), "input" if tool == QUESTION_TOOL else "approval", tool)
 
     def _stop(self, record: Record, hook: Hook) -> Iterator[Event]:
         # The flag alone shows only that some hook kept the agent going.
@@ -110,12 +118,19 @@ class ClaudeHooks(HookAdapter):
     def _hash(self, prompt: object) -> str:
         return self.hasher.exact(str(prompt)[:500])  # a Stop hook has only the beginning of a long one
 
-    def _of_main_agent(self, record: Record, hook: Hook) -> Iterator[Event]:
-        if hook.name == "PreToolUse":  # another hook may have ended a pause
-            yield record.resume(WAITS.background)
+    def _route_changes(self, hook: Hook) -> dict[str, str]:
+        """Each prompt says it all again, as this adapter's memory and the run's may have parted."""
+        run, prompt, route = run_of(hook.session, hook.wrapping), hook.name == "UserPromptSubmit", {}
+        if _is_structured_answer(hook):
+            self.structured.put(run, hook.session)
+            # The run may be over before the source has seen its status file.
+            route = {"structured": "yes"} | ({"inbox": str(hook.pid)} if hook.arguments else {})
+        elif (prompt or hook.name == "PreToolUse") and (self.structured.pop(run) or prompt):
+            route = {"structured": ""}
         bypassed = records.is_bypassed(hook.payload.get("permission_mode"))
-        if bypassed is not None and (hook.name == "UserPromptSubmit" or bypassed != self._bypassed.get(hook.session)):
-            yield records.permissions_event(record, bypassed=self._bypassed.put(hook.session, bypassed))
+        if bypassed is not None and (prompt or bypassed != self._bypassed.get(hook.session)):
+            route |= records.permissions_route(bypassed=self._bypassed.put(hook.session, bypassed))
+        return route
 
     def _steps(self, hook: Hook) -> Iterator[Event]:
         result = self._field(hook, "error") or self._field(hook, "result")
@@ -139,6 +154,10 @@ class ClaudeHooks(HookAdapter):
     def _prompt_key(self, hook: Hook) -> str:
         """One for each tool too, as calls run side by side. A batch ends all of its agent's."""
         return f"{WAITS.prompt}hook/{hook.payload.get('agent_id', '')}/{hook.payload.get('tool_name', '')}"
+
+
+def _is_structured_answer(hook: Hook) -> bool:
+    return hook.name == "PostToolUse" and hook.payload.get("tool_name") == records.ANSWER_TOOL
 
 
 def is_paused(stop: Mapping[str, Any]) -> bool:

@@ -13,6 +13,7 @@ TITLE = "Claude Code"
 WAITS = WaitKeys.of("claude")
 TASK_NOTIFICATION = "<task-notification>"
 QUESTION_TOOL = "AskUserQuestion"
+ANSWER_TOOL = "StructuredOutput"  # under --json-schema, it ends the turn
 PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 GITHUB_ACTION = "claude-code-github-action"
 NOBODY_TO_ASK = (PRINT_MODE, GITHUB_ACTION)  # these refuse at once what would need a person
@@ -41,8 +42,8 @@ def is_bypassed(mode: object) -> bool | None:
     return None if mode in (None, "plan") else mode == "bypassPermissions"
 
 
-def permissions_event(record: Record, *, bypassed: bool) -> Event:
-    return record.event("start", route={"bypassed": "yes" if bypassed else ""})
+def permissions_route(*, bypassed: bool) -> dict[str, str]:
+    return {"bypassed": "yes" if bypassed else ""}
 
 
 def unless_cancelled(step: Event, result: object) -> Event:

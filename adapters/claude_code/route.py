@@ -3,20 +3,20 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from watchd.adapter import Event, Hook, HookAdapter, Intake, toolkit
+from watchd.adapter import Event, Hook, Intake, Message, toolkit
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
 from watchd.adapter.hook_route import HOLD, POLL_S, HookRoute
 from watchd.adapter.jsonlines import MALFORMED, text_field
 from watchd.adapter.wrapping import run_of
 
-from .hooks import is_paused
+from .hooks import ClaudeHooks, is_paused
 from .other_hooks import OtherHooks
 from .records import LONGEST_HOOK_S, OTHER_HOOKS, WAITS, record_of
 
@@ -34,8 +34,9 @@ class _Stop:
 
 
 class ClaudeRoute(HookRoute):
-    def __init__(self, adapter: HookAdapter, intake: Intake) -> None:
+    def __init__(self, adapter: ClaudeHooks, intake: Intake) -> None:
         super().__init__(adapter, intake)
+        self._claude = adapter
         self._stops: Recent[tuple[str, int | None], _Stop] = Recent(SESSIONS)  # those not yet committed
 
     async def _take(self, request: Request, hook: Hook) -> Response:
@@ -58,9 +59,20 @@ class ClaudeRoute(HookRoute):
         await asyncio.wait([stop.watch], timeout=POLL_S)
         return JSONResponse({HOLD: run}) if stop.watch.done() or time.time() < stop.held_until else Response()
 
+    async def _deliver(self, hook: Hook, message: Message, *, at_stop: bool) -> Response:
+        """After a structured answer, Claude Code ignores what a Stop hook says. It still reads its inbox."""
+        session = self._claude.structured.get(message.run) if at_stop else None
+        if session is None or message.kind == "halt":
+            return await super()._deliver(hook, message, at_stop=at_stop)
+        with contextlib.suppress(OSError):  # the incident then shows a message that was never seen
+            await self._claude.push({"inbox": str(hook.pid)}, replace(message, run=session))
+            await asyncio.sleep(_WRITE_S)
+        return Response()
+
     async def _watch(self, run: str, hook: Hook) -> None:
         with contextlib.suppress(toolkit.UnavailableError, toolkit.TooManyRunsError):  # the next hook tries again
             if await self._is_blocked(run, hook):
+                hook.at = None  # if it becomes a claim after all, that is after the block
                 await self._send(record_of(run).resume(WAITS.background))
             else:
                 await self._commit(hook)

@@ -94,7 +94,7 @@ class ClaudeSource:
                     continue
                 present.add(path.stem)
                 cursor = cursors.get(self._key(path))
-                if status.st_size != cursor["size"] if cursor else status.st_mtime >= since:
+                if _may_have_news(cursor, status.st_size) if cursor else status.st_mtime >= since:
                     self._folders[path.stem] = project
                     changed.append((status.st_mtime, path.stem))
         present = set(map(self._hasher.name, present | live))
@@ -127,3 +127,8 @@ class ClaudeSource:
             return
         except OSError as error:
             batch.errors[session] = f"its transcript: {error.strerror}"
+
+
+def _may_have_news(cursor: Mapping[str, Any], size: int) -> bool:
+    """While subagents work, only their own files grow."""
+    return bool(size != cursor["size"] or any(cursor["memory"].get(key) for key in ("background", "tools")))

@@ -34,7 +34,7 @@ class ClaudeMemory(TurnMemory):
     at: float | None = None
     started: bool = False
     interactive: bool = False
-    bypassed: bool | None = None
+    bypassed: bool = False
     retrying: bool = False
     message: str | None = None
     output_tokens: int = 0
@@ -94,11 +94,8 @@ class ClaudeTranscript:
 
     def _agent_of(self, row: Mapping[str, Any]) -> str | None:
         """As hooks name it. Older versions write a subagent's lines into the session's own file."""
-        return (
-            (text_field(row.get("agentId")) or self.agent or "subagent")
-            if self.agent or row.get("isSidechain")
-            else None
-        )
+        unnamed = self.agent or ("subagent" if row.get("isSidechain") else None)
+        return unnamed and (text_field(row.get("agentId")) or unnamed)
 
     def _session(self, row: Mapping[str, Any]) -> Iterator[Event]:
         memory, record = self.memory, record_of(self.session, self.memory.at)
@@ -110,9 +107,9 @@ class ClaudeTranscript:
                 if memory.worktree:
                     yield record.event("worktree", workdir=memory.worktree)
         bypassed = records.is_bypassed(row.get("permissionMode"))
-        if memory.started and bypassed is not None and bypassed != bool(memory.bypassed):
+        if memory.started and bypassed is not None and bypassed != memory.bypassed:
             memory.bypassed = bypassed
-            yield records.permissions_event(record, bypassed=bypassed)
+            yield record.event("start", route=records.permissions_route(bypassed=bypassed))
 
     def _worktree(self, record: Record, state: Mapping[str, Any] | None) -> Iterator[Event]:
         """The line has no date. It gets that of the line before, so it cannot undo a later move that a hook told of."""
@@ -161,7 +158,7 @@ class ClaudeTranscript:
         if ok and not agent:
             if isinstance(detail := row.get("toolUseResult"), dict):
                 self.turn.note_result(name, detail)
-            if row.get("toolEndsTurn") or name == "StructuredOutput":
+            if row.get("toolEndsTurn") or name == records.ANSWER_TOOL:
                 yield from self.turn.take_reply(record, "last")
 
     def _assistant(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:

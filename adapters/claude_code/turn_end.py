@@ -31,8 +31,7 @@ def keeps_going(row: Mapping[str, Any]) -> bool:
     if row["type"] == "user":
         return text_of(row).startswith(_FEEDBACK)
     attachment = row.get("attachment") or {}
-    blocks = attachment.get("type") in ("hook_blocking_error", "hook_additional_context")
-    return blocks and attachment.get("hookEvent") == "Stop"
+    return (attachment.get("type"), attachment.get("hookEvent")) == ("hook_additional_context", "Stop")
 
 
 def ends_turn(row: Mapping[str, Any]) -> bool:
@@ -72,7 +71,7 @@ class TurnEnd:
     def take_stop_hooks(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         if keeps_going(row):
             yield from self._go_on(record)
-            self.memory.reply = self.memory.reply and "blocked"
+            self.memory.reply, self.memory.reply_at = self.memory.reply and "blocked", record.at
             if MARK not in str(row.get("attachment")):
                 yield record.event("progress")  # it takes back a claim that watchd's hook may have made
         elif ends_turn(row) and (self.memory.reply != "blocked" or row["subtype"] == "turn_duration"):

@@ -19,6 +19,7 @@ from watchd.adapter.hook import SESSIONS, Hook
 from watchd.adapter.wrapping import run_of
 from watchd.errors import BadInputError
 from watchd.events import MAX_ID_LENGTH
+from watchd.orders import Message
 from watchd.system.processes import is_this_host
 
 if TYPE_CHECKING:
@@ -78,10 +79,14 @@ class HookRoute:
         # Only the script can ask again, and it alone sends a host. A plain HTTP hook is held in its one request.
         wait_s = 0 if not at_stop else POLL_S if hook.host else 60
         messages, hold = await self._intake.collect([run], wait_s=wait_s)
-        if messages and (answer := self._adapter._answer(hook, messages[0], at_stop=at_stop)):
-            then = None if at_stop else BackgroundTask(self._adapter._after_answer, hook, messages[0])
-            return JSONResponse(answer, background=then)
+        if messages:
+            return await self._deliver(hook, messages[0], at_stop=at_stop)
         return JSONResponse({HOLD: run}) if hold and at_stop else Response()
+
+    async def _deliver(self, hook: Hook, message: Message, *, at_stop: bool) -> Response:
+        answer = self._adapter._answer(hook, message, at_stop=at_stop)
+        then = None if at_stop else BackgroundTask(self._adapter._after_answer, hook, message)
+        return JSONResponse(answer, background=then) if answer else Response()
 
     def _name(self, hook: Hook, field: str) -> str:
         value = self._adapter._field(hook, field)
