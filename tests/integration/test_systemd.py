@@ -107,3 +107,5 @@ def test_the_template_runs_as_the_agents_user(sandbox):
     assert sandbox.run("systemctl", "start", "watchd@agent").returncode == 0
     assert sandbox.run("watchd", "status", "--url", "http://127.0.0.1:7319").stdout == "No open runs.\n"
     assert sandbox.run("stat", "--format=%U", "/var/lib/watchd-agent/watchd.db").stdout == "agent\n"
+    environment = sandbox.run("cat", f"/proc/{sandbox.show('MainPID', 'watchd@agent')}/environ").stdout
+    assert "PATH=/home/agent/.local/bin:/home/agent/bin:/usr/" in environment
