@@ -69,3 +69,40 @@ def test_broken_settings_are_named_and_not_touched(cli, settings, content):
     result = cli("connect", "claude-code")
     assert (result.exit_code, settings.read_text()) == (2, content)
     assert f"{settings}" in result.stderr and "Nothing was changed" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["OTEL_EXPORTER_OTLP_ENDPOINT", "CLAUDE_CODE_ENABLE_TELEMETRY", "OTEL_LOGS_EXPORTER"])
+@pytest.mark.parametrize("connected_before", [False, True])
+def test_telemetry_that_the_shell_exports_is_left_alone_or_given_back(cli, settings, name, connected_before):
+    if connected_before:
+        cli("connect", "claude-code")
+    assert f"{name} in the environment" in cli("connect", "claude-code", env={name: "1"}).output
+    assert not json.loads(settings.read_text()).get("env")
+
+
+def test_so_is_that_of_the_project(cli, settings, tmp_path):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text('{"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://collector"}}')
+    assert "left as they are" in cli("connect", "claude-code").output
+
+
+def test_connecting_again_from_inside_a_session_keeps_watchds_own_telemetry(cli, settings):
+    cli("connect", "claude-code")
+    env = json.loads(settings.read_text())["env"]
+    cli("connect", "claude-code", env=env)
+    assert json.loads(settings.read_text())["env"] == env != {}
+
+
+@pytest.mark.parametrize(
+    ("version", "left_out"),
+    [("2.1.358", set()), ("2.1.101", set()), ("2.1.80", {"Interrupt", "PostToolBatch"})],
+)
+def test_an_old_version_is_given_no_event_that_would_switch_all_its_hooks_off(
+    cli, settings, tmp_path, version, left_out
+):
+    source = {"command": ["sh", "-c", f"echo '{version} (Claude Code)'"]}
+    (tmp_path / "watchd.yaml").write_text(json.dumps({"version": 1, "sources": {"claude_code": source}}))
+    assert ("has no hook for" in cli("connect", "claude-code").output) == bool(left_out)
+    assert {"Stop", "StopFailure", "Interrupt", "PostToolBatch"} - set(
+        json.loads(settings.read_text())["hooks"]
+    ) == left_out

@@ -1,10 +1,14 @@
 """Following a home folder: damaged, growing and unreadable files."""
 
+import asyncio
+import itertools
 import json
 import os
+import time
 
 import pytest
-from watchd.adapters.claude_code.launch import resume_route
+from structlog.testing import capture_logs
+from watchd.adapters.claude_code.launch import arguments_in, resume_route
 
 from tests.claude_code.playback import Playback, append, load
 from tests.hooks import claude_events
@@ -148,3 +152,53 @@ def test_flags_that_were_stored_without_a_look_at_the_entrypoint_are_not_replaye
     t = followed[0].t
     t.ingest([Event(run="s1", kind="start", route={"flags": "[]"})], "claude_code")  # as release 0.1.0 did
     assert not can_resume(t)
+
+
+def test_the_log_names_the_kinds_of_skipped_lines(followed):
+    playback, path, lines = followed
+    with capture_logs() as logs:
+        write(playback, path, "".join([*lines, '{"type": "new-thing"}\n' * 2, "not json\n"]))
+    kinds = [entry["kinds"] for entry in logs if entry["event"] == "records_skipped"]
+    assert kinds == [{"unknown new-thing": 2, "damaged line": 1}]
+
+
+def look_at_status(t, **keys):
+    status = {"pid": os.getpid(), "sessionId": "s1", "status": "waiting", "waitingFor": "permission prompt"} | keys
+    (t.folder / "claude/sessions").mkdir(parents=True, exist_ok=True)
+    (t.folder / f"claude/sessions/{os.getpid()}.json").write_text(json.dumps(status))
+    return t.adapters["claude_code"].poll({}, t.now).events
+
+
+@pytest.mark.parametrize(("age", "kinds"), [(0, ["start", "wait"]), (10**7, [])], ids=["its own", "a reused pid"])
+def test_a_status_file_of_macos_is_read(timeline, age, kinds):
+    t, began = timeline("", "sources: {claude_code: {home: claude}}"), time.time() - age
+    events = look_at_status(t, procStart=time.ctime(began), startedAt=int(began * 1000))
+    assert [event.kind for event in events] == kinds
+
+
+def test_a_status_file_that_cannot_be_read_is_named_once_in_the_log_and_by_a_check(timeline):
+    t = timeline("", "sources: {claude_code: {home: claude}}")
+    with capture_logs() as logs:
+        assert look_at_status(t, startedAt="today") == look_at_status(t, startedAt="today") == []
+    assert [entry["problem"] for entry in logs] == ["watchd cannot read its startedAt"]
+    assert "startedAt" in asyncio.run(t.adapters["claude_code"].diagnose(t.now))[0]
+
+
+@pytest.mark.parametrize("command", [[], ["claude"], ["claude", "", ""]])
+def test_a_command_line_that_is_gone_is_not_taken_for_one_without_restrictions(command):
+    assert stored_flags(resume_route("sdk-cli", arguments_in(command))) is None
+
+
+def test_a_workflows_agents_are_followed_although_the_sessions_own_file_stands_still(followed):
+    (playback, path, _), (truth, rows) = followed, load("workflow")
+    lines = [(row["transcript"], json.dumps(row["line"]) + "\n") for row in rows if "line" in row]
+    own = itertools.takewhile(
+        lambda line: "<task-notification>" not in line, (it for name, it in lines if "/" not in name)
+    )
+    write(playback, path.with_stem(truth["session_id"]), "".join(own))
+    for name, line in lines:
+        if "/" in name:
+            append(path.parent / name, line)
+    playback.t.wait("61s")
+    playback.look()
+    assert playback.t.view(truth["session_id"])["totals"]["tool_calls"] == 3

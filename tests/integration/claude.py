@@ -27,12 +27,14 @@ def bash(command):
 class Model(ThreadingHTTPServer):
     """Answers with `steps` in turn, and from the first message that holds watchd's mark, with `when_nudged`.
 
-    A step is text, which ends the turn, or a `tool` call. The last step repeats.
+    A step is text, which ends the turn, a `tool` call, or a list of calls. The last step repeats.
+    `subagents` has the steps for each text that may be in a subagent's prompt.
     """
 
-    def __init__(self, steps, when_nudged):
+    def __init__(self, steps, when_nudged, subagents):
         super().__init__(("127.0.0.1", 0), _Messages)
         self.steps, self.when_nudged = list(steps), list(when_nudged or [])
+        self.subagents = {prompt: list(steps) for prompt, steps in (subagents or {}).items()}
         self.nudges, self.calls, self.numbers = [], 0, itertools.count()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -42,6 +44,8 @@ class Model(ThreadingHTTPServer):
             return '{"title": "A report"}'
         self.nudges = [part[:200] for part in json.dumps(request["messages"]).split("[watchd] ")[1:]]
         steps = self.when_nudged if self.nudges and self.when_nudged else self.steps
+        prompt = json.dumps(request["messages"][0])
+        steps = next((own for text, own in self.subagents.items() if text in prompt), steps)
         return steps.pop(0) if len(steps) > 1 else steps[0]
 
     def handle_error(self, *_):
@@ -54,25 +58,26 @@ class _Messages(BaseHTTPRequestHandler):
         if self.path.partition("?")[0] != "/v1/messages":
             return self.send_error(404)
         step, number = self.server.next_step(request), next(self.server.numbers)
-        if isinstance(step, str):
-            block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
-        else:
-            block = {"type": "tool_use", "id": f"toolu_{number}", "name": step[0], "input": {}}
-            delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}, "tool_use"
         message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"]}
-        stream = {
-            "message_start": {"message": message | {"content": [], "usage": _USAGE | {"output_tokens": 1}}},
-            "content_block_start": {"index": 0, "content_block": block},
-            "content_block_delta": {"index": 0, "delta": delta},
-            "content_block_stop": {"index": 0},
-            "message_delta": {"delta": {"stop_reason": stop}, "usage": {"output_tokens": 200}},
-            "message_stop": {},
-        }
+        stream = [("message_start", {"message": message | {"content": [], "usage": _USAGE | {"output_tokens": 1}}})]
+        for index, part in enumerate(step if isinstance(step, list) else [step]):
+            if isinstance(part, str):
+                block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": part}
+            else:
+                block = {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": part[0], "input": {}}
+                delta = {"type": "input_json_delta", "partial_json": json.dumps(part[1])}
+            stream += [
+                ("content_block_start", {"index": index, "content_block": block}),
+                ("content_block_delta", {"index": index, "delta": delta}),
+                ("content_block_stop", {"index": index}),
+            ]
+        end = {"stop_reason": "end_turn" if isinstance(step, str) else "tool_use"}
+        stream += [("message_delta", {"delta": end, "usage": {"output_tokens": 200}}), ("message_stop", {})]
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("request-id", f"req_{number}")
         self.end_headers()
-        for kind, data in stream.items():
+        for kind, data in stream:
             self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind} | data)}\n\n".encode())
         return None
 
@@ -81,17 +86,11 @@ class _Messages(BaseHTTPRequestHandler):
 
 
 class Claude:
-    def __init__(
-        self,
-        folder,
-        steps,
-        when_nudged=None,
-        allow=("Bash",),
-    ):
+    def __init__(self, folder, steps, when_nudged=None, allow=("Bash",), subagents=None):
         """Agents with the same `folder` share a home and a working directory."""
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "mark the test `isolated`"
         self.program = next((TOOLS / "claude-code").glob("node_modules/@anthropic-ai/claude-code-linux-*/claude"))
-        self.model, self.session, self.processes = Model(steps, when_nudged), str(uuid.uuid4()), []
+        self.model, self.session, self.processes = Model(steps, when_nudged, subagents), str(uuid.uuid4()), []
         self.home, self.work = folder / "home", folder / "work"
         self.sockets = tempfile.mkdtemp(prefix="cc")  # a socket's path must be short
         self.env = dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), self.sockets) | {
@@ -135,8 +134,12 @@ class Claude:
         script += " && git commit --allow-empty -m first"
         subprocess.run(["sh", "-c", script], env=self.env, cwd=self.work, check=True, capture_output=True)
 
-    def interactive(self):
-        self.tmux("new-session", "-d", "-x", "120", "-y", "50", *self._command())
+    def add_settings(self, **keys):
+        path = self.home / ".claude/settings.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+
+    def interactive(self, *flags):
+        self.tmux("new-session", "-d", "-x", "120", "-y", "50", *self._command(*flags))
 
     def tmux(self, *arguments):
         command = ["tmux", "-S", f"{self.sockets}/tmux", *arguments]

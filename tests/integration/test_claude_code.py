@@ -259,3 +259,67 @@ def test_a_resumed_run_goes_on_in_its_worktree(watched, flags):
     daemon.notice("incident.resolved")
     daemon.until("complete", claude.session)
     assert list(claude.work.rglob("report.md")) == [worktree / "report.md"]
+
+
+def add_stop_hook(claude, command, **keys):
+    hooks = json.loads((claude.home / ".claude/settings.json").read_text()).get("hooks", {})
+    entry = {"hooks": [{"type": "command", "command": command} | keys]}
+    claude.add_settings(hooks=hooks | {"Stop": [entry, *hooks.get("Stop", [])]})
+
+
+@pytest.mark.parametrize(("seconds", "connect"), [(0, True), (3, True), (3, False)], ids=["quick", "slow", "no hooks"])
+def test_a_stop_that_the_users_hook_blocks_is_no_claim(watched, seconds, connect):
+    claude, daemon = watched(["Done.", bash("sleep 1"), *WRITE], connect=connect)
+    add_stop_hook(claude, f"test -e report.md || {{ sleep {seconds}; echo Write it. >&2; exit 2; }}")
+    assert claude.headless().wait(120) == 0
+    assert daemon.until("complete", claude.session)["incidents"] == []
+    assert (claude.model.nudges, daemon.hook.requests) == ([], [])
+
+
+def test_hooks_of_the_users_that_do_not_block_cost_no_nudge(watched):
+    claude, daemon = watched(["Done."], WRITE)
+    add_stop_hook(claude, "sleep 2")
+    add_stop_hook(claude, "sleep 300", **{"async": True})
+    assert claude.headless().wait(120) == 0
+    daemon.until("complete", claude.session)
+    assert (len(claude.model.nudges), daemon.trail("action", claude.session)) == (1, ["started", "seen"])
+
+
+def test_a_structured_answer_is_a_claim_and_can_be_nudged(watched):
+    answer = tool("StructuredOutput", ok=True)
+    claude, daemon = watched(["Some text first.", answer], [WRITE[0], answer])
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
+    assert claude.headless("--json-schema", json.dumps(schema)).wait(120) == 0
+    daemon.until("complete", claude.session)
+    daemon.notice("incident.resolved")
+    assert (len(claude.model.nudges), daemon.hook.types()) == (1, ["run.false_success", "incident.resolved"])
+
+
+def test_a_workflow_and_a_wakeup_are_waits_and_all_agents_count_once(watched):
+    script = "export const meta = {name: 'a', description: 'b'}\nawait agent('Look at part one')"
+    steps = [
+        tool("Workflow", script=script),
+        "Begun.",
+        tool("ScheduleWakeup", delaySeconds=900, reason="r", prompt="p"),
+    ]
+    options = {"allow": ["Bash", "Workflow"], "subagents": {"part one": [bash("sleep 2"), "Fine."]}}
+    claude, daemon = watched([*steps, "Later."], **options)
+    claude.headless()
+    eventually(lambda: "wake-up" in daemon.view(claude.session).get("summary", ""), 60)
+    eventually(lambda: daemon.view(claude.session)["totals"]["cost_usd"] == pytest.approx(6 * COST_PER_CALL))
+    view = daemon.view(claude.session)
+    assert (view["state"], view["totals"]["tool_calls"], view["totals"]["model_calls"]) == ("waiting", 3, 6)
+    assert (view["incidents"], daemon.http.get("/v1/status").json()["skipped"]) == ([], {})
+
+
+def test_a_short_run_with_a_config_folder_of_its_own_is_resumed(agent, live, tmp_path):
+    claude = agent([bash("true")], WRITE)
+    folder = (claude.home / ".claude").rename(tmp_path / "elsewhere")
+    keys = '    recovery: {failed: {resume: "Go on.", reversible: true}}'
+    config = CONFIG.format(program=claude.program, env=json.dumps(claude.env), interactive=False, keys=keys)
+    daemon = live(config.replace("home/.claude", "elsewhere"), token="operator-token")
+    assert daemon.cli("connect", "claude-code").returncode == 0
+    assert daemon.cli("check", "--live").returncode == 0
+    assert claude.headless("--max-turns", "2", env={"CLAUDE_CONFIG_DIR": str(folder)}).wait(120) == 1
+    daemon.notice("incident.resolved")
+    assert len(claude.model.nudges) == 1
