@@ -111,7 +111,7 @@ class Turn:
         self.healthy = False
         for _ in range(round(self.random.uniform(0.4, 1.3) * WINDOW)):
             yield 2
-            self.send(sign, name="login", args="x", result="denied")
+            self.send(sign, name="login", args="x")  # with no result it is no short loop, so it runs for longer
 
     def _loops(self):
         yield from self._hangs("tool")
