@@ -119,6 +119,8 @@ class CodexSession(SessionReader[CodexMemory]):
             last = payload["info"]["last_token_usage"] if self._total(payload) else {}
             if not memory.has_usage_records and (last.get("input_tokens") or last.get("output_tokens")):
                 yield self._usage(f"{memory.at}:{memory.total}", last, None)
+        elif kind == "task_complete" and not (memory.started or memory.interactive or memory.in_turn):
+            yield from self.record().failure("its prompt never reached the model")  # as when a hook blocks it
         elif kind in ("task_complete", "turn_aborted") and memory.in_turn:
             memory.in_turn, memory.replied_at, memory.calls, memory.open_call = False, None, {}, None
             yield from self._turn_end(payload)

@@ -164,3 +164,22 @@ def test_a_codex_turn_that_ends_before_its_subagent_waits_for_it(timeline, tmp_p
     done["line"]["timestamp"] = timestamp(played.t.now)
     played.rows.append(done | {"t": played.t.now})
     assert played.play().view()["state"] == "complete"
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_subagents_file_may_be_named_beside_its_sessions(cli, tmp_path, runtime):
+    session, subagent = write_files(f"{runtime}/subagent", tmp_path)
+    result = cli("scan", "--json", subagent, session)
+    assert (result.exit_code, len(result.stdout.splitlines())) == (0, 1)
+    assert cli("scan", subagent).exit_code == 2
+
+
+def test_a_headless_codex_whose_prompt_was_swallowed_has_failed(cli, tmp_path):
+    for row in load("codex/success")[1]:
+        if (
+            "file" in row
+            and row["line"]["payload"].get("type", "task_").startswith("task_")
+            and "usage" not in row["line"]["payload"]
+        ):
+            write_line(tmp_path / "recorded", row)
+    assert [run["window"]["end_reason"] for run in scan(cli)[1]] == ["its prompt never reached the model"]

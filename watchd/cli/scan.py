@@ -40,12 +40,10 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
         scanner = _Scanner(hasher, adapters, Replay(config.catalog), bar, bar.add_task("", total=None, events=0))
         if not bar.disable and any(path.is_dir() for path in paths):  # within one file, the bar only pulses
             bar.update(scanner.bar_task, total=sum(map(_size, paths)))
-        for path in paths:
-            earlier = scanner.events, len(scanner.problems)
-            scanner.read(path)
-            if (scanner.events, len(scanner.problems)) == earlier:
-                expected = "transcripts, or events with `run` and `kind`"
-                scanner.problems.append(f"{path}: no recorded runs found: expected {expected}")
+        empty = [path for path in paths if not scanner.finds_anything(path)]
+    expected = "transcripts, or events with `run` and `kind`"
+    for path in (each for each in empty if not (each in scanner.parts and scanner.events)):
+        scanner.problems.append(f"{path}: no recorded runs found: expected {expected}")
     if as_json:
         for run in scanner.replay.views():
             echo_json(run)
@@ -68,6 +66,13 @@ class _Scanner:
     events: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
+    parts: set[Path] = field(default_factory=set)  # files that are read with another, such as a subagent's
+
+    def finds_anything(self, path: Path) -> bool:
+        """An event or a problem."""
+        earlier = self.events, len(self.problems)
+        self.read(path)
+        return (self.events, len(self.problems)) != earlier
 
     def read(self, path: Path) -> None:
         try:
@@ -91,6 +96,8 @@ class _Scanner:
 
     def _replay(self, adapter: Adapter, path: Path) -> bool:
         events = adapter.scan(path, self.skipped)
+        if events == []:
+            self.parts.add(path)
         sender, written = adapter.sender(local=False, followed=True), path.stat().st_mtime
         for event in events or ():
             self.hasher.clean(event)
