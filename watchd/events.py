@@ -20,7 +20,9 @@ DependencyKind = Literal["approval", "input", "external", "tool", "background", 
 EndStatus = Literal["ok", "error", "cancelled"]
 
 NEEDS_PERSON = ("approval", "input", "external")
-NO_RESUME = "no_resume"  # the key in a run's route under which its adapter says why it cannot be resumed
+# Keys in a run's route, by which a built-in adapter tells watchd more.
+NO_RESUME = "watchd.no_resume"  # why it cannot be resumed
+ROUTINE = "watchd.routine"  # its turn began on a timer, and has so far done only what earlier ones did
 MAX_ID_LENGTH = 200
 MAX_RUNS = 200_000  # open in a daemon, or read by one scan
 

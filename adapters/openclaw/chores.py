@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from watchd.adapter import Event
+from watchd.adapter import Event, toolkit
 
 from .turns import KEPT, Prompt, TurnEnding, Turns, called, text_in
 
@@ -80,7 +80,7 @@ class Chores(Turns):
             labels={"chore": "heartbeat"} if heartbeat else None,
             interactive=True,
             evidence=f"OpenClaw session {self.session.id}",
-            route={"routine": "yes" if routine else ""},
+            route={toolkit.ROUTINE: "yes" if routine else ""},
             reports_steps=True,
         )
 

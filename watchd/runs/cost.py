@@ -1,5 +1,6 @@
 """What a run has used, and how that stands against its progress."""
 
+from watchd.events import ROUTINE
 from watchd.runs import timers
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import RunRecord
@@ -40,9 +41,9 @@ def _add_dollars(arrival: Arrival) -> float:
     # A running total does not say when the money went, so it can be laid to a turn only if there was just one.
     if (arrival.at < run.turn.at) if event.series is None else (run.turn.number > 1):
         return 0
-    cost.turn_usd += spent
+    cost.turn_usd = max(0, cost.turn_usd + spent)  # a correction may take back what an earlier turn was charged
     if event.series is None and arrival.at >= (run.progress.gained_at or 0):
-        cost.idle_usd += spent
+        cost.idle_usd = max(0, cost.idle_usd + spent)
     return spent
 
 
@@ -59,8 +60,7 @@ def _plot(run: RunRecord, gain: float) -> None:
 
 
 def is_routine(run: RunRecord) -> bool:
-    """Its adapter says that the turn began on a timer, and has so far done only what earlier ones did."""
-    return bool(run.identity.route.get("routine"))
+    return bool(run.identity.route.get(ROUTINE))
 
 
 def note_gain(run: RunRecord, amount: float) -> None:

@@ -126,13 +126,13 @@ def _cost(window: Window, run: RunRecord, task: Task, now: float) -> None:
             window.tool_calls += each.tool_calls
             window.model_calls += each.model_calls
             tokens, dollars = tokens + each.tokens, dollars + each.cost_usd
-    # A correction can take back what an earlier window or turn had counted.
+    # A correction can take back what an earlier window had counted.
     window.model_calls = max(0, window.model_calls)
     if cost.totals.input_tokens is not None or cost.totals.output_tokens is not None:
         window.tokens = max(0, tokens)
     if cost.totals.cost_usd is not None:
         window.cost_usd = round(max(0, dollars), 6)
         window.cost_per_progress = round(window.cost_usd / max(window.progress_delta or 0, 1), 6)
-        window.idle_cost_usd, window.turn_cost_usd = round(max(0, cost.idle_usd), 6), round(max(0, cost.turn_usd), 6)
+        window.idle_cost_usd, window.turn_cost_usd = round(cost.idle_usd, 6), round(cost.turn_usd, 6)
     window.max_idle_cost_usd, window.budget_usd = task.max_idle_cost_usd, task.budget_usd
     window.signals["cost"] = Signal("none" if cost.usage_at is None else "usage events", _age(now, cost.usage_at))
