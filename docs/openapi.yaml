@@ -189,6 +189,7 @@ components:
         host: *name
         labels: &texts-by-name {type: object, additionalProperties: *text}
         new_turn: {type: boolean}
+        agent: *name
         call: *name
         name: *text
         args: {}

@@ -89,10 +89,19 @@ def test_the_policy_sets_the_thresholds():
     assert first_flag(rounds(lambda n: ("get", "a", "b", True)), repeats=2)[0] == 3
 
 
-def test_a_policy_that_does_not_ask_for_short_loops_waits_for_seven_repetitions(tmp_path):
-    (tmp_path / "own.yaml").write_text("{name: own, version: 1, rules: [{when: 'true', state: working, reason: r}]}")
+@pytest.mark.parametrize(
+    ("keys", "step"),
+    [
+        ("rules: [{when: 'true', state: working, reason: r}]", 8),
+        ("extends: default, loop: {repeats: 9}", 10),
+        ("extends: default, loop: {repeats: 9, short_loops: true}", 4),
+        ("extends: default, loop: {failures: 8}", 4),
+    ],
+)
+def test_short_loops_do_not_overrule_a_policys_own_count(tmp_path, keys, step):
+    (tmp_path / "own.yaml").write_text(f"{{name: own, version: 1, {keys}}}")
     thresholds = load_policy("own.yaml", tmp_path).loop.model_dump()
-    assert first_flag(spelled("a" * 10), **thresholds) == (8, "repeats", "a")
+    assert first_flag(spelled("a" * 10), **thresholds) == (step, "repeats", "a")
 
 
 def test_the_flag_goes_once_the_run_has_moved_on_and_memory_is_bounded():
@@ -139,6 +148,24 @@ def test_a_run_of_ten_steps_in_one_instant_is_nudged_once_and_recovers(timeline)
     assert t.view()["alerts"] == ["repeating"] and "the same d call" in t.nudges[0]
     take(t, "efg")
     assert (len(t.nudges), t.view()["alerts"], t.told()[-1]) == (1, [], "incident.resolved")
+
+
+def send_a_passing_loop_in_one_batch(t, at):
+    common = {"run": "r1", "task": "job", "kind": "tool", "at": at, "args": "x", "result": "y"}
+    t.ingest([to_event(common | {"name": name}, t.hasher) for name in "abcddddefg"])
+
+
+@pytest.mark.parametrize(("age", "told"), [(0, ["alert.repeating"]), (3600, [])])
+def test_a_loop_that_ends_within_its_batch_is_reported_unless_it_is_old(timeline, age, told):
+    t = timeline()
+    send_a_passing_loop_in_one_batch(t, START - age)
+    assert (was_flagged(t), t.view()["alerts"], t.told()) == (bool(told), [], told)
+
+
+def test_a_loop_that_ends_within_its_batch_is_not_nudged(timeline):
+    t = timeline(NUDGING)
+    send_a_passing_loop_in_one_batch(t, START)
+    assert was_flagged(t) and t.collect() == [] and t.view()["incidents"] == []
 
 
 def test_a_scan_shows_a_loop_that_began_and_ended_in_one_instant(cli, tmp_path):

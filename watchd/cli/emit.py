@@ -22,6 +22,7 @@ _LONGEST_HOLD_S = 65
 @click.option("--pid", help="start: the process to watch, such as $$.")
 @click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="start: may be repeated.")
 @click.option("--name", help="tool: its name.")
+@click.option("--agent", help="tool, tool_start: the subagent that took the step.")
 @click.option("--call", help="tool, tool_start: an id that joins the two.")
 @click.option("--args", help="tool: stored only as a hash.")
 @click.option("--result", help="tool: stored only as a hash.")

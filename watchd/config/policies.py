@@ -51,7 +51,9 @@ def load_policy(name: str, folder: Path = Path(), _depth: int = 0) -> Policy:
     except ConfigError as error:
         raise ConfigError(document.problem(["extends"], str(error))) from None
     base = load_policy(own.extends, document.path.parent, _depth + 1)
-    loop = validate(LoopThresholds, base.loop.model_dump() | own.loop, document, ("loop",))
+    # A policy that says how many repetitions make a loop is not overruled by the short loops of its base.
+    unasked = {"short_loops": False} if own.loop.keys() & {"repeats", "recent"} else {}
+    loop = validate(LoopThresholds, base.loop.model_dump() | unasked | own.loop, document, ("loop",))
     replaced = {rule.alert for rule in own.alerts}
     alerts = [*(rule for rule in base.alerts if rule.alert not in replaced), *own.alerts]
     return Policy(name=own.name, version=own.version, rules=_merged(own, base, document), alerts=alerts, loop=loop)

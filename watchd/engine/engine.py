@@ -231,6 +231,14 @@ class Engine:
         elif results.has_happened(run):
             self.unwritten.keep_result(run, *judge(run, self.catalog, self.downtime_of(run)))
 
+    def note_loop(self, run: RunRecord, at: float | None) -> None:
+        """Raises the alert now, as the rest of the batch may end the loop. An action waits for the whole batch."""
+        is_news = at is None or self.now - at < self.catalog.task_of(run).window
+        if is_news and not run.closed and self.cluster.role(self, run) == "holder":
+            self._judge(run)
+            notices.alerts(response := self.response(run))
+            self.post(response.notices)
+
     def note_others(self, run: RunRecord) -> None:
         """For a run whose outcome may be checked again: who else has worked in its directory since it stopped."""
         task, check = self.catalog.task_of(run), run.outcome.check

@@ -68,10 +68,13 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]
             run = engine.find(event.run) or lifecycle.run_for(event, sender, engine.now)
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)
+            was_looping = run.progress.loop.rule
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)
+            if run.progress.loop.rule and not was_looping:
+                engine.note_loop(run, event.at)
             new += 1
         elif earlier - {event.run} and (copy := engine.find(event.run)):
             cost.note_copy(copy)
