@@ -92,8 +92,8 @@ class SessionAdapter(HookAdapter):
 
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
         paths = None if path.is_dir() else self._files_to_scan(path)
-        if paths is None:
-            return None
+        if not paths:
+            return None if paths is None else []
         return heapq.merge(*(self._recorded(each, skipped) for each in paths), key=lambda event: event.at or 0)
 
     def _recorded(self, path: Path, skipped: Counter[str]) -> Iterator[Event]:
