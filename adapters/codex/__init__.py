@@ -48,6 +48,7 @@ class Codex(SessionAdapter):
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._recordings = Recordings()
+        self._distrust: list[str] = []  # what Codex said when it was last asked
         self._subagents: Recent[str, set[str]] = Recent(SESSIONS)  # those at work in each session
 
     def is_interactive(self, hook: Hook) -> bool:
@@ -118,8 +119,10 @@ class Codex(SessionAdapter):
     def _files_to_scan(self, path: Path) -> list[Path] | None:
         return self._recordings.files_to_scan(path)
 
-    async def diagnose(self, now: float) -> list[str]:
-        problems, installation = await super().diagnose(now), self._installed()
-        if problems or not installation.is_connected():
-            return problems
-        return await trust.problems(self.command, self.home, installation.command)
+    async def _ask_about_hooks(self) -> tuple[bool, str]:
+        self._distrust = await trust.problems(self.command, self.home, self._installed().command)
+        return not self._distrust, "; ".join(self._distrust) or "they are trusted"
+
+    def _hook_problems(self, project: Path | None) -> Iterator[str]:
+        yield from super()._hook_problems(project)
+        yield from self._distrust

@@ -177,7 +177,8 @@ def test_under_watchd_run_there_is_one_run_also_in_github_actions(watched, runti
 
 def test_untrusted_codex_hooks_are_named_and_the_session_file_still_shows_a_kill(watched):
     agent, daemon = watched("codex", [shell("touch began; sleep 60", yield_time_ms=30000)], trust=False)
-    assert "not trusted" in daemon.cli("check", "--live").stdout
+    checked = daemon.cli("check", "--live")
+    assert checked.returncode and "not trusted" in checked.stdout and "it is set up" not in checked.stdout
     process = agent.headless()
     eventually((agent.work / "began").exists, 90)
     eventually(lambda: daemon.view(only_run(daemon))["totals"]["input_tokens"])
@@ -185,7 +186,8 @@ def test_untrusted_codex_hooks_are_named_and_the_session_file_still_shows_a_kill
         child.kill()
     assert daemon.until("unreachable", only_run(daemon))["window"]["down_reason"] == "process_gone"
     agent.trust_hooks()
-    assert daemon.cli("check", "--live").returncode == 0
+    checked = daemon.cli("check", "--live")
+    assert checked.returncode == 0 and "they are trusted" in checked.stdout
 
 
 def test_connecting_again_and_removing_keep_the_users_own_codex_hooks_trusted(watched):

@@ -259,6 +259,10 @@ class HookAdapter(Adapter):
         except (BadInputError, OSError) as error:
             return [str(error)]
 
+    async def _ask_about_hooks(self) -> tuple[bool, str] | None:
+        """If the program itself can say whether it would run them: its answer, and that in words."""
+        return None
+
     def _hook_problems(self, project: Path | None) -> Iterator[str]:
         """Why installed hooks would not run in that directory, each with its fix."""
         installation, connect = self._installed(), f"watchd connect {self._dashed_name}"

@@ -9,7 +9,7 @@ import uuid
 from dataclasses import dataclass
 
 from watchd.adapter import Adapter, BadInputError, HookAdapter
-from watchd.cli.check_routes import hook_problems, try_routes
+from watchd.cli.check_routes import hook_problems, is_connected, try_routes
 from watchd.config.channels import Channel
 from watchd.config.load import Config
 from watchd.notify.channels import UndeliveredError, send
@@ -33,6 +33,9 @@ async def try_everything(config: Config) -> list[LiveCheck]:
     http, adapters = Http(), config.adapters(Redactor(secrets.token_bytes(32)))
     with contextlib.redirect_stdout(sys.stderr):  # a source may log what it skips
         checks = [await _source(adapters[name], config) for name in config.sources]
+    for name, adapter in adapters.items():
+        if isinstance(adapter, HookAdapter) and is_connected(adapter) and (said := await adapter._ask_about_hooks()):
+            checks.append(LiveCheck(f"hooks of {name}", *said))
     kinds: tuple[Probe, ...] = ("outcome", "progress", "reachable")
     for name, task in config.catalog.tasks.items():  # one at a time: two tasks may share a directory
         checks += [await _probe(kind, name, task, config, http) for kind in kinds if getattr(task, kind)]

@@ -52,7 +52,7 @@ def _runtimes_of(task: Task, config: Config, adapters: Mapping[str, Adapter]) ->
     match, service = task.match or Match(), config.settings
     if (match.host and not is_this_host(match.host)) or task.node not in (None, service.node):
         return []
-    used = [it for name, it in adapters.items() if name in config.sources or _is_connected(it)]
+    used = [it for name, it in adapters.items() if name in config.sources or is_connected(it)]
     if match.runtime is None:
         return used
     adapter = adapters[match.runtime]
@@ -60,7 +60,7 @@ def _runtimes_of(task: Task, config: Config, adapters: Mapping[str, Adapter]) ->
     return [adapter] if adapter in used or only_local else []
 
 
-def _is_connected(adapter: Adapter) -> bool:
+def is_connected(adapter: Adapter) -> bool:
     with contextlib.suppress(BadInputError, OSError):
         return isinstance(adapter, HookAdapter) and adapter._installed().is_connected()
     return False
@@ -85,7 +85,7 @@ def _why_not(adapter: HookAdapter, task: Task, cause: str, kind: str, config: Co
         unlisted = others and adapter.name not in config.sources
         fix = f"List {adapter.name} under `sources`, or use another action" if unlisted else "Use another action"
         return f"a hook alone cannot deliver it, and no inbox would take it. {fix}"
-    if not _is_connected(adapter):
+    if not is_connected(adapter):
         return f"it is not connected. Run `watchd connect {adapter._dashed_name}`"
     if cause == "false_success" and task.hold <= task.settle:
         return "the agent is let go before its outcome is known. Make `hold` longer than `settle`"
