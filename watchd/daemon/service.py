@@ -78,6 +78,8 @@ class Daemon:
             yield
         finally:
             self._systemd.notify("STOPPING=1")
+            scheduler.pause()
+            await asyncio.sleep(0)  # a job that is cancelled before it has begun is logged as an error
             scheduler.shutdown(wait=False)
             await self._stop()
 
