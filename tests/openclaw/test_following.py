@@ -68,7 +68,7 @@ def test_a_rewritten_database_transcript_counts_once_and_is_not_a_second_claim(h
     claw.sql(AGENT_DB, "UPDATE transcript_rewrite_watermarks SET generation = 'another'")
     claw.sql(AGENT_DB, "UPDATE transcript_events SET seq = seq + 1000")
     claw.wait(10)
-    assert (totals(claw), claw.t.told()) == ((19, 20, 0.1212), ["run.false_success"])
+    assert (totals(claw), claw.t.told()) == ((19, 20, 0.1212), ["alert.repeating", "run.false_success"])
 
 
 def test_rows_that_are_only_in_the_write_ahead_log_are_read_and_nothing_is_written(home):
