@@ -61,7 +61,7 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]
         earlier = set()  # the runs that had it before
         for key in keys:
             if key in stored or key in unwritten:
-                earlier.add(stored.get(key) or unwritten[key])
+                earlier.add(stored[key] if key in stored else unwritten[key])
             else:
                 unwritten[key] = event.run
         if not earlier:
