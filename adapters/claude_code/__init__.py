@@ -102,7 +102,7 @@ class ClaudeCode(ClaudeHooks):
     def scan(self, path: Path, skipped: Counter[str]) -> Iterable[Event] | None:
         return history.scan(path, self.hasher, skipped)
 
-    def edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
+    def _edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
         unknown = unknown_events(self.command)
         hooks = {
             name: self._installed().others(its) if name in unknown else its for name, its in settings["hooks"].items()

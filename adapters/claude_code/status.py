@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from watchd.adapter import Batch, Event, Redactor, jsonlines, toolkit
-from watchd.adapter.wrapping import variable_for
+from watchd.adapter.wrapping import unless_nested, variable_for
 
 from .launch import arguments_in, resume_route
 from .records import WAITS, is_interactive, record_of
@@ -135,7 +135,7 @@ class StatusFiles:
         arguments, environ = self._host.launch(pid) if pid else (None, {})
         route = {"inbox": str(pid)} if pid and status.messaging_socket_path else {}
         route |= {"inbox_rule": ""} | resume_route(status.entrypoint, arguments)
-        if wrapping := environ.get(variable_for("claude")):
+        if wrapping := unless_nested(environ.get(variable_for("claude")), pid, "claude"):
             self.wrappings[status.session_id] = wrapping
         task, retry_of = environ.get("WATCHD_TASK") or None, environ.get("WATCHD_RETRY_OF") or None
         record = record_of(status.session_id, status.started_at and status.started_at / 1000, None, task, retry_of)

@@ -1,15 +1,16 @@
 """Codex CLI: hooks for turns, prompts and nudges; session files for steps, tokens and API failures."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from watchd.adapter import Event, Hook, Model, Redactor
+from watchd.adapter import Batch, Event, Hook, Model, Redactor
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
-from watchd.adapter.wrapping import variable_for
+from watchd.adapter.wrapping import unless_nested, variable_for
 
 from ..sessions import SessionAdapter
 from . import launch, trust
@@ -48,8 +49,18 @@ class Codex(SessionAdapter):
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._recordings = Recordings()
+        self._has_polled = False
         self._distrust: list[str] = []  # what Codex said when it was last asked
         self._subagents: Recent[str, set[str]] = Recent(SESSIONS)  # those at work in each session
+
+    def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
+        if not self._has_polled:  # the hooks that told of these came before a restart
+            self._has_polled = True
+            for memory in (cursor["memory"] for cursor in cursors.values() if isinstance(cursor, dict)):
+                if memory["subagents"] and not memory["agent"]:
+                    stopped = [_MAIN_STOPPED] if memory["awaits_subagents"] else []
+                    self._subagents.put(memory["session"], {*memory["subagents"], *stopped})
+        return super().poll(cursors, now)
 
     def is_interactive(self, hook: Hook) -> bool:
         if hook.arguments is not None:
@@ -107,6 +118,7 @@ class Codex(SessionAdapter):
                     names = ("WATCHD_TASK", "WATCHD_RETRY_OF", variable_for(self.program))
                     hook.task, hook.retry_of, hook.wrapping = (process.environ().get(name) or None for name in names)
                     self._identify(hook)
+                    hook.wrapping = unless_nested(hook.wrapping, hook.pid, self.program)
                     return hook
         return None
 

@@ -28,7 +28,7 @@ def is_headless(arguments: Sequence[str]) -> bool:
 
 def is_shared(arguments: Sequence[str]) -> bool:
     """Whether the process is a server that holds the sessions of several windows or clients."""
-    return _subcommand(arguments) == "remote-control" or any(re.fullmatch(r"\w+-server", it) for it in arguments)
+    return not is_headless(arguments) and any(re.fullmatch(r"\w+-server|remote-control", it) for it in arguments)
 
 
 def resume_route(arguments: Sequence[str]) -> dict[str, str]:

@@ -109,6 +109,7 @@ class CodexSession(SessionReader[CodexMemory]):
         memory, kind = self.memory, payload["type"]
         if kind == "task_started":
             yield from self.end_at_reply()
+            memory.interactive |= (payload.get("turn_attribution") or {}).get("turn_trigger") == "user"
             memory.turn, memory.has_usage_records = self.hasher.name(str(payload.get("turn_id", memory.at))), False
         elif kind == "user_message":
             yield from self._prompt(payload["message"])
@@ -135,10 +136,10 @@ class CodexSession(SessionReader[CodexMemory]):
         record, memory = self.record(), self.memory
         if payload["type"] == "turn_aborted":
             memory.subagents = []
-            # A headless run cannot tell Ctrl-C from the signal of a time limit.
-            yield from (
-                [record.event("end", status="cancelled")] if memory.interactive else record.failure("interrupted")
-            )
+            if memory.interactive:
+                yield record.event("end", status="cancelled")
+            elif not self.is_hooked():  # hooks know better whether a person has taken the session over
+                yield from record.failure("interrupted")  # Ctrl-C looks the same as the signal of a time limit
         elif error := payload.get("error"):
             info = error.get("codex_error_info") or "unknown"
             name = str(next(iter(info)) if isinstance(info, dict) else info)

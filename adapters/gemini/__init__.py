@@ -109,8 +109,8 @@ class Gemini(SessionAdapter):
         if holds_nudge(hook.payload["prompt"]):
             yield from record.prompt(MARK, None)
         elif not self._last_notice(hook).startswith("Agent execution blocked"):
-            has_one_turn = hook.pid and not self.is_interactive(hook)
-            yield from record.prompt("", f"{hook.pid}:{hook.began}" if has_one_turn else None)
+            has_one_turn = hook.sent_pid and not self.is_interactive(hook)
+            yield from record.prompt("", f"{hook.host}:{hook.sent_pid}" if has_one_turn else None)
 
     def entry(self, command: str, timeout_s: int) -> dict[str, Any]:
         # In GitHub Actions, Gemini passes a hook only the variables that its entry names.
@@ -146,7 +146,7 @@ class Gemini(SessionAdapter):
         return {} if self.home.parent == Path.home() else {_HOME: str(self.home.parent)}
 
     @classmethod
-    def _default_home(cls) -> Path:
+    def default_home(cls) -> Path:
         return Path(os.environ.get(_HOME) or "~", ".gemini").expanduser().absolute()
 
     def _files_to_scan(self, path: Path) -> list[Path] | None:

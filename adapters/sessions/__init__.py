@@ -99,7 +99,7 @@ class SessionAdapter(HookAdapter):
     def _recorded(self, path: Path, skipped: Counter[str]) -> Iterator[Event]:
         reader = self.reader(self, path)
         yield from reader.read_recording()
-        if reader.memory.session is None:
+        if not reader.memory.session:
             raise BadInputError(
                 f"{path}: this {self.title} session cannot be read: its beginning is cut off or damaged"
             )

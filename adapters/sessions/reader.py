@@ -84,7 +84,7 @@ class SessionReader(Generic[M]):
         """For a format that marks no end of a turn. Call it once a new prompt or a silence has followed the reply."""
         memory = self.memory
         at, memory.replied_at = memory.replied_at, None
-        if at and memory.in_turn and not memory.agent:
+        if at and memory.session and memory.in_turn and not memory.agent:
             memory.in_turn = False
             if not self.is_hooked(at):
                 yield self.record(at).resume(self.waits.any)
@@ -96,7 +96,7 @@ class SessionReader(Generic[M]):
         return hooked is not None and hooked.since <= at <= (hooked.until or at)
 
     def record(self, at: float | None = None) -> Record:
-        if self.memory.session is None:
+        if not self.memory.session:
             raise ValueError("there was no header")
         return self.adapter._record(self.memory.session, at or self.memory.at)
 

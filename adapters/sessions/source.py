@@ -101,7 +101,7 @@ class SessionSource:
         for path in self._files():
             try:
                 status = path.stat()
-            except FileNotFoundError:
+            except OSError:  # gone, or a link that leads nowhere
                 continue
             kept.add(key := self._key(path))
             if cursor := cursors.get(key):
@@ -143,7 +143,7 @@ class SessionSource:
             self._unreadable.add(path)
             batch.errors[(cursor and cursor["memory"]["session"]) or path.name] = f"its session file: {error.strerror}"
             return
-        lost = reader.memory.session is None and tail.offset > 0
+        lost = not reader.memory.session and tail.offset > 0
         (self._unreadable.add if lost else self._unreadable.discard)(path)
         batch.events += self._described(events, reader, now, batch)
         batch.cursors[key] = position | {"size": tail.status.st_size, "memory": asdict(reader.memory)}

@@ -131,7 +131,8 @@ def test_a_false_done_gets_one_nudge_which_is_no_new_turn(playback, name):
         ("codex/api_500", FILES, "API error: internal_server_error"),
         ("codex/api_500", HOOKS, "it exited before it finished"),
         ("codex/api_429", BOTH, "API error: response_too_many_failed_attempts"),
-        ("codex/sigterm", BOTH, "interrupted"),
+        ("codex/sigterm", BOTH, "it exited before it finished"),
+        ("codex/sigterm", FILES, "interrupted"),
         *(
             (f"gemini/{name}", BOTH, "it exited before it finished")
             for name in ("api_400", "api_429", "loop", "sigint")

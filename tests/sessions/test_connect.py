@@ -79,3 +79,12 @@ def test_a_moved_home_is_connected_and_passed_on_to_a_resume(cli, tmp_path, monk
 def test_connect_says_when_geminis_hooks_are_switched_off(cli, tmp_path):
     (tmp_path / "settings.json").write_text('{"hooksConfig": {"enabled": false}}')
     assert "switches all hooks off" in cli("connect", "gemini", "--home", tmp_path).output
+
+
+def test_a_script_of_the_users_with_the_same_name_is_not_taken_for_watchds(cli, settings):
+    theirs = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "sh ~/src/watchd/hook.sh"}]}]}}
+    settings.write_text(json.dumps(theirs))
+    cli("connect", settings.parent.name[1:])
+    assert len(json.loads(settings.read_text())["hooks"]["SessionStart"]) == 2
+    cli("connect", settings.parent.name[1:], "--remove")
+    assert json.loads(settings.read_text()) == theirs

@@ -183,3 +183,31 @@ def test_a_headless_codex_whose_prompt_was_swallowed_has_failed(cli, tmp_path):
         ):
             write_line(tmp_path / "recorded", row)
     assert [run["window"]["end_reason"] for run in scan(cli)[1]] == ["its prompt never reached the model"]
+
+
+def test_a_restart_does_not_forget_that_a_codex_subagent_is_at_work(timeline, tmp_path):
+    played = Playback(timeline, tmp_path, "codex/subagent")
+    played.play(lambda row: row["line"]["payload"].get("item", {}).get("kind") == "completed", then="2s")
+    played.t.restart()
+    played.look()
+    played.hook({"hook": {"session_id": played.session, "hook_event_name": "Stop"}, "pid": 1, "arguments": ["exec"]})
+    assert played.view()["state"] == "waiting"
+
+
+def test_esc_in_a_window_that_has_reopened_a_headless_codex_session_is_no_failure(timeline, tmp_path):
+    played = Playback(timeline, tmp_path, "codex/sigint")
+    for row in played.rows:
+        row["arguments"] = ["resume", "--no-daemon"]
+    assert (played.play().view()["state"], played.t.told()) == ("ended", [])
+
+
+@pytest.mark.parametrize(("runtime", "name"), [("codex", "0.60.1"), ("gemini", "nudge")])
+def test_a_followed_file_with_no_session_and_a_dead_link_lose_no_other_run(timeline, tmp_path, runtime, name):
+    played = Playback(timeline, tmp_path, f"{runtime}/success", FILES)
+    for path in write_files(f"{runtime}/{name}", played.home):
+        lines = path.read_text().splitlines(keepends=True)[1:]
+        path.unlink()
+        path.with_name(f"{path.name[:24]}.jsonl").write_text("".join(['{"sessionId": ""}\n', *lines]))
+        os.utime(path.with_name(f"{path.name[:24]}.jsonl"), (played.t.now, played.t.now))
+    (link := path.with_name(f"{path.name[:8]}link.jsonl")).symlink_to(link)
+    assert (played.play(then="20s").view()["state"], played.t.told()) == ("complete", [])

@@ -1,13 +1,17 @@
 """Hooks and command lines that no recording has, written by a model from the recorded ones."""
 
 import json
+import os
 import shlex
+import subprocess
 
 import pytest
 
 from tests.hooks import hook_of
+from tests.tasks import OUT, RECOVER, recovery
 from watchd.adapter import RunFacts
 from watchd.adapter import hook_adapter as shared
+from watchd.adapter.wrapping import unless_nested
 from watchd.events import NO_RESUME
 
 NATIVE = "/opt/codex/vendor/bin/codex"
@@ -40,6 +44,7 @@ def send(timeline, monkeypatch):
         ("codex", [NATIVE, "-p", "exec", "--no-daemon"], True, True),
         ("codex", [NATIVE, "resume", "1234", "review"], True, True),
         ("codex", [NATIVE, "app-server", "--listen", "unix://", "--managed-daemon"], True, False),
+        ("codex", [NATIVE, "exec", "-C", "api-server"], False, True),
         ("codex", ["/usr/bin/tmux"], True, False),
         ("gemini", [*NODE, "--prompt=Fix it"], False, True),
         ("gemini", [*NODE, "-i", "Fix it"], True, True),
@@ -131,3 +136,22 @@ def test_a_stop_that_a_slow_daemon_hears_late_still_follows_the_step_before_it(s
     late = hook_of({"session_id": "r1", "hook_event_name": "Stop"}, arguments=["exec"], at=send.t.now - 1.5)
     send.t.ingest(send.t.adapters["codex"]._translate(late), "codex")
     assert send.t.view()["window"]["claimed"]
+
+
+def test_a_headless_gemini_on_another_host_has_one_turn_however_often_a_hook_keeps_it_going(timeline):
+    t = timeline(RECOVER + OUT + recovery(false_success="{nudge: Go on.}"))
+    for name in ["BeforeAgent", "AfterAgent"] * 4:
+        payload = {"session_id": "r1", "hook_event_name": name, "prompt": "Run the tests."}
+        t.ingest(t.adapters["gemini"]._translate(hook_of(payload, sent_pid=7, host="ci", task="job")), "gemini")
+        t.wait("5s", do=t.collect)
+    assert t.nudges == ["Go on."]
+
+
+@pytest.mark.parametrize(("outer", "expected"), [("Fix it", "whole:r1"), ("Another job", "part:r1")])
+def test_an_agent_that_another_has_started_is_only_a_part_of_the_run(tmp_path, outer, expected):
+    (script := tmp_path / "codex").write_text(
+        'if [ "$INNER" ]; then echo $$; read _; else INNER=1 sh "$0" "Fix it"; :; fi'
+    )
+    pipes, env = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, os.environ | {"WATCHD_CODEX_RUN": "whole:r1"}
+    with subprocess.Popen(["sh", script, outer], env=env, **pipes) as launcher:
+        assert unless_nested("whole:r1", int(launcher.stdout.readline()), "codex") == expected

@@ -27,6 +27,7 @@ class Hook:
     arguments: list[str] | None = None  # the agent's, after the program's name; None unless it runs on this host
 
     pid: int | None = None
+    sent_pid: int | None = None  # also where watchd cannot confirm it, as on another host
     host: str | None = None
     task: str | None = None
     retry_of: str | None = None

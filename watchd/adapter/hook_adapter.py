@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -54,6 +55,7 @@ class HookAdapter(Adapter):
     program: ClassVar[str]  # the command that starts it
     settings_file: ClassVar[str]  # the usual path of the JSON file that lists its hooks
     home_variable: ClassVar[str | None] = None  # names another folder for that file
+    required_settings: ClassVar[Mapping[str, Any]] = {}  # keys that the file needs beside the hooks
     hooks: ClassVar[Mapping[str, Meaning]]  # the events to subscribe to
     fields: ClassVar[Mapping[str, str]] = {}  # JMESPath expressions, where a payload differs from the usual
     answers: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # for `stop`, `tool` and `halt`
@@ -63,14 +65,14 @@ class HookAdapter(Adapter):
 
     def __init_subclass__(cls) -> None:
         if "settings_file" in vars(cls):
-            home = (ConfigPath, Field(default_factory=cls._default_home))
+            home = (ConfigPath, Field(default_factory=cls.default_home))
             command = (Command, Field(default_factory=lambda: [cls.program]))
             cls.Settings = create_model(f"{cls.__name__}Settings", __base__=cls.Settings, home=home, command=command)
 
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
         self._listed, self._waits = settings is not None, WaitKeys.of(self.program)
-        self.home: Path = getattr(settings, "home", None) or self._default_home()
+        self.home: Path = getattr(settings, "home", None) or self.default_home()
         self.command: list[str] = getattr(settings, "command", None) or [self.program]
         self._paths = {key: jmespath.compile(path) for key, path in (_FIELDS | dict(self.fields)).items()}
 
@@ -100,9 +102,11 @@ class HookAdapter(Adapter):
         """What `watchd connect` adds to the list under `hooks.<event>`."""
         return {"hooks": [{"type": "command", "command": command, "timeout": timeout_s}]}
 
-    def edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
-        """Makes any other change that the hooks need, and returns what the user should know."""
-        return ()
+    @classmethod
+    def default_home(cls) -> Path:
+        """The folder of the settings file, where watchd's config names none."""
+        named = os.environ.get(cls.home_variable or "")
+        return Path(named or Path(cls.settings_file).parent).expanduser().absolute()
 
     def events(self, hook: Hook) -> Iterator[Event]:
         record, meaning = self._record(hook.session), self.meaning(hook)
@@ -116,7 +120,8 @@ class HookAdapter(Adapter):
         elif meaning == "stop":
             yield from record.stop()
         elif meaning == "failure":
-            yield from record.failure(self._text(hook, "error") or "unknown")
+            code = self._text(hook, "error") or ""  # a message in its place may hold anything
+            yield from record.failure(code if re.fullmatch(r"[\w.-]{1,50}", code) else "unknown")
         elif meaning == "interrupt" and self.is_interactive(hook):  # any other run now exits before it has finished
             yield record.event("end", status="cancelled")
         elif meaning == "end":
@@ -218,13 +223,14 @@ class HookAdapter(Adapter):
 
     # Setting up
 
-    @classmethod
-    def _default_home(cls) -> Path:
-        named = os.environ.get(cls.home_variable or "")
-        return Path(named or Path(cls.settings_file).parent).expanduser().absolute()
+    def _edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
+        """Makes any other change that the hooks need, and returns what the user should know."""
+        return ()
 
     def _installed(self, home: Path | None = None) -> Installation:
-        return self._installation((home or self.home) / Path(self.settings_file).name, self.title)
+        return self._installation(
+            (home or self.home) / Path(self.settings_file).name, self.title, self.required_settings
+        )
 
     @property
     def _dashed_name(self) -> str:
@@ -240,7 +246,7 @@ class HookAdapter(Adapter):
         installation = self._installed(home)
         timeouts = {name: _STOP_TIMEOUT_S if means == "stop" else _TIMEOUT_S for name, means in self.hooks.items()}
         settings = installation.with_hooks({name: self.entry(installation.command, s) for name, s in timeouts.items()})
-        notes = list(self.edit_settings(settings))
+        notes = list(self._edit_settings(settings))
         variables = {"task": "WATCHD_TASK", "retry-of": "WATCHD_RETRY_OF", "wrapping": variable_for(self.program)}
         installation.write_script(endpoint, self._path, variables | dict(self.variables), self.answers.values())
         notes += installation.save(settings, endpoint)

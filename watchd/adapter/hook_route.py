@@ -16,7 +16,7 @@ from watchd.adapter import jsonlines
 from watchd.adapter.base import Intake
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, Hook
-from watchd.adapter.wrapping import run_of
+from watchd.adapter.wrapping import run_of, unless_nested
 from watchd.errors import BadInputError
 from watchd.events import MAX_ID_LENGTH
 from watchd.orders import Message
@@ -46,7 +46,10 @@ class HookRoute:
             hook.name = next((name for name, meaning in adapter.hooks.items() if meaning == "stop"), "")
             return await self._hold(str(payload[HOLD]), hook) if "stop" in adapter.answers else Response()
         hook.session, hook.name = self._name(hook, "session"), self._name(hook, "name")
+        hook.sent_pid = hook.pid
         adapter._identify(hook)
+        if hook.local:
+            hook.wrapping = unless_nested(hook.wrapping, hook.pid, adapter.program)
         return await self._take(request, hook)
 
     async def _take(self, request: Request, hook: Hook) -> Response:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from watchd.errors import BadInputError
 from watchd.units import is_loopback
 
 _SCRIPT = "watchd/hook.sh"
+_COMMAND = re.compile(r"/watchd/hook\.sh\\?'? 2>/dev/null \|\| true")
 _ORIGINAL = "settings.original.json"
 
 
@@ -23,8 +25,9 @@ class Installation:
     allows_comments: ClassVar[bool] = False
     own_files: ClassVar[tuple[str, ...]] = (_ORIGINAL, "curlrc", "hook.sh")
 
-    def __init__(self, path: Path, title: str) -> None:
-        """`path` is the settings file."""
+    def __init__(self, path: Path, title: str, required: Mapping[str, Any]) -> None:
+        """`path` is the settings file, and `required` the keys that it needs beside the hooks."""
+        self._required = required
         self.path, self.folder, self._title = path, path.parent / "watchd", title
         self._script = path.parent / _SCRIPT
         # Runtimes take the exit status of a shell whose script is missing as an order to block the agent.
@@ -44,7 +47,7 @@ class Installation:
     def with_hooks(self, entries: Mapping[str, Any]) -> dict[str, Any]:
         """The settings with watchd's entry for each event. One that is there already keeps its place."""
         current = self.read()
-        settings = self.without_watchd(current)
+        settings = {**self._required, **self.without_watchd(current)}
         hooks = settings.setdefault("hooks", {})
         for event, entry in entries.items():
             earlier = current.get("hooks", {}).get(event, [])
@@ -91,10 +94,16 @@ class Installation:
     def remove(self) -> bool:
         """Whether there was anything to remove."""
         before, original = self.read(), self.folder / _ORIGINAL
-        settings = self.without_watchd(before)
         if not (self.is_connected() or self.folder.exists()):
             return False
-        if original.exists() and self.is_unchanged_since(original):
+        settings, earlier = self.without_watchd(before), self.without_watchd(self.read(original))
+        settings = {} if settings == self._required and not earlier else settings
+        unchanged = {**self._required, **earlier} == {**self._required, **settings}
+        if (
+            original.exists()
+            and unchanged
+            and settings_file.comments_in(original) == settings_file.comments_in(self.path)
+        ):
             settings_file.replace(self.path, original.read_bytes())
         elif settings or original.exists() or settings_file.comments_in(self.path):
             settings_file.write(self.path, settings)
@@ -105,10 +114,6 @@ class Installation:
         if self.folder.exists() and not any(self.folder.iterdir()):
             self.folder.rmdir()
         return True
-
-    def is_unchanged_since(self, original: Path) -> bool:
-        same_comments = settings_file.comments_in(original) == settings_file.comments_in(self.path)
-        return same_comments and self.without_watchd(self.read(original)) == self.without_watchd(self.read())
 
     def is_connected(self) -> bool:
         return is_ours(self.read().get("hooks"))
@@ -144,7 +149,8 @@ class Installation:
 
 
 def is_ours(value: object) -> bool:
-    return _SCRIPT in str(value)
+    """Whether it holds watchd's command. A script of the user's may have the same name."""
+    return bool(_COMMAND.search(str(value)))
 
 
 def _theirs(entry: Any) -> Any:

@@ -3,9 +3,13 @@
 Its wrapping is a text that names the run, and says whether the session is all of the command or a part.
 """
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+import psutil
+
+from watchd.adapter.hook import arguments_of
 from watchd.adapter.records import WaitKeys
 from watchd.events import Event
 from watchd.privacy.redactor import Redactor
@@ -21,6 +25,21 @@ def variable_for(program: str) -> str:
 def wrapping_for(run: str, program: str, environ: Mapping[str, str]) -> str:
     """If a script starts the agent, the script may have more to do, so only its exit claims success."""
     return (_WHOLE if environ.get("WATCHD_COMMAND") == program else _PART) + run
+
+
+def unless_nested(wrapping: str | None, pid: int | None, program: str) -> str | None:
+    """An agent that another has started as a tool inherits its wrapping, but is only a part of the work."""
+    if not (wrapping and wrapping.startswith(_WHOLE) and pid):
+        return wrapping
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        own = set(process.cmdline())
+        for parent in process.parents():
+            if parent.environ().get(variable_for(program)) != wrapping:
+                break
+            if set(arguments_of(program, parent.cmdline()) or ()) - own:  # else it is the agent's own launcher
+                return _PART + wrapping.removeprefix(_WHOLE)
+    return wrapping
 
 
 def run_of(session: str, wrapping: str | None) -> str:
