@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
-from watchd.adapter import Event, Hook, HookAdapter, Message, Model, Redactor
+from watchd.adapter import Event, Hook, HookAdapter, Model, Redactor
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, command_line
 from watchd.adapter.jsonlines import text_field
@@ -50,7 +50,6 @@ class ClaudeHooks(HookAdapter):
         super().__init__(name, settings, hasher)
         # For each session, what a payload does not say
         self._wakeups: Recent[str, dict[str, float | None]] = Recent(SESSIONS)  # each hashed prompt with its time
-        self._nudged: Recent[str, bool] = Recent(SESSIONS)
         self._bypassed: Recent[str, bool] = Recent(SESSIONS)
         self.structured: Recent[str, str] = Recent(SESSIONS)  # by run, a session whose last step was its answer
 
@@ -103,9 +102,7 @@ class ClaudeHooks(HookAdapter):
             yield record.wait(self._prompt_key(hook), "input" if tool == QUESTION_TOOL else "approval", tool)
 
     def _stop(self, record: Record, hook: Hook) -> Iterator[Event]:
-        # The flag alone shows only that some hook kept the agent going.
-        if self._nudged.pop(run_of(hook.session, hook.wrapping)) and hook.payload.get("stop_hook_active"):
-            yield record.event("nudge_seen")
+        yield from self._proof_of_nudge(hook)
         one_offs = _one_offs(hook.payload)[:_KEPT]
         wakeups = {self._hash(each.get("prompt")): records.time_of(each.get("next_fire_at")) for each in one_offs}
         self._wakeups.put(hook.session, wakeups)
@@ -135,11 +132,6 @@ class ClaudeHooks(HookAdapter):
     def _steps(self, hook: Hook) -> Iterator[Event]:
         result = self._field(hook, "error") or self._field(hook, "result")
         return (records.unless_cancelled(step, result) for step in super()._steps(hook))
-
-    def _answer(self, hook: Hook, message: Message, *, at_stop: bool) -> Any:
-        if at_stop and message.kind != "halt":
-            self._nudged.put(message.run, True)
-        return super()._answer(hook, message, at_stop=at_stop)
 
     def _identify(self, hook: Hook) -> None:
         """Claude Code names its own process."""

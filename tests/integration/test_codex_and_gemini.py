@@ -142,7 +142,7 @@ def test_the_agent_finishes_as_usual_whatever_is_broken(watched, runtime, fault)
 def test_a_loop_is_nudged_beside_a_tools_result(watched, runtime):
     # Gemini stops by itself at five equal calls in a row.
     steps = [shell("sleep 0.5; cat missing"), shell("sleep 0.5; cat absent")] * 20
-    agent, daemon = watched(runtime, [*steps, "Done."], WRITE)
+    agent, daemon = watched(runtime, [*steps, "Done."], [shell("sleep 3"), *WRITE])  # time to read the proof
     assert agent.headless().wait(180) == 0
     daemon.until("complete", run := only_run(daemon))
     assert [nudge[:18] for nudge in agent.model.nudges] == ["You are repeating "]

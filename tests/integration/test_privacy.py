@@ -26,7 +26,7 @@ DIRECTORIES = {"workdir", "cwd"}
 RECORDED_BY = 1_798_218_000.0  # soon after the last capture, so that none is stale
 NAMES = {
     "native": "a-key run task retry_of host team name call model reason owner",
-    "claude_hooks": "session_id agent_id tool_name tool_use_id error host task retry-of wrapping",
+    "claude_hooks": "session_id agent_id tool_name tool_use_id host task retry-of wrapping",
     "claude_logs": "session.id model watchd.task",
     "claude_home": "id name model error requestId tool_use_id backgroundTaskId startTime waitingFor",
     "codex_hooks": "session_id tool_name tool_use_id task",

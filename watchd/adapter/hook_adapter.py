@@ -13,11 +13,12 @@ import jmespath
 from pydantic import Field, create_model
 
 from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts
-from watchd.adapter.hook import Hook, Meaning, arguments_of, command_line
+from watchd.adapter.bounded import Recent
+from watchd.adapter.hook import SESSIONS, Hook, Meaning, arguments_of, command_line
 from watchd.adapter.installation import Installation
 from watchd.adapter.jsonlines import text_field
 from watchd.adapter.records import MARK, Record, WaitKeys, without_description
-from watchd.adapter.wrapping import rewrap, variable_for, wrapping_for
+from watchd.adapter.wrapping import rewrap, run_of, variable_for, wrapping_for
 from watchd.errors import BadInputError
 from watchd.events import Event
 from watchd.orders import Message
@@ -74,6 +75,7 @@ class HookAdapter(Adapter):
         self._listed, self._waits = settings is not None, WaitKeys.of(self.program)
         self.home: Path = getattr(settings, "home", None) or self.default_home()
         self.command: list[str] = getattr(settings, "command", None) or [self.program]
+        self._nudged: Recent[str, bool] = Recent(SESSIONS)  # the runs whose last stop was answered
         self._paths = {key: jmespath.compile(path) for key, path in (_FIELDS | dict(self.fields)).items()}
 
     # What a runtime may override
@@ -114,10 +116,12 @@ class HookAdapter(Adapter):
             yield record.resume(self._waits.provider if meaning == "tool_start" else self._prompt_key(hook))
             yield from self._steps(hook)
         elif meaning == "prompt":
+            self._nudged.pop(run_of(hook.session, hook.wrapping))
             yield from record.prompt(str(self._field(hook, "prompt")), self._text(hook, "turn"))
         elif meaning == "permission" and self.is_interactive(hook):  # with nobody to ask, it is refused at once
             yield record.wait(self._prompt_key(hook), "approval", self._text(hook, "tool"))
         elif meaning == "stop":
+            yield from self._proof_of_nudge(hook)
             yield from record.stop()
         elif meaning == "failure":
             code = self._text(hook, "error") or ""  # a message in its place may hold anything
@@ -208,8 +212,15 @@ class HookAdapter(Adapter):
         """None for a halt at a stop, where there is nothing left to halt."""
         if at_stop and message.kind == "halt":
             return None
+        if at_stop:
+            self._nudged.put(message.run, True)
         template = self.answers["stop" if at_stop else "tool" if message.kind == "nudge" else "halt"]
         return _fill(template, {"{text}": f"{MARK} {message.text}", "{hook}": hook.name})
+
+    def _proof_of_nudge(self, stop: Hook) -> Iterator[Event]:
+        """The flag alone shows only that some hook kept the agent going."""
+        if self._nudged.pop(run_of(stop.session, stop.wrapping)) and stop.payload.get("stop_hook_active"):
+            yield self._record(stop.session).event("nudge_seen")
 
     async def _after_answer(self, hook: Hook, message: Message) -> None:
         """Runs once the answer to a tool's hook has been sent."""
