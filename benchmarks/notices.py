@@ -25,7 +25,8 @@ class _Arrivals(dict[str, float]):
     """In place of the receiver's list of requests."""
 
     def append(self, received: tuple[str, Any, bytes]) -> None:
-        self.setdefault(json.loads(received[2])["data"]["run"], time.perf_counter())
+        if run := json.loads(received[2])["data"]["run"]:  # so many failures also put the brake on
+            self.setdefault(run, time.perf_counter())
 
 
 def _p99(live: Live, name: str, load: list[bytes]) -> float:

@@ -30,7 +30,7 @@ def span_batches(count: int, *, runs: int = RUNS, seed: int = 0) -> list[bytes]:
         spans = group.scope_spans.add().spans
         for number in range(first, first + BATCH):
             (step, run), now = divmod(number, runs), time.time_ns()
-            span = spans.add(trace_id=traces[run], span_id=rng.randbytes(8), parent_span_id=traces[run][:8])
+            span = spans.add(trace_id=traces[run], span_id=rng.randbytes(8), parent_span_id=b"the root")
             span.name, span.start_time_unix_nano, span.end_time_unix_nano = "step", now - 10**9, now
             span.status.code = 2 if rng.random() < 0.02 else 0
             for key, value in _attributes(rng, run, tool=step % 2 == 1).items():
