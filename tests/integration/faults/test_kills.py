@@ -68,7 +68,8 @@ class Load:
             self.send(event | ({"kind": "claim"} if kind == "nudged" else {"kind": "end", "status": "error"}))
             self.failed.add(event["run"])
             if kind == "nudged":  # it stops again with no result, and would take a second nudge
-                self.send(event | {"kind": "claim", "id": "again"})
+                for again in ("again", "once more"):  # after slow restarts, the nudge comes only at the second stop
+                    self.send(event | {"kind": "claim", "id": again})
 
     def approve(self):
         """Every other request. The others must never run."""
