@@ -54,7 +54,8 @@ class Hunt:
         return self.planter.variants(getattr(recordings, name)(), self.one_in, {*NAMES[name].split(), *DIRECTORIES})
 
     def look(self, where, *texts):
-        self.found[where] |= search.found(texts)
+        # The bytes of a date and a random id beside it can spell a mark that was never planted.
+        self.found[where] |= {mark for mark in search.found(texts) if mark[0] < len(self.planter.fields)}
 
     def serve(self):
         return self.live(f"database: sqlite:///{self.database}\n{DEFAULTS}", env={"KEY": CONFIGURED})
