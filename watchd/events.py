@@ -23,6 +23,7 @@ NEEDS_PERSON = ("approval", "input", "external")
 # Keys in a run's route, by which a built-in adapter tells watchd more.
 NO_RESUME = "watchd.no_resume"  # why it cannot be resumed
 ROUTINE = "watchd.routine"  # its turn began on a timer, and has so far done only what earlier ones did
+CAP_REACHED = "cap_reached"  # the reason of an end in error, if a cap stopped the run
 MAX_ID_LENGTH = 200
 MAX_RUNS = 200_000  # open in a daemon, or read by one scan
 
@@ -62,6 +63,7 @@ class Event:
     written_by: float | None = None  # the latest that an undated event can be from; a younger process is not the run's
     interactive: bool | None = None
     labels: dict[str, str] | None = None
+    branch: str | None = None  # also for worktree
     evidence: str | None = None  # where an operator can inspect the run
     route: dict[str, str] | None = None  # what the adapter needs in order to reach the run later
     stages: list[Stage] | None = None
@@ -105,6 +107,15 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
+class WorkerId:
+    """One `watchd worker`, or one `watchd run` with a worker's token."""
+
+    key: str  # tells it from all others
+    name: str  # its token's, which many may share
+    host: str
+
+
+@dataclass(frozen=True, slots=True)
 class Sender:
     """How a batch of events reached watchd."""
 
@@ -112,3 +123,4 @@ class Sender:
     version: str  # the adapter's
     local: bool = False
     followed: bool = False  # read from a source, not sent to watchd
+    worker: WorkerId | None = None  # `local` then means on that worker's host

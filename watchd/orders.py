@@ -65,6 +65,7 @@ class ProbeOrder:
     first_directory: Path | None = None  # it differs from `directory` once the agent has moved into a worktree
     run_host: str | None = None  # only if the run is on another host; empty if that has no known name
     urgent: bool = False  # the first check of a claim
+    values: dict[str, str] = field(default_factory=dict)  # the run's, for placeholders
 
     def answer(self, found: float | str | None, why: str | None = None) -> "ProbeResult":
         """`found` is a check's status, a reading's number or digest, or None if the probe could not run."""
@@ -99,6 +100,19 @@ class Work:
 
 
 @dataclass(frozen=True, slots=True)
+class ActionRef:
+    """Names one of a task's actions. A worker on another host is told only this, and renders the action itself."""
+
+    cause: str
+    values: dict[str, str]
+    directory: Path | None
+    shown: str  # what its approver saw
+    version: str | None = None  # of that worker's definition
+    interactive: bool = False  # these two are the run's, for a resume
+    cost_usd: float = 0
+
+
+@dataclass(frozen=True, slots=True)
 class ActionOrder:
     verb: Verb
     run: str
@@ -112,6 +126,12 @@ class ActionOrder:
     born: float | None = None
     act_by: float | None = None  # nothing is started later: by then another node may have taken the run over
     target: tuple[int, float | None] | None = None  # the pid and birth of the run's process, if the action names it
+    ref: ActionRef | None = None
+
+    @property
+    def given_id(self) -> str:
+        """The run's id on its own host."""
+        return self.ref.values.get("run", self.run) if self.ref else self.run
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +189,7 @@ class ProbeResult:
     order: ProbeOrder
     found: Check | Reading | Pins
     host: str | None = None  # where it ran
+    branch: str | None = None  # of its directory
 
 
 @dataclass(frozen=True, slots=True)

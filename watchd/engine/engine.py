@@ -17,6 +17,7 @@ from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
 from watchd.engine.unwritten import Unwritten
+from watchd.engine.workers import Workers
 from watchd.engine.world import EngineWorld
 from watchd.errors import RefusedError, UnavailableError
 from watchd.orders import ActionOrder, Probe, ProbeOrder
@@ -72,6 +73,7 @@ class Engine:
         self.config, self.catalog = config, config.catalog
         self.store, self.adapters, self.cluster = store, adapters, cluster
         self.now, self.committed_at, self.loaded = 0.0, 0.0, False
+        self.workers = Workers()
         self.stored: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self.effects, self.unwritten = Effects(), Unwritten()

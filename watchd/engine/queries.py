@@ -91,6 +91,7 @@ def status(engine: Engine) -> dict[str, Any]:
         "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
         "events": dict(+engine.stored),
         "skipped": dict(+engine.skipped),
+        "workers": engine.workers.describe(),
         **engine.cluster.describe(),
     }
 

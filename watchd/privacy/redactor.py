@@ -77,7 +77,7 @@ class Redactor:
         # `id` and `origin` are left, as only their hashes are stored.
         name, text = self.name, self.text
         event.run = name(event.run)
-        for field in ("task", "retry_of", "host", "agent", "call", "series"):
+        for field in ("task", "retry_of", "host", "branch", "agent", "call", "series"):
             if value := getattr(event, field):
                 setattr(event, field, name(value))
         for field in ("reason", "owner", "name", "model", "key", "evidence"):

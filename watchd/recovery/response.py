@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from watchd.orders import ActionOrder, Message, Probe, Verb, Work
+from watchd.orders import ActionOrder, ActionRef, Message, Probe, Verb, Work
 from watchd.privacy.redactor import Redactor
 from watchd.recovery import wording
 from watchd.rules.window import Verdict, Window
 from watchd.runs.downtime import Downtime
+from watchd.runs.identity import directory_of
 from watchd.runs.incident import Approval, Incident
 from watchd.runs.outcome import has_outcome_to_check
 from watchd.runs.probe_results import probes_older_than
@@ -142,4 +143,13 @@ class Response:
         what = incident.id, incident.action.proposal.kind, work or Work(), dict(who.route)
         limit_s = self.task.recovery.max_duration
         target = None if pid is None else (pid, self.run.liveness.processes[pid].born)
-        self.orders.append(ActionOrder(verb, self.run.id, who.runtime, *what, limit_s, *process, target=target))
+        order = ActionOrder(verb, self.run.id, who.runtime, *what, limit_s, *process, target=target, ref=self.ref())
+        self.orders.append(order)
+
+    def ref(self) -> ActionRef:
+        """To the incident's action."""
+        run, action = self.run, self.run.incident and self.run.incident.action
+        assert action
+        where, version = directory_of(run, self.task), self.task.actions_version
+        facts = run.identity.interactive, run.cost.turn_usd
+        return ActionRef(action.cause, action.proposal.values, where, action.proposal.shown, version, *facts)

@@ -21,6 +21,7 @@ _AWAITED = {
     "rate_limit": "the model provider",
 }
 _STEPS = {"same_error": "{} calls that fail with the same error", "failures": "{} calls that fail"}
+NOT_SAID = "the promised result is missing"  # for `{missing}`, if no check or error says more
 _UNSEEN = " watchd was not running for part of that time, so it may have come and gone."
 
 

@@ -92,6 +92,7 @@ def _idle(arrival: Arrival) -> None:
 def _worktree(arrival: Arrival) -> None:
     run = arrival.run
     if not arrival.before(run.identity.moved_at) and identity.move(run, arrival.event.workdir, arrival.at):
+        identity.take_branch(run, arrival.event.branch)
         progress.forget_baseline(run)
 
 

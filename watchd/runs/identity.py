@@ -1,7 +1,8 @@
 """Who a run is, where it works, and which task it belongs to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
 from watchd.events import Event, Sender
@@ -15,6 +16,10 @@ class Catalog:
     tasks: Mapping[str, Task]
     defaults: Task
     policies: Mapping[str, Policy]
+    of_workers: dict[str, "Catalog"] = field(default_factory=dict)  # by the worker's key
+
+    def for_run(self, run: RunRecord) -> "Catalog":
+        return self.of_workers.get(run.identity.worker.key, self) if run.identity.worker else self
 
     @property
     def all_tasks(self) -> list[Task]:
@@ -22,19 +27,20 @@ class Catalog:
 
     def assign(self, run: RunRecord) -> None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
-        who = run.identity
+        who, tasks = run.identity, self.for_run(run).tasks
         if run.basis:
             return  # a finished turn stays with the task that it had
         if who.named_task is not None:
-            task = self.tasks.get(who.named_task)
+            task = tasks.get(who.named_task)
             fits = task and (who.missed or task.match is None or _matches(who, task.match))
             who.task = who.named_task if fits else None
         else:
-            matching = (name for name, task in self.tasks.items() if task.match and _matches(who, task.match))
+            matching = (name for name, task in tasks.items() if task.match and _matches(who, task.match))
             who.task = next(matching, None)
 
     def task_of(self, run: RunRecord) -> Task:
-        return self.tasks.get(run.identity.task or "", self.defaults)
+        own = self.for_run(run)
+        return own.tasks.get(run.identity.task or "", own.defaults)
 
     def home_of(self, run: RunRecord) -> str | None:
         """The only node that may probe and recover the run, if there is one."""
@@ -50,7 +56,7 @@ def _matches(who: Identity, match: Match) -> bool:
         and match.host in (None, who.host)
         and match.interactive in (None, who.interactive)
         and match.labels.items() <= who.labels.items()
-        and (match.workdir is None or PurePath(who.workdir or "").is_relative_to(match.workdir))
+        and (match.workdir is None or match.root_of(who.workdir) is not None)
     )
 
 
@@ -59,7 +65,7 @@ def directory_of(run: RunRecord, task: Task) -> Path | None:
     who, home = run.identity, first_directory_of(run, task)
     if not (home and who.worktree and who.local):
         return home
-    if task.directory and PurePath(who.worktree).is_relative_to(task.directory):
+    if task.covers(who.worktree):
         return Path(who.worktree) if PurePath(who.workdir or "").is_relative_to(home) else home
     return home if task.workdir else None
 
@@ -71,6 +77,14 @@ def first_directory_of(run: RunRecord, task: Task) -> Path | None:
         return task.directory
     trusted = who.local and task.match and task.match.workdir and _matches(who, task.match)
     return Path(who.workdir) if trusted and who.workdir else None
+
+
+def values_of(run: RunRecord, task: Task) -> dict[str, str]:
+    """What its placeholders stand for. The date is a whole time, in the zone in which it is to be shown."""
+    who, began = run.identity, datetime.fromtimestamp(max(0, run.began_at), UTC).astimezone(task.zone)
+    values = {"run": who.given_id or run.id, "task": run.task or "", "date": began.isoformat(timespec="seconds")}
+    values |= {f"label.{name}": value for name, value in who.labels.items()}
+    return values | ({"branch": who.branch} if who.branch else {})
 
 
 def is_on(run: RunRecord, host: str) -> bool:
@@ -111,14 +125,17 @@ def begin_execution(run: RunRecord, event: Event, sender: Sender, at: float) -> 
     who.started_at, who.local, who.followed, who.node = at, sender.local, sender.followed, None
     who.named_task, who.host = event.task or who.named_task, event.host or who.host
     who.workdir, who.worktree, who.retry_of = event.workdir or who.workdir, None, None
+    who.worker, who.branch = sender.worker, None if event.workdir else who.branch
+    who.labels = who.labels | (event.labels or {})
 
 
 def _describe(who: Identity, event: Event, sender: Sender) -> None:
     if who.workdir is None and event.workdir:
         who.workdir, who.local = event.workdir, sender.local
-    who.host = who.host or event.host
+    who.host, who.branch = who.host or event.host, who.branch or event.branch
     who.interactive |= bool(event.interactive)
-    who.labels = dict(list({**who.labels, **(event.labels or {})}.items())[:KEPT])
+    # A label may say what the outcome is, so the agent cannot change one that is set.
+    who.labels = dict(list({**who.labels, **(event.labels or {}), **who.labels}.items())[:KEPT])
     who.route.update(event.route or {})
     who.stages = [*who.stages, *(event.stages or ())][-KEPT:]
     if event.evidence and event.evidence not in who.evidence:
@@ -132,6 +149,10 @@ def move(run: RunRecord, worktree: str | None, at: float) -> bool:
     who = run.identity
     earlier, who.worktree, who.moved_at = who.worktree, worktree, at
     return earlier != worktree
+
+
+def take_branch(run: RunRecord, branch: str | None) -> None:
+    run.identity.branch = branch or run.identity.branch
 
 
 def count_as_firing(run: RunRecord) -> None:

@@ -23,7 +23,7 @@ def _turn(run: str, number: int, at: float, now: float) -> Turn:
 
 def run_for(event: Event, sender: Sender, now: float) -> RunRecord:
     at = now if event.at is None else min(event.at, now)
-    return new_run(event.run, Identity(sender.runtime, sender.version, at, sender.local), now)
+    return new_run(event.run, Identity(sender.runtime, sender.version, at, sender.local, worker=sender.worker), now)
 
 
 def close(run: RunRecord, *, dismissed: bool) -> None:

@@ -7,7 +7,7 @@ from math import inf
 from watchd.orders import Check, Probe, ProbeOrder, ProbeResult, ProcessState, Reading
 from watchd.runs import lifecycle, liveness, outcome, progress, results, timers
 from watchd.runs.downtime import Downtime
-from watchd.runs.identity import directory_of, first_directory_of
+from watchd.runs.identity import directory_of, first_directory_of, take_branch, values_of
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
@@ -66,6 +66,7 @@ def take_result(
         return  # it was asked about another turn, or the agent has moved since
     if not results.stands(run):
         outcome.take_host(run, result.host)
+        take_branch(run, result.branch if run.identity.local else None)
     if not isinstance(found, Reading):
         outcome.take(run, task, found)
     elif order.probe == "progress":
@@ -92,4 +93,5 @@ def order_for(probe: Probe, run: RunRecord, task: Task, now: float) -> ProbeOrde
     order = ProbeOrder(probe, run.id, run.task, task.version_for(probe), where, *times, run.turn.stops, pins)
     who, urgent = run.identity, probe == "outcome" and outcome.current_check(run, task) is None
     elsewhere = None if who.local or who.missed else who.host or ""
-    return replace(order, first_directory=first_directory_of(run, task), run_host=elsewhere, urgent=urgent)
+    first, values = first_directory_of(run, task), values_of(run, task)
+    return replace(order, first_directory=first, run_host=elsewhere, urgent=urgent, values=values)

@@ -7,7 +7,7 @@ to `lifecycle.py`, the basis to `results.py`, and `run.handling` to `watchd.reco
 from dataclasses import dataclass, field
 from typing import Literal
 
-from watchd.events import DependencyKind, EndStatus, Stage
+from watchd.events import DependencyKind, EndStatus, Stage, WorkerId
 from watchd.orders import Check, Pins, ProcessState, Reading
 from watchd.rules.window import Verdict, Window
 from watchd.runs.incident import Handling, Incident
@@ -27,6 +27,8 @@ class Identity:
     local: bool = False
     followed: bool = True  # all its evidence comes from a source that watchd reads
     node: str | None = None  # of several nodes, the one that it is local to
+    worker: WorkerId | None = None  # the one that it came through, and is local to
+    given_id: str | None = None  # what its sender calls it, if a run from elsewhere had that id first
     named_task: str | None = None
     task: str | None = None
     retry_of: str | None = None
@@ -37,6 +39,7 @@ class Identity:
     worktree: str | None = None  # where the agent has moved to
     moved_at: SentTime | None = None
     host: str | None = None
+    branch: str | None = None
     interactive: bool = False
     labels: dict[str, str] = field(default_factory=dict)
     evidence: list[str] = field(default_factory=list)
@@ -96,6 +99,7 @@ class Liveness:
     nudge_seen_at: HostTime = 0
     source_error: str | None = None
     node_gone: bool = False
+    worker_gone: bool = False
 
 
 @dataclass(frozen=True, slots=True)

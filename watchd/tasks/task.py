@@ -1,8 +1,11 @@
 """A task: which runs it covers, what they promise, and who hears of them."""
 
+from datetime import tzinfo
+from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
@@ -27,6 +30,15 @@ class Match(Conditions):
     @classmethod
     def _as_adapters_are_named(cls, runtime: str | None) -> str | None:
         return runtime and runtime.lower().replace("-", "_")
+
+    def root_of(self, directory: str | Path | None) -> Path | None:
+        """The part of that directory which `workdir` names, if it lies there. `*` stands for any part of one name."""
+        if self.workdir is None:
+            return None
+        wanted, names = self.workdir.parts, PurePath(directory or "").parts[: len(self.workdir.parts)]
+        patterns = (each.replace("[", "[[]").replace("?", "[?]") for each in wanted)
+        fits = len(names) == len(wanted) and ".." not in names and all(map(fnmatchcase, names, patterns))
+        return Path(*names) if fits else None
 
 
 class Task(Model):
@@ -71,7 +83,23 @@ class Task(Model):
     @property
     def directory(self) -> Path | None:
         """Where it works, if no run says where."""
-        return self.workdir or (self.match.workdir if self.match else None)
+        matched = self.match.workdir if self.match else None
+        return self.workdir or (None if "*" in str(matched) else matched)
+
+    @property
+    def names_a_directory(self) -> bool:
+        return bool(self.workdir or (self.match and self.match.workdir))
+
+    def covers(self, directory: str | Path) -> bool:
+        """Whether that directory is the task's own, or lies under it."""
+        if self.workdir:
+            return PurePath(directory).is_relative_to(self.workdir)
+        return bool(self.match and self.match.root_of(directory))
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """In which a run's date is taken. None is this host's."""
+        return ZoneInfo(self.schedule.timezone) if self.schedule else None
 
     @cached_property
     def startup_s(self) -> float:
@@ -97,8 +125,17 @@ class Task(Model):
     def thresholds_version(self) -> str:
         return version_of(self.model_dump(include={*THRESHOLDS, "settle", "schedule"}))[:6]
 
+    @cached_property
+    def reachable_version(self) -> str | None:
+        return version_of(self.reachable.model_dump(exclude_defaults=True)) if self.reachable else None
+
     def version_for(self, probe: str) -> str | None:
-        return {"progress": self.progress_version, "reachable": None}.get(probe, self.outcome_version)
+        return {"progress": self.progress_version, "reachable": self.reachable_version}.get(probe, self.outcome_version)
+
+    @property
+    def actions_version(self) -> str | None:
+        """Only if a worker on another host defines them."""
+        return None
 
     def but(self, **changes: Any) -> "Task":
         """A copy with other values, and without what was cached from the old ones."""

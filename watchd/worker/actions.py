@@ -15,6 +15,7 @@ from watchd.privacy.scrub import scrub
 from watchd.system import processes
 from watchd.system.commands import CannotRunError, Child
 from watchd.system.httpclient import Http, NoReplyError
+from watchd.tasks.values import variables
 
 log = structlog.get_logger()
 
@@ -86,14 +87,15 @@ class ActionRunner:
 
     async def _command(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         work = order.work
-        if order.kind == "resume" and await asyncio.to_thread(self._adapters[order.runtime].is_live, order.run):
+        if order.kind == "resume" and await asyncio.to_thread(self._adapters[order.runtime].is_live, order.given_id):
             return "not_started", "another process has the run open"
         if work.directory and await asyncio.to_thread(work.directory.resolve) != work.directory:
             return "not_started", "its working directory has become a link"
         if _is_late(order):  # the looks above may have taken long
             return _TOO_LATE
         command = work.undo if order.verb == "undo" else work.command
-        env = work.env | {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
+        env = (variables(order.ref.values) if order.ref else {}) | work.env
+        env |= {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
         if order.kind == "resume":
             env = {**self._adapters[order.runtime].resume_environment(), **env}
         try:
@@ -142,12 +144,13 @@ class ActionRunner:
         try:
             if _is_late(order):
                 raise OSError(_TOO_LATE[1])
-            await self._adapters[order.runtime].push(order.route, Message(order.run, "halt", "", order.incident))
+            await self._adapters[order.runtime].push(order.route, Message(order.given_id, "halt", "", order.incident))
         except OSError as error:
             log.warning("halt_failed", run=order.run, why=scrub(error.strerror or str(error), self.config.secrets))
 
     async def _push(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
-        message = Message(order.run, "nudge" if order.kind == "nudge" else "interrupt", order.work.text, order.incident)
+        kind: Any = "nudge" if order.kind == "nudge" else "interrupt"
+        message = Message(order.given_id, kind, order.work.text, order.incident)
         try:
             await self._until_stopped(self._adapters[order.runtime].push(order.route, message), order, stop)
         except OSError as error:

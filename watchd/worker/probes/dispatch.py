@@ -22,6 +22,11 @@ from watchd.worker.probes.progress import read_progress
 
 log = structlog.get_logger()
 
+_MISMATCH = {
+    False: "this check is defined differently in the daemon's config and on the run's host, or has just been changed",
+    True: "the config on the run's host does not define this check for the task",
+}
+
 
 class Prober:
     def __init__(self, http: Http, commands: CommandQueue | None = None) -> None:
@@ -66,7 +71,7 @@ class Prober:
 
 async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: dict[str, str]) -> ProbeResult:
     if order.version != task.version_for(order.probe):
-        raise CannotRunError("the task's definition has changed")
+        raise CannotRunError(_MISMATCH[task.version_for(order.probe) is None])
     if order.probe == "outcome":
         found = await check_outcome(task.outcome, context)
         missing = found.missing and scrub(found.missing, private)
