@@ -27,6 +27,8 @@ def _file_name(name: str) -> str:
 Text = Annotated[str, Field(min_length=1)]
 FileName = Annotated[Text, AfterValidator(_file_name)]
 JsonPath = Annotated[str, AfterValidator(_json_path)]
+# What messages call a predicate. It changes no answer, so it is left out of the outcome's version.
+Name = Annotated[Text | None, Field(exclude=True)]
 Direction = Literal["up", "down"]
 
 
@@ -61,20 +63,24 @@ class FileOutcome(Content, _File):
     fresh: bool = True
     min_size: ByteSize | None = None
     count: int = Field(1, ge=1)  # of the files that match a pattern
+    name: Name = None
 
 
 class HttpOutcome(Content, HttpProbe):
     status: int | None = Field(None, ge=100, le=599)
+    name: Name = None
 
 
 class GitOutcome(Model):
     git: Literal["new_commit", "clean", "pushed"]
+    name: Name = None
 
 
 class CommandOutcome(Model):
     command: Command
     timeout: Period = 60
     pin: list[FileName] = Field(default_factory=list)
+    name: Name = None
 
 
 class JudgeOutcome(Model):
@@ -83,6 +89,7 @@ class JudgeOutcome(Model):
     min_confidence: float = Field(0.8, ge=0, le=1)
     timeout: Period = 120
     pin: list[FileName] = Field(default_factory=list)
+    name: Name = None
 
 
 Predicate = Annotated[FileOutcome | HttpOutcome | GitOutcome | CommandOutcome | JudgeOutcome, ByFirstKey]

@@ -55,10 +55,21 @@ async def check_outcome(predicates: Sequence[Predicate], context: ProbeContext) 
             break  # a judge costs money, and could not change the result
         try:
             if missing := await _check(predicate, context, outcome):
-                outcome.failures.append(missing)
+                outcome.failures.append(_by_name(predicate, missing))
         except CannotRunError as error:
-            outcome.errors.append(str(error))
+            outcome.errors.append(_by_name(predicate, str(error)))
     return outcome
+
+
+def _by_name(predicate: Predicate, message: str) -> str:
+    """The name takes the place of a command that the message begins with, and stands before any other message."""
+    if predicate.name is None:
+        return message
+    if isinstance(predicate, CommandOutcome):
+        for command in (f"`{shlex.join(predicate.command)}`", f"`{predicate.command[0]}`"):
+            if message.startswith(command):
+                return f"`{predicate.name}`{message.removeprefix(command)}"
+    return f"{predicate.name}: {message}"
 
 
 async def _check(predicate: Predicate, context: ProbeContext, outcome: PredicateResults) -> str | None:
@@ -92,7 +103,7 @@ async def _judge(predicate: JudgeOutcome, context: ProbeContext, outcome: Predic
 
 
 async def _ask_evaluator(predicate: JudgeOutcome, context: ProbeContext) -> Judgement:
-    name, rubric = f"the judge `{predicate.judge[0]}`", version_of(predicate.judge)
+    name, rubric = "the judge" if predicate.name else f"the judge `{predicate.judge[0]}`", version_of(predicate.judge)
     if predicate.rubric:
         path = context.command_directory() / predicate.rubric
         rubric = await context.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
