@@ -35,3 +35,9 @@ tasks:
       unreachable: {command: [systemctl, restart, blog-agent]}  # waits for approval
       max_duration: 10m
       max_cost_usd: 2
+
+  fix-ticket:  # watchd run --task fix-ticket --label ticket=T-42 -- COMMAND
+    match: {workdir: /srv/trees/*}
+    outcome:
+      - {file: "notes/{date}.md", contains: "{label.ticket}"}
+      - {command: [./check-ticket.sh, "{label.ticket}", "{branch}"], name: acceptance tests}

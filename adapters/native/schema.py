@@ -43,6 +43,10 @@ def _text(value: object) -> object:
     return toolkit.printable(text) if isinstance(text, str) else text
 
 
+def _text_or_nothing(value: object) -> str | None:
+    return toolkit.printable(value).strip() or None if isinstance(value, str) else None
+
+
 Name = Annotated[str, Field(min_length=1, max_length=toolkit.MAX_ID_LENGTH), BeforeValidator(_name)]
 CleanText = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
@@ -60,6 +64,8 @@ class NativeEvent(BaseModel):
     workdir: CleanText | None = None
     pid: int | None = Field(None, ge=1, le=2**31 - 1)
     host: Name | None = None
+    # Senders may have a field of this name, or of one like it, for their own ends. So it is never a reason to refuse.
+    branch: Annotated[str | None, BeforeValidator(_text_or_nothing)] = None
     labels: dict[CleanText, CleanText] | None = Field(None, max_length=32)
     new_turn: bool = False
     agent: Name | None = None
@@ -98,6 +104,8 @@ def to_event(data: object, hasher: Redactor) -> Event:
     fields = {name: getattr(native, name) for name in native.model_fields_set - {"args", "result", "due", "new_turn"}}
     if native.kind == "start":
         fields["new_turn"] = "always" if native.new_turn else "if_stopped"
+    else:
+        fields.pop("branch", None)
     try:
         return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))
     except RecursionError:
@@ -145,7 +153,7 @@ def _validate(data: object) -> NativeEvent:
 
 @lru_cache(1024)  # a sender's own fields come with each of its events
 def _fields_like(key: str) -> list[str]:
-    return difflib.get_close_matches(key, _FIELDS, 3, 0.85)
+    return difflib.get_close_matches(key, _FIELDS - {"branch"}, 3, 0.85)
 
 
 def _due(text: str | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import os
 import subprocess
 import threading
 import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from watchd.config.load import load_config
@@ -30,7 +31,7 @@ class Bench:
     def __init__(self, folder):
         self.folder, self.work, self.pins = folder, folder / "work", None
         self.work.mkdir()
-        self.since = time.time() - 1
+        self.since, self.values = time.time() - 1, {}
 
     def begin(self):
         """The run begins here: what is written already is older, and what comes next is newer, by any clock's tick."""
@@ -54,13 +55,16 @@ class Bench:
         self.git("commit", "--allow-empty", "-m", name, **env)
 
     def look(self, kind, **keys):
+        return self.result(kind, **keys).found
+
+    def result(self, kind, directory=None, **keys):
         path = self.folder / "watchd.yaml"
         path.write_text(json.dumps({"version": 1, "tasks": {"job": {"workdir": str(self.work)} | keys}}))
         config = load_config(path)
         task = config.catalog.tasks["job"]
         times, pins = (time.time(), self.since, self.since), self.pins.digests if self.pins else {}
-        order = ProbeOrder(kind, "r1", "job", task.version_for(kind), task.workdir, *times, 1, pins)
-        return run_probe(order, config).found
+        order = ProbeOrder(kind, "r1", "job", task.version_for(kind), directory or task.workdir, *times, 1, pins)
+        return run_probe(replace(order, values=self.values), config)
 
     def check(self, *predicates):
         check = self.look("outcome", outcome=predicates)
@@ -72,17 +76,19 @@ class Bench:
 
 
 class Page(ThreadingHTTPServer):
-    """Answers each GET with `status` and `body`, and keeps its headers."""
+    """Answers each GET with `status` and `body`, and keeps its headers and its path."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.status, self.body, self.asked = f"http://127.0.0.1:{self.server_port}/page", 200, "", []
+        self.paths = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.headers)
+        self.server.paths.append(self.path)
         self.send_response(self.server.status)
         self.send_header("location", "/elsewhere")
         self.end_headers()

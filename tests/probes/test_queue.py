@@ -134,3 +134,46 @@ def test_a_command_is_on_record_from_before_its_start_until_its_end(tmp_path):
 
     asyncio.run(story())
     assert records == [((tmp_path / "mark").read_text().split(), False), ([], True)]
+
+
+def together_with(checks, name, values):
+    async def all_of_them():
+        looks = (checks.look(f"r{number}", values={name: value}) for number, value in enumerate(values))
+        return [each.status for each in await asyncio.gather(*looks)]
+
+    return asyncio.run(all_of_them())
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("label.id", ["test", "-f", "{label.id}"]),
+        ("label.id", ["sh", "-c", "test -f $WATCHD_LABEL_ID"]),
+        ("label.id", ["sh", "check.sh"]),
+        ("branch", ["sh", "-c", "test -f $WATCHD_BRANCH"]),
+    ],
+)
+def test_runs_that_differ_in_a_value_that_the_check_reads_never_share_it(tmp_path, name, command):
+    (tmp_path / "check.sh").write_text('test -f "$WATCHD_LABEL_ID"')
+    (tmp_path / "a").touch()
+    assert together_with(Checks(tmp_path, {"command": command}), name, "abababab") == ["pass", "fail"] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "reads"),
+    [("label.id", "T-{}", ""), ("date", "2027-01-{:02}T00:00:00+00:00", ""), ("label.id", "same", "$WATCHD_LABEL_ID")],
+)
+def test_runs_share_a_check_that_reads_nothing_in_which_they_differ(tmp_path, name, value, reads):
+    checks = Checks(tmp_path, {"command": ["sh", "-c", f": {reads}; {CHECK}"]})
+    assert together_with(checks, name, map(value.format, range(1, 21))) == ["pass"] * 20
+    assert len(checks.calls) <= 3
+
+
+def test_a_shared_check_gets_only_the_variables_on_which_its_runs_agree(tmp_path):
+    async def story():
+        queue, envs = CommandQueue(), ({"WATCHD_LABEL_ID": each, "WATCHD_LABEL_TEAM": "docs"} for each in "ab")
+        commands = (Command(["env"], env, 5, True, True, ("WATCHD_LABEL",)) for env in envs)
+        return await asyncio.gather(*(queue.run("job", tmp_path, each) for each in commands))
+
+    lines = asyncio.run(story())[0][1].stdout_bytes.decode().splitlines()
+    assert [line for line in lines if line.startswith("WATCHD_LABEL")] == ["WATCHD_LABEL_TEAM=docs"]

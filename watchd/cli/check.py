@@ -2,7 +2,7 @@ import asyncio
 import json
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import click
 from watchd.cli.options import config_option, echo_json, json_option, required
 from watchd.config.json_schema import config_schema
 from watchd.config.load import Config, load_config
+from watchd.tasks import values
 from watchd.tasks.probes import FileOutcome, GitProgress
 from watchd.tasks.recovery import CAUSES
 from watchd.tasks.task import Task
@@ -31,7 +32,7 @@ def check(config_path: Path | None, live: bool, schema: bool, as_json: bool) -> 
     path = required(config_path)
     config = load_config(path)
     trials = _try_out(config) if live else []
-    _report(path, config.catalog.tasks, trials, as_json=as_json)
+    _report(path, config, trials, as_json=as_json)
     if not all(trial["ok"] for trial in trials):
         sys.exit(1)
 
@@ -42,8 +43,12 @@ def _try_out(config: Config) -> list[dict[str, Any]]:
     return [asdict(trial) for trial in asyncio.run(try_everything(config))]
 
 
-def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]], *, as_json: bool) -> None:
-    warnings = [f"{name}: {warning}" for name, task in tasks.items() for warning in _warnings(task)]
+def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json: bool) -> None:
+    tasks = config.catalog.tasks
+    of_tasks = [(name, warning) for name, task in tasks.items() for warning in _warnings(task)]
+    said = {warning for _, warning in of_tasks}
+    of_defaults = [("defaults", each) for each in values.warnings(config.catalog.defaults) if each not in said]
+    warnings = [f"{name}: {warning}" for name, warning in of_tasks + of_defaults]
     firings = {name: task.schedule.preview(time.time()) for name, task in tasks.items() if task.schedule}
     if as_json:
         found = {"warnings": warnings, "firings": firings, "trials": trials}
@@ -64,10 +69,11 @@ def _report(path: Path, tasks: Mapping[str, Task], trials: list[dict[str, Any]],
 def _warnings(task: Task) -> Iterator[str]:
     acts = any(task.recovery.action_for(state) for state in CAUSES)
     relative = any(isinstance(each, FileOutcome) and not each.file.startswith(("/", "~")) for each in task.outcome)
-    if (relative or isinstance(task.progress, GitProgress)) and not task.directory:
+    if (relative or isinstance(task.progress, GitProgress)) and not task.names_a_directory:
         yield "its file or git probe has no directory, so it will be uncertain: set `workdir` or `match.workdir`"
     if "$" in f"{task.workdir}{task.match and task.match.workdir}":
         yield 'its `workdir` holds a plain $: write ~ for the home folder, or "${NAME}" to read the environment'
+    yield from values.warnings(task)
     if not task.outcome:
         yield "it has no `outcome`, so its runs can end but never be complete"
     if task.owner is None and task.mode != "observe":

@@ -2,22 +2,29 @@
 
 import asyncio
 import contextlib
+import glob
 import secrets
 import sys
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel
 
 from watchd.adapter import Adapter, BadInputError, HookAdapter
 from watchd.cli.check_routes import hook_problems, is_connected, try_routes
 from watchd.config.channels import Channel
 from watchd.config.load import Config
 from watchd.notify.channels import UndeliveredError, send
-from watchd.orders import Check, Probe, ProbeOrder, Reading
+from watchd.orders import Check, Pins, Probe, ProbeOrder, Reading
 from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import mask, printable
 from watchd.recovery.response import Notice
+from watchd.system.branch import branch_of
 from watchd.system.httpclient import Http
+from watchd.tasks.filling import Filler, UnusableValueError
 from watchd.tasks.task import Task
 from watchd.worker.probes.dispatch import Prober
 
@@ -62,11 +69,47 @@ async def _source(adapter: Adapter, config: Config) -> LiveCheck:
 
 
 async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http) -> LiveCheck:
-    what, now = f"task {name}, {kind}", time.time()
-    order = ProbeOrder(kind, "check", name, task.version_for(kind), task.directory, now, now, now)
+    """What needs a value that only a real run has is left out: with a made-up one, the answer would mean nothing."""
+    what, now, directory = f"task {name}, {kind}", time.time(), task.directory or _first_match(task)
+    if task.names_a_directory and directory is None:
+        return LiveCheck(what, True, "it was not tried, as no directory matches `match.workdir` yet")
+    fill = Filler(_values_without_a_run(name, task, directory), task.env)
+    possible = [each for each in task.outcome if _can_be_filled(each, fill)]
+    if not (possible if kind == "outcome" else _can_be_filled(getattr(task, kind), fill)):
+        return LiveCheck(what, True, "it was not tried, as it needs a run's values")
+    left_out = len(task.outcome) - len(possible) if kind == "outcome" else 0
+    what += f" (without {left_out} of its checks, for lack of a run's values)" if left_out else ""
+    task = task.but(outcome=possible)
+    config = replace(config, catalog=replace(config.catalog, tasks={name: task}))
+    order = ProbeOrder(kind, "check", name, task.version_for(kind), directory, now, now, now, values=dict(fill.values))
     found = (await Prober(http).probe(order, config)).found
-    where = " It was tried in `match.workdir` itself; runs may be below that." if task.directory != task.workdir else ""
-    fix = f". Correct the task's `{kind}`, or its `workdir` or `env`.{where}"
+    tried_in = "`match.workdir` itself" if task.directory else directory
+    where = f" It was tried in {tried_in}; runs may be below that." if directory != task.workdir else ""
+    return _explain(what, kind, found, f". Correct the task's `{kind}`, or its `workdir` or `env`.{where}")
+
+
+def _first_match(task: Task) -> Path | None:
+    pattern = glob.escape(str(task.match.workdir)).replace("[*]", "*") if task.match and task.match.workdir else ""
+    found = (Path(name).resolve() for name in sorted(glob.glob(pattern)))  # noqa: PTH207 (the pattern is absolute)
+    return next((each for each in found if each.is_dir() and task.covers(each)), None)
+
+
+def _values_without_a_run(name: str, task: Task, directory: Path | None) -> dict[str, str]:
+    values = {"task": name, "date": datetime.now(UTC).astimezone(task.zone).isoformat(timespec="seconds")}
+    values |= {f"label.{key}": value for key, value in (task.match.labels if task.match else {}).items()}
+    return values | ({"branch": branch} if directory and (branch := branch_of(directory)) else {})
+
+
+def _can_be_filled(definition: BaseModel, fill: Filler) -> bool:
+    try:
+        for each in getattr(definition, "milestones", [definition]):
+            fill.probe(each)
+    except UnusableValueError:
+        return False
+    return True
+
+
+def _explain(what: str, kind: Probe, found: Check | Reading | Pins, fix: str) -> LiveCheck:
     if isinstance(found, Check):
         if found.status == "error":
             return LiveCheck(what, False, f"{found.missing}{fix}")

@@ -23,16 +23,21 @@ _NUDGES = {
 _SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh", "su"}
 
 
+def _has_own_placeholder(text: str) -> bool:
+    """The run's other values are no error in such a place. They stay as written, and `watchd check` warns of them."""
+    return any(name in placeholders.NAMES for name in placeholders.names_in(text))
+
+
 def _no_code_from_evidence(command: list[str]) -> list[str]:
     for argument in command:
         placeholders.check(argument)
-    if placeholders.names_in(command[0]):
+    if _has_own_placeholder(command[0]):
         raise ValueError("the program's name cannot be a placeholder")
     for index, argument in enumerate(command):
         program, rest = PurePath(argument).name, command[index + 1 :]
         scripts = [after for flag, after in pairwise(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", flag)]
         parsed = rest if program == "ssh" else scripts[:1] if program in _SHELLS else []
-        if any(map(placeholders.names_in, parsed)):
+        if any(map(_has_own_placeholder, parsed)):
             raise ValueError(
                 'a shell would run this placeholder as code: pass it after the script and read "$1", '
                 'or read "$WATCHD_RUN"'
@@ -41,7 +46,7 @@ def _no_code_from_evidence(command: list[str]) -> list[str]:
 
 
 def _fixed_host(url: str) -> str:
-    if placeholders.names_in(url.split("/")[2]):
+    if _has_own_placeholder(placeholders.split_url(url)[0]):
         raise ValueError("the host cannot be a placeholder")
     return placeholders.check(url)
 

@@ -5,11 +5,10 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from watchd.orders import ActionKind, Request, Work
 from watchd.privacy.scrub import mask
-from watchd.tasks.placeholders import fill, names_in
+from watchd.tasks.filling import Filler, UnusableValueError
 from watchd.tasks.recovery import ActionDefinition, CommandAction, HttpAction, InterruptAction, NudgeAction
 from watchd.tasks.task import Task
 
@@ -30,7 +29,14 @@ def render_work(
     secrets: Mapping[str, str],
 ) -> tuple[ActionKind, Work, str]:
     """The last is the action as people are shown it."""
-    kind, work = _work(action, {**values, **({"workdir": str(directory)} if directory else {})}, resume)
+
+    def work_with(more: Mapping[str, str]) -> tuple[ActionKind, Work]:
+        try:
+            return _work(action, Filler({**values, **more}, task.env, for_action=True), resume)
+        except UnusableValueError as error:
+            raise CannotRenderError(error.code) from None
+
+    kind, work = work_with({"workdir": str(directory)} if directory else {})
     if work.command:
         if directory is None and (kind == "resume" or task.names_a_directory):
             raise CannotRenderError("no_workdir")
@@ -38,41 +44,23 @@ def render_work(
         identity = {"WATCHD_RUN": values["run"], "WATCHD_RETRY_OF": values["run"], "WATCHD_TASK": values["task"]}
         work = replace(work, directory=directory, env=task.env | identity)
     # A run's directory stays out of notices; it is where the command runs, so "." says the same.
-    return kind, work, _show(kind, _work(action, {**values, "workdir": "."}, resume)[1], secrets)
+    return kind, work, _show(kind, work_with({"workdir": "."})[1], secrets)
 
 
-def _work(action: ActionDefinition | None, values: Mapping[str, str], resume: Resume) -> tuple[ActionKind, Work]:
+def _work(action: ActionDefinition | None, fill: Filler, resume: Resume) -> tuple[ActionKind, Work]:
     if action is None:
         raise CannotRenderError("action_changed")
     if isinstance(action, NudgeAction):
-        return "nudge", Work(text=_text(action.nudge, values))
+        return "nudge", Work(text=fill.text(action.nudge))
     if isinstance(action, InterruptAction):
-        return "interrupt", Work(text=_text(action.interrupt, values))
+        return "interrupt", Work(text=fill.text(action.interrupt))
     if isinstance(action, CommandAction):
-        undo = action.undo and _arguments(action.undo, values)
-        return "command", Work(command=_arguments(action.command, values), undo=undo)
+        undo = action.undo and fill.command(action.undo)
+        return "command", Work(command=fill.command(action.command), undo=undo)
     if isinstance(action, HttpAction):
-        _text(action.http, values)
-        # Dots are escaped too, so that a run called ".." cannot move up the path.
-        url = fill(action.http, values, lambda value: quote(value, safe="").replace("..", "%2E%2E"))
-        body = action.body and {key: _text(template, values) for key, template in action.body.items()}
-        return "http", Work(request=Request(action.method, url, action.headers, body))
-    return "resume", Work(command=resume(_text(action.resume, values), float(values["budget"])))
-
-
-def _text(template: str, values: Mapping[str, str]) -> str:
-    for name in names_in(template):
-        if name not in values:
-            raise CannotRenderError(f"no_{name}" if name in ("pid", "workdir") else "no_value")
-    return fill(template, values)
-
-
-def _arguments(templates: list[str], values: Mapping[str, str]) -> list[str]:
-    arguments = [_text(template, values) for template in templates]
-    for index, (template, argument) in enumerate(zip(templates, arguments, strict=True)):
-        if argument.startswith("-") and not template.startswith("-") and "--" not in templates[:index]:
-            raise CannotRenderError("unsafe_argument")
-    return arguments
+        body = action.body and {key: fill.text(template) for key, template in action.body.items()}
+        return "http", Work(request=Request(action.method, fill.url(action.http), action.headers, body))
+    return "resume", Work(command=resume(fill.text(action.resume), float(fill.values["budget"])))
 
 
 def _show(kind: ActionKind, work: Work, secrets: Mapping[str, str]) -> str:

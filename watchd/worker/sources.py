@@ -17,6 +17,7 @@ from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import printable
 from watchd.runs.downtime import LONGEST_GAP_S
 from watchd.system import processes
+from watchd.system.branch import branch_of
 from watchd.system.timeouts import timeout
 from watchd.units import span
 from watchd.worker.actions import SendResult
@@ -33,6 +34,9 @@ def admit(events: Iterable[Event], hasher: Redactor, *, local: bool) -> None:
         if event.workdir:
             resolve = os.path.realpath if local and event.workdir.startswith("/") else os.path.normpath
             event.workdir = printable(resolve(event.workdir))
+        if local and event.kind in ("start", "worktree") and not event.branch:
+            branch = branch_of(event.workdir) if event.workdir and event.workdir.startswith("/") else None
+            event.branch = branch and hasher.name(branch)
         if local and event.kind == "start":
             event.host = event.host or socket.gethostname()
             if event.pid and event.born is None:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from watchd.orders import RunningProbe, RunningProbes
@@ -21,16 +22,17 @@ class Command:
     env: Mapping[str, str]
     seconds: float
     urgent: bool  # a claim waits for it
-    for_any_run: bool  # its answer does not depend on which run asks
+    for_any_run: bool  # it may be shared, with a run that agrees on all that it reads
+    unread: tuple[str, ...] = ()  # how the names begin of the variables that it does not read
     answer: asyncio.Future[tuple[int, Child]] = field(default_factory=asyncio.Future)
 
     def can_answer(self, other: "Command") -> bool:
-        mine, theirs = ((it.arguments, _nameless(it.env), it.seconds) for it in (self, other))
-        return self.for_any_run and other.for_any_run and mine == theirs
+        return self.for_any_run and other.for_any_run and self._question == other._question
 
-
-def _nameless(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if name != "WATCHD_RUN"}
+    @cached_property
+    def _question(self) -> object:
+        read = {name: value for name, value in self.env.items() if not name.startswith(self.unread)}
+        return self.arguments, read, self.unread, self.seconds
 
 
 class CommandQueue:
@@ -51,7 +53,8 @@ class CommandQueue:
         """Those that wait together share one execution, which therefore begins after all of them have asked."""
         waiting = self._serve((task, directory))
         if twin := next((each for each in waiting if each.can_answer(command)), None):
-            twin.env, twin.urgent, command = _nameless(twin.env), twin.urgent or command.urgent, twin
+            twin.env = dict(twin.env.items() & command.env.items())  # no run is checked with another's values
+            twin.urgent, command = twin.urgent or command.urgent, twin
         else:
             waiting.append(command)
         return await asyncio.shield(command.answer)

@@ -12,6 +12,9 @@ from typing import TypeVar
 from watchd.system.commands import CannotRunError, Child
 from watchd.system.httpclient import Http
 from watchd.system.timeouts import timeout
+from watchd.tasks.filling import Filler
+from watchd.tasks.task import Task
+from watchd.tasks.values import OF_ONE_RUN
 from watchd.worker.probes.command_queue import Command, CommandQueue
 
 T = TypeVar("T")
@@ -24,7 +27,7 @@ _THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a 
 @dataclass(frozen=True)
 class ProbeContext:
     workdir: Path | None
-    confined_to: Path | None  # the task's own directory, if the directory comes from evidence
+    confined_to: Task | None  # whose directory it must lie in, if it comes from evidence
     config_folder: Path
     env: Mapping[str, str]
     since: float  # when the turn began
@@ -35,6 +38,7 @@ class ProbeContext:
     task: str | None = None
     urgent: bool = False
     run_host: str | None = None  # as in `ProbeOrder`
+    fill: Filler = field(default_factory=lambda: Filler({}))
     commands: CommandQueue = field(default_factory=CommandQueue)
     slots: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)  # the probe holds one, except in the queue
 
@@ -46,7 +50,7 @@ class ProbeContext:
             raise CannotRunError("there is no working directory: set the task's `workdir` or `match.workdir`")
         # A link may have been swapped since the run reported its directory.
         directory = self.workdir.resolve()
-        if self.confined_to and not directory.is_relative_to(self.confined_to):
+        if self.confined_to and not self.confined_to.covers(directory):
             raise CannotRunError("the run's directory is no longer under `match.workdir`")
         if not directory.is_dir():
             raise CannotRunError("the working directory does not exist")
@@ -75,8 +79,8 @@ class ProbeContext:
     async def run(self, arguments: Sequence[str], seconds: float, *, alone: bool = False) -> tuple[int, Child]:
         """Unless it is to run `alone`, other runs that wait for the same command may get the same answer."""
         directory = self.command_directory()
-        alone = alone or await self.in_thread(arguments[0], lambda: _names_the_run(arguments, directory))
-        command = Command(arguments, self.env, seconds, self.urgent, for_any_run=not alone)
+        unread = () if alone else await self.in_thread(arguments[0], lambda: _unread(arguments, directory))
+        command = Command(arguments, self.env, seconds, self.urgent, for_any_run=not alone, unread=unread)
         self.slots.release()
         try:
             return await self.commands.run(self.task, directory, command)
@@ -84,13 +88,14 @@ class ProbeContext:
             await self.slots.acquire()
 
 
-def _names_the_run(arguments: Sequence[str], directory: Path) -> bool:
-    """Whether the command, or a script that it names, reads `WATCHD_RUN`."""
-    for word in (word for argument in arguments for word in [argument, *argument.split()]):
-        if "WATCHD_RUN" in word:
-            return True
+def _unread(arguments: Sequence[str], directory: Path) -> tuple[str, ...]:
+    """Those of the run's variables that neither the command nor a script that it names mentions."""
+    unread: tuple[str, ...] = OF_ONE_RUN
+    for word in dict.fromkeys(word for argument in arguments for word in [argument, *argument.split()]):
+        script = b""
         with suppress(OSError, ValueError):
             path = directory / word.strip("'\";")
-            if path.is_file() and path.stat().st_size <= _SCRIPT_BYTES and b"WATCHD_RUN" in path.read_bytes():
-                return True
-    return False
+            if path.is_file() and path.stat().st_size <= _SCRIPT_BYTES:
+                script = path.read_bytes()
+        unread = tuple(name for name in unread if name not in word and name.encode() not in script)
+    return unread

@@ -1,18 +1,24 @@
 """Runs the probe that the engine ordered, as this host's config defines it."""
 
 import asyncio
+import secrets
 import socket
+from contextlib import suppress
 from dataclasses import replace
 
 import structlog
 
 from watchd.config.load import Config
 from watchd.orders import Check, Pins, ProbeOrder, ProbeResult
+from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import scrub
+from watchd.system.branch import branch_of
 from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import Http
+from watchd.tasks.filling import Filler, UnusableValueError
 from watchd.tasks.probes import CommandReachable, Reachable
 from watchd.tasks.task import Task
+from watchd.tasks.values import variables
 from watchd.worker.probes.command_queue import AT_ONCE, CommandQueue
 from watchd.worker.probes.context import ProbeContext
 from watchd.worker.probes.http import get
@@ -32,6 +38,7 @@ class Prober:
     def __init__(self, http: Http, commands: CommandQueue | None = None) -> None:
         self._http, self._commands = http, commands or CommandQueue()
         self._slots: dict[tuple[str | None, str, bool], asyncio.Semaphore] = {}
+        self._key = secrets.token_bytes(32)  # for the alias of a branch, which nothing is compared with
 
     async def probe(self, order: ProbeOrder, config: Config) -> ProbeResult:
         """It always answers: the engine orders no second probe while it waits for the first."""
@@ -39,23 +46,26 @@ class Prober:
             config.catalog.tasks.get(order.task or "", config.catalog.defaults),
             config.private_for(order.directory),
         )
-        context = self._context(order, task, config)
+        context, branch = self._context(order, task, config), None
         try:
             async with context.slots:
-                result = await _look(order, task, context, private)
-        except CannotRunError as error:
+                branch = await _present_branch(context)
+                result = await _look(order, task, _with_values(context, order, branch), private)
+        except (CannotRunError, UnusableValueError) as error:
             result = order.answer(None, scrub(str(error), private))
         except Exception as error:
             log.error("probe_failed", run=order.run, probe=order.probe, error=type(error).__name__)
             result = order.answer(None, f"the probe failed with {type(error).__name__}")
-        return replace(result, host=socket.gethostname())
+        shown = branch and Redactor(self._key, config.secrets).name(branch)
+        return replace(result, host=socket.gethostname(), branch=shown)
 
     def _context(self, order: ProbeOrder, task: Task, config: Config) -> ProbeContext:
+        is_its_own = task.workdir is not None and task.workdir == order.directory
         return ProbeContext(
             workdir=order.directory,
-            confined_to=None if task.workdir and task.workdir == order.directory else task.directory,
+            confined_to=task if task.names_a_directory and not is_its_own else None,
             config_folder=config.folder,
-            env=task.env | {"WATCHD_RUN": order.run, "WATCHD_TASK": order.task or ""},
+            env=task.env,
             since=order.since,
             http=self._http,
             started_at=order.started_at,
@@ -67,6 +77,20 @@ class Prober:
             commands=self._commands,
             slots=self._slots.setdefault((order.task, order.probe, order.urgent), asyncio.Semaphore(AT_ONCE)),
         )
+
+
+async def _present_branch(context: ProbeContext) -> str | None:
+    if context.workdir:
+        with suppress(CannotRunError):  # a probe that needs the directory will say what is wrong with it
+            return await context.in_thread("the branch", lambda: branch_of(context.directory()))
+    return None
+
+
+def _with_values(context: ProbeContext, order: ProbeOrder, branch: str | None) -> ProbeContext:
+    values = {"run": order.run, "task": order.task or ""} | order.values | ({"branch": branch} if branch else {})
+    # As for an action, the task's `env` may set any variable but these two.
+    env = variables(values) | dict(context.env) | {"WATCHD_RUN": values["run"], "WATCHD_TASK": values["task"]}
+    return replace(context, env=env, fill=Filler(values, context.env))
 
 
 async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: dict[str, str]) -> ProbeResult:
@@ -82,8 +106,10 @@ async def _look(order: ProbeOrder, task: Task, context: ProbeContext, private: d
     if order.probe == "pins":  # an edit elsewhere in the outcome keeps what was seen before
         return ProbeResult(order, Pins(order.version, await read_pins(task.pins, context) | order.pins))
     if order.probe == "progress" and task.progress:
-        return order.answer(await read_progress(task.progress, context))
-    return order.answer(float(await _is_reachable(task.reachable, context)) if task.reachable else None)
+        return order.answer(await read_progress(context.fill.probe(task.progress), context))
+    if task.reachable:
+        return order.answer(float(await _is_reachable(context.fill.probe(task.reachable), context)))
+    return order.answer(None)
 
 
 async def _is_reachable(definition: Reachable, context: ProbeContext) -> bool:

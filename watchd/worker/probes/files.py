@@ -9,6 +9,7 @@ import stat
 from pathlib import Path
 
 from watchd.system.commands import CannotRunError
+from watchd.tasks.filling import FilledName
 from watchd.tasks.probes import FileOutcome
 from watchd.units import span
 from watchd.worker.probes.content import MAX_BYTES, Body, mismatch
@@ -25,12 +26,16 @@ def matching(context: ProbeContext, pattern: str) -> list[Path]:
         path.stat()
     except (FileNotFoundError, NotADirectoryError):
         root = path.anchor if Path(pattern).expanduser().is_absolute() else context.directory()
-        names = glob.iglob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207 (skips .git)
+        names = glob.iglob(str(Path(_for_glob(pattern)).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207 (skips .git)
         paths = [Path(root, name) for name in itertools.islice(names, _MAX_FILES + 1)]
         if len(paths) > _MAX_FILES:
             raise CannotRunError(f"{pattern} matches more than {_MAX_FILES:,} files") from None
         return sorted(each for each in paths if each.is_file())
     return [path]
+
+
+def _for_glob(name: str) -> str:
+    return name.pattern if isinstance(name, FilledName) else name
 
 
 def open_regular(path: Path) -> io.BufferedReader:
@@ -53,7 +58,7 @@ def digest(path: Path) -> str:
 def check_file(predicate: FileOutcome, context: ProbeContext) -> str | None:
     name, paths = predicate.file, matching(context, predicate.file)
     if not paths:
-        return f"no file matches {name}" if "*" in name else f"{name} does not exist"
+        return f"no file matches {name}" if "*" in _for_glob(name).replace("[*]", "") else f"{name} does not exist"
     passed, faults = 0, []
     for path in paths:
         if fault := _fault(predicate, path, name if path == context.path(name) else path.name, context.since):

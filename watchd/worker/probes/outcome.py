@@ -5,12 +5,13 @@ import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast
 
 from pydantic import BaseModel, Field
 
 from watchd.privacy.redactor import version_of
 from watchd.system.commands import CannotRunError
+from watchd.tasks.filling import UnusableValueError
 from watchd.tasks.probes import CommandOutcome, FileOutcome, GitOutcome, HttpOutcome, JudgeOutcome, Predicate
 from watchd.worker.probes import files, git, http, pins
 from watchd.worker.probes.content import Body
@@ -50,13 +51,15 @@ class PredicateResults:
 
 async def check_outcome(predicates: Sequence[Predicate], context: ProbeContext) -> PredicateResults:
     outcome = PredicateResults()
-    for predicate in sorted(predicates, key=lambda each: isinstance(each, JudgeOutcome)):
+    for written in sorted(predicates, key=lambda each: isinstance(each, JudgeOutcome)):
+        predicate = written
         if isinstance(predicate, JudgeOutcome) and outcome.failures:
             break  # a judge costs money, and could not change the result
         try:
-            if missing := await _check(predicate, context, outcome):
+            predicate = context.fill.probe(written)
+            if missing := await _check(predicate, written, context, outcome):
                 outcome.failures.append(_by_name(predicate, missing))
-        except CannotRunError as error:
+        except (CannotRunError, UnusableValueError) as error:
             outcome.errors.append(_by_name(predicate, str(error)))
     return outcome
 
@@ -72,7 +75,9 @@ def _by_name(predicate: Predicate, message: str) -> str:
     return f"{predicate.name}: {message}"
 
 
-async def _check(predicate: Predicate, context: ProbeContext, outcome: PredicateResults) -> str | None:
+async def _check(
+    predicate: Predicate, written: Predicate, context: ProbeContext, outcome: PredicateResults
+) -> str | None:
     if isinstance(predicate, FileOutcome):
         return await context.in_thread(predicate.file, lambda: files.check_file(predicate, context))
     if isinstance(predicate, HttpOutcome):
@@ -80,9 +85,10 @@ async def _check(predicate: Predicate, context: ProbeContext, outcome: Predicate
     if isinstance(predicate, GitOutcome):
         return await git.check_git(predicate, context)
     await pins.require_unchanged(predicate.pin, context)
-    missing = await (
-        _command(predicate, context) if isinstance(predicate, CommandOutcome) else _judge(predicate, context, outcome)
-    )
+    if isinstance(predicate, CommandOutcome):
+        missing = await _command(predicate, context)
+    else:  # a judge has one version, whatever the run's values
+        missing = await _judge(predicate, version_of(cast(JudgeOutcome, written).judge), context, outcome)
     await pins.require_unchanged(predicate.pin, context)  # the agent may still be at work
     return missing
 
@@ -93,17 +99,17 @@ async def _command(predicate: CommandOutcome, context: ProbeContext) -> str | No
     return f"`{shlex.join(predicate.command)}` exits {status}{f' ({output})' if output else ''}" if status else None
 
 
-async def _judge(predicate: JudgeOutcome, context: ProbeContext, outcome: PredicateResults) -> str | None:
+async def _judge(predicate: JudgeOutcome, version: str, context: ProbeContext, outcome: PredicateResults) -> str | None:
     outcome.judged = True
-    outcome.judgements.append(answer := await _ask_evaluator(predicate, context))
+    outcome.judgements.append(answer := await _ask_evaluator(predicate, version, context))
     said = f"the judge says {'pass' if answer.passed else 'fail'} with confidence {answer.confidence:g}"
     if answer.confidence < predicate.min_confidence:
         raise CannotRunError(f"{said}, expected at least {predicate.min_confidence:g}")
     return None if answer.passed else said + (f" ({answer.reason})" if answer.reason else "")
 
 
-async def _ask_evaluator(predicate: JudgeOutcome, context: ProbeContext) -> Judgement:
-    name, rubric = "the judge" if predicate.name else f"the judge `{predicate.judge[0]}`", version_of(predicate.judge)
+async def _ask_evaluator(predicate: JudgeOutcome, version: str, context: ProbeContext) -> Judgement:
+    name, rubric = "the judge" if predicate.name else f"the judge `{predicate.judge[0]}`", version
     if predicate.rubric:
         path = context.command_directory() / predicate.rubric
         rubric = await context.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
