@@ -8,16 +8,30 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
-from watchd.adapter import Batch, Endpoint, Event, Hook, Intake, Message, Model, Redactor, RunFacts
+from watchd.adapter import (
+    BadInputError,
+    Batch,
+    Endpoint,
+    Event,
+    Hook,
+    Intake,
+    Launch,
+    Message,
+    Model,
+    Redactor,
+    RunFacts,
+)
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
 from watchd.adapter.records import MARK
 
 from ..otel.records import LogRecord
-from . import history, launch
+from . import history, one_run
+from .connect import ClaudeInstallation
 from .hooks import ClaudeHooks
+from .launch import resume_arguments
 from .records import is_bypassed, permissions_route, telemetry_events
 from .settings import inbox_rule, layers
 from .source import ClaudeSource
@@ -47,6 +61,35 @@ class ClaudeCode(ClaudeHooks):
             self._wrappings.put(hook.session, hook.wrapping)
         return super().events(hook)
 
+    def _route_changes(self, hook: Hook) -> dict[str, str]:
+        """`watchd run` has no source to say whether the inbox is open."""
+        route = super()._route_changes(hook)
+        if "inbox" in route and hook.wrapping and not self._listed:
+            directory = self._text(hook, "directory")
+            route["inbox_rule"] = inbox_rule(self.home, Path(directory) if directory else None)
+        return route
+
+    def _ignore_session(self, hook: Hook) -> None:
+        if hook.wrapping and self._source:
+            self._wrappings.put(hook.session, hook.wrapping)
+
+    def load_hooks(self, launch: Launch, hooks: dict[str, list[Any]]) -> bool:
+        one_run.load_plugin(launch, hooks)
+        return True
+
+    def _join(self, launch: Launch, inherited: str) -> str:
+        mark = super()._join(launch, inherited)
+        if mark and launch.folder:
+            with contextlib.suppress(BadInputError, OSError):  # Claude Code ignores settings that are damaged
+                one_run.redirect_telemetry(launch, cast(ClaudeInstallation, self._installed()))
+        return mark
+
+    def _obstacles(self, launch: Launch) -> Iterable[str]:
+        return one_run.obstacles(launch, self.home)
+
+    def _is_served(self, launch: Launch) -> bool:
+        return super()._is_served(launch) and one_run.reads_user_settings(launch)
+
     def read_log(self, record: LogRecord) -> Iterable[Event]:
         return telemetry_events(record)
 
@@ -56,7 +99,8 @@ class ClaudeCode(ClaudeHooks):
     def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         # A session that bypasses permissions would hold the message, and open a dialog that nobody answers.
         rule = run.route.get("inbox_rule") or ("hold" if run.route.get("bypassed") else "accept")
-        hooks, inbox = "hooks" in run.route, "inbox" in run.route and self._listed and rule == "accept"
+        known = self._listed or (run.stopped and run.route.get("structured") and "inbox_rule" in run.route)
+        hooks, inbox = "hooks" in run.route, "inbox" in run.route and known and rule == "accept"
         at_prompt = run.interactive and (run.idle or run.ended)
         if kind == "halt":
             return "reply" if hooks else None
@@ -77,7 +121,7 @@ class ClaudeCode(ClaudeHooks):
                 await self.push({"inbox": str(hook.pid)}, message)
 
     async def push(self, route: Mapping[str, str], message: Message) -> None:
-        status = self._listed and read_status(self.home / "sessions" / f"{route['inbox']}.json")
+        status = read_status(self.home / "sessions" / f"{route['inbox']}.json")
         # After /clear the same socket belongs to another session.
         if not status or status.session_id != message.run or not status.messaging_socket_path:
             raise OSError("the session is no longer open")
@@ -90,7 +134,7 @@ class ClaudeCode(ClaudeHooks):
     def resume_command(self, run: RunFacts, text: str, budget_usd: float) -> list[str] | None:
         if not self._listed or run.interactive:
             return None
-        arguments = launch.resume_arguments(run.id, run.route, f"{MARK} {text}", budget_usd, run.cost_usd)
+        arguments = resume_arguments(run.id, run.route, f"{MARK} {text}", budget_usd, run.cost_usd)
         return arguments and [*self.command, *arguments]
 
     def is_live(self, run: str) -> bool:

@@ -23,14 +23,18 @@ class ClaudeInstallation(Installation):
         return super().is_well_formed(settings) and isinstance(settings.get("env", {}), dict)
 
     def without_watchd(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        kept, added = super().without_watchd(settings), self.read(self.folder / _ADDED)
+        kept, added = super().without_watchd(settings), self.added()
         kept["env"] = {name: value for name, value in kept.get("env", {}).items() if added.get(name) != value}
         return {key: value for key, value in kept.items() if value or key != "env"}
 
+    def added(self) -> dict[str, Any]:
+        """The variables that watchd has put in the settings."""
+        return self.read(self.folder / _ADDED)
+
     def save(self, settings: dict[str, Any], endpoint: Endpoint) -> Iterator[str]:
         env = settings.get("env", {})
-        own_telemetry = self._own_telemetry(settings, endpoint)
-        added = {} if own_telemetry else _telemetry(endpoint)
+        own_telemetry = self.own_telemetry(settings, endpoint, os.environ)
+        added = {} if own_telemetry else telemetry(endpoint)
         settings_file.write(self.folder / _ADDED, added)
         yield from super().save(settings | {"env": env | added}, endpoint)
         if own_telemetry:
@@ -42,16 +46,16 @@ class ClaudeInstallation(Installation):
             yield "Running sessions use the hooks at once; they report dollars from their next start."
             yield "Its telemetry logs now go to watchd. If you set up telemetry of your own, run this command again."
 
-    def _own_telemetry(self, settings: Mapping[str, Any], endpoint: Endpoint) -> str | None:
+    def own_telemetry(self, settings: Mapping[str, Any], endpoint: Endpoint, environ: Mapping[str, str]) -> str | None:
         """Where the user has set some. watchd's variables would override it, as they are the more specific."""
-        added = self.read(self.folder / _ADDED)
-        inherited = "CLAUDECODE" in os.environ or (_LOGS in added and os.environ.get(_LOGS) == added[_LOGS])
+        added = self.added()
+        inherited = "CLAUDECODE" in environ or (_LOGS in added and environ.get(_LOGS) == added[_LOGS])
         ours = [*(added.items() if inherited else ())]
-        if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") == endpoint.url:
+        if environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") == endpoint.url:
             ours += exporter(endpoint).items()
         files = {path: each for path, each in layers(self.path.parent, Path.cwd()) if not _is_same(path, self.path)}
         places = {str(path): each.get("env") for path, each in {self.path: settings, **files}.items()}
-        places["the environment"] = {name: value for name, value in os.environ.items() if (name, value) not in ours}
+        places["the environment"] = {name: value for name, value in environ.items() if (name, value) not in ours}
         for place, env in places.items():
             for name, value in env.items() if isinstance(env, dict) else ():
                 if value != "" and (name == _ENABLE or (name.startswith("OTEL_") and name not in _LABELS)):
@@ -75,7 +79,7 @@ def _is_same(path: Path, other: Path) -> bool:
     return path.resolve() == other.resolve()
 
 
-def _telemetry(endpoint: Endpoint) -> dict[str, str]:
+def telemetry(endpoint: Endpoint) -> dict[str, str]:
     env = {
         _ENABLE: "1",
         "OTEL_LOGS_EXPORTER": "otlp",

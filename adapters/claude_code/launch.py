@@ -7,6 +7,8 @@ from watchd.adapter.flags import Flags, refusal, stored_flags, words_of
 
 from .records import PRINT_MODE
 
+PLUGIN = "/claude_code/watchd"  # in the folder of a `watchd run`, which goes when the run ends
+_RUN_FLAGS = ("--plugin-dir=", "--settings=")
 _BUDGET = "--max-budget-usd"
 _FLAGS = Flags(
     with_value="--permission-mode --model --fallback-model --effort --agent --max-turns --max-budget-usd --settings"
@@ -29,7 +31,9 @@ def resume_route(entrypoint: str | None, arguments: Sequence[str] | None = None)
     fed = any(flag == "--input-format" and value != "text" for flag, value in pairwise(words_of(arguments or [])))
     if entrypoint != PRINT_MODE or fed:
         return refusal("only a plain `claude -p` run can be")
-    return refusal("its command line could not be read") if arguments is None else _FLAGS.route(arguments)
+    if arguments is None:
+        return refusal("its command line could not be read")
+    return _FLAGS.route([it for it in arguments if not (it.startswith(_RUN_FLAGS) and PLUGIN in it)])
 
 
 def resume_arguments(

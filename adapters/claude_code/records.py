@@ -17,6 +17,7 @@ ANSWER_TOOL = "StructuredOutput"  # under --json-schema, it ends the turn
 PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 GITHUB_ACTION = "claude-code-github-action"
 NOBODY_TO_ASK = (PRINT_MODE, GITHUB_ACTION)  # these refuse at once what would need a person
+APART = "watchd.apart"  # in telemetry, it names a run that another engine judges
 OTHER_HOOKS = "another Stop hook"
 WAKE_SLACK_S = 300  # how late a wake-up may be
 LONGEST_HOOK_S = 600  # Claude Code's own limit, unless a hook has a `timeout`
@@ -75,7 +76,7 @@ def prompt_events(record: Record, text: str, turn: str | None) -> Iterator[Event
 def telemetry_events(log: LogRecord) -> Iterator[Event]:
     """OTLP logs are the only channel that has dollars while a run is under way."""
     session = log.text("watchd.run.id") or log.text("session.id")
-    if log.body != "claude_code.api_request" or session is None:
+    if log.body != "claude_code.api_request" or session is None or session == log.text(APART):
         return
     record, request = record_of(session, log.at, task=log.text("watchd.task")), log.text("request_id")
     # Old versions send no request id. Their calls cannot be matched with the transcript's, which then counts alone.

@@ -12,7 +12,7 @@ import structlog
 from watchd.adapter import Batch, Event, Redactor, jsonlines
 from watchd.adapter.bounded import Recent
 from watchd.adapter.tail import Tail, is_unchanged
-from watchd.adapter.wrapping import rewrap, storable
+from watchd.adapter.wrapping import APART, mark_of, rewrap, storable
 
 from .history import session_of, subagent_files, transcript_of
 from .records import WAITS
@@ -64,7 +64,10 @@ class ClaudeSource:
         for session in {event.run for event in events}:
             # Among the transcript's cursors, so that it goes with them.
             key = f"{_CURSOR}{self._hasher.name(session)}:wrapping"
-            if wrapping := seen.get(session) or self._wrappings.pop(session) or cursors.get(key):
+            wrapping = seen.get(session) or self._wrappings.pop(session) or cursors.get(key)
+            if seen.get(session) == "" and mark_of(wrapping) == APART:  # it has been resumed without `watchd run`
+                batch.cursors[key] = None
+            elif wrapping:
                 wrappings[session] = batch.cursors[key] = storable(wrapping, self._hasher)
         return rewrap(events, wrappings, WAITS)
 

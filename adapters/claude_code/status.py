@@ -135,8 +135,8 @@ class StatusFiles:
         arguments, environ = self._host.launch(pid) if pid else (None, {})
         route = {"inbox": str(pid)} if pid and status.messaging_socket_path else {}
         route |= {"inbox_rule": ""} | resume_route(status.entrypoint, arguments)
-        if wrapping := unless_nested(environ.get(variable_for("claude")), pid, "claude"):
-            self.wrappings[status.session_id] = wrapping
+        if environ:
+            self.wrappings[status.session_id] = unless_nested(environ.get(variable_for("claude")), pid, "claude") or ""
         task, retry_of = environ.get("WATCHD_TASK") or None, environ.get("WATCHD_RETRY_OF") or None
         record = record_of(status.session_id, status.started_at and status.started_at / 1000, None, task, retry_of)
         interactive = is_interactive(status.entrypoint)

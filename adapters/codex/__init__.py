@@ -1,19 +1,20 @@
 """Codex CLI: hooks for turns, prompts and nudges; session files for steps, tokens and API failures."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from watchd.adapter import Batch, Event, Hook, Model, Redactor
+from watchd.adapter import Batch, Event, Hook, Launch, Model, Redactor
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
 from watchd.adapter.wrapping import unless_nested, variable_for
 
 from ..sessions import SessionAdapter
-from . import launch, trust
+from . import one_run, trust
+from .launch import is_headless, is_shared, resume_route
 from .outputs import without_timing
 from .recordings import Recordings
 from .session import POLLS, WAITS, CodexSession
@@ -64,7 +65,7 @@ class Codex(SessionAdapter):
 
     def is_interactive(self, hook: Hook) -> bool:
         if hook.arguments is not None:
-            return not launch.is_headless(hook.arguments)
+            return not is_headless(hook.arguments)
         return not self._is_followed(hook) and super().is_interactive(hook)  # a session's file says which it is
 
     def clean_result(self, result: object) -> object:
@@ -101,7 +102,7 @@ class Codex(SessionAdapter):
 
     def _identify(self, hook: Hook) -> None:
         super()._identify(hook)
-        if hook.arguments and launch.is_shared(hook.arguments):
+        if hook.arguments and is_shared(hook.arguments):
             # The server outlives its windows, so no action may be aimed at it. Its environment is the first window's.
             hook.pid = hook.task = hook.retry_of = hook.wrapping = None
 
@@ -122,8 +123,21 @@ class Codex(SessionAdapter):
                     return hook
         return None
 
+    def load_hooks(self, launch: Launch, hooks: dict[str, list[Any]]) -> bool:
+        if launch.program == self.program:
+            one_run.add_flags(launch, hooks)
+        return launch.program == self.program
+
+    def _obstacles(self, launch: Launch) -> Iterable[str]:
+        return one_run.obstacles(launch, self.home)
+
+    def _is_served(self, launch: Launch) -> bool:
+        """Trust is in the user's config, and a shared server's hooks name no run."""
+        arguments = launch.command[1:]
+        return super()._is_served(launch) and is_headless(arguments) and "--ignore-user-config" not in arguments
+
     def _flags_route(self, hook: Hook) -> dict[str, str]:
-        return launch.resume_route(hook.arguments or [])
+        return resume_route(hook.arguments or [])
 
     def _resume_arguments(self, session: str, text: str, flags: list[str]) -> list[str]:
         return ["exec", *flags, "resume", "--", session, text]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from watchd.adapter.flags import Flags, refusal, words_of
+from watchd.adapter.installation import is_ours
 
+RUN_HOOKS = "--config=hooks="  # begins the flag that `watchd run` adds
 _WITH_VALUE = (
     "-c --config --enable --disable -m --model --local-provider -p --profile -s --sandbox --add-dir"
     " --output-schema -o --output-last-message"
@@ -26,12 +28,19 @@ def is_headless(arguments: Sequence[str]) -> bool:
     return _subcommand(arguments) in ("exec", "e", "review")
 
 
+def has_a_window(arguments: Sequence[str]) -> bool:
+    """A word that names no subcommand is a prompt."""
+    first = _subcommand(arguments)
+    return first in (None, "resume", "fork") or not re.fullmatch(r"[a-z-]+", first or "")
+
+
 def is_shared(arguments: Sequence[str]) -> bool:
     """Whether the process is a server that holds the sessions of several windows or clients."""
     return not is_headless(arguments) and any(re.fullmatch(r"\w+-server|remote-control", it) for it in arguments)
 
 
 def resume_route(arguments: Sequence[str]) -> dict[str, str]:
+    arguments = [it for it in arguments if not (it.startswith(RUN_HOOKS) and is_ours(it))]  # its script will be gone
     if any(flag in ("-c", "--config") and not _PLAIN_SETTING.match(it) for flag, it in pairwise(words_of(arguments))):
         return refusal("a setting given with -c may be private, so watchd did not keep it")
     return _FLAGS.route(arguments)

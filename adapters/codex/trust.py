@@ -1,15 +1,19 @@
 """Codex runs a hook only once the user has trusted it, and says nothing of one that it skips."""
 
 import asyncio
+import contextlib
+import hashlib
 import json
 import os
+import re
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Endpoint, jsonlines, toolkit
-from watchd.adapter.installation import Installation
+from watchd.adapter.installation import Installation, is_ours
 
 _HOW = "Start `codex`, enter /hooks, and trust watchd's hooks"
 _ASKING_S = 30
@@ -30,6 +34,46 @@ class CodexInstallation(Installation):
         yield from super().save(settings, endpoint)
         yield f"Codex skips a hook that is not trusted, without a word. {_HOW}."
         yield "`watchd check --live` says whether they are trusted."
+
+    def serves(self, endpoint: Endpoint, events: Iterable[str]) -> bool:
+        return super().serves(endpoint, events) and self._is_trusted()
+
+    def _is_trusted(self) -> bool:
+        state = read_config(self.path.parent).get("hooks", {}).get("state", {})
+        for event, entries in self.read()["hooks"].items():
+            for index, entry in (each for each in enumerate(entries) if is_ours(each[1])):
+                its = state.get(key_of(str(self.path), event, index), {})
+                if its.get("trusted_hash") != hash_of(event, entry["hooks"][0]) or its.get("enabled") is False:
+                    return False
+        return True
+
+
+def read_config(home: Path) -> dict[str, Any]:
+    """Codex itself says what is wrong with a damaged one."""
+    with contextlib.suppress(OSError, ValueError):
+        return tomllib.loads((home / "config.toml").read_text())
+    return {}
+
+
+def key_of(source: str, event: str, index: int) -> str:
+    """Where `hooks.state` has the trust in an entry's first hook."""
+    return f"{source}:{_label(event)}:{index}:0"
+
+
+def hash_of(event: str, hook: Mapping[str, Any]) -> str:
+    """As Codex computes it for an entry with no matcher."""
+    identity = {"event_name": _label(event), "hooks": [{"async": False, **within_limits(event, hook)}]}
+    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def within_limits(event: str, hook: Mapping[str, Any]) -> dict[str, Any]:
+    """Codex shortens the timeout of two events, with a warning."""
+    return {**hook, "timeout": min(hook["timeout"], 3)} if event in ("SessionEnd", "Interrupt") else dict(hook)
+
+
+def _label(event: str) -> str:
+    return re.sub(r"\B([A-Z])", r"_\1", event).lower()
 
 
 async def problems(program: Sequence[str], home: Path, command: str) -> list[str]:

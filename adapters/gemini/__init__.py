@@ -2,24 +2,25 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from watchd.adapter import Event, Hook
+from watchd.adapter import Event, Hook, Launch
 from watchd.adapter.flags import refusal
 from watchd.adapter.hook import Meaning
 from watchd.adapter.installation import Installation
 from watchd.adapter.records import MARK
-from watchd.adapter.wrapping import variable_for
+from watchd.adapter.wrapping import APART, HOOKS_VARIABLE, mark_of, variable_for
 
 from ..sessions import SessionAdapter
-from . import launch, results
+from . import one_run, results
+from .launch import FLAGS, is_interactive
+from .one_run import HOME
 from .session import API_ERROR, GeminiSession, files_to_scan, holds_nudge, last_message
 
-_HOME = "GEMINI_CLI_HOME"  # stands for the user's home, not for Gemini's folder in it
 _MOMENTS_S = 60
 
 
@@ -81,7 +82,7 @@ class Gemini(SessionAdapter):
     def is_interactive(self, hook: Hook) -> bool:
         if hook.arguments is None:
             return super().is_interactive(hook)
-        return launch.is_interactive(hook.arguments, hook.pid)
+        return is_interactive(hook.arguments, hook.pid)
 
     def clean_result(self, result: object) -> object:
         return results.steady(result)
@@ -114,7 +115,7 @@ class Gemini(SessionAdapter):
 
     def entry(self, command: str, timeout_s: int) -> dict[str, Any]:
         # In GitHub Actions, Gemini passes a hook only the variables that its entry names.
-        names = ("WATCHD_TASK", "WATCHD_RETRY_OF", variable_for(self.program))
+        names = ("WATCHD_TASK", "WATCHD_RETRY_OF", HOOKS_VARIABLE, variable_for(self.program))
         env = {name: f"${{{name}:-}}" for name in names}
         return {"hooks": [{"type": "command", "command": command, "timeout": timeout_s * 1000, "env": env}]}
 
@@ -123,31 +124,51 @@ class Gemini(SessionAdapter):
         # Older releases leave those as they are written.
         sent = hook.task, hook.retry_of, hook.wrapping
         hook.task, hook.retry_of, hook.wrapping = (None if str(it).startswith("${WATCHD_") else it for it in sent)
+        if hook.local and hook.wrapping and isinstance(path := hook.payload.get("transcript_path"), str):
+            hook.payload = {**hook.payload, "transcript_path": one_run.users_path(path)}
 
-    def _describe_unhooked(self, path: Path, start: Event, now: float) -> None:
+    def load_hooks(self, launch: Launch, hooks: dict[str, list[Any]]) -> bool:
+        """Not for a script, whose changes to Gemini's settings would be lost."""
+        if launch.program != self.program:
+            return False
+        settings = self._installed().read()
+        if not one_run.is_trusted(launch, self.home, settings):
+            launch.notes.append(
+                f"{self.title} does not trust this folder, and works only in one that it trusts."
+                " Trust it in `gemini`, or add --skip-trust to the command."
+            )
+        one_run.make_home(launch, hooks, self.home, settings)
+        return True
+
+    def _obstacles(self, launch: Launch) -> Iterable[str]:
+        return one_run.obstacles(launch, self._installed().read())
+
+    def _describe_unhooked(self, path: Path, start: Event, now: float) -> Hook | None:
         """Its file does not say whether a person is there. Any Gemini in that directory may be the session's."""
-        found = []
+        found, marks = [], set()
         for process, arguments in self._processes():
             with contextlib.suppress(psutil.Error):
                 if start.workdir in (None, process.cwd()):
-                    found.append(launch.is_interactive(arguments, process.pid))
+                    found.append(is_interactive(arguments, process.pid))
+                    marks.add(mark_of(process.environ().get(variable_for(self.program))))
         # A person's session does not end within moments of its first prompt.
         start.interactive = start.interactive or (any(found) if found else now - (start.at or now) > _MOMENTS_S)
+        return Hook(name="", session=start.run, payload={}, wrapping=APART) if marks == {APART} else None
 
     def _flags_route(self, hook: Hook) -> dict[str, str]:
         if "sandbox" in hook.variables:
             return refusal("it ran in a sandbox, which its environment may have chosen")
-        return launch.FLAGS.route(hook.arguments or [])
+        return FLAGS.route(hook.arguments or [])
 
     def _resume_arguments(self, session: str, text: str, flags: list[str]) -> list[str]:
         return [*flags, f"--resume={session}", "--prompt", text]
 
     def resume_environment(self) -> Mapping[str, str]:
-        return {} if self.home.parent == Path.home() else {_HOME: str(self.home.parent)}
+        return {} if self.home.parent == Path.home() else {HOME: str(self.home.parent)}
 
     @classmethod
     def default_home(cls) -> Path:
-        return Path(os.environ.get(_HOME) or "~", ".gemini").expanduser().absolute()
+        return Path(os.environ.get(HOME) or "~", ".gemini").expanduser().absolute()
 
     def _files_to_scan(self, path: Path) -> list[Path] | None:
         return files_to_scan(path)

@@ -8,7 +8,7 @@ from watchd.adapter import Endpoint
 
 from . import declared
 
-_OTLP, _RESOURCE = "OTEL_EXPORTER_OTLP_", "OTEL_RESOURCE_ATTRIBUTES"
+_OTLP, RESOURCE = "OTEL_EXPORTER_OTLP_", "OTEL_RESOURCE_ATTRIBUTES"
 
 
 def exporter(endpoint: Endpoint) -> dict[str, str]:
@@ -23,14 +23,14 @@ def for_run(endpoint: Endpoint, run: str, task: str | None, environ: Mapping[str
     # The command's exit is the claim: it may invoke several agents before it is done.
     ours = {declared.RUN: run, declared.TASK: task, declared.CLAIM: "false"}
     pairs = [f"{key}={quote(value, safe='')}" for key, value in ours.items() if value]
-    theirs = [pair for pair in environ.get(_RESOURCE, "").split(",") if pair.strip()]
+    theirs = [pair for pair in environ.get(RESOURCE, "").split(",") if pair.strip()]
     kept = [pair for pair in theirs if not ours.get(pair.partition("=")[0].strip())]
     # Telemetry that already goes somewhere is not taken away from there, and the token is not sent there.
     elsewhere = any(
         value and key.startswith(_OTLP) and key.endswith("ENDPOINT") and not f"{value}/".startswith(f"{endpoint.url}/")
         for key, value in environ.items()
     )
-    return {_RESOURCE: ",".join(kept + pairs)} | ({} if elsewhere else exporter(endpoint))
+    return {RESOURCE: ",".join(kept + pairs)} | ({} if elsewhere else exporter(endpoint))
 
 
 def shell_lines(endpoint: Endpoint) -> Iterator[str]:
@@ -38,7 +38,7 @@ def shell_lines(endpoint: Endpoint) -> Iterator[str]:
     yield "# Set these in the agent's environment. No file was changed."
     for key, value in exporter(endpoint).items():
         yield f"export {key}={shlex.quote(value)}"
-    yield f"# To name its task: export {_RESOURCE}={declared.TASK}=NAME"
+    yield f"# To name its task: export {RESOURCE}={declared.TASK}=NAME"
 
 
 def undoing_lines() -> Iterator[str]:

@@ -54,6 +54,10 @@ class SessionAdapter(HookAdapter):
             self.source.note_hook(hook, ended=self.meaning(hook) == "end", reports_exit=followed)
         return (event for event in events if not (followed and event.kind in ("tool", "exit")))
 
+    def _ignore_session(self, hook: Hook) -> None:
+        if self._listed:
+            self.source.note_hook(hook, ended=False, reports_exit=False)
+
     def _is_followed(self, hook: Hook) -> bool:
         path = hook.payload.get("transcript_path")
         return self._listed and hook.local and isinstance(path, str) and self.source.follows(Path(path))

@@ -7,6 +7,7 @@ from watchd.adapter.base import Adapter, Batch, Endpoint, Intake, RunFacts
 from watchd.adapter.base import adapter_classes as adapter_classes
 from watchd.adapter.hook import Hook
 from watchd.adapter.hook_adapter import HookAdapter
+from watchd.adapter.launching import Launch
 from watchd.errors import BadInputError
 from watchd.events import Event
 from watchd.orders import Message
@@ -22,6 +23,7 @@ __all__ = [
     "Hook",
     "HookAdapter",
     "Intake",
+    "Launch",
     "Message",
     "Model",
     "Redactor",

@@ -1,7 +1,7 @@
 # Passes one hook of an agent to watchd, and prints watchd's answer if there is one.
-# Whatever goes wrong, it prints nothing and exits 0, within a second. `watchd connect` writes this file.
+# Whatever goes wrong, it prints nothing and exits 0, within @LIMIT@ s. watchd writes this file.
 exec 2>/dev/null
-read -r host </proc/sys/kernel/hostname || host=$(uname -n)
+@GUARD@read -r host </proc/sys/kernel/hostname || host=$(uname -n)
 time=$(date +%s.%N)
 
 # The agent is the parent of the shell that runs this script.
@@ -13,7 +13,7 @@ else
 fi
 
 post() {
-    curl -q --config "${0%/*}/curlrc" --silent --fail --max-time 0.9 --data-binary @- \
+    curl -q --config "${0%/*}/curlrc" --silent --fail --max-time @LIMIT@ --data-binary @- \
         -H Expect: -H 'Content-Type: application/json' -H "X-Watchd-Host: $host" -H "X-Watchd-Time: $time" \
         -H "X-Watchd-Agent: $agent" @HEADERS@
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shutil
@@ -16,9 +17,9 @@ from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, Hook, Meaning, arguments_of, command_line
 from watchd.adapter.installation import Installation
-from watchd.adapter.jsonlines import text_field
+from watchd.adapter.jsonlines import MALFORMED, text_field
 from watchd.adapter.records import MARK, Record, WaitKeys, without_description
-from watchd.adapter.wrapping import rewrap, run_of, variable_for, wrapping_for
+from watchd.adapter.wrapping import APART, HOOKED, rewrap, run_of, variable_for, wrapping_for
 from watchd.errors import BadInputError
 from watchd.events import Event
 from watchd.orders import Message
@@ -27,6 +28,8 @@ from watchd.tasks.types import Command, ConfigPath, Model
 
 if TYPE_CHECKING:
     from starlette.routing import Route
+
+    from watchd.adapter.launching import Launch
 
 _FIELDS = {
     "name": "hook_event_name",
@@ -44,6 +47,7 @@ _FIELDS = {
 }
 _ANSWER_FOR: dict[Meaning, str] = {"stop": "stop", "tool": "tool", "tool_failed": "tool"}
 _STOP_TIMEOUT_S, _TIMEOUT_S = 65, 5  # a stop may be held for a minute
+_BESIDE_HOLD_S = 60  # the runtime's other stop hooks come first
 
 
 class HookAdapter(Adapter):
@@ -104,6 +108,13 @@ class HookAdapter(Adapter):
         """What `watchd connect` adds to the list under `hooks.<event>`."""
         return {"hooks": [{"type": "command", "command": command, "timeout": timeout_s}]}
 
+    def load_hooks(self, launch: Launch, hooks: dict[str, list[Any]]) -> bool:
+        """Makes the program load these entries for one `watchd run`, if it can, by changing the command or environment.
+
+        It is called whatever the command is, as a script may start the program.
+        """
+        return False
+
     @classmethod
     def default_home(cls) -> Path:
         """The folder of the settings file, where watchd's config names none."""
@@ -144,6 +155,9 @@ class HookAdapter(Adapter):
         """The process that ran the hook counts as the agent only if it runs the program."""
         hook.arguments = arguments_of(self.program, command_line(hook.pid)) if hook.local else None
         hook.pid = None if hook.arguments is None else hook.pid
+
+    def _ignore_session(self, hook: Hook) -> None:
+        """Tells its source that another engine judges this session."""
 
     def _translate(self, hook: Hook, *, described: bool = False) -> list[Event]:
         """`described`: an earlier hook from the same process has been committed, with its description."""
@@ -232,7 +246,53 @@ class HookAdapter(Adapter):
         moved = self.home != Path(self.settings_file).expanduser().parent
         return {self.home_variable: str(self.home)} if self.home_variable and moved else {}
 
+    # Hooks for one run
+
+    def _join(self, launch: Launch, inherited: str) -> str:
+        """Gives the run its hooks, if it needs any. Returns the mark for its wrapping, given an outer run's."""
+        if launch.folder is None:
+            return APART if launch.apart else inherited
+        launch.apart = launch.apart or inherited == APART
+        try:
+            obstacles = list(self._obstacles(launch)) if launch.program == self.program else []
+            if not shutil.which("curl", path=launch.env.get("PATH")):
+                obstacles.append("the hook needs curl, which is not on the PATH")
+            served = not launch.apart and self._is_served(launch)
+            loaded = not (obstacles or served) and self.load_hooks(launch, self._write_hooks(launch, launch.folder))
+            if not (obstacles or served or loaded):
+                obstacles.append(f"it takes no hooks for one run. Run `watchd connect {self._dashed_name}`")
+        except (BadInputError, OSError, *MALFORMED) as error:
+            loaded, obstacles = False, [f"its settings could not be used: {error}"]
+        if launch.program == self.program:
+            launch.notes += [f"{self.title} gets no nudge, as {obstacle}." for obstacle in obstacles]
+        return APART if launch.apart else HOOKED if loaded else ""
+
+    def _obstacles(self, launch: Launch) -> Iterable[str]:
+        """Why the program, started by this command, would run no hook of the run's."""
+        return ()
+
+    def _is_served(self, launch: Launch) -> bool:
+        """Whether the hooks of `watchd connect` will do."""
+        stops = [name for name, meaning in self.hooks.items() if meaning == "stop"]
+        return launch.hold_s < _STOP_TIMEOUT_S and self._installed().serves(launch.endpoint, stops)
+
+    def _write_hooks(self, launch: Launch, folder: Path) -> dict[str, list[Any]]:
+        installation = self._installed(folder / self.name)
+        variables = self._sent_variables | {"wrapping": f"{{{variable_for(self.program)}#*:}}"}  # without its mark
+        installation.write_script(launch.endpoint, self._path, variables, self.answers.values(), folder)
+        entries = self._entries(installation.command, math.ceil(launch.hold_s) + _BESIDE_HOLD_S)
+        return {name: [entry] for name, entry in entries.items()}
+
     # Setting up
+
+    def _entries(self, command: str, stop_timeout_s: int) -> dict[str, Any]:
+        timeouts = {name: stop_timeout_s if means == "stop" else _TIMEOUT_S for name, means in self.hooks.items()}
+        return {name: self.entry(command, seconds) for name, seconds in timeouts.items()}
+
+    @property
+    def _sent_variables(self) -> dict[str, str]:
+        ours = {"task": "WATCHD_TASK", "retry-of": "WATCHD_RETRY_OF", "wrapping": variable_for(self.program)}
+        return ours | dict(self.variables)
 
     def _edit_settings(self, settings: dict[str, Any]) -> Iterable[str]:
         """Makes any other change that the hooks need, and returns what the user should know."""
@@ -255,11 +315,9 @@ class HookAdapter(Adapter):
         if shutil.which("curl") is None:
             raise BadInputError("the hook needs curl, which is not on the PATH: install it")
         installation = self._installed(home)
-        timeouts = {name: _STOP_TIMEOUT_S if means == "stop" else _TIMEOUT_S for name, means in self.hooks.items()}
-        settings = installation.with_hooks({name: self.entry(installation.command, s) for name, s in timeouts.items()})
+        settings = installation.with_hooks(self._entries(installation.command, _STOP_TIMEOUT_S))
         notes = list(self._edit_settings(settings))
-        variables = {"task": "WATCHD_TASK", "retry-of": "WATCHD_RETRY_OF", "wrapping": variable_for(self.program)}
-        installation.write_script(endpoint, self._path, variables | dict(self.variables), self.answers.values())
+        installation.write_script(endpoint, self._path, self._sent_variables, self.answers.values())
         notes += installation.save(settings, endpoint)
         yield f"{self.title} now reports to {endpoint.url}. Changed: {installation.path}"
         yield from notes

@@ -16,7 +16,7 @@ from watchd.adapter import jsonlines
 from watchd.adapter.base import Intake
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, Hook
-from watchd.adapter.wrapping import run_of, unless_nested
+from watchd.adapter.wrapping import APART, mark_of, run_of, unless_nested
 from watchd.errors import BadInputError
 from watchd.events import MAX_ID_LENGTH
 from watchd.orders import Message
@@ -48,6 +48,10 @@ class HookRoute:
         hook.session, hook.name = self._name(hook, "session"), self._name(hook, "name")
         hook.sent_pid = hook.pid
         adapter._identify(hook)
+        if mark := mark_of(hook.wrapping):
+            if mark == APART and hook.local:
+                adapter._ignore_session(hook)
+            return Response()
         if hook.local:
             hook.wrapping = unless_nested(hook.wrapping, hook.pid, adapter.program)
         return await self._take(request, hook)

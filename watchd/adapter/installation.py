@@ -13,6 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from watchd.adapter import settings_file
 from watchd.adapter.base import Endpoint
+from watchd.adapter.wrapping import HOOKS_VARIABLE
 from watchd.errors import BadInputError
 from watchd.units import is_loopback
 
@@ -69,14 +70,23 @@ class Installation:
         return [entry for entry in kept if entry is not None]
 
     def write_script(
-        self, endpoint: Endpoint, route: str, variables: Mapping[str, str], answers: Iterable[Mapping[str, Any]]
+        self,
+        endpoint: Endpoint,
+        route: str,
+        variables: Mapping[str, str],
+        answers: Iterable[Mapping[str, Any]],
+        run_folder: Path | None = None,
     ) -> None:
         """It prints only what begins like an answer, as another program may have taken watchd's port."""
         headers = (f'\\\n        -H "X-Watchd-{name.title()}: ${variable}"' for name, variable in variables.items())
         beginnings = {shlex.quote(f"{{{json.dumps(next(iter(answer)))}:") + "*" for answer in answers}
         script = (files(__package__) / "hook.sh").read_text()
+        # A run's engine shares a machine that its checks may be loading, and has no later chance to nudge.
+        script = script.replace("@LIMIT@", "4" if run_folder else "0.9")
         script = script.replace("@HEADERS@", " ".join(headers))
         script = script.replace("@ANSWERS@", " | ".join(sorted(beginnings)) or "NO_ANSWERS")
+        guard = f'[ "${HOOKS_VARIABLE}" = {shlex.quote(str(run_folder))} ] || exit 0\n'
+        script = script.replace("@GUARD@", guard if run_folder else "")
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         settings_file.replace(self._script, script.encode())
         settings_file.replace(self.folder / "curlrc", _curl_config(endpoint, route).encode())
@@ -125,6 +135,12 @@ class Installation:
     def events(self) -> list[str]:
         """Those that have watchd's hook."""
         return [event for event, entries in self.read().get("hooks", {}).items() if is_ours(entries)]
+
+    def serves(self, endpoint: Endpoint, events: Iterable[str]) -> bool:
+        """Whether the hooks of those events are in place, and send there."""
+        with contextlib.suppress(BadInputError, OSError):
+            return self.endpoint() == endpoint and self._script.exists() and set(events) <= set(self.events())
+        return False
 
     def endpoint(self) -> Endpoint | None:
         """Where the script sends to, and with which token."""

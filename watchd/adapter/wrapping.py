@@ -1,6 +1,7 @@
 """A session that `watchd run` started reports to that command's run, and has none of its own.
 
 Its wrapping is a text that names the run, and says whether the session is all of the command or a part.
+A mark before it tells watchd to ignore the hooks that `watchd connect` installed. The run's own hooks leave it out.
 """
 
 import contextlib
@@ -15,6 +16,9 @@ from watchd.events import Event
 from watchd.privacy.redactor import Redactor
 
 _WHOLE, _PART = "whole:", "part:"
+HOOKED = "hooked:"  # the run has hooks of its own
+APART = "apart:"  # another engine judges the run, so sources ignore it too
+HOOKS_VARIABLE = "WATCHD_HOOKS"  # the folder of the one run whose own hooks are to speak, as runs may be nested
 
 
 def variable_for(program: str) -> str:
@@ -27,15 +31,21 @@ def wrapping_for(run: str, program: str, environ: Mapping[str, str]) -> str:
     return (_WHOLE if environ.get("WATCHD_COMMAND") == program else _PART) + run
 
 
+def mark_of(wrapping: str | None) -> str:
+    return next((mark for mark in (HOOKED, APART) if wrapping and wrapping.startswith(mark)), "")
+
+
 def unless_nested(wrapping: str | None, pid: int | None, program: str) -> str | None:
     """An agent that another has started as a tool inherits its wrapping, but is only a part of the work."""
+    wrapping = wrapping and wrapping.removeprefix(HOOKED)
     if not (wrapping and wrapping.startswith(_WHOLE) and pid):
         return wrapping
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         own = set(process.cmdline())
         for parent in process.parents():
-            if parent.environ().get(variable_for(program)) != wrapping:
+            inherited = parent.environ().get(variable_for(program), "")
+            if inherited.removeprefix(mark_of(inherited)) != wrapping:
                 break
             if set(arguments_of(program, parent.cmdline()) or ()) - own:  # else it is the agent's own launcher
                 return _PART + wrapping.removeprefix(_WHOLE)
@@ -56,6 +66,8 @@ def rewrap(events: Iterable[Event], wrappings: Mapping[str, str | None], waits: 
     kept = []
     for event in events:
         wrapping = wrappings.get(event.run)
+        if mark_of(wrapping) == APART:
+            continue
         part = bool(wrapping and wrapping.startswith(_PART))
         run = run_of(event.run, wrapping)
         if wrapping and event.kind == "exit":
