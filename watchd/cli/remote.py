@@ -14,6 +14,7 @@ import click
 from watchd.cli.options import config_option
 from watchd.errors import BadInputError, StoreError
 from watchd.system import httpclient
+from watchd.system.proxies import proxy_for
 
 if TYPE_CHECKING:
     from watchd.config.service import Service
@@ -74,9 +75,12 @@ class Remote:
             reply = httpclient.request(method, self.url + path, seconds=seconds, headers=headers, body=content)
             data = json.loads(reply.body)
         except httpclient.NoReplyError as error:
-            raise click.ClickException(f"no answer from {self.url} ({error}). Is `watchd serve` running?") from None
+            why = f": {error}" if error.needs_setup else f" ({error}). Is `watchd serve` running?"
+            raise click.ClickException(f"no answer from {self.url}{why}") from None
         except ValueError:
-            raise click.ClickException(f"what answers at {self.url} is not watchd") from None
+            proxy = proxy_for(self.url)
+            hint = f". It may be {proxy} (HTTP {reply.status}): if so, list the host in NO_PROXY" if proxy else ""
+            raise click.ClickException(f"what answers at {self.url} is not watchd{hint}") from None
         if not reply.ok:
             kind = BadInputError if reply.status in (400, 404) else click.ClickException
             raise kind(data.get("error", reply.status))

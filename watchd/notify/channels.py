@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from watchd.config.channels import AppriseChannel, Channel, MqttChannel, WebhookChannel, signing_key
 from watchd.recovery.response import Notice
+from watchd.system.certificates import certificate_trouble
 from watchd.system.httpclient import Http, NoReplyError
 from watchd.system.mqttclient import connect
 from watchd.units import timestamp
@@ -19,11 +20,14 @@ _LONGEST_PAUSE_S = 3600
 
 
 class UndeliveredError(Exception):
-    """The message is shown in `watchd status`, so it never holds the channel's address."""
+    """The message is shown in `watchd status`, so it never holds the channel's address.
 
-    def __init__(self, message: str, *, final: bool = False, retry_after: float = 0) -> None:
+    With `needs_setup`, a proxy or a certificate is at fault, and the message names the fix.
+    """
+
+    def __init__(self, message: str, *, final: bool = False, retry_after: float = 0, needs_setup: bool = False) -> None:
         super().__init__(message)
-        self.final, self.retry_after = final, retry_after
+        self.final, self.retry_after, self.needs_setup = final, retry_after, needs_setup
 
 
 async def send(channel: Channel, notice: Notice, http: Http) -> None:
@@ -50,7 +54,7 @@ async def _to_webhook(channel: WebhookChannel, notice: Notice, http: Http, now: 
     try:
         reply = await http.request("POST", channel.webhook, seconds=_SECONDS, headers=headers, body=body)
     except NoReplyError as error:
-        raise UndeliveredError(str(error)) from None
+        raise UndeliveredError(str(error), needs_setup=error.needs_setup) from None
     if not reply.ok:
         asked = reply.headers.get("retry-after", "")
         pause = min(float(asked), _LONGEST_PAUSE_S) if asked.isdecimal() else 0
@@ -61,25 +65,27 @@ async def _to_apprise(channel: AppriseChannel, notice: Notice) -> None:
     # A thread of its own: in a shared pool, a few dead services would hold up probes and other channels.
     pool = ThreadPoolExecutor(1)
     try:
-        delivered = await asyncio.get_running_loop().run_in_executor(pool, _ask_apprise, channel.apprise, notice)
+        await asyncio.get_running_loop().run_in_executor(pool, _ask_apprise, channel.apprise, notice)
     finally:
         pool.shutdown(wait=False)
-    if not delivered:
-        raise UndeliveredError("the service did not accept it: try the address with `apprise -vv -b test`")
 
 
-def _ask_apprise(url: str, notice: Notice) -> bool:
+def _ask_apprise(url: str, notice: Notice) -> None:
     import apprise
 
+    from watchd.notify.apprise_requests import network_faults
+
     good_news = notice.type == "incident.resolved"
-    return bool(
-        apprise.Apprise(url).notify(
+    with network_faults() as faults:
+        delivered = apprise.Apprise(url).notify(
             title=notice.data["title"],
             body=notice.data["text"],
             body_format=apprise.NotifyFormat.TEXT,
             notify_type=apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.WARNING,
         )
-    )
+    if not delivered:
+        why = faults[-1] if faults else "the service did not accept it: try the address with `apprise -vv -b test`"
+        raise UndeliveredError(why, needs_setup=bool(faults))
 
 
 async def _to_mqtt(channel: MqttChannel, notice: Notice) -> None:
@@ -91,4 +97,5 @@ async def _to_mqtt(channel: MqttChannel, notice: Notice) -> None:
         async with connect(channel.mqtt, ca_file=channel.ca_file) as client:
             await client.publish(topic, _as_json(notice), qos=1)
     except (aiomqtt.MqttError, OSError) as error:
-        raise UndeliveredError(str(error)) from None
+        fault = certificate_trouble(error)
+        raise UndeliveredError(fault or str(error), needs_setup=bool(fault)) from None

@@ -30,6 +30,10 @@ _OUTSIDE_THE_REPOSITORY = {
     "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
     "GIT_TERMINAL_PROMPT": "0",
 }
+_ANOTHER_USERS = (
+    "the repository belongs to another user, so git will not read it. Run watchd as that user, or trust it: "
+    "as watchd's user, run `git config --global --add safe.directory PATH` with the repository's full path"
+)
 _ALL_BRANCHES = re.compile(r"\+?refs/heads/\*:refs/remotes/.+")
 
 
@@ -148,7 +152,8 @@ async def _git(
     env = _ENV | _as_env(_SETTINGS | dict(settings or {}))
     status, child = await run_probe(["git", *arguments], context.directory(), env, _SECONDS, keep=_MAX_OUTPUT)
     if status and not (may_find_nothing and status == 1):
-        raise CannotRunError(f"git says: {child.last_lines(1)}")
+        said = child.last_lines(1)
+        raise CannotRunError(_ANOTHER_USERS if "--add safe.directory" in said else f"git says: {said}")
     if len(child.stdout_bytes) >= _MAX_OUTPUT:
         raise CannotRunError(f"`git {arguments[0]}` lists too many files: add generated ones to .gitignore")
     return child.stdout_bytes.decode(errors="surrogateescape")
