@@ -9,8 +9,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import json5
-
 from watchd.adapter import jsonlines
 
 from .storage import Cached, Store, UnreadableError, agent_folders, reading
@@ -118,6 +116,8 @@ def _load(path: Path, depth: int) -> Any:
     with reading(path):
         text = jsonlines.read_bytes(path).decode("utf-8-sig")
         try:
+            import json5  # only a listed source needs it
+
             return json5.loads(text, object_hook=with_includes)
         except ValueError as error:  # its message quotes the file
             line = re.match(r"<string>:(\d+)", str(error))

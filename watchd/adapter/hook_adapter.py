@@ -260,7 +260,7 @@ class HookAdapter(Adapter):
             served = not launch.apart and self._is_served(launch)
             loaded = not (obstacles or served) and self.load_hooks(launch, self._write_hooks(launch, launch.folder))
             if not (obstacles or served or loaded):
-                obstacles.append(f"it takes no hooks for one run. Run `watchd connect {self._dashed_name}`")
+                obstacles.append("it takes no hooks for one run")
         except (BadInputError, OSError, *MALFORMED) as error:
             loaded, obstacles = False, [f"its settings could not be used: {error}"]
         if launch.program == self.program:
