@@ -3,7 +3,19 @@ name: default
 version: 2
 
 rules:
-  # 1. watchd cannot see the run.
+  # 1. A cap has stopped the run, or watchd cannot see it.
+  - when: "ended == 'error' && end_reason == 'cap_reached'"
+    state: failed
+    reason: cap_reached
+    summary: "It reached its cap, and was stopped."
+  - when: "worker_gone && !idle && ended != 'cancelled' && (!finished || outcome == 'pending' || !settled)"
+    state: uncertain
+    reason: worker_gone
+    summary: "Its worker has lost contact with the daemon."
+  - when: "differing_check != null && !idle && ended != 'cancelled'"
+    state: uncertain
+    reason: checks_differ
+    summary: "The daemon's config and its worker's define the task's `{differing_check}` differently. Make them equal, or remove one."
   - when: "node_gone && !idle && ended != 'cancelled' && (!finished || outcome == 'pending' || !settled)"
     state: uncertain
     reason: node_gone

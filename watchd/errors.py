@@ -31,3 +31,7 @@ class StoreError(Exception):
     def __init__(self, message: str, fault: str | None = None) -> None:
         super().__init__(message)
         self.fault = fault  # the end of the message, if an operator can cure it; it names no path
+
+
+class NewerFormatError(Exception):
+    """A later release wrote the database."""

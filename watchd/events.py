@@ -123,4 +123,3 @@ class Sender:
     version: str  # the adapter's
     local: bool = False
     followed: bool = False  # read from a source, not sent to watchd
-    worker: WorkerId | None = None  # `local` then means on that worker's host

@@ -45,7 +45,7 @@ class Reporter:
     def send(self, kind: str, **fields: Any) -> None:
         with self._changed:
             try:
-                event = self._common | fields | {"kind": kind, "id": next(self._ids), "at": time.time()}
+                event = self._common | {"at": time.time()} | fields | {"kind": kind, "id": next(self._ids)}
                 line = json.dumps(event, default=repr, skipkeys=True).encode()
             except Exception as error:  # the agent's own objects can raise anything
                 log.warning("a %s event was dropped: %s", kind, type(error).__name__)

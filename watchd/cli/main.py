@@ -12,9 +12,10 @@ _COMMANDS = {
     "demo": ("demo", "Show each state and a recovery, with scripted agents."),
     "init": ("init", "Write a starter config."),
     "serve": ("daemon", "Run the daemon."),
+    "worker": ("worker", "Watch this host's agents for a daemon on another host."),
     "check": ("check", "Validate a config."),
     "connect": ("connect", "Wire a runtime to watchd."),
-    "run": ("run", "Run any command as a watched run."),
+    "run": ("run", "Run an agent or any command, and verify its work."),
     "emit": ("emit", "Send one event, from a shell script."),
     "status": ("status", "Show what needs attention."),
     "explain": ("explain", "Show why a run has its verdict, and what was done."),
@@ -61,6 +62,7 @@ def main() -> None:
     """Tells you whether each AI agent run is getting its promised result.
 
     \b
+      watchd run --done 'pytest -q' -- claude -p "Fix the failing test"
       watchd demo
       watchd init && watchd serve
       watchd run --task backup -- ./backup.sh

@@ -2,56 +2,91 @@ import contextlib
 import logging
 import os
 import signal
-import socket
-import subprocess
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from watchd.adapter import Endpoint, adapter_classes
+from watchd.adapter import Endpoint
 from watchd.cli.remote import Remote, with_remote
 from watchd.errors import BadInputError
-from watchd.privacy.redactor import Redactor
-from watchd.reporter import Reporter, new_run_id
+from watchd.link import credentials
+from watchd.reporter import new_run_id
 from watchd.units import parse_duration
+from watchd.wrapper.account import say
+from watchd.wrapper.child import SignalledError, stopping_on_signals
+from watchd.wrapper.job import Job
 
-_FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
-_PASSED_ON = (*_FROM_THE_TERMINAL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_LAST_WORDS_S = 10  # enough for watchd to restart
+if TYPE_CHECKING:
+    from watchd.config.load import Config
+
+_MAX_LABELS, _MAX_NAME = 32, 200
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--done", multiple=True, metavar="LINE", help="A shell line that exits 0 once the work is done.")
+@click.option("--done-file", multiple=True, metavar="PATH", help="A file that the run must write.")
+@click.option("--verify", is_flag=True, help="Exit 0 only if the task's outcome passes. Both of the above imply it.")
+@click.option("--cap-time", type=parse_duration, metavar="DURATION", help="Stop the command after this long.")
+@click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="Names the run; checks may use it.")
 @click.option("--task", envvar="WATCHD_TASK", help="The task that it belongs to. Default: $WATCHD_TASK.")
 @click.option("--run", "name", help="The run's id. Default: a new one.")
 @click.option("--heartbeat", type=parse_duration, default="5s", metavar="DURATION", help="How often. Default: 5s.")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @with_remote
-def run(remote: Remote, task: str | None, name: str | None, heartbeat: float, command: tuple[str, ...]) -> None:
-    """Run COMMAND as a watched run. Its input, output, signals and exit status pass through.
-
-    Exit status 0 claims success, and the task's outcome is checked. The command runs even if watchd is down.
+def run(
+    remote: Remote,
+    done: tuple[str, ...],
+    done_file: tuple[str, ...],
+    verify: bool,
+    cap_time: float | None,
+    labels: tuple[str, ...],
+    task: str | None,
+    name: str | None,
+    heartbeat: float,
+    command: tuple[str, ...],
+) -> None:
+    """Run an agent or any COMMAND as a watched run. Its input, output and signals pass through.
 
     \b
+      watchd run --done 'pytest -q' -- claude -p "Fix the failing test"
+      watchd run --verify --task fix -c watchd.yaml -- codex exec "Fix the failing test"
       watchd run --task backup -- ./backup.sh --full
-    """
-    try:
-        endpoint = Endpoint(remote.url, remote.ingest_token)
-    except BadInputError as error:  # a slip in watchd's config must not cancel the job
-        click.echo(f"watchd: {error}", err=True)
-        endpoint = Endpoint(Remote(None, remote.given_url).url, remote.given_token)
-    name = name or new_run_id(task)
-    common = {"run": name, "task": task, "retry_of": os.environ.get("WATCHD_RETRY_OF")}
-    logging.getLogger("watchd").disabled = True  # the command's output stays its own
-    reporter = Reporter(endpoint.url, endpoint.token, common, heartbeat_s=max(heartbeat, 0.1), collects=False)
-    anew = name != os.environ.get("WATCHD_RUN")  # else it is a part of the run that started it
-    reporter.send("start", pid=os.getpid(), host=socket.gethostname(), workdir=str(Path.cwd()), new_turn=anew)
-    status = _run(command, _environment(endpoint, name, task, command[0]), reporter)
 
-    how = "ok" if status == 0 else "cancelled" if status in (-signal.SIGINT, 128 + signal.SIGINT) else "error"
-    reporter.send("end", status=how, reason=f"exit {status}" if status >= 0 else f"signal {-status}")
-    if not reporter.drain(_LAST_WORDS_S, despite_trouble=reporter.has_reached):
-        click.echo(f"watchd: the end of run {name} was not reported: {reporter.trouble}", err=True)
+    With --done, --done-file or --verify it needs no daemon, and exits with:
+
+    \b
+      0  the work is done
+      3  the command says that it is done, but a check fails
+      4  the outcome could not be checked
+      5  --cap-time stopped it
+         or the command's own status, if it failed
+
+    Without them, the daemon checks the outcome, and the exit status is the command's. --done, --done-file and
+    --label can be repeated. With $WATCHD_WORKER_TOKEN, checks run here for a daemon on another host.
+    """
+    if cap_time == 0:
+        raise BadInputError("--cap-time must be longer than 0s")
+    token, config, verify = credentials.take_token(), None, verify or bool(done or done_file)
+    if verify or token:
+        config, task = _config(remote, task, done, done_file, verify=verify)
+    job = Job(
+        command=list(command),
+        run=name or new_run_id(task),
+        task=task,
+        labels=_labels(labels),
+        verify=verify,
+        cap_s=cap_time,
+        heartbeat_s=max(heartbeat, 0.1),
+    )
+    if verify:
+        _require_names(job.run, job.task or "")
+    logging.getLogger("watchd").disabled = True  # the command's output stays its own
+    try:
+        with stopping_on_signals():
+            status = _run(job, remote, config, token)
+    except SignalledError as error:
+        status = -error.number
     if status < 0:  # a shell stops its loop only if its child died of the signal
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
@@ -59,34 +94,53 @@ def run(remote: Remote, task: str | None, name: str | None, heartbeat: float, co
     sys.exit(status if status >= 0 else 128 - status)
 
 
-def _environment(endpoint: Endpoint, name: str, task: str | None, program: str) -> dict[str, str]:
-    ours = {"WATCHD_RUN": name, "WATCHD_TASK": task, "WATCHD_URL": endpoint.url, "WATCHD_TOKEN": endpoint.token}
-    env = os.environ | {key: value for key, value in ours.items() if value} | {"WATCHD_COMMAND": Path(program).name}
-    adapters = [each(runtime, None, Redactor(b"")) for runtime, each in adapter_classes().items()]
-    return env | {key: value for each in adapters for key, value in each.environment(endpoint, name, task, env).items()}
+def _labels(given: tuple[str, ...]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for key, is_pair, value in (each.partition("=") for each in given):
+        if not (key and is_pair) or labels.setdefault(key, value) != value:
+            raise BadInputError("a label is written KEY=VALUE, and each key has one value")
+    if len(labels) > _MAX_LABELS:
+        raise BadInputError(f"a run may have at most {_MAX_LABELS} labels")
+    return labels
 
 
-def _run(command: tuple[str, ...], env: dict[str, str], reporter: Reporter) -> int:
+def _require_names(*names: str) -> None:
+    if not all(0 < len(name) <= _MAX_NAME and name.isprintable() and name == name.strip() for name in names):
+        raise BadInputError(f"--run and --task take 1 to {_MAX_NAME} printable characters, with no space at an end")
+
+
+def _config(
+    remote: Remote, name: str | None, done: tuple[str, ...], files: tuple[str, ...], *, verify: bool
+) -> tuple["Config", str | None]:
+    """With the task's name."""
+    from watchd.tasks.values import warnings
+    from watchd.wrapper import task
+
+    if done or files:
+        config, name = task.typed(done, files, name)
+    else:
+        config = task.configured(remote.config_path, name) if verify else task.if_configured(remote.config_path, name)
+    for warning in warnings(config.catalog.tasks.get(name or "", config.catalog.defaults)):
+        say(warning)
+    return config, name
+
+
+def _run(job: Job, remote: Remote, config: "Config | None", worker_token: str | None) -> int:
     try:
-        child = subprocess.Popen(command, env=env, close_fds=False)
-    except OSError as error:
-        click.echo(f"watchd: {command[0]}: {error.strerror}", err=True)
-        return 127 if isinstance(error, FileNotFoundError) else 126
+        daemon = Endpoint(remote.url, remote.ingest_token)
+    except BadInputError as error:  # a slip in watchd's config must not cancel the job
+        if config is None:
+            say(str(error))
+        daemon = Endpoint(Remote(None, remote.given_url).url, remote.given_token)
+    if config is None:
+        from watchd.wrapper.plain import report_to_daemon
 
-    def pass_on(number: int, _: object) -> None:
-        if not (number in _FROM_THE_TERMINAL and _in_foreground()):  # then the terminal has told the child itself
-            child.send_signal(number)
+        return report_to_daemon(job, daemon, remote.config_path)
+    from watchd.wrapper.checked import Checked
 
-    earlier = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
-    reporter.send("start", pid=child.pid, host=socket.gethostname())  # it may outlive this process
-    try:
-        return child.wait()
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-
-def _in_foreground() -> bool:
-    with contextlib.suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
+    if worker_token:
+        config = credentials.with_secret(config, worker_token)
+        daemon = Endpoint(credentials.checked_url(daemon.url), None)
+        if warning := credentials.warning(daemon.url):
+            say(warning)
+    return Checked(job, config, daemon, worker_token).run()

@@ -46,11 +46,8 @@ class Leases:
         """For the runs that only this node can watch."""
         if (lease := self.by_node.get(name)) is None:
             return shared
-        downtime = Downtime()
         absent = [] if lease.state == "up" else [(lease.seen_at, self._now)]
-        for start, end in sorted(map(tuple, [*shared.periods, *lease.away, *absent])):
-            downtime.add(start, max(end, downtime.periods[-1][1]) if downtime.periods else end)
-        return downtime
+        return shared.joined((start, end) for start, end in [*lease.away, *absent])
 
     def renew(self, name: str, seconds: float, *, starting: bool) -> bool:
         """Whether the node has just joined, or come back."""

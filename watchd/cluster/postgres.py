@@ -12,7 +12,7 @@ from typing import Any
 
 from watchd.cluster.leases import RENEW_S, SCOPE, Leases
 from watchd.cluster.running_actions import RunningActions
-from watchd.engine import brake
+from watchd.engine import brake, workers
 from watchd.engine.engine import Engine, Role
 from watchd.errors import StoreError
 from watchd.orders import ActionOrder
@@ -56,6 +56,9 @@ class Postgres:
     def catch_up(self, engine: Engine) -> None:
         if (change := engine.store.changes.take()) is None:
             raise StoreError("this node has fallen too far behind the others, and reads everything again")
+        if change.scopes & {workers.SCOPE, workers.HEARD}:  # first, as they say what the runs' tasks are
+            runs = [run for key in engine.workers.read(engine.now) for run in engine.workers.runs_of(key)]
+            engine.open.wake |= {run.id: 0 for run in runs if self.role(engine, run)}
         for name in change.runs:
             engine.open.drop(name)
         completed = set()
@@ -129,6 +132,8 @@ class Postgres:
     def place(self, engine: Engine, run: RunRecord) -> None:
         """After this node has changed the run. A pid or a directory means something only on the host that sent it."""
         who = run.identity
+        if who.worker:
+            return  # it is local to that, and follows it from node to node
         if who.node is None and (run.liveness.processes or (who.local and (who.workdir or who.followed))):
             identity.bind(run, self._name)
         _unbind_if_elsewhere(engine, run)

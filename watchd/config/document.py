@@ -66,11 +66,16 @@ def read_document(path: Path, environ: Mapping[str, str] | None = None) -> Docum
         raise ConfigError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path}: not UTF-8 text, or holds a control character: save it as UTF-8") from None
-    document.data = root and _Builder(document, _variables() if environ is None else environ).build(root, ())
+    document.data = root and _Builder(document, variables() if environ is None else environ).build(root, ())
     return document
 
 
-def _variables() -> Mapping[str, str]:
+def task_names(document: Document) -> list[str]:
+    tasks = document.data.get("tasks") if isinstance(document.data, dict) else None
+    return list(tasks) if isinstance(tasks, dict) else []
+
+
+def variables() -> Mapping[str, str]:
     """The environment, and systemd's credentials by their names."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     try:

@@ -1,7 +1,7 @@
 """Loads a config file, and checks that its parts agree."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,9 @@ class Config:
     def folder(self) -> Path:
         return self.path.parent
 
+    def with_tasks(self, tasks: Mapping[str, Task]) -> "Config":
+        return replace(self, catalog=replace(self.catalog, tasks=tasks))
+
     def hasher(self, key: bytes) -> Redactor:
         matches = [task.match for task in self.catalog.tasks.values() if task.match]
         matched = (name for each in matches for name in (each.host or "", *each.labels, *each.labels.values()))
@@ -83,6 +86,10 @@ class Config:
 def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> Config:
     """With no path, every setting has its default."""
     document = read_document(path, environ) if path else Document(Path("watchd.yaml"), {"version": 1}, {(): 1})
+    return config_of(document)
+
+
+def config_of(document: Document) -> Config:
     document.require_variables()
     if isinstance(document.data, dict | None) and "version" not in (document.data or {}):
         raise ConfigError(document.problem(["version"], "this key is required: start the file with `version: 1`"))
@@ -104,8 +111,8 @@ def load_config(path: Path | None, environ: Mapping[str, str] | None = None) -> 
     return Config(document.path.absolute(), settings, catalog, sources, secrets_of(document))
 
 
-def reload_config(old: Config) -> Config:
-    new = load_config(old.path)
+def reload_config(old: Config, load: Callable[[Path], Config] = load_config) -> Config:
+    new = load(old.path)
     for key in ("listen", "database", "node", "lease", "sources"):
         was, now = (config.sources if key == "sources" else getattr(config.settings, key) for config in (old, new))
         if was != now:

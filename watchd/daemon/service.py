@@ -5,7 +5,7 @@ import contextlib
 import signal
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from datetime import UTC
 from functools import partial
 from typing import Any
@@ -17,16 +17,19 @@ from watchd.adapter import Intake
 from watchd.cluster.postgres import Postgres
 from watchd.cluster.single import Single
 from watchd.config.load import Config, reload_config
+from watchd.daemon.polls import Polls
 from watchd.daemon.systemd import Systemd
 from watchd.engine import controls, ingest
 from watchd.engine.engine import Effects, Engine
 from watchd.engine.queue import JobQueue
+from watchd.engine.run_status import status_of
 from watchd.errors import BadInputError, UnavailableError
 from watchd.notify.delivery import Deliveries
 from watchd.orders import Evidence, LookResult, MessageRequest, ProbeOrder, Result
 from watchd.privacy.scrub import mask
 from watchd.store.database import Store
 from watchd.system.httpclient import Http, NoReplyError
+from watchd.wire import RunStatus
 from watchd.worker.worker import Worker
 
 log = structlog.get_logger()
@@ -47,6 +50,7 @@ class Daemon:
         self._engine = Engine(config, self._store, self.worker.adapters, self.cluster)
         self.queue = JobQueue(self._engine, time.time, self._perform)
         self._deliveries = Deliveries(self.key, self.queue, self._http)
+        self.polls = Polls()
         self.reload_error: str | None = None
         self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
         self.evaluated_at = time.time()
@@ -57,6 +61,10 @@ class Daemon:
     @property
     def is_ready(self) -> bool:
         return self.queue.trouble is None and time.time() - self.evaluated_at < _STALLED_S
+
+    @property
+    def trouble(self) -> str | None:
+        return None if self.is_ready else self.queue.trouble or "a commit is overdue"
 
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
@@ -83,6 +91,13 @@ class Daemon:
             scheduler.shutdown(wait=False)
             await self._stop()
 
+    @property
+    def nodes(self) -> Sequence[str]:
+        return self.cluster.nodes
+
+    async def status(self, run: str) -> RunStatus | None:
+        return await self.queue.do(partial(status_of, given_id=run))
+
     async def _take(self, result: Result) -> Any:
         """Evidence is sent again if it is refused. The result of an order would be lost."""
         do = self.queue.do if isinstance(result, Evidence | LookResult | MessageRequest) else self.queue.insist
@@ -102,6 +117,7 @@ class Daemon:
             else:
                 self.worker.actions.take(order)
         self._deliveries.wake(effects.owners)
+        self.polls.wake(effects.workers)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

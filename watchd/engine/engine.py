@@ -8,7 +8,7 @@ import heapq
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, TypeVar
 
 from watchd.adapter import Adapter
@@ -17,11 +17,11 @@ from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
 from watchd.engine.unwritten import Unwritten
-from watchd.engine.workers import Workers
+from watchd.engine.workers import WorkerRecord, Workers
 from watchd.engine.world import EngineWorld
 from watchd.errors import RefusedError, UnavailableError
 from watchd.orders import ActionOrder, Probe, ProbeOrder
-from watchd.recovery import notices, recheck
+from watchd.recovery import incidents, notices, recheck
 from watchd.recovery.response import Notice, Response
 from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
@@ -66,6 +66,7 @@ class Effects:
     owners: set[str] = field(default_factory=set)  # who may have notices to deliver
     lines: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # for the log
     saved: set[str] = field(default_factory=set)  # runs
+    workers: set[str] = field(default_factory=set)  # the keys of those that should poll again now
 
 
 class Engine:
@@ -73,7 +74,7 @@ class Engine:
         self.config, self.catalog = config, config.catalog
         self.store, self.adapters, self.cluster = store, adapters, cluster
         self.now, self.committed_at, self.loaded = 0.0, 0.0, False
-        self.workers = Workers()
+        self.workers = Workers(store.key_values)
         self.stored: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self.effects, self.unwritten = Effects(), Unwritten()
@@ -92,6 +93,7 @@ class Engine:
                 self.cluster.end(self)
         except BaseException:
             self.loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
+            self.workers.forget_orders()
             self.probing -= {(it.run, it.probe) for it in self.effects.orders if isinstance(it, ProbeOrder)}
             raise
         if self.committed_at and now - self.committed_at > LONGEST_GAP_S:
@@ -118,7 +120,9 @@ class Engine:
 
     def load(self, runs: Iterable[RunRecord]) -> None:
         self.open, key_values = OpenRuns(), self.store.key_values
-        self.world = EngineWorld(self.config, self.store, self.adapters, self.open)
+        self.catalog = replace(self.config.catalog, of_workers={})
+        self.workers.load(self.config, self.catalog, self.open, self.now)
+        self.world = EngineWorld(self.config, self.catalog, self.store, self.adapters, self.open, self.workers)
         for run in sorted(runs, key=lambda each: each.began_at):
             self.take_stored(run)
         self.open.wake = dict.fromkeys(self.open.runs, 0)
@@ -141,12 +145,12 @@ class Engine:
 
     def reconfigure(self, config: Config) -> None:
         self.flush()
-        self.config, self.catalog = config, config.catalog
+        self.config = config
         self.load(self.open.runs.values())
 
     def adopt(self, runs: Iterable[RunRecord]) -> None:
-        """Takes over the commands that an earlier daemon may have left running."""
-        for run in [each for each in runs if each.incident and each.incident.executing]:
+        """Takes over the commands that an earlier daemon may have left running. A worker sees to its own."""
+        for run in [each for each in runs if each.incident and each.incident.executing and not each.identity.worker]:
             recheck.after_restart(response := self.response(run))
             self.apply(response)
             self.mark(run, changed=False)  # its deadline may have passed
@@ -156,7 +160,8 @@ class Engine:
         self.store.key_values.write("sight", {"blind": self.downtime.periods})
 
     def downtime_of(self, run: RunRecord) -> Downtime:
-        return self.cluster.downtime_at(self, self.catalog.home_of(run))
+        downtime, worker = self.cluster.downtime_at(self, self.catalog.home_of(run)), run.identity.worker
+        return self.workers.downtime_of(worker.key, downtime, self.now) if worker else downtime
 
     def find(self, run: str) -> RunRecord | None:
         return self.open.runs.get(run) or self.unwritten.runs.get(run) or self.store.runs.get(run)
@@ -168,7 +173,8 @@ class Engine:
             self.unwritten.runs[run.id] = run
             self.world.others.note(run)
         if not run.closed:
-            self.open.runs[run.id] = self._marked[run.id] = run
+            self.open.add(run)
+            self._marked[run.id] = run
 
     def wake_all(self) -> None:
         self.open.wake = {name: self.now for name, run in self.open.runs.items() if self.cluster.role(self, run)}
@@ -194,11 +200,41 @@ class Engine:
         self._mark_due()
         for run in self.schedules.missed(self.now, lambda node: self.cluster.downtime_at(self, node)):
             if self.find(run.id) is None:
+                run.identity.unseen |= self.workers.may_hide(run.task, self.now)
                 self.mark(run)
         for silence in [each for each in self.world.silences.values() if each.until <= self.now]:
             self.world.set_silence(silence.id, None)
             self.mark_all()
+        self._mind_workers()
         self.post(self.outbox.due_digests(self.now))
+
+    def _mind_workers(self) -> None:
+        nodes = {each.node for each in self.workers.records.values()}
+        for record in self.workers.orphans(set(filter(self.cluster.is_gone, nodes))):
+            self.workers.greet(record.id, record.hello, self.now)  # some node must notice if it does not come back
+            self.mark_runs_of(record)
+        for record in self.workers.overdue(self.downtime, self.now):
+            self.lose(record)
+        self.workers.store_heard(self.now)
+
+    def mark_runs_of(self, worker: WorkerRecord) -> None:
+        for run in self.workers.runs_of(worker.id.key):
+            self.catalog.assign(run)
+            self.mark(run, changed=False)
+
+    def lose(self, worker: WorkerRecord) -> None:
+        """One notice, and only if it leaves a run unwatched."""
+        worker.gone, who = True, worker.id
+        self.workers.save(worker)
+        self.mark_runs_of(worker)
+        if unfinished := [run for run in self.workers.runs_of(who.key) if not (run.basis or run.waits.idle)]:
+            self.effects.lines.append(("worker_gone", {"worker": who.name, "host": who.host}))
+            summary = f"The worker {who.name} on {who.host} has lost contact with the daemon."
+            advice = (
+                "Its unfinished runs are uncertain, and watchd will not act on them. Check that host and its network."
+            )
+            tasks, title = map(self.catalog.task_of, unfinished), f"the worker {who.name} is gone"
+            self.post(notices.to_owners(tasks, "worker.gone", title, summary, advice, worker=who.name, host=who.host))
 
     def post(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
@@ -212,8 +248,19 @@ class Engine:
             self.wake_incidents({run.task for run in marked.values() if self._judge(run)})
             self._update_brake()
             for run in marked.values():
-                self.cluster.respond(self, self.response(run))
+                response = self.response(run)
+                if self.workers.is_gone(run) and self.cluster.role(self, run) and self._give_up(response):
+                    self.apply(response)
+                else:
+                    self.cluster.respond(self, response)
         self.world.others.update()
+
+    def _give_up(self, response: Response) -> bool:
+        """On a run whose worker is gone. Returns whether it has expired, which its own downtime would never let it."""
+        incident = response.run.incident
+        if incident and (execution := incident.executing) and execution.limit:
+            recheck.give_up(response, incident)
+        return incidents.expire(response, self.downtime)
 
     def _update_brake(self) -> bool:
         """Whether it has lifted."""
@@ -263,7 +310,9 @@ class Engine:
         """Returns whether the run is now the latest of its task to be complete."""
         downtime, error = self.downtime_of(run), self._source_error(run) if run.identity.followed else None
         timers.advance(run, self.catalog.task_of(run), self.now, downtime)
-        liveness.take_outage(run, error, node_gone=self.cluster.is_gone(self.catalog.home_of(run)))
+        node_gone, worker_gone = self.cluster.is_gone(self.catalog.home_of(run)), self.workers.is_gone(run)
+        error = "its worker is gone" if worker_gone else error  # for a policy that knows nothing of workers
+        liveness.take_outage(run, error, node_gone=node_gone, worker_gone=worker_gone)
         self.note_others(run)
         window, verdict = judge(run, self.catalog, downtime, time.perf_counter)
         if changed := run.take_verdict(window, verdict):
@@ -287,9 +336,10 @@ class Engine:
     def _source_error(self, run: RunRecord) -> str | None:
         """A firing that has not appeared may be in any source, unless its task names a runtime."""
         who = run.identity
-        for by_source in self.cluster.source_errors(self, run):
+        worker = self.workers.records.get(who.worker.key) if who.worker else None
+        for by_source in [worker.source_errors] if worker else self.cluster.source_errors(self, run):
             for source in by_source if who.missed and who.runtime not in self.adapters else [who.runtime]:
-                if (errors := by_source.get(source)) and (error := errors.get(run.id) or errors.get("")):
+                if (errors := by_source.get(source)) and (error := errors.get(run.given_id) or errors.get("")):
                     return error
         return None
 
@@ -319,7 +369,8 @@ class Engine:
         if response.lapsed:
             self.world.brake.note_lapse(run)
         self.post(response.notices)
-        self.effects.orders += response.orders
+        for order in response.orders:
+            self._order(run, order)
         if run.closed:
             self.open.drop(run.id)
             self._marked.pop(run.id, None)
@@ -329,13 +380,22 @@ class Engine:
         elif role:
             self.open.wake[run.id] = self.now + response.task.interval
 
+    def _order(self, run: RunRecord, order: ActionOrder | ProbeOrder) -> None:
+        if worker := run.identity.worker:
+            self.workers.post(worker.key, order, self.now)
+            self.effects.workers.add(worker.key)
+        else:
+            self.effects.orders.append(order)
+
     def _schedule(self, response: Response) -> None:
         run, task = response.run, response.task
         wake = min(self.now + task.interval, next_change(run, task, response.downtime), response.next_look)
-        for probe, due in probe_results.probes_due(run, task, response.downtime, response.probes).items():
+        cut_off = self.workers.is_cut_off(run, self.now)  # its runs are looked at again when it is back
+        probes = {} if cut_off else probe_results.probes_due(run, task, response.downtime, response.probes)
+        for probe, due in probes.items():
             if due > self.now:
                 wake = min(wake, due)
             elif (run.id, probe) not in self.probing:
                 self.probing.add((run.id, probe))
-                self.effects.orders.append(probe_results.order_for(probe, run, task, self.now))
+                self._order(run, probe_results.order_for(probe, run, task, self.now))
         self.open.wake[run.id] = wake

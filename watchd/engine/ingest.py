@@ -8,39 +8,51 @@ import structlog
 
 from watchd import orders
 from watchd.engine.engine import Engine
-from watchd.events import MAX_RUNS, Event
+from watchd.engine.run_ids import find_own
+from watchd.events import MAX_RUNS, Event, WorkerId
 from watchd.privacy.scrub import scrub
 from watchd.recovery import gate, notices, recheck
-from watchd.runs import cost, lifecycle, probe_results
+from watchd.runs import cost, identity, lifecycle, probe_results
 from watchd.runs.fold import fold
+from watchd.runs.record import RunRecord
 
 log = structlog.get_logger()
 
 
-def take(engine: Engine, result: orders.Result) -> Any:
+def take(engine: Engine, result: orders.Result, worker: WorkerId | None = None) -> Any:
+    """`worker` is None for the daemon's own. None of them can touch another's runs."""
     match result:
         case orders.Evidence():
-            return _take_evidence(engine, result)
+            return _take_evidence(engine, result, worker)
         case orders.MessageRequest():
-            return _hand_over_messages(engine, result.runs)
+            handed, held = hand_over_messages(engine, result.runs, worker)
+            return [message for message, _ in handed], bool(held)
         case orders.LookResult():
-            _take_look(engine, result)
+            _take_look(engine, result, worker)
+        case orders.LookDelayed() if worker:
+            engine.workers.note_blind(worker.key, engine.now - 1, engine.now)
         case orders.LookDelayed():
             engine.record_downtime(engine.now - 1)
         case orders.ProbeResult():
-            _take_probe(engine, result)
+            _take_probe(engine, result, worker)
         case orders.RunningProbes():
             engine.store.key_values.write("probes", {"running": [astuple(each) for each in result.commands]})
-        case orders.ActionStarted() | orders.ActionEnded() if run := engine.open.runs.get(result.run):
+        case orders.ActionStarted() | orders.ActionEnded() if run := _open_run(engine, result.run, worker):
             recheck.take_report(response := engine.response(run), result)
             engine.mark(run, changed=response.changed)
             engine.apply(response)
     return None
 
 
+def _open_run(engine: Engine, name: str, worker: WorkerId | None) -> RunRecord | None:
+    run = engine.open.runs.get(name)
+    return run if run and run.identity.worker == worker else None
+
+
 def look_order(engine: Engine, *, with_cursors: bool = False) -> orders.LookOrder:
     node, read = engine.world.node, engine.store.key_values.read
     here = [run for run in engine.open.runs.values() if run.liveness.processes and run.identity.node == node]
+    here = [run for run in here if not run.identity.worker]
     alive = [(run.id, pid, it.born) for run in here for pid, it in run.liveness.processes.items() if it.state != "gone"]
     cursors = {name: read(f"cursors.{name}") for name in engine.config.sources} if with_cursors else None
     return orders.LookOrder(alive, cursors)
@@ -51,9 +63,10 @@ def left_running(engine: Engine) -> list[orders.RunningProbe]:
     return [orders.RunningProbe(*each) for each in engine.store.key_values.read("probes").get("running", [])]
 
 
-def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]:
+def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId | None = None) -> tuple[int, int]:
     """Returns how many of the events were new, and how many there was no room for."""
-    events, sender, hasher = _with_room(evidence.events, engine.open.runs), evidence.sender, engine.world.hasher
+    events, given_ids = _under_own_ids(engine, evidence.events, worker)
+    events, sender, hasher = _with_room(events, engine.open.runs), evidence.sender, engine.world.hasher
     keyed = [(event, [hasher.exact(name, size=12) for name in event.identities()]) for event in events]
     stored, unwritten = engine.store.runs.known([key for _, keys in keyed for key in keys]), engine.unwritten.keys
     new, refused = 0, len(evidence.events) - len(events)
@@ -66,6 +79,7 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]
                 unwritten[key] = event.run
         if not earlier:
             run = engine.find(event.run) or lifecycle.run_for(event, sender, engine.now)
+            identity.take_worker(run, worker, given_ids[event.run])
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)
             was_looping = run.progress.loop.rule
@@ -84,6 +98,19 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence) -> tuple[int, int]
     return new, refused
 
 
+def _under_own_ids(
+    engine: Engine, events: Sequence[Event], worker: WorkerId | None
+) -> tuple[Sequence[Event], dict[str, str]]:
+    """Also returns what the sender calls each of the runs."""
+    starting = {event.run for event in events if event.new_turn == "always"}
+    names = dict.fromkeys(name for event in events for name in (event.run, event.retry_of) if name)
+    ids = {name: find_own(engine, name, worker, starting=name in starting)[0] for name in names}
+    given_ids = {own: given for given, own in ids.items()}
+    if any(given != own for given, own in ids.items()):
+        events = [replace(it, run=ids[it.run], retry_of=it.retry_of and ids[it.retry_of]) for it in events]
+    return events, given_ids
+
+
 def _with_room(events: Sequence[Event], open_runs: Collection[str]) -> Sequence[Event]:
     """Without the events of runs that would pass the limit. Those that are open go on being watched."""
     room = max(0, MAX_RUNS - len(open_runs))
@@ -95,38 +122,49 @@ def _with_room(events: Sequence[Event], open_runs: Collection[str]) -> Sequence[
     return [event for event in events if event.run not in refused]
 
 
-def _take_look(engine: Engine, look: orders.LookResult) -> None:
+def _take_look(engine: Engine, look: orders.LookResult, worker: WorkerId | None) -> None:
     """Sources first: whatever a process wrote before it left is read before its absence counts."""
     for evidence in look.sources:
-        _take_evidence(engine, evidence)
-        engine.store.key_values.write(f"cursors.{evidence.sender.runtime}", evidence.cursors)
-        _take_errors(engine, evidence.sender.runtime, evidence.errors)
+        _take_evidence(engine, evidence, worker)
+        if worker is None:  # any other keeps its own
+            engine.store.key_values.write(f"cursors.{evidence.sender.runtime}", evidence.cursors)
+        _take_errors(engine, evidence.sender.runtime, evidence.errors, worker)
     for name, pid, state in look.processes:
-        if run := engine.open.runs.get(name):
+        if run := _open_run(engine, name, worker):
             task, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
             if probe_results.take_process(run, task, pid, state, engine.now, downtime):
                 engine.mark(run)
 
 
-def _take_errors(engine: Engine, source: str, errors: dict[str, str]) -> None:
+def _take_errors(engine: Engine, source: str, errors: dict[str, str], worker: WorkerId | None) -> None:
     errors = {engine.world.hasher.name(run): scrub(why, engine.config.secrets) for run, why in errors.items()}
-    if errors == (earlier := engine.source_errors.get(source, {})):
+    record = worker and engine.workers.records[worker.key]
+    by_source = record.source_errors if record else engine.source_errors
+    if errors == (earlier := by_source.get(source, {})):
         return
-    engine.source_errors[source] = errors
-    engine.store.key_values.write("source_errors", {source: errors or None})
-    engine.mark_all()
+    by_source[source] = errors
+    if record:
+        engine.workers.save(record)
+        engine.mark_runs_of(record)
+    else:
+        engine.store.key_values.write("source_errors", {source: errors or None})
+        engine.mark_all()
     if not earlier or ("" in errors and "" not in earlier):
-        tasks = [it for it in engine.catalog.all_tasks if not it.match or it.match.runtime in (None, source)]
-        summary = f"watchd cannot read the source {source}: {errors.get('') or next(iter(errors.values()))}."
+        catalog, where = (
+            (engine.catalog.of_workers[worker.key], f" on {worker.host}") if worker else (engine.catalog, "")
+        )
+        tasks = [it for it in catalog.all_tasks if not it.match or it.match.runtime in (None, source)]
+        summary = f"watchd cannot read the source {source}{where}: {errors.get('') or next(iter(errors.values()))}."
         advice = "Its runs are uncertain, and watchd will not act on them. Check the path and its permissions."
         title = f"{source} cannot be read"
         engine.post(notices.to_owners(tasks, "source.unreadable", title, summary, advice, source=source))
 
 
-def _take_probe(engine: Engine, result: orders.ProbeResult) -> None:
-    order, cluster = result.order, engine.cluster
-    engine.probing.discard((order.run, order.probe))
-    if (run := engine.open.runs.get(order.run)) and order.at >= cluster.joined_at and cluster.role(engine, run):
+def _take_probe(engine: Engine, result: orders.ProbeResult, worker: WorkerId | None) -> None:
+    order, cluster, run = result.order, engine.cluster, _open_run(engine, result.order.run, worker)
+    if run or order.run not in engine.open.runs:
+        engine.probing.discard((order.run, order.probe))
+    if run and (worker or (order.at >= cluster.joined_at and cluster.role(engine, run))):
         engine.note_others(run)
         task, shared = (
             engine.catalog.task_of(run),
@@ -136,9 +174,11 @@ def _take_probe(engine: Engine, result: orders.ProbeResult) -> None:
         engine.mark(run)
 
 
-def _hand_over_messages(engine: Engine, names: Sequence[str]) -> tuple[list[orders.Message], bool]:
-    """Also says whether to hold a stopping run. A message passes the gate when it is handed over, not before."""
-    as_given, messages = {engine.world.hasher.name(name): name for name in names}, []
+def hand_over_messages(
+    engine: Engine, names: Sequence[str], worker: WorkerId | None
+) -> tuple[list[tuple[orders.Message, orders.ActionRef]], list[str]]:
+    """Also says which stopping runs to hold. A message passes the gate when it is handed over, not before."""
+    as_given, messages = {find_own(engine, engine.world.hasher.name(name), worker)[0]: name for name in names}, []
     runs = [run for name in as_given if (run := engine.open.runs.get(name)) and (run.incident or run.stopped)]
     for run in runs:
         engine.mark(run, changed=False)
@@ -151,5 +191,5 @@ def _hand_over_messages(engine: Engine, names: Sequence[str]) -> tuple[list[orde
         elif recheck.hand_over_halt(response):
             engine.apply(response)
         if response.message:
-            messages.append(replace(response.message, run=as_given[run.id]))
-    return messages, any(gate.should_hold(engine.response(run)) for run in runs)
+            messages.append((replace(response.message, run=as_given[run.id]), response.ref()))
+    return messages, [as_given[run.id] for run in runs if gate.should_hold(engine.response(run))]

@@ -20,12 +20,27 @@ class OpenRuns:
         self.about_to_fail: set[str] = set()  # they have ended in error, and their outcome is being checked
         self.last_failure_at = 0.0
         self.in_incident: set[str] = set()
+        self.of_worker: dict[str, set[str]] = {}  # by its key
+        self._worker_of: dict[str, str] = {}
         self.order: list[SortKey] = []  # that of the status page
         self.places: dict[str, SortKey] = {}
 
+    def add(self, run: RunRecord) -> None:
+        self.runs[run.id] = run
+        if (worker := run.identity.worker) and self._worker_of.get(run.id) != worker.key:
+            self._leave_worker(run.id)
+            self._worker_of[run.id] = worker.key
+            self.of_worker.setdefault(worker.key, set()).add(run.id)
+
+    def _leave_worker(self, name: str) -> None:
+        if key := self._worker_of.pop(name, None):
+            self.of_worker[key].discard(name)
+            if not self.of_worker[key]:
+                del self.of_worker[key]
+
     def put(self, run: RunRecord) -> None:
         """Call it again whenever the run's verdict or incident may have changed."""
-        self.runs[run.id] = run
+        self.add(run)
         (self.in_incident.add if run.incident else self.in_incident.discard)(run.id)
         verifying_an_error = run.ended == "error" and run.verdict and "verifying" in run.verdict.reasons
         (self.about_to_fail.add if verifying_an_error else self.about_to_fail.discard)(run.id)
@@ -45,6 +60,7 @@ class OpenRuns:
         self.failing.discard(name)
         self.about_to_fail.discard(name)
         self.in_incident.discard(name)
+        self._leave_worker(name)
         self._unplace(name)
 
     def _unplace(self, name: str) -> None:

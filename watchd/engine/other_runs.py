@@ -11,7 +11,8 @@ from watchd.runs.identity import Catalog, directory_of, first_directory_of
 from watchd.runs.record import KEPT, Others, RunRecord
 from watchd.tasks.probes import GitProgress
 
-_Place = tuple[Path | None, str]  # a directory and a task
+_Directory = tuple[str, Path | None]  # after its host, as one path is another directory on each
+_Place = tuple[_Directory, str]  # with a task
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +42,9 @@ class OtherRuns:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._changed: dict[str, RunRecord] = {}
-        self._directories: dict[Path | None, dict[str, _TaskInDirectory]] = {}
+        self._directories: dict[_Directory, dict[str, _TaskInDirectory]] = {}
         self._places: dict[str, list[_Place]] = {}  # where each run is, and then where it was before it moved
-        self._completed: dict[str | None, _Turn] = {}  # for each task, the complete turn that began last
+        self._completed: dict[tuple[str | None, str], _Turn] = {}  # the complete turn that began last
 
     def note(self, run: RunRecord) -> None:
         """Call it whenever the run has changed. The work is put off until someone asks."""
@@ -54,12 +55,13 @@ class OtherRuns:
         self.note(run)
         if not (run.task and run.verdict and run.verdict.state == "complete"):
             return False
-        if news := run.task not in self._completed or run.began_at > self._completed[run.task].began_at:
-            self._completed[run.task] = _turn_of(run)
+        series = _series_of(run)
+        if news := series not in self._completed or run.began_at > self._completed[series].began_at:
+            self._completed[series] = _turn_of(run)
         return news
 
     def has_later_complete(self, run: RunRecord) -> bool:
-        turn = self._completed.get(run.task)
+        turn = self._completed.get(_series_of(run))
         return turn is not None and turn.is_apart_from(run) and turn.began_at > _turn_of(run).ended_at
 
     def since_stop(self, run: RunRecord) -> Others:
@@ -76,9 +78,9 @@ class OtherRuns:
         own = self._catalog.task_of(run)
         if run.id not in self._places or (reading := progress.current_reading(run, own)) is None:
             return False
-        directory, _ = self._places[run.id][0]
+        (directory, _), catalog = self._places[run.id][0], self._catalog.for_run(run)
         for name, place in self._directories[directory].items():
-            task = self._catalog.tasks.get(name, self._catalog.defaults)
+            task = catalog.tasks.get(name, catalog.defaults)
             alike = isinstance(own.progress, GitProgress) or task.progress_version == own.progress_version
             if alike and any(turn.ended_at >= reading.at for turn in place.latest(run)):
                 return True
@@ -101,18 +103,24 @@ class OtherRuns:
         if not run.task or run.identity.missed:
             return {}
         task, turn = self._catalog.task_of(run), _with_its_action(run)
-        turns = {(directory_of(run, task), run.task): turn}
+        host = f"{worker.name} {worker.host}" if (worker := run.identity.worker) else ""
+        turns = {((host, directory_of(run, task)), run.task): turn}
         if moved_at := run.identity.moved_at:
-            turns.setdefault((first_directory_of(run, task), run.task), replace(turn, ended_at=moved_at))
+            turns.setdefault(((host, first_directory_of(run, task)), run.task), replace(turn, ended_at=moved_at))
         return turns
 
-    def _leave(self, run: RunRecord, directory: Path | None, task: str) -> None:
+    def _leave(self, run: RunRecord, directory: _Directory, task: str) -> None:
         here = self._directories[directory][task]
         here.runs.discard(run.id)
         if turn := here.live.get(run.id):
             _put(here, _Turn(run.id, turn.retry_of, turn.began_at, run.timers.clock))
         if not any(each.runs for each in self._directories[directory].values()):
             del self._directories[directory]
+
+
+def _series_of(run: RunRecord) -> tuple[str | None, str]:
+    """Its task and its worker's token. What one token reports closes no incident of another's."""
+    return run.task, run.identity.worker.name if run.identity.worker else ""
 
 
 def _turn_of(run: RunRecord) -> _Turn:

@@ -8,7 +8,9 @@ from watchd.config.load import Config
 from watchd.engine.brake import Brake
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.other_runs import OtherRuns
+from watchd.engine.workers import Workers
 from watchd.recovery.response import MessagePath
+from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.store.database import Store
 
@@ -31,11 +33,20 @@ class Pause:
 
 
 class EngineWorld:
-    def __init__(self, config: Config, store: Store, adapters: Mapping[str, Adapter], open_runs: OpenRuns) -> None:
+    def __init__(
+        self,
+        config: Config,
+        catalog: Catalog,
+        store: Store,
+        adapters: Mapping[str, Adapter],
+        open_runs: OpenRuns,
+        workers: Workers,
+    ) -> None:
+        self._workers = workers
         self._settings, self._store, self._adapters, self._open = config.settings, store, adapters, open_runs
         self.hasher, self.secrets = config.hasher(store.key), config.secrets
         self.node = config.settings.node if config.settings.is_shared else None
-        self.brake, self.others = Brake(config.settings.brake, open_runs, store.key_values), OtherRuns(config.catalog)
+        self.brake, self.others = Brake(config.settings.brake, open_runs, store.key_values), OtherRuns(catalog)
         self.read_switches()
 
     def read_switches(self) -> None:
@@ -63,6 +74,9 @@ class EngineWorld:
         silences = self.silences.values()
         return any(now < it.until and it.task in (None, run.task) and it.run in (None, run.id) for it in silences)
 
+    def is_cut_off(self, run: RunRecord, now: float) -> bool:
+        return self._workers.is_cut_off(run, now)
+
     def is_braked(self, cause: str) -> bool:
         return self.brake.holds(cause)
 
@@ -85,17 +99,21 @@ class EngineWorld:
         return self._store.incidents.actions_since(task, since, but_good_nudges=but_good_nudges)
 
     def message_path(self, run: RunRecord, kind: str) -> MessagePath | None:
-        adapter = self._adapters.get(run.identity.runtime)
+        adapter = self._adapter_of(run)
         return adapter.route(_facts_of(run), kind) if adapter and not run.gone else None
 
     def resume_command(self, run: RunRecord, text: str, budget_usd: float) -> list[str] | None:
-        adapter = self._adapters.get(run.identity.runtime)
+        adapter = self._adapter_of(run)
         return adapter.resume_command(_facts_of(run), text, budget_usd) if adapter and run.identity.local else None
+
+    def _adapter_of(self, run: RunRecord) -> Adapter | None:
+        who = run.identity
+        return self._workers.adapter_of(run, self.hasher) if who.worker else self._adapters.get(who.runtime)
 
 
 def _facts_of(run: RunRecord) -> RunFacts:
     return RunFacts(
-        id=run.id,
+        id=run.given_id,
         route=run.identity.route,
         interactive=run.identity.interactive,
         stopped=run.stopped,

@@ -122,6 +122,7 @@ def _needs_approval(it: Candidate) -> bool:
 CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "already_acted": lambda it: it.incident.action is not None,
     "already_escalated": lambda it: it.incident.phase == "escalated",
+    "cap_reached": lambda it: it.run.is_capped,
     "attempts_spent": _attempts_spent,
     "old_news": _old_news,
     "changed_by_others": lambda it: it.run.outcome.changed_by_others,
@@ -134,6 +135,7 @@ CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "braked": lambda it: it.world.is_braked(it.cause),
     "observe_mode": lambda it: it.task.mode == "observe",
     "notify_mode": lambda it: it.task.mode == "notify",
+    "worker_away": lambda it: it.world.is_cut_off(it.run, it.response.now),
     "outage": lambda it: it.world.outlasted_the_brake(it.cause, it.failed_at),
     "gathering": lambda it: it.response.now < it.gathered_at,
     "needs_approval": _needs_approval,
@@ -141,9 +143,10 @@ CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "may_be_working": lambda it: not it.response.has_evidence_since(it.still_since),
     "ready": lambda it: it.path == "reply" and not it.response.collecting,
 }
-_FINAL = ("already_acted", "already_escalated", "attempts_spent", "old_news", "changed_by_others", "daily_cap")
+_FINAL = list(CHECKS)[: list(CHECKS).index("cannot_render")]
 STEPS = ("gathering", "checking_again", "may_be_working")  # these pass by themselves
-BLOCKS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "notify_mode")  # these stop an undo too
+# These stop an undo too.
+BLOCKS = ("run_is_waiting", "paused", "silenced", "braked", "observe_mode", "notify_mode", "worker_away")
 
 
 def refusal(it: Candidate, among: Iterable[str] = CHECKS) -> str | None:
@@ -234,7 +237,7 @@ def _start(it: Candidate, rendered: render.Rendered) -> None:
     response, run, incident, (proposal, work) = it.response, it.run, it.incident, rendered
     run.handling.attempts += 1
     run.handling.actions.append(proposal.kind)
-    execution = Execution(response.now, "sent") if it.path else Execution(response.now, "running", node=it.world.node)
+    execution = Execution(response.now, "sent") if it.path else Execution(response.now, "running", node=response.node)
     so_far = run.turn.stops, run.progress.gains, run.cost.totals.cost_usd, run.timers.waited_s
     incident.action = Action(proposal, incident.cause, execution, *so_far)
     incident.decision, response.started = "started", True

@@ -18,8 +18,9 @@ def respond(response: Response) -> None:
         return
     if run.incident:
         recheck.enforce_limits(response, run.incident)
-    if response.window.source_error and response.verdict.state == "uncertain" and not run.stopped:
-        return  # the source gets one notice, and nothing is concluded about runs that cannot be seen
+    unseen = (response.window.worker_gone and not run.basis) or (response.window.source_error and not run.stopped)
+    if unseen and response.verdict.state == "uncertain":
+        return  # the source or worker gets one notice, and nothing is concluded about runs that cannot be seen
     notices.alerts(response)
     troubled = _calls_for_notice(response)
     if troubled:

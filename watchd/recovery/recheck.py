@@ -10,6 +10,8 @@ from watchd.runs.record import RunRecord
 from watchd.tasks.recovery import FAILING
 from watchd.units import dollars, span
 
+HALTED = "The turn that watchd started has reached its limit."
+
 
 def enforce_limits(response: Response, incident: Incident) -> None:
     action, execution = incident.action, incident.executing
@@ -67,10 +69,11 @@ def after_restart(response: Response) -> None:
 
 
 def give_up(response: Response, incident: Incident) -> None:
-    """The node that ran it is gone. As after a crash, the result is unknown, so nothing is repeated or undone."""
+    """Its node or worker is gone. As after a crash, the result is unknown, so nothing is repeated or undone."""
     if execution := incident.executing:
         execution.orphan = True
-        finish(response, incident, "unknown", f"the node {execution.node} was lost while it ran")
+        lost = "its worker" if response.run.identity.worker else f"the node {execution.node}"
+        finish(response, incident, "unknown", f"{lost} was lost while it ran")
 
 
 def conclude(response: Response, incident: Incident) -> None:
@@ -102,7 +105,7 @@ def hand_over_halt(response: Response) -> bool:
         incident.action.halt, response.changed = False, True
         if incident.turn == run.turn.number and not run.stopped and response.world.message_path(run, "halt"):
             response.record(incident, "action", "halted", "Stopped the turn that the message started.")
-            response.message = Message(run.id, "halt", "The turn that watchd started has reached its limit.")
+            response.message = Message(run.id, "halt", HALTED)
     return response.changed
 
 
@@ -169,7 +172,7 @@ def _undo(response: Response, incident: Incident, action: Action) -> bool:
     elif work is None:
         code = "action_changed"
     elif not (code := gate.refusal(gate.Candidate(response, action.cause), gate.BLOCKS) or ""):
-        action.undo = Execution(response.now, "running", node=response.world.node)
+        action.undo = Execution(response.now, "running", node=response.node)
         response.record(incident, "undo", "started", "Running the undo.")
         response.order("undo", work)
         response.wake_at(response.now + response.task.recovery.max_duration)

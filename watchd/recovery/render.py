@@ -8,8 +8,8 @@ from watchd.recovery.response import Response
 from watchd.rules.summary import NOT_SAID, step_name
 from watchd.runs.identity import directory_of, values_of
 from watchd.runs.incident import Proposal
-from watchd.tasks.placeholders import names_in
-from watchd.tasks.recovery import ActionDefinition, CommandAction, HttpAction
+from watchd.tasks.offers import names_pid
+from watchd.tasks.recovery import ActionDefinition
 from watchd.tasks.work import CannotRenderError, render_work
 
 MESSAGES = ("nudge", "interrupt")
@@ -37,11 +37,9 @@ def render(response: Response, action: ActionDefinition | None, values: dict[str
     """Or the code of the reason why it cannot be."""
     run, task, world = response.run, response.task, response.world
     worker, directory = run.identity.worker, directory_of(run, task)
-    secrets = {} if worker else world.secrets  # a worker has hidden its own
+    secrets, resume = {} if worker else world.secrets, partial(_resume, response)  # a worker has hidden its own
     try:
-        kind, work, shown = render_work(
-            task, action, values, directory, resume=partial(_resume, response), secrets=secrets
-        )
+        kind, work, shown = render_work(task, action, values, directory, resume=resume, secrets=secrets)
     except CannotRenderError as error:
         return str(error)
     # Of a worker's action the engine knows only what may be shown, so its version stands for the rest.
@@ -68,8 +66,4 @@ def again(response: Response, cause: str, proposal: Proposal, values: dict[str, 
 
 def pid_named(action: ActionDefinition | None, proposal: Proposal) -> int | None:
     """The run's process, if the action is aimed at it."""
-    if isinstance(action, HttpAction):
-        templates = [action.http, *(action.body or {}).values()]
-    else:
-        templates = action.command if isinstance(action, CommandAction) else []
-    return int(proposal.values["pid"]) if any("pid" in names_in(each) for each in templates) else None
+    return int(proposal.values["pid"]) if names_pid(action) else None

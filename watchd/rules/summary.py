@@ -20,15 +20,23 @@ _AWAITED = {
     "background": "background work",
     "rate_limit": "the model provider",
 }
-_STEPS = {"same_error": "{} calls that fail with the same error", "failures": "{} calls that fail"}
+_STEPS = {
+    "repeats": "the same {} call",
+    "same_error": "{} calls that fail with the same error",
+    "failures": "{} calls that fail",
+}
+_ANY_STEP = "the same step"
 NOT_SAID = "the promised result is missing"  # for `{missing}`, if no check or error says more
 _UNSEEN = " watchd was not running for part of that time, so it may have come and gone."
 
 
 def step_name(window: Window) -> str:
-    if not window.step:
-        return "the same step"
-    return _STEPS.get(window.loop_rule or "", "the same {} call").format(window.step)
+    return _STEPS[window.loop_rule or "repeats"].format(window.step) if window.step else _ANY_STEP
+
+
+def step_names(tool: str | None) -> list[str]:
+    """All that `step_name` may give for a loop of that tool."""
+    return [each.format(tool) for each in _STEPS.values()] if tool else [_ANY_STEP]
 
 
 def summarize(verdict: Verdict, window: Window) -> str:
@@ -63,6 +71,7 @@ def describe(summary: str, window: Window) -> str:
         "missing": window.missing or "no detail was given",
         "end_reason": f" ({window.end_reason})" if window.end_reason else "",
         "source_error": window.source_error or "",
+        "differing_check": window.differing_check or "",
         "progress_error": window.progress_error or "",
         "idle_cost": dollars(window.idle_cost_usd),
         "turn_cost": dollars(window.turn_cost_usd),

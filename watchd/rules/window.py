@@ -43,6 +43,8 @@ class Window:
     age_s: float | None = None
     source_error: str | None = None
     node_gone: bool = False
+    worker_gone: bool = False
+    differing_check: str | None = None
     task_matched: bool = True
     checked_on: str | None = None
 

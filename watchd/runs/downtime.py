@@ -1,5 +1,6 @@
 """When watchd was not looking. That time counts toward no window, heartbeat or grace."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 LONGEST_GAP_S = 2  # ticks come far more often, so a longer gap means that watchd was stopped or suspended
@@ -24,6 +25,12 @@ class Downtime:
         if self.periods and start <= self.periods[-1][1]:
             start = min(start, self.periods.pop()[0])
         self.periods = [*self.periods[-_KEPT:], (start, end)]
+
+    def joined(self, others: Iterable[tuple[float, float]]) -> "Downtime":
+        both = Downtime()
+        for start, end in sorted([*self.periods, *others]):
+            both.add(start, max(end, both.latest[1]))
+        return both
 
     def after_uptime(self, start: float, seconds: float) -> float:
         """When watchd will have looked for that long, if it is down no more."""

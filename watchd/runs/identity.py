@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
-from watchd.events import Event, Sender
+from watchd.events import Event, Sender, WorkerId
 from watchd.rules.policy import Policy
 from watchd.runs.record import KEPT, Identity, RunRecord
 from watchd.tasks.task import Match, Task
@@ -82,7 +82,7 @@ def first_directory_of(run: RunRecord, task: Task) -> Path | None:
 def values_of(run: RunRecord, task: Task) -> dict[str, str]:
     """What its placeholders stand for. The date is a whole time, in the zone in which it is to be shown."""
     who, began = run.identity, datetime.fromtimestamp(max(0, run.began_at), UTC).astimezone(task.zone)
-    values = {"run": who.given_id or run.id, "task": run.task or "", "date": began.isoformat(timespec="seconds")}
+    values = {"run": run.given_id, "task": run.task or "", "date": began.isoformat(timespec="seconds")}
     values |= {f"label.{name}": value for name, value in who.labels.items()}
     return values | ({"branch": who.branch} if who.branch else {})
 
@@ -125,7 +125,7 @@ def begin_execution(run: RunRecord, event: Event, sender: Sender, at: float) -> 
     who.started_at, who.local, who.followed, who.node = at, sender.local, sender.followed, None
     who.named_task, who.host = event.task or who.named_task, event.host or who.host
     who.workdir, who.worktree, who.retry_of = event.workdir or who.workdir, None, None
-    who.worker, who.branch = sender.worker, None if event.workdir else who.branch
+    who.branch = None if event.workdir else who.branch
     who.labels = who.labels | (event.labels or {})
 
 
@@ -149,6 +149,10 @@ def move(run: RunRecord, worktree: str | None, at: float) -> bool:
     who = run.identity
     earlier, who.worktree, who.moved_at = who.worktree, worktree, at
     return earlier != worktree
+
+
+def take_worker(run: RunRecord, worker: WorkerId | None, given_id: str) -> None:
+    run.identity.worker, run.identity.given_id = worker, None if given_id == run.id else given_id
 
 
 def take_branch(run: RunRecord, branch: str | None) -> None:

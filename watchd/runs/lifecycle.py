@@ -9,6 +9,7 @@ from watchd.runs.ordering import Arrival
 from watchd.runs.record import Identity, Liveness, RunRecord, Stop, Timers, Turn
 from watchd.tasks.task import Task
 
+EXITED_EARLY = "it exited before it finished"
 _NEWS = (*liveness.WORK, "claim", "end", "wait")
 _OF_AN_EXECUTION = ("tool_start", "tool", "progress", "claim", "end")
 
@@ -23,7 +24,7 @@ def _turn(run: str, number: int, at: float, now: float) -> Turn:
 
 def run_for(event: Event, sender: Sender, now: float) -> RunRecord:
     at = now if event.at is None else min(event.at, now)
-    return new_run(event.run, Identity(sender.runtime, sender.version, at, sender.local, worker=sender.worker), now)
+    return new_run(event.run, Identity(sender.runtime, sender.version, at, sender.local), now)
 
 
 def close(run: RunRecord, *, dismissed: bool) -> None:
@@ -149,7 +150,7 @@ def take_exit(arrival: Arrival) -> None:
     if interactive or "background" in detected:
         _stop_on(arrival, Stop(arrival.at, "cancelled" if interactive else "claim"))
     else:
-        _stop_on(arrival, Stop(arrival.at, "error", "it exited before it finished", guessed=True))
+        _stop_on(arrival, Stop(arrival.at, "error", EXITED_EARLY, guessed=True))
 
 
 def _stop_on(arrival: Arrival, new: Stop) -> None:

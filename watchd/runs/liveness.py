@@ -71,6 +71,7 @@ def take_reach(run: RunRecord, reading: Reading) -> None:
     run.liveness.reach = reading
 
 
-def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool) -> None:
+def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool, worker_gone: bool = False) -> None:
     """What keeps watchd from seeing the run from now on, if anything does."""
-    run.liveness.source_error, run.liveness.node_gone = source_error, node_gone
+    signs = run.liveness
+    signs.source_error, signs.node_gone, signs.worker_gone = source_error, node_gone, worker_gone

@@ -20,7 +20,7 @@ def current_check(run: RunRecord, task: Task) -> Check | None:
 
 
 def has_outcome_to_check(run: RunRecord, task: Task) -> bool:
-    if not task.outcome or run.ended == "cancelled" or results.is_of_another_config(run, task):
+    if not task.outcome or run.ended == "cancelled" or run.is_capped or results.is_of_another_config(run, task):
         return False
     if results.stands(run) and run.outcome.check is None:  # it got its result when none was asked of it
         return False

@@ -7,7 +7,7 @@ to `lifecycle.py`, the basis to `results.py`, and `run.handling` to `watchd.reco
 from dataclasses import dataclass, field
 from typing import Literal
 
-from watchd.events import DependencyKind, EndStatus, Stage, WorkerId
+from watchd.events import CAP_REACHED, DependencyKind, EndStatus, Stage, WorkerId
 from watchd.orders import Check, Pins, ProcessState, Reading
 from watchd.rules.window import Verdict, Window
 from watchd.runs.incident import Handling, Incident
@@ -279,6 +279,15 @@ class RunRecord:
     def ended(self) -> EndStatus | None:
         stop = self.turn.stop
         return stop.how if stop and stop.how != "claim" else None
+
+    @property
+    def is_capped(self) -> bool:
+        stop = self.turn.stop
+        return stop is not None and stop.how == "error" and stop.reason == CAP_REACHED
+
+    @property
+    def given_id(self) -> str:
+        return self.identity.given_id or self.id
 
     @property
     def is_waiting(self) -> bool:

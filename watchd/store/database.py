@@ -5,17 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from json import JSONDecodeError
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
 from pydantic import ValidationError
-from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
 
 from watchd.config.service import POSTGRESQL
-from watchd.errors import StoreError
+from watchd.errors import NewerFormatError, StoreError
 from watchd.store import postgresql, sqlite
 from watchd.store.changes import Changes
 from watchd.store.incidents import Incidents
@@ -24,13 +18,14 @@ from watchd.store.notices import Notices
 from watchd.store.results import Results
 from watchd.store.retention import Retention
 from watchd.store.runs import UPGRADES, Runs
+from watchd.store.schema import metadata
 
 
 @contextmanager
 def _as_store_error(url: str) -> Iterator[None]:
     try:
         yield
-    except (StatementError, CommandError, OSError, ImportError, ValidationError, JSONDecodeError) as error:
+    except (StatementError, NewerFormatError, OSError, ImportError, ValidationError, JSONDecodeError) as error:
         shared = url.startswith(POSTGRESQL)
         name = postgresql.shown(url) if shared else sqlite.path_of(url)
         if not shared and (fault := sqlite.fault_of(error.orig if isinstance(error, DBAPIError) else error)):
@@ -42,7 +37,7 @@ def _as_store_error(url: str) -> Iterator[None]:
                 isinstance(bad, JSONDecodeError) or bad.errors()[0]["type"] == "json_invalid"
             ):
                 raise StoreError(f"{name} {sqlite.DAMAGED}", sqlite.DAMAGED) from None
-            case CommandError():
+            case NewerFormatError():
                 why = " was written by a newer watchd: upgrade watchd to open it"
             case BlockingIOError() if shared:
                 why = " has another node of this name: give this one its own `node`"
@@ -60,13 +55,16 @@ def _as_store_error(url: str) -> Iterator[None]:
 class Store:
     """Not for two threads at once. `node` and `lease` count only on PostgreSQL."""
 
-    def __init__(self, url: str, node: str | None = None, lease: float = 15) -> None:
+    def __init__(self, url: str, node: str | None = None, lease: float = 15, *, scratch: bool = False) -> None:
+        """`scratch`: it is new, and will never be opened again."""
         self._url, self._patience, shared = url, lease / 3, url.startswith(POSTGRESQL)
         self._damage: str | None = None
         with ExitStack() as stack, _as_store_error(url):
             if not shared:
                 stack.enter_context(sqlite.claimed(sqlite.path_of(url)))
-            engine = postgresql.engine(url, node) if shared else sqlite.engine(sqlite.path_of(url), writing=True)
+                engine = sqlite.engine(sqlite.path_of(url), writing=True, durable=not scratch)
+            else:
+                engine = postgresql.engine(url, node)
             stack.callback(engine.dispose)
             self._db = db = stack.enter_context(engine.connect())
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
@@ -75,7 +73,12 @@ class Store:
             with self.transaction():
                 if shared:
                     self.take_lock()
-                self._migrate()
+                if scratch:
+                    metadata.create_all(db, checkfirst=False)
+                else:
+                    from watchd.store.migrations.run import upgrade
+
+                    upgrade(db)
                 if not self.key_values.read("key"):
                     self.key_values.write("key", {"hash": secrets.token_hex(32)})
                 self.key = bytes.fromhex(self.key_values.read("key")["hash"])
@@ -109,21 +112,12 @@ class Store:
         """On PostgreSQL, before a transaction writes: shuts the other nodes out, and returns the server's time."""
         return postgresql.take_lock(self._db, self._patience)
 
-    def _migrate(self) -> None:
-        if not self._db.in_transaction():
-            self._db.begin()  # Alembic would commit one that it began itself
-        command.upgrade(_migrations(self._db), "head")
-
-
-def _migrations(db: Connection) -> Config:
-    config = Config(attributes={"connection": db})
-    config.set_main_option("script_location", "watchd.store:migrations")
-    return config
-
 
 @contextmanager
 def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
     """For reading a database that a daemon may be using."""
+    from watchd.store.migrations.run import revisions
+
     with _as_store_error(url), ExitStack() as stack:
         if url.startswith(POSTGRESQL):
             engine = postgresql.engine(url)
@@ -133,9 +127,8 @@ def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
             engine = sqlite.engine(path)
         stack.callback(engine.dispose)
         db = stack.enter_context(engine.connect())
-        revisions, runs = MigrationContext.configure(db).get_current_heads(), Runs(db)
-        ScriptDirectory.from_config(_migrations(db)).get_revisions(revisions)  # raises for one that it does not know
-        runs.upgrades = UPGRADES.get(revisions, [])
+        runs = Runs(db)
+        runs.upgrades = UPGRADES.get(revisions(db), [])
         yield KeyValues(db), runs
 
 

@@ -42,14 +42,15 @@ def path_of(url: str) -> Path:
     return Path(url.removeprefix("sqlite:///"))
 
 
-def engine(path: Path, *, writing: bool = False) -> Engine:
+def engine(path: Path, *, writing: bool = False, durable: bool = True) -> Engine:
     options = {"isolation_level": None, "timeout": _LOCK_WAIT_S}
     made = create_engine(URL.create("sqlite", database=str(path)), connect_args=options)
 
     @event.listens_for(made, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=FULL")  # an acknowledgement or an intent must survive a power cut
+        # An acknowledgement or an intent must survive a power cut.
+        connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'OFF'}")
         connection.execute("PRAGMA wal_autocheckpoint=8000")  # pages; every commit rewrites many of the same ones
         connection.execute("PRAGMA cache_size=-16000")  # kB
 

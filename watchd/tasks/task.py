@@ -137,6 +137,12 @@ class Task(Model):
         """Only if a worker on another host defines them."""
         return None
 
+    @property
+    def differing_check(self) -> str | None:
+        """One that such a worker defines otherwise than the daemon does."""
+        return None
+
     def but(self, **changes: Any) -> "Task":
         """A copy with other values, and without what was cached from the old ones."""
-        return Task.model_construct(**{name: getattr(self, name) for name in Task.model_fields} | changes)
+        keys = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self).model_construct(self.model_fields_set | changes.keys(), **keys | changes)

@@ -16,6 +16,7 @@ def build_window(run: RunRecord, task: Task, downtime: Downtime) -> Window:
     window.task_matched = run.identity.named_task is None or run.identity.task is not None
     if (host := run.outcome.probed_on) and not identity.is_on(run, host):
         window.checked_on = host
+    window.worker_gone, window.differing_check = run.liveness.worker_gone, task.differing_check
     _reachability(window, run, task, now, downtime)
     _dependency(window, run, task, now, downtime)
     _progress(window, run, task, now)
@@ -114,7 +115,7 @@ def _outcome(window: Window, run: RunRecord, task: Task, now: float) -> None:
         window.outcome, window.missing = check.status, check.missing
         window.rubric, window.judge_confidence = check.rubric, check.confidence
         window.settled, window.outcome_shared = outcome.is_settled(run, task, check), run.outcome.changed_by_others
-    elif task.outcome and (identity.can_claim(run, task) or window.retried):
+    elif task.outcome and not run.is_capped and (identity.can_claim(run, task) or window.retried):
         window.outcome = "pending"
     window.signals["outcome"] = Signal("probe" if task.outcome else "none", _age(now, check.at if check else None))
 

@@ -49,6 +49,15 @@ class Access:
         auth = self._service().auth
         return {"ingest": auth.ingest_token} if auth and auth.ingest_token else {}
 
+    @property
+    def _workers(self) -> dict[str, str]:
+        auth = self._service().auth
+        return auth.workers if auth else {}
+
+    def worker(self, request: Request) -> str:
+        """The name of its token. No other token will do, and no host is trusted without one."""
+        return self._one_of(bearer(request), self._workers, "one of the tokens under `auth.workers`")
+
     def operator_with(self, token: str) -> str | None:
         return _holder(token, self.operators)
 
@@ -79,6 +88,8 @@ class Access:
             return name
         if _holder(token, self._ingest):
             raise HTTPException(403, f"the ingest token can only add evidence: this needs {needed}")
+        if _holder(token, self._workers):
+            raise HTTPException(403, f"a worker's token serves only that worker: this needs {needed}")
         fault = "that token is not valid here" if token else "no token was sent"
         raise HTTPException(401, f"{fault}: this needs {needed}", _CHALLENGE)
 

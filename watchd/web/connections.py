@@ -4,8 +4,10 @@ import asyncio
 import logging
 import math
 import resource
+import signal
 import socket
 import time
+from collections.abc import Callable
 from typing import Any
 
 import structlog
@@ -58,7 +60,10 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: Any, **options: Any) -> None:
+    def __init__(self, app: Any, before_stop: Callable[[], None] = lambda: None) -> None:
+        options: dict[str, Any] = {"log_config": None, "access_log": False, "proxy_headers": False, "ws": "none"}
+        options |= {"lifespan": "on", "timeout_graceful_shutdown": 2}
+        self._before_stop = before_stop
         protocol = _bounded(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         super().__init__(uvicorn.Config(app, http=protocol, backlog=_ACCEPTED_AT_ONCE, **options))
         logging.getLogger("uvicorn.error").addFilter(_is_news)
@@ -68,3 +73,12 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or ():
             listener.listen(_BACKLOG)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._before_stop()
+        await super().shutdown(sockets)
+
+    def stop_on_signals(self) -> None:
+        """uvicorn raises the signal again after it has stopped, which would make a clean stop look like a kill."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self.handle_exit)

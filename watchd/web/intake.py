@@ -1,18 +1,22 @@
-"""The daemon as adapters' routes see it."""
+"""The daemon, or a worker, as adapters' routes see it."""
 
 import asyncio
 import sys
 import zlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from watchd.adapter import Intake
 from watchd.adapter.jsonlines import MAX_SIZE
-from watchd.daemon.service import Daemon
+from watchd.config.load import Config
 from watchd.errors import UnavailableError
 from watchd.web import access
+from watchd.wire import RunStatus
+from watchd.worker.worker import Worker
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -84,7 +88,7 @@ class Backlog:
     def __init__(self) -> None:
         self._pending = 0
 
-    async def read_body(self, request: Request) -> bytes:
+    async def read_body(self, request: Request, limit: int = MAX_BODY) -> bytes:
         own = 0
 
         def count(size: int) -> None:
@@ -103,15 +107,32 @@ class Backlog:
         task.add_done_callback(lambda _: count(0))
         try:
             async with asyncio.timeout(UPLOAD_S):  # a sender that stalls must not keep the others out
-                return await read_body(request, on_growth=grow)
+                return await read_body(request, limit, on_growth=grow)
         except TimeoutError:
             raise HTTPException(408, f"the body did not arrive within {UPLOAD_S} seconds") from None
 
 
+class Host(Protocol):
+    """What takes agents' evidence: the daemon, a worker that dials out, or the engine inside `watchd run`."""
+
+    config: Config
+    key: bytes
+    worker: Worker
+
+    @property
+    def nodes(self) -> Sequence[str]: ...
+    @property
+    def trouble(self) -> str | None:
+        """Why runs are not being judged."""
+
+    def running(self, intake: Intake) -> AbstractAsyncContextManager[None]: ...
+    async def status(self, run: str) -> RunStatus | None: ...
+
+
 class HttpIntake:
-    def __init__(self, daemon: Daemon) -> None:
-        worker = daemon.worker
+    def __init__(self, host: Host) -> None:
+        worker, self.backlog = host.worker, Backlog()
+        self.access = access.Access(lambda: host.config.settings, host.key)
         self.adapters, self.accept, self.collect = worker.adapters, worker.accept, worker.collect
-        self.report, self.read_body, self.is_local = worker.sources.report, Backlog().read_body, access.is_local
-        self.nodes = lambda: daemon.cluster.nodes
-        self.takes_token = access.Access(lambda: daemon.config.settings, daemon.key).takes_token
+        self.report, self.read_body, self.is_local = worker.sources.report, self.backlog.read_body, access.is_local
+        self.nodes, self.takes_token = lambda: host.nodes, self.access.takes_token

@@ -1,4 +1,4 @@
-"""watchd's own health. These routes take no token, so they name no run, task or owner."""
+"""watchd's own health. This route takes no token, so it names no run, task or owner."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from watchd.daemon.service import Daemon
@@ -44,19 +44,13 @@ class _Snapshot(Collector):
         yield _metric("source_readable", "gauge", "Whether a listed source can be read.", sources, "source")
         yield _metric("approvals_pending", "gauge", "Actions that wait for a person.", len(status["approvals"]))
         yield _metric("undelivered_notices", "gauge", "Of the last seven days.", undelivered, "status")
+        workers = {state: sum(each["state"] == state for each in status["workers"]) for state in ("up", "away", "gone")}
+        yield _metric("workers", "gauge", "Workers on other hosts.", workers, "state")
         yield _metric("paused", "gauge", "Whether recovery is paused.", bool(status["paused"]))
         yield _metric("braked", "gauge", "Whether the brake is on.", status["braked"])
 
 
-def health_routes(daemon: Daemon) -> list[Route]:
-    async def alive(_: Request) -> Response:
-        return JSONResponse({"status": "ok"})
-
-    async def ready(_: Request) -> Response:
-        if daemon.is_ready:
-            return JSONResponse({"status": "ok"})
-        return JSONResponse({"status": "not judging", "error": daemon.queue.trouble or "a commit is overdue"}, 503)
-
+def metrics_route(daemon: Daemon) -> Route:
     async def metrics(_: Request) -> Response:
         try:
             status = await daemon.queue.read(queries.status) if daemon.is_ready else None
@@ -67,4 +61,4 @@ def health_routes(daemon: Daemon) -> list[Route]:
         ProcessCollector(registry=registry)
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    return [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]
+    return Route("/metrics", metrics)

@@ -23,7 +23,7 @@ SendResult = Callable[[Result], Awaitable[Any]]  # returns the engine's answer, 
 ActionEnd = tuple[ActionStatus, str | None]
 
 _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the database is failing
-_TOO_LATE: ActionEnd = ("not_started", "this node's lease ran out first")
+_TOO_LATE: ActionEnd = ("not_started", "it came too late to be safe")
 
 
 def _is_late(order: ActionOrder) -> bool:

@@ -16,6 +16,7 @@ from watchd.system.branch import branch_of
 from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import Http
 from watchd.tasks.filling import Filler, UnusableValueError
+from watchd.tasks.offers import TypedTask
 from watchd.tasks.probes import CommandReachable, Reachable
 from watchd.tasks.task import Task
 from watchd.tasks.values import variables
@@ -66,7 +67,7 @@ class Prober:
             confined_to=task if task.names_a_directory and not is_its_own else None,
             config_folder=config.folder,
             env=task.env,
-            since=order.since,
+            since=order.started_at if isinstance(task, TypedTask) else order.since,  # in whichever turn it was done
             http=self._http,
             started_at=order.started_at,
             pins=order.pins,
@@ -118,7 +119,9 @@ async def _is_reachable(definition: Reachable, context: ProbeContext) -> bool:
         return status == 0
     try:
         status = (await get(definition, context, limit=1)).status
-    except CannotRunError:
+    except CannotRunError as error:
+        if getattr(error.__cause__, "needs_setup", False):  # a proxy or a certificate says nothing of the agent
+            raise
         return False
     if status in (401, 403, 407, 429):  # something answers, but will not say whether the agent does
         raise CannotRunError(f"the probe was refused with {status}")

@@ -16,7 +16,7 @@ async def get(probe: HttpProbe, context: ProbeContext, *, limit: int = MAX_BYTES
     try:
         return await context.http.request("GET", probe.http, seconds=probe.timeout, headers=probe.headers, limit=limit)
     except NoReplyError as error:
-        raise CannotRunError(f"{_name(probe)} gave no reply: {error}") from None
+        raise CannotRunError(f"{_name(probe)} gave no reply: {error}") from error
 
 
 async def check_http(predicate: HttpOutcome, context: ProbeContext) -> str | None:

@@ -1,0 +1,92 @@
+import asyncio
+import contextlib
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+import structlog
+
+from watchd.cli.options import config_option, required
+from watchd.config.host import load_worker_config
+from watchd.config.load import Config, reload_config
+from watchd.config.service import SQLITE
+from watchd.daemon.logs import configure_logging
+from watchd.daemon.systemd import Systemd
+from watchd.errors import BadInputError, StoreError
+from watchd.link import credentials
+from watchd.link.daemon_client import LinkError
+from watchd.link.service import LinkedWorker
+from watchd.privacy.scrub import mask
+from watchd.store.journal import Journal
+from watchd.store.sqlite import claimed
+from watchd.web import listener
+from watchd.web.connections import Server
+from watchd.web.intake import HttpIntake
+
+log = structlog.get_logger()
+
+
+@click.command()
+@config_option
+@click.option("--url", envvar="WATCHD_URL", help="The daemon's address. Default: $WATCHD_URL.")
+def worker(config_path: Path | None, url: str | None) -> None:
+    """Watch this host's agents for a daemon on another host, until SIGTERM or Ctrl-C.
+
+    It takes hooks and events on the config's `listen`, and runs the checks and actions that this config defines.
+
+    \b
+      WATCHD_URL=https://watchd.example.com WATCHD_WORKER_TOKEN=... watchd worker -c watchd.yaml
+    """
+    if (token := credentials.take_token()) is None:
+        raise BadInputError("set WATCHD_WORKER_TOKEN to one of the tokens under `auth.workers` in the daemon's config")
+    url = credentials.checked_url(url)
+
+    def load(path: Path) -> Config:
+        return credentials.with_secret(load_worker_config(path), token)
+
+    config = load(required(config_path))
+    configure_logging()
+    if warning := credentials.warning(url):
+        log.warning("token_in_the_clear", why=warning)
+    database = Path(config.settings.database.removeprefix(SQLITE))
+    path = database.with_stem(f"{database.stem}-worker")
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(claimed(path))
+        except BlockingIOError:
+            raise StoreError(f"{path} is in use by another worker: stop it, or change `database`") from None
+        except OSError as error:
+            raise StoreError(f"{path}: {error.strerror}. Set `database` to a place that may be written") from None
+        journal = stack.enter_context(contextlib.closing(Journal(path)))
+        asyncio.run(_serve(config, journal, url, token, load))
+
+
+async def _serve(config: Config, journal: Journal, url: str, token: str, load: Callable[[Path], Config]) -> None:
+    linked, systemd = LinkedWorker(config, journal, url, token), Systemd()
+    working = f"Working for {urlsplit(url).hostname}"
+
+    def reload() -> None:
+        systemd.reloading()
+        try:
+            linked.reconfigure(reload_config(linked.config, load))
+        except BadInputError as error:
+            log.error("reload_refused", why=mask(str(error), linked.config.secrets))
+        else:
+            log.info("reloaded", tasks=len(linked.config.catalog.tasks))
+        systemd.ready(working)
+
+    try:
+        await linked.greet()
+    except LinkError as error:  # a daemon that is only down is waited for
+        if error.lasting:
+            raise BadInputError(str(error)) from None
+    socket = listener.bind_configured(config.settings)
+    server = Server(listener.build(linked, HttpIntake(linked)))
+    server.stop_on_signals()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
+    linked.on_look = systemd.feed_watchdog
+    log.info("started", url=config.settings.local_url, tasks=len(config.catalog.tasks))
+    systemd.ready(working)
+    await server.serve([socket])

@@ -1,0 +1,58 @@
+"""The part of a config that says what runs on a host. So one file can serve the daemon, its workers and a CI job."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from watchd.config.document import Document, Location, read_document, task_names
+from watchd.config.load import Config, config_of
+from watchd.config.secrets import secrets_of
+from watchd.config.service import POSTGRESQL
+from watchd.config.validation import suggest
+from watchd.errors import BadInputError
+
+_OF_THE_DAEMON = [("owners",), ("heartbeat",), ("public_url",), ("auth", "operators"), ("auth", "workers")]
+_OF_A_SERVICE = [("listen",), ("database",), ("auth",), ("sources",)]
+_OF_ITS_TASKS = ("owner", "escalate_to", "node")
+
+
+def load_worker_config(path: Path) -> Config:
+    """The daemon's secrets need not be in the environment."""
+    document = read_document(path)
+    shared = str(_at(document, ("database",))).startswith(POSTGRESQL) or ("database",) in document.unset
+    dropped = [*_OF_THE_DAEMON, *_of_tasks(document, (*_OF_ITS_TASKS, "policy")), *[("database",)] * shared]
+    return _without(document, dropped + [("auth",)] * (_at(document, ("auth", "ingest_token")) is None))
+
+
+def load_run_config(path: Path, task: str | None) -> Config:
+    """For one run: only its task, if it names one."""
+    document = read_document(path)
+    others = [("tasks", name) for name in task_names(document) if task not in (None, name)]
+    return _without(document, [*_OF_THE_DAEMON, *_OF_A_SERVICE, *others, *_of_tasks(document, _OF_ITS_TASKS)])
+
+
+def require_task(path: Path, task: str) -> None:
+    if task not in (names := task_names(read_document(path))):
+        raise BadInputError(f"{path} has no task `{task}`: {suggest(task, names) if names else 'add it under `tasks`'}")
+
+
+def _at(document: Document, where: Location) -> Any:
+    value = document.data
+    for key in where:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _of_tasks(document: Document, keys: tuple[str, ...]) -> Iterator[Location]:
+    for where in [("defaults",), *(("tasks", name) for name in task_names(document))]:
+        yield from ((*where, key) for key in keys)
+
+
+def _without(document: Document, dropped: list[Any]) -> Config:
+    secrets = secrets_of(document)
+    for *parents, last in dropped:
+        if isinstance(parent := _at(document, tuple(parents)), dict):
+            parent.pop(last, None)
+    document.unset = {at: name for at, name in document.unset.items() if not any(at[: len(it)] == it for it in dropped)}
+    return replace(config_of(document), secrets=secrets)

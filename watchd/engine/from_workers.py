@@ -1,0 +1,121 @@
+"""The engine's jobs for what a worker on another host asks. Each may be repeated, and comes to the same."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar, get_args
+
+from watchd import wire
+from watchd.engine import ingest
+from watchd.engine.engine import Engine
+from watchd.engine.run_status import status_of
+from watchd.engine.workers import WorkerRecord
+from watchd.errors import RefusedError
+from watchd.events import WorkerId
+from watchd.orders import ActionOrder, Probe, ProbeOrder, Verb, Work
+from watchd.runs.record import RunRecord
+
+T = TypeVar("T")
+
+MAX_WORKERS = 10_000  # of each token
+_FRESH_S = 5  # an action that has waited longer to be fetched is not started
+
+
+def key_of(token_name: str, instance: str) -> str:
+    return f"{token_name}/{instance}"
+
+
+def greet(engine: Engine, name: str, hello: wire.Hello) -> wire.Welcome:
+    """`name` is that of the worker's token."""
+    key, records = key_of(name, hello.instance), engine.workers.records
+    if key not in records and sum(each.id.name == name for each in records.values()) >= MAX_WORKERS:
+        raise RefusedError(429, f"this token is at its limit of {MAX_WORKERS:,} workers")
+    worker = records[key].id if key in records else WorkerId(key, name, engine.world.hasher.name(hello.host))
+    engine.workers.greet(worker, hello, engine.now)
+    engine.mark_runs_of(records[key])
+    engine.effects.lines.append(("worker_connected", {"worker": name, "host": worker.host}))
+    return wire.Welcome(engine.now)
+
+
+def _known(engine: Engine, name: str, request: wire.Report | wire.Poll) -> WorkerRecord:
+    record = engine.workers.records.get(key_of(name, request.instance))
+    elsewhere = record and isinstance(request, wire.Poll) and record.id.key not in engine.workers.contacts
+    if record is None or record.hello.version != request.version or elsewhere:
+        raise RefusedError(wire.UNKNOWN_WORKER, "say hello first")
+    return record
+
+
+def take_report(
+    engine: Engine, name: str, report: wire.Report, results: Sequence[tuple[int, wire.Queued]]
+) -> wire.Receipt:
+    """`results` are the report's items, once they have been made fit to keep."""
+    record = _known(engine, name, report)
+    worker, key_values = record.id, engine.store.key_values
+    if results:
+        taken = key_values.read(scope := f"worker.{worker.key}").get("number", 0)
+        for number, result in results:
+            if number > taken:
+                ingest.take(engine, result, worker)
+                taken = number
+        key_values.write(scope, {"number": taken})
+        engine.judge_marked()
+        if _is_busy(engine.workers.runs_of(worker.key)) and engine.workers.expect_soon(worker.key, engine.now):
+            engine.effects.workers.add(worker.key)
+    handed, held = ingest.hand_over_messages(engine, report.collect, worker)
+    statuses = {run: status for run in report.ask if (status := status_of(engine, run, worker))}
+    if report.leaving and not record.gone:
+        engine.lose(record)
+    return wire.Receipt(engine.now, [wire.Handed(it.run, it.kind, ref) for it, ref in handed], held, statuses)
+
+
+def _is_busy(runs: Sequence[RunRecord]) -> bool:
+    """Whether it would matter within seconds if the worker were cut off."""
+    unfinished = any(not (run.basis or run.waits.idle) for run in runs)
+    return unfinished or any(run.incident and run.incident.phase not in ("open", "escalated") for run in runs)
+
+
+def poll(engine: Engine, name: str, request: wire.Poll) -> wire.Orders:
+    """An order is handed out once. If the next poll does not list it, a probe is ordered again, and an action never."""
+    record, workers = _known(engine, name, request), engine.workers
+    runs, contact = workers.runs_of(record.id.key), workers.contacts[record.id.key]
+    wait_s = wire.BUSY_WAIT_S if _is_busy(runs) else wire.IDLE_WAIT_S
+    if workers.hear(record, wait_s, engine.now):
+        engine.mark_runs_of(record)
+    _order_lost_probes(engine, runs, {*request.probes, *((it.run, it.probe) for it in _of(ProbeOrder, contact.orders))})
+    engine.judge_marked()
+    waiting, contact.orders = contact.orders, []
+    fresh = _of(ActionOrder, [each for each in waiting if engine.now - each[0] <= _FRESH_S])
+    # The work stays here: it was rendered from definitions with their secrets masked.
+    actions = [replace(order, work=Work(), route={}) for order in fresh if order.verb != "stop"]
+    coming = {*request.actions, *(order.incident for order in actions)}
+    executing = {run.incident.id: run for run in runs if run.incident and run.incident.executing}
+    living = [(run, pid) for run in runs for pid, process in run.liveness.processes.items() if process.state != "gone"]
+    return wire.Orders(
+        now=engine.now,
+        wait_s=wait_s,
+        probes=_of(ProbeOrder, waiting),
+        actions=actions,
+        stop=[incident for incident in request.actions if _must_stop(executing.get(incident))],
+        lost=[(run.id, incident, _awaited(run)) for incident, run in executing.items() if incident not in coming],
+        processes=[(run.id, run.given_id, pid) for run, pid in living],
+    )
+
+
+def _of(kind: type[T], orders: Sequence[tuple[float, object]]) -> list[T]:
+    return [order for _, order in orders if isinstance(order, kind)]
+
+
+def _order_lost_probes(engine: Engine, runs: Sequence[RunRecord], in_hand: set[tuple[str, Probe]]) -> None:
+    for run in runs:
+        if lost := ({(run.id, probe) for probe in get_args(Probe)} & engine.probing) - in_hand:
+            engine.probing -= lost
+            engine.mark(run, changed=False)
+
+
+def _must_stop(run: RunRecord | None) -> bool:
+    execution = run and run.incident and run.incident.executing
+    return not execution or execution.limit is not None
+
+
+def _awaited(run: RunRecord) -> Verb:
+    assert run.incident and run.incident.action
+    return "undo" if run.incident.executing is run.incident.action.undo else "start"

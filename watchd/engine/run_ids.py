@@ -1,0 +1,35 @@
+"""A run belongs to whoever first reported it: a worker, or those who send to the daemon itself.
+
+Anyone else who uses its id gets a run of their own, such as `nightly@laptop-2`, and learns nothing of the first.
+"""
+
+from watchd.engine.engine import Engine
+from watchd.events import WorkerId
+from watchd.runs.record import RunRecord
+
+
+def find_own(
+    engine: Engine, given_id: str, worker: WorkerId | None, *, starting: bool = False
+) -> tuple[str, RunRecord | None]:
+    """The run that this sender calls so, or a free id for it. `starting`: a new execution begins under that id."""
+    suffix = f"@{worker.host if worker else 'daemon'}"
+
+    def is_own(run: RunRecord) -> bool:
+        same = run.identity.worker == worker or (starting and _may_take_over(engine, run, worker))
+        return same and run.given_id == given_id
+
+    if (run := engine.open.runs.get(given_id + suffix)) and is_own(run):  # the first run of that id may be deleted
+        return run.id, run
+    name = given_id
+    while (run := engine.find(name)) and not is_own(run):
+        name += suffix
+    return name, run
+
+
+def _may_take_over(engine: Engine, run: RunRecord, worker: WorkerId | None) -> bool:
+    """Tonight's `watchd run --run nightly` is another worker than last night's, with the same token."""
+    earlier, records = run.identity.worker, engine.workers.records
+    if not (worker and earlier and earlier.name == worker.name) or (run.incident and run.incident.executing):
+        return False
+    for_one_run = all(records[it.key].hello.single_run for it in (earlier, worker) if it.key in records)
+    return for_one_run and engine.workers.is_gone(run)

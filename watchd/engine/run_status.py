@@ -1,0 +1,48 @@
+"""What `watchd run` asks about its own run, in order to know when it may exit, and with what."""
+
+from typing import Literal
+
+from watchd.engine.engine import Engine
+from watchd.engine.run_ids import find_own
+from watchd.events import NEEDS_PERSON, WorkerId
+from watchd.recovery import gate
+from watchd.recovery.response import Response
+from watchd.views import summary_of
+from watchd.wire import RunStatus
+
+_PASSING = (*gate.STEPS, "ready", "needs_approval", "worker_away")  # decisions that are not worth a line
+
+
+def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> RunStatus | None:
+    _, run = find_own(engine, engine.world.hasher.name(given_id), worker)
+    if run is None:
+        return None
+    engine.mark(run, changed=False)
+    engine.flush()
+    response, incidents = engine.response(run), engine.store.incidents
+    own = [it.id for it in incidents.latest(run=run.id, limit=10) if it.opened_at >= run.liveness.arrived_at]
+    trails = incidents.trails(run.id) if own else {}
+    steps = [line["text"] for name in reversed(own) for line in trails.get(name, []) if _is_told(line)]
+    waits = any(wait.kind in NEEDS_PERSON for wait in run.waits.open.values()) or run.waits.idle
+    at_prompt = run.identity.interactive and run.stopped
+    return RunStatus(response.verdict.state, summary_of(run), run.stopped, waits or at_prompt, _doing(response), steps)
+
+
+def _is_told(line: dict[str, str]) -> bool:
+    if line["stage"] == "decision":
+        return line["code"] not in _PASSING
+    return line["stage"] in ("verdict", "approval", "action", "undo", "escalation") and line["code"] != "waiting"
+
+
+def _doing(response: Response) -> Literal["checking", "acting", "awaiting_approval"] | None:
+    run, incident = response.run, response.run.incident
+    if incident and incident.executing:
+        return "acting"
+    if run.closed or run.is_waiting:
+        return None
+    if incident and incident.phase == "approval" and incident.approval and incident.approval.status == "pending":
+        return "awaiting_approval"
+    if incident and incident.phase in ("ready", "rechecking"):
+        return "acting"
+    deciding = incident and response.trouble == incident.cause and incident.phase != "escalated"
+    return "checking" if response.verifying or (incident and deciding and incident.decision in _PASSING) else None

@@ -1,0 +1,96 @@
+"""Makes what a worker sends fit to keep. It has cleaned it already, but one worker's fault must not harm the others."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import structlog
+from pydantic_core import to_json
+
+from watchd import wire
+from watchd.events import Event, Sender
+from watchd.orders import ActionEnded, ActionStarted, Check, Evidence, LookResult, Pins, ProbeResult
+from watchd.privacy.redactor import Redactor
+from watchd.privacy.scrub import scrub
+
+log = structlog.get_logger()
+
+_WORD = re.compile(r"[\w.!/+-]{0,64}", re.ASCII)  # a hash, a version or a runtime's name
+_LATEST = 32_503_680_000  # the year 3000
+_LARGEST = 10**18
+_MOST = 1000  # of pins, sources' errors and a route's keys
+_UNREADABLE = Evidence(Sender("worker", "0"), [], skipped=1)
+
+
+def vetted(report: wire.Report, hasher: Redactor, now: float) -> Iterator[tuple[int, wire.Queued]]:
+    """An item that cannot be used is counted as skipped. Refusing it would hold up all that come after."""
+    for item in report.items:
+        try:
+            yield item.number, _vet(wire.decode(wire.KINDS[item.kind], to_json(item.data)), report, hasher, now)
+        except (KeyError, ValueError) as error:
+            log.warning("worker_item_skipped", kind=scrub(item.kind, limit=40), why=type(error).__name__)
+            yield item.number, _UNREADABLE
+
+
+def _vet(result: wire.Queued, report: wire.Report, hasher: Redactor, now: float) -> wire.Queued:
+    match result:
+        case Evidence():
+            return _evidence(result, report, hasher)
+        case LookResult():
+            _require(len(result.sources) <= _MOST)
+            return replace(result, sources=[_evidence(each, report, hasher) for each in result.sources])
+        case ProbeResult():
+            return _probe(result, hasher, now)
+        case ActionEnded():
+            _require(result.status not in ("sent", "seen", "running"))
+            return replace(result, detail=result.detail and hasher.text(result.detail))
+        case ActionStarted():
+            _require(abs(result.pid) < _LARGEST)
+    return result
+
+
+def _evidence(evidence: Evidence, report: wire.Report, hasher: Redactor) -> Evidence:
+    _words(evidence.sender.runtime, evidence.sender.version)
+    _require(0 <= evidence.skipped < _LARGEST and len(evidence.errors) <= _MOST)
+    for event in evidence.events:
+        _event(event, report, hasher)
+    return evidence
+
+
+def _event(event: Event, report: wire.Report, hasher: Redactor) -> None:
+    hasher.clean(event)
+    _words(event.args, event.result)
+    numbers = event.pid, event.calls, event.input_tokens, event.output_tokens, event.cost_usd, event.value
+    _require(bool(event.run) and all(abs(each or 0) <= _LARGEST for each in numbers))
+    _require(abs(event.due_in or 0) < _LATEST and len(event.route or ()) <= _MOST)
+    event.at, event.due = (
+        None if at is None else min(max(at + report.offset_s, 0), _LATEST) for at in (event.at, event.due)
+    )
+    event.origin = event.origin and f"{report.instance} {event.origin}"  # these are compared across all runs
+
+
+def _probe(result: ProbeResult, hasher: Redactor, now: float) -> ProbeResult:
+    found = result.found
+    _words(found.version)
+    if isinstance(found, Pins):
+        _require(result.order.probe == "pins" and len(found.digests) <= _MOST)
+        _words(*found.digests.values())
+    elif isinstance(found, Check):
+        _require(result.order.probe == "outcome" and found.at >= 0)
+        missing, rubric = found.missing and scrub(found.missing), found.rubric and hasher.text(found.rubric)
+        found = replace(found, at=min(found.at, now), missing=missing, rubric=rubric)
+    else:
+        _require(result.order.probe in ("progress", "reachable") and found.at >= 0 and abs(found.value or 0) < 1e300)
+        _words(found.content)
+        found = replace(found, at=min(found.at, now), error=found.error and scrub(found.error))
+    host, branch = (name and hasher.name(name) for name in (result.host, result.branch))
+    return replace(result, found=found, host=host, branch=branch)
+
+
+def _words(*words: str | None) -> None:
+    _require(all(_WORD.fullmatch(each or "") for each in words))
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError("out of range")

@@ -1,0 +1,236 @@
+"""Runs a worker that dials out: one loop sends its queue, one polls for orders, and one looks at its sources."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from watchd import wire
+from watchd.adapter import Intake
+from watchd.adapter.bounded import Recent
+from watchd.config.load import Config
+from watchd.errors import StoreError, UnavailableError
+from watchd.link.daemon_client import DaemonClient, LinkError
+from watchd.link.session import Session
+from watchd.orders import Evidence, LookOrder, LookResult, Message, MessageRequest, Result
+from watchd.store.journal import Journal
+from watchd.system.httpclient import Http
+from watchd.worker.worker import Worker
+
+log = structlog.get_logger()
+
+_LOOK_S = 1
+_REQUEST_S = 5
+_BACKLOG_S = 60  # for a report with many items
+_ANSWER_S = 0.5  # a hook waits less than a second
+_HELD_S = 0.2  # between two questions about a stopping run
+_MESSAGE_KEPT_S = 30  # for a run that had gone on before the answer came
+_RETRY_S, _REFUSED_RETRY_S = 1, 10
+_SWEEP_S = 3600
+
+
+@dataclass
+class _Questions:
+    """Those that go with the next report."""
+
+    collect: dict[str, None] = field(default_factory=dict)
+    ask: dict[str, None] = field(default_factory=dict)
+    leaving: bool = False
+    answer: asyncio.Future[wire.Receipt | None] = field(default_factory=asyncio.Future)
+
+    def __bool__(self) -> bool:
+        return bool(self.collect or self.ask or self.leaving)
+
+
+class LinkedWorker:
+    """Build it inside the event loop."""
+
+    def __init__(self, config: Config, journal: Journal, url: str, token: str, *, single_run: bool = False) -> None:
+        self.config, self.key, self._http = config, journal.key, Http()
+        self.worker = Worker(config, journal.key, self._take, self._http)
+        self._session = Session(journal, socket.gethostname(), single_run=single_run)
+        self._daemon = DaemonClient(url, token, self._http)
+        self._questions, self._messages = _Questions(), Recent[str, tuple[float, Message]](wire.MAX_ITEMS)
+        self._to_send, self._greeting = asyncio.Event(), asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._troubles: dict[str, str] = {}  # by loop
+        self.nodes: Sequence[str] = ()
+        self.on_look: Callable[[], None] = lambda: None
+        self.reconfigure(config)
+
+    @property
+    def trouble(self) -> str | None:
+        """Why it is cut off from the daemon."""
+        return next(iter(self._troubles.values()), None if self._session.is_greeted else "it has yet to connect")
+
+    def reconfigure(self, config: Config) -> None:
+        self.config = config
+        self.worker.reconfigure(config)
+        self._session.configure(config, self.worker.adapters, time.localtime().tm_gmtoff)
+        self._to_send.set()
+
+    async def greet(self) -> None:
+        """Raises `LinkError`."""
+        async with self._greeting:
+            if not self._session.is_greeted:
+                hello, sent_at = self._session.hello, time.time()
+                welcome = await self._daemon.ask("hello", hello, wire.Welcome, _REQUEST_S)
+                self._session.set_clock(welcome.now, sent_at, time.time())
+                self._session.is_greeted = hello is self._session.hello
+
+    @contextlib.asynccontextmanager
+    async def running(self, intake: Intake) -> AsyncIterator[None]:
+        probes, actions = self._session.after_restart(time.time())
+        self.worker.commands.adopt(probes)
+        for order in actions:
+            self.worker.actions.take(order)
+        await self._look()  # what happened while it was away comes before any order
+        for name in self.config.sources:
+            self._spawn(self.worker.sources.listen(self.worker.adapters[name], intake))
+        self._spawn(self._keep_on("report", self._report))
+        self._spawn(self._keep_on("poll", self._poll))
+        self._spawn(self._keep_looking())
+        try:
+            yield
+        finally:
+            await self._stop()
+
+    async def status(self, run: str) -> wire.RunStatus | None:
+        self._questions.ask[run] = None
+        if (receipt := await self._answer(_REQUEST_S)) is None:
+            raise UnavailableError(self.trouble or "the daemon does not answer")
+        return receipt.statuses.get(run)
+
+    async def _take(self, result: Result) -> Any:
+        if isinstance(result, MessageRequest):
+            return await self._collect(result.runs[: wire.MAX_ITEMS])
+        while True:
+            try:
+                self._session.put(result, time.time())
+            except StoreError as error:
+                self._note_trouble("journal", str(error))
+                if isinstance(result, Evidence | LookResult):  # its sender tries again
+                    raise UnavailableError("the worker cannot write its journal: its log says why") from None
+                await asyncio.sleep(_RETRY_S)
+            else:
+                self._note_trouble("journal", None)
+                self._to_send.set()
+                return len(result.events) if isinstance(result, Evidence) else 0, 0
+
+    async def _collect(self, runs: Sequence[str]) -> tuple[list[Message], bool]:
+        """Cut off, it holds no agent. If the answer is only slow, a stopping agent is told to ask again."""
+        if messages := self._fetch(runs):
+            return messages, False
+        if self.trouble or len(self._questions.collect) + len(runs) > wire.MAX_ITEMS:
+            return [], False
+        self._questions.collect |= dict.fromkeys(runs)
+        receipt = await self._answer(_ANSWER_S)
+        if messages := self._fetch(runs):
+            return messages, False
+        if held := receipt is not None and not set(runs).isdisjoint(receipt.held):
+            await asyncio.sleep(_HELD_S)
+        return [], held or (receipt is None and not self.trouble)
+
+    def _fetch(self, runs: Sequence[str]) -> list[Message]:
+        kept = filter(None, map(self._messages.pop, runs))
+        return [message for at, message in kept if time.monotonic() - at < _MESSAGE_KEPT_S]
+
+    async def _answer(self, seconds: float) -> wire.Receipt | None:
+        answer = self._questions.answer
+        self._to_send.set()
+        await asyncio.wait([answer], timeout=seconds)
+        return answer.result() if answer.done() else None
+
+    async def _keep_on(self, name: str, step: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await self.greet()
+                await step()
+            except (LinkError, StoreError) as error:
+                if isinstance(error, LinkError) and error.status == wire.UNKNOWN_WORKER:
+                    self._session.is_greeted = False
+                    await asyncio.sleep(_HELD_S)
+                else:
+                    self._note_trouble(name, str(error))
+                    await asyncio.sleep(_REFUSED_RETRY_S if getattr(error, "lasting", False) else _RETRY_S)
+                self._to_send.set()
+            else:
+                self._note_trouble(name, None)
+
+    def _note_trouble(self, name: str, why: str | None) -> None:
+        earlier = set(self._troubles.values())
+        self._troubles = {each: it for each, it in (self._troubles | {name: why}).items() if it}
+        if why and why not in earlier:
+            log.warning("cut_off", why=why)
+        elif earlier and not self._troubles:
+            log.info("connected_again")
+
+    async def _report(self) -> None:
+        await self._to_send.wait()
+        self._to_send.clear()
+        if not (self._session.has_queued or self._questions):
+            return
+        questions = self._questions
+        report = self._session.report(list(questions.collect), list(questions.ask)[:10], leaving=questions.leaving)
+        if asked := bool(report.collect or report.ask or report.leaving):
+            self._questions = _Questions()
+        receipt, sent_at = None, time.time()
+        try:
+            seconds = _BACKLOG_S if self._session.is_behind(sent_at) and not asked else _REQUEST_S
+            receipt = await self._daemon.ask("report", report, wire.Receipt, seconds)
+            for message in self._session.take_receipt(report, receipt, sent_at, time.time()):
+                self._messages.put(message.run, (time.monotonic(), message))
+        finally:
+            if asked:
+                questions.answer.set_result(receipt)
+        self._to_send.set()
+
+    async def _poll(self) -> None:
+        if time.localtime().tm_gmtoff != self._session.hello.offers.utc_offset_s:
+            self.reconfigure(self.config)
+        elif self._session.is_behind(time.time()):
+            await asyncio.sleep(_HELD_S)
+        else:
+            sent_at = time.time()
+            orders = await self._daemon.ask("poll", self._session.poll(), wire.Orders, wire.IDLE_WAIT_S + _REQUEST_S)
+            to_do = self._session.take_orders(orders, sent_at, time.time())
+            for probe in to_do.probes:
+                self._spawn(self.worker.probe(probe))
+            for action in to_do.actions:
+                self.worker.actions.take(action)
+            self._to_send.set()
+
+    async def _keep_looking(self) -> None:
+        swept_at = 0.0
+        while True:
+            await asyncio.sleep(_LOOK_S)
+            await self._look()
+            if abs(time.time() - swept_at) > _SWEEP_S:
+                with contextlib.suppress(StoreError):
+                    self._session.sweep(swept_at := time.time())
+            self.on_look()
+
+    async def _look(self) -> None:
+        with contextlib.suppress(UnavailableError, StoreError):
+            cursors = None if self.worker.sources.cursors else self._session.cursors()
+            await self.worker.sources.look(LookOrder(self._session.processes, cursors), self.worker.hasher)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _stop(self) -> None:
+        await self.worker.actions.close()
+        if not self.trouble:  # its last words; whatever is not sent stays in the journal
+            self._questions.leaving, self._questions.ask[""] = self._session.hello.single_run, None
+            await self._answer(2)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.worker.commands.close()
+        await self._http.close()

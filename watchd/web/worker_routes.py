@@ -1,0 +1,84 @@
+"""The daemon's routes for workers."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import TypeVar
+
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from watchd import wire
+from watchd.daemon.service import Daemon
+from watchd.engine import from_workers
+from watchd.engine.vetting import vetted
+from watchd.engine.workers import catalog_for
+from watchd.web.access import Access
+from watchd.web.intake import Backlog
+
+T = TypeVar("T")
+
+_LARGE = 256 * 1024
+
+
+def _reply(message: object) -> Response:
+    return Response(wire.encode(message), media_type="application/json")
+
+
+def _why(error: ValueError) -> str:
+    first = error.errors()[0] if isinstance(error, ValidationError) else None
+    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}" if first else str(error)
+
+
+class WorkerRoutes:
+    def __init__(self, daemon: Daemon, access: Access, backlog: Backlog) -> None:
+        self._daemon, self._access, self._backlog, self._release = daemon, access, backlog, version("agent-watchd")
+
+    def routes(self) -> list[Route]:
+        handlers = {"hello": self._hello, "report": self._report, "poll": self._poll}
+        return [Route(f"/v1/worker/{name}", handle, methods=["POST"]) for name, handle in handlers.items()]
+
+    async def _read(self, request: Request, kind: type[T], limit: int) -> tuple[str, T]:
+        """With the name of the worker's token."""
+        name = self._access.worker(request)
+        if why := wire.why_incompatible(self._release, request.headers.get(wire.FORMAT_HEADER)):
+            raise HTTPException(400, why)
+        try:
+            return name, wire.decode(kind, await self._backlog.read_body(request, limit))
+        except ValueError as error:
+            raise HTTPException(400, _why(error)) from None
+
+    async def _hello(self, request: Request) -> Response:
+        name, hello = await self._read(request, wire.Hello, wire.MAX_HELLO)
+        try:
+            await asyncio.to_thread(catalog_for, self._daemon.config, hello, None)
+        except ValueError as error:
+            raise HTTPException(400, f"the daemon (watchd {self._release}) cannot use a task: {_why(error)}") from None
+        return _reply(await self._daemon.queue.do(partial(from_workers.greet, name=name, hello=hello)))
+
+    async def _report(self, request: Request) -> Response:
+        name, report = await self._read(request, wire.Report, wire.MAX_REPORT)
+        results = vetted(report, self._daemon.worker.hasher, time.time())
+        # A large one in a thread, so that it does not hold up a hook that an agent is waiting on.
+        large = int(request.headers.get("content-length", wire.MAX_REPORT)) > _LARGE
+        taken = await asyncio.to_thread(lambda: list(results)) if large else list(results)
+        job = partial(from_workers.take_report, name=name, report=report, results=taken)
+        return _reply(await self._daemon.queue.do(job))
+
+    async def _poll(self, request: Request) -> Response:
+        """Orders go only in an answer that is given at once. One that has waited just says to ask again."""
+        name, poll = await self._read(request, wire.Poll, wire.MAX_POLL)
+        with self._daemon.polls.open(from_workers.key_of(name, poll.instance)) as woken:
+            orders = await self._daemon.queue.do(partial(from_workers.poll, name=name, request=poll))
+            if not orders.are_new:
+                began = time.monotonic()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), orders.wait_s)
+                orders = replace(orders, now=orders.now + time.monotonic() - began)
+        return _reply(orders)

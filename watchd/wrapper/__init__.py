@@ -1,0 +1,1 @@
+"""`watchd run`: starts a command, has its run judged, and exits accordingly."""

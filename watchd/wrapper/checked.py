@@ -1,0 +1,102 @@
+"""`watchd run` with checks on this host. One engine judges the run: the daemon if it can check here, else its own."""
+
+import contextlib
+import json
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from watchd.adapter import Endpoint
+from watchd.config.load import Config
+from watchd.link.daemon_client import LinkError
+from watchd.tasks.offers import TypedTask
+from watchd.wire import RunStatus
+from watchd.worker.can_check import Question, inode_of
+from watchd.wrapper import account, hosting
+from watchd.wrapper.account import say
+from watchd.wrapper.job import Job
+from watchd.wrapper.judge import Judge, ask
+from watchd.wrapper.watching import Ending, watch
+
+Where = Literal["daemon", "worker", "here"]
+
+
+@dataclass(frozen=True)
+class Checked:
+    job: Job
+    config: Config
+    daemon: Endpoint
+    worker_token: str | None = None
+
+    def run(self) -> int:
+        """The exit status, which is negative for a signal."""
+        with tempfile.TemporaryDirectory(prefix="watchd-run-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            with contextlib.ExitStack() as stack:
+                where, endpoint = self._choose(stack, folder)
+                ending, verdict = self._watch(where, endpoint, folder)
+            if ending.stopped_by:
+                return ending.status or -ending.stopped_by  # unverified work never exits 0
+            if not self.job.verify:
+                return account.CAPPED if ending.capped else ending.status
+            if verdict is None and where != "here" and not (ending.status or ending.capped):
+                say("the daemon has stopped answering, so the outcome is checked here")
+                verdict = self._check_afterwards(ending, folder)
+        status = account.CAPPED if ending.capped else account.exit_status(ending.status, verdict)
+        account.tell(self.config, self.job.task or "", verdict, status)
+        return status
+
+    def _choose(self, stack: contextlib.ExitStack, folder: Path) -> tuple[Where, Endpoint]:
+        if self.worker_token:
+            try:
+                worker = hosting.worker(self.config, folder, self.daemon.url, self.worker_token)
+                return "worker", stack.enter_context(worker)
+            except LinkError as error:
+                say(f"{error}. It will not hear of this run")
+        elif self._can_the_daemon_check():
+            return "daemon", self.daemon
+        config = self.config if self.job.verify else self._observing()
+        return "here", stack.enter_context(hosting.own_engine(config, folder))
+
+    def _can_the_daemon_check(self) -> bool:
+        name, about = self.job.task or "", self.job.description()
+        if isinstance(task := self.config.catalog.tasks[name], TypedTask):
+            return False
+        where = about["host"], about["workdir"], self.job.labels, inode_of(task.workdir or Path.cwd())
+        answer = ask(self.daemon, "/v1/can-check", asdict(Question(name, task.outcome_version, *where)), seconds=2)
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            if (why := json.loads(answer or "")["why_not"]) is None:
+                return True
+            say(f"the daemon cannot check this run ({why}), so it is judged here, and the daemon will not hear of it")
+        return False
+
+    def _watch(self, where: Where, endpoint: Endpoint, folder: Path) -> tuple[Ending, RunStatus | None]:
+        told: list[str] = []
+
+        def waits_for_approval(status: RunStatus) -> bool:
+            """A worker must stay, or what is approved could not run. The daemon can see to it alone."""
+            if where == "worker" and status.steps[-1:] != told:
+                told[:] = status.steps[-1:]
+                say(f"waiting for a person. {''.join(told)}")
+            return where == "worker"
+
+        task = self.config.catalog.tasks.get(self.job.task or "", self.config.catalog.defaults)
+        with contextlib.closing(Judge(endpoint, self.job)) as judge:
+            ending = watch(self.job, judge, folder, apart=where != "daemon", hold_s=max(task.hold, 60))
+            if ending.status == 0 and self.job.verify:
+                judge.reporter.send("resume")  # exit 0 says that it is done, whatever it was waiting for
+            if not judge.end(ending.event) or ending.stopped_by or (where == "here" and not self.job.verify):
+                return ending, None
+            return ending, judge.last_word(ending.event, waits_for_approval)
+
+    def _check_afterwards(self, ending: Ending, folder: Path) -> RunStatus | None:
+        """It takes no action, as the daemon may have taken one."""
+        engine = hosting.own_engine(self._observing(), folder)
+        with engine as endpoint, contextlib.closing(Judge(endpoint, self.job)) as judge:
+            judge.reporter.send("start", **self.job.description(), at=ending.began_at)
+            verdict = judge.last_word(ending.event, lambda _: False) if judge.end(ending.event) else None
+        return replace(verdict, steps=[]) if verdict else None
+
+    def _observing(self) -> Config:
+        return self.config.with_tasks({name: it.but(mode="observe") for name, it in self.config.catalog.tasks.items()})

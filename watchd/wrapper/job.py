@@ -1,0 +1,31 @@
+"""What `watchd run` was asked to do."""
+
+import os
+import socket
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from watchd.system.branch import branch_of
+
+# A CI job checks out a commit, not a branch.
+_CI_BRANCH = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_BRANCH")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    command: list[str]
+    run: str
+    task: str | None
+    labels: dict[str, str] = field(default_factory=dict)
+    verify: bool = False
+    cap_s: float | None = None
+    heartbeat_s: float = 5
+
+    def description(self) -> dict[str, Any]:
+        """The fields of its `start` event."""
+        workdir = Path.cwd()
+        branch = branch_of(workdir) or next(filter(None, map(os.environ.get, _CI_BRANCH)), None)
+        anew = self.run != os.environ.get("WATCHD_RUN")  # else it is a part of the run that started it
+        where = {"host": socket.gethostname(), "workdir": str(workdir), "branch": branch}
+        return where | {"pid": os.getpid(), "labels": self.labels or None, "new_turn": anew}

@@ -1,0 +1,62 @@
+"""Whoever judges the run, as `watchd run` talks to it: the daemon, a worker, or its own engine."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlencode
+
+from watchd.adapter import Endpoint
+from watchd.reporter import Reporter
+from watchd.system import httpclient
+from watchd.wire import RunStatus, decode
+from watchd.wrapper.job import Job
+
+_PATIENCE_S = 10  # enough for the daemon to restart
+_LONGEST_PAUSE_S = 0.5
+
+
+def ask(endpoint: Endpoint, path: str, body: object = None, seconds: float = 1) -> bytes | None:
+    """None unless it answers."""
+    headers = {"authorization": f"Bearer {endpoint.token}"} if endpoint.token else {}
+    method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+    with contextlib.suppress(httpclient.NoReplyError):
+        reply = httpclient.request(method, endpoint.url + path, seconds=seconds, headers=headers, body=content)
+        return reply.body if reply.ok else None
+    return None
+
+
+class Judge:
+    def __init__(self, endpoint: Endpoint, job: Job) -> None:
+        common = {"run": job.run, "task": job.task, "retry_of": os.environ.get("WATCHD_RETRY_OF")}
+        self.reporter = Reporter(endpoint.url, endpoint.token, common, heartbeat_s=job.heartbeat_s, collects=False)
+        self.endpoint, self._run = endpoint, job.run
+
+    def close(self) -> None:
+        self.reporter.close()
+
+    def status(self, seconds: float = 1) -> RunStatus | None:
+        answer = ask(self.endpoint, f"/v1/verdict?{urlencode({'run': self._run})}", None, seconds)
+        with contextlib.suppress(ValueError):
+            return decode(RunStatus, answer or "")
+        return None
+
+    def end(self, fields: dict[str, Any]) -> bool:
+        """Whether it was heard."""
+        self.reporter.send("end", **fields)
+        return self.reporter.drain(_PATIENCE_S, despite_trouble=self.reporter.has_reached)
+
+    def last_word(self, end: dict[str, Any], waits_for_approval: Callable[[RunStatus], bool]) -> RunStatus | None:
+        """Once it has nothing more to do about the ended run. None if it has stopped answering."""
+        pause, heard_at = 0.01, time.monotonic()
+        while time.monotonic() - heard_at < _PATIENCE_S:
+            if status := self.status(seconds=_PATIENCE_S):
+                heard_at = time.monotonic()
+                if not (status.stopped or status.doing):  # what the command left running has sent another step
+                    self.end(end)
+                elif not status.doing or (status.doing == "awaiting_approval" and not waits_for_approval(status)):
+                    return status
+            time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_S))
+        return None

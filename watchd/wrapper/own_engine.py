@@ -1,0 +1,80 @@
+"""The daemon's engine and a worker, inside `watchd run`. Its database lasts as long as the run, and it tells nobody."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from watchd.adapter import Intake
+from watchd.cluster.single import Single
+from watchd.config.load import Config
+from watchd.config.service import SQLITE
+from watchd.engine import ingest
+from watchd.engine.engine import Effects, Engine
+from watchd.engine.queue import JobQueue
+from watchd.engine.run_status import status_of
+from watchd.errors import UnavailableError
+from watchd.orders import ProbeOrder, Result
+from watchd.store.database import Store
+from watchd.system.httpclient import Http
+from watchd.wire import RunStatus
+from watchd.worker.worker import Worker
+
+_TICK_S = 0.25
+
+
+class OwnEngine:
+    nodes: Sequence[str] = ()
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        self.config, self._store, self._http = config, Store(f"{SQLITE}{folder / 'run.db'}", scratch=True), Http()
+        self.key = self._store.key
+        self.worker = Worker(config, self.key, self._take, self._http)
+        self._queue = JobQueue(Engine(config, self._store, self.worker.adapters, Single()), time.time, self._perform)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def trouble(self) -> str | None:
+        return self._queue.trouble
+
+    async def status(self, run: str) -> RunStatus | None:
+        return await self._queue.do(partial(status_of, given_id=run))
+
+    @contextlib.asynccontextmanager
+    async def running(self, intake: Intake) -> AsyncIterator[None]:
+        self._spawn(self._keep_time())
+        try:
+            yield
+        finally:
+            await self.worker.actions.close()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self.worker.commands.close()
+            await self._queue.close()
+            await self._http.close()
+            self._store.close()
+
+    async def _take(self, result: Result) -> Any:
+        return await self._queue.insist(partial(ingest.take, result=result))
+
+    def _perform(self, effects: Effects) -> None:
+        for order in effects.orders:
+            if isinstance(order, ProbeOrder):
+                self._spawn(self.worker.probe(order))
+            else:
+                self.worker.actions.take(order)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _keep_time(self) -> None:
+        while True:
+            with contextlib.suppress(UnavailableError):
+                await self._queue.do(Engine.tick)
+                await self.worker.sources.look(await self._queue.read(ingest.look_order), self.worker.hasher)
+            await asyncio.sleep(_TICK_S)

@@ -1,0 +1,73 @@
+"""The task of a run that `watchd run` checks itself: typed after `--done`, or taken from a config."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from watchd.config.host import load_run_config, require_task
+from watchd.config.load import Config, load_config
+from watchd.errors import BadInputError
+from watchd.tasks.offers import LONGEST_HOLD_S, TypedTask
+from watchd.tasks.task import Match
+from watchd.tasks.values import OF_ONE_RUN
+from watchd.wrapper.account import say
+
+
+def typed(lines: Sequence[str], files: Sequence[str], name: str | None) -> tuple[Config, str]:
+    """With the task's name. Runs that are given the same checks share it."""
+    if not all(each.strip() for each in [*lines, *files]):
+        raise BadInputError("--done and --done-file cannot be empty: that would call any work done")
+    commands = [{"command": ["sh", "-c", line], "name": line, "timeout": f"{LONGEST_HOLD_S:g}s"} for line in lines]
+    keys = {
+        "match": {},
+        "mode": "recover",
+        "workdir": Path.cwd(),
+        # The user typed the line in this shell, and expects its variables.
+        "env": {name: value for name, value in os.environ.items() if not name.startswith(OF_ONE_RUN)},
+        "outcome": [*({"file": file} for file in files), *commands],
+        "recovery": {"false_success": {"nudge": "true"}, "max_per_day": 1},
+    }
+    try:
+        task = TypedTask.model_validate(keys).but(hold=LONGEST_HOLD_S)
+    except ValidationError as error:
+        why = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise BadInputError(f"--done or --done-file: {why}") from None
+    name = name or f"done-{str(task.outcome_version)[:6]}"
+    return load_config(None).with_tasks({name: task}), name
+
+
+def configured(path: Path | None, name: str | None) -> Config:
+    """Raises `BadInputError` unless the task can be verified here."""
+    if name is None:
+        raise BadInputError("--verify needs to know what to check: give --done, --done-file, or a --task of the config")
+    if path is None:
+        raise BadInputError(f"--verify reads the task `{name}` from a config, and none was found: name one with -c")
+    require_task(path, name)
+    config = load_run_config(path, name)
+    if not config.catalog.tasks[name].outcome:
+        raise BadInputError(f"the task `{name}` has no `outcome`, so there is nothing to verify: add one to {path}")
+    return _for_this_run(config, name)
+
+
+def if_configured(path: Path | None, name: str | None) -> Config:
+    """For a worker that does not verify. A slip in the config must not cancel the job."""
+    try:
+        if path and name:
+            require_task(path, name)
+            return _for_this_run(load_run_config(path, name), name)
+        return load_run_config(path, None) if path else load_config(None)
+    except BadInputError as error:
+        say(str(error))
+        return load_config(None)
+
+
+def _for_this_run(config: Config, name: str) -> Config:
+    """The run has named its task, so of `match` only the directory counts. A task with none is checked here."""
+    task, here = config.catalog.tasks[name], Path.cwd()
+    within = task.match.workdir if task.match and not task.workdir else None
+    if within and not task.covers(here):
+        raise BadInputError(f"the task `{name}` covers only runs in {within}: start the command there")
+    workdir = task.workdir if task.names_a_directory else here
+    return config.with_tasks({name: task.but(match=Match.model_construct(workdir=within), workdir=workdir)})
