@@ -1,17 +1,22 @@
 """Runs, incidents and approvals as users see them: the same in the API, `status` and `scan`."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote
 
+from watchd.privacy.redactor import Redactor
 from watchd.rules.summary import summarize
 from watchd.runs.incident import Approval, Execution, Incident
+from watchd.runs.names import who
 from watchd.runs.record import RunRecord
 from watchd.runs.results import Result
 from watchd.units import clock_time, dollars, parse_time, span, timestamp
 
 BY_ATTENTION = "false_success failed unreachable stuck uncertain waiting working starting complete ended".split()  # noqa: SIM905
+_WORKER_STATES = ("gone", "away", "up")
+_WORKERS_SHOWN = 10
 
 
 def path_segment(name: str) -> str:
@@ -26,7 +31,7 @@ def summary_of(run: RunRecord) -> str:
     return summarize(run.verdict, run.window) if run.verdict and run.window else ""
 
 
-def run_view(run: RunRecord) -> dict[str, Any]:
+def run_view(run: RunRecord, hasher: Redactor) -> dict[str, Any]:
     verdict, window = run.verdict, run.window
     assert verdict and verdict.versions and window, "a run is judged before anyone sees it"
     cost = run.cost.totals.cost_usd
@@ -34,6 +39,7 @@ def run_view(run: RunRecord) -> dict[str, Any]:
     return {
         "run": run.id,
         "task": run.task,
+        **who(run, hasher),
         "runtime": run.identity.runtime,
         "started_at": timestamp(run.identity.started_at),
         "updated_at": timestamp(run.liveness.contact_at),
@@ -52,6 +58,12 @@ def run_view(run: RunRecord) -> dict[str, Any]:
         "totals": asdict(run.cost.totals) | {"cost_usd": None if cost is None else round(cost, 6)},
         "versions": asdict(verdict.versions),
     }
+
+
+def whereabouts(run: Mapping[str, Any]) -> list[str]:
+    """Of a run's view, what its name may have shortened or left out."""
+    parts = [f"{key} {run[key]}" for key in ("host", "folder", "branch", "worker") if run.get(key)]
+    return parts + [f"label {key}={value}" for key, value in run.get("labels", {}).items()]
 
 
 def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[str, str]:
@@ -127,6 +139,9 @@ def approval_view(approval: Approval) -> dict[str, Any]:
         "incident": approval.incident,
         "run": approval.run,
         "task": approval.task,
+        "name": approval.name or approval.task or approval.run,
+        "host": approval.host,
+        "folder": approval.folder,
         "cause": approval.cause,
         "kind": approval.proposal.kind,
         "action": approval.proposal.shown,
@@ -136,3 +151,16 @@ def approval_view(approval: Approval) -> dict[str, Any]:
         "decided_by": approval.decided_by,
         "decided_at": _when(approval.decided_at),
     }
+
+
+def where_it_runs(approval: Mapping[str, Any]) -> str:
+    """Such as "on laptop-1, in shop". Only an operator's view of an approval has the whole directory."""
+    host, place = approval.get("host") or "watchd's own host", approval.get("directory") or approval.get("folder")
+    return f"on {host}" + (f", in {place}" if place else "")
+
+
+def workers_in_brief(workers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The few that most need a look: those that are not up, and then the busiest."""
+    order = sorted(workers, key=lambda it: (_WORKER_STATES.index(it["state"]), -it["runs"], it["name"], it["host"]))
+    counts = ", ".join(f"{count} {state}" for state, count in Counter(each["state"] for each in order).items())
+    return {"counts": counts, "shown": order[:_WORKERS_SHOWN], "more": len(order[_WORKERS_SHOWN:])}

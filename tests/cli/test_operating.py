@@ -34,7 +34,8 @@ def test_a_shell_script_is_nudged_and_an_operator_pauses_silences_and_closes(liv
     cli("pause", "--reason", "upgrade")
     silence = json.loads(cli("silence", "--task", "job", "--for", "2h", "--reason", "known", "--json").stdout)
     status = cli("status").stdout
-    assert all(part in status for part in (f"false_success  {run}", "paused, by oncall: upgrade", "task job, until"))
+    assert "false_success  job on " in status
+    assert all(part in status for part in (f"[a=b]  {run}", "paused, by oncall: upgrade", "task job, until"))
     assert 'nudge "Not yet: out.md does not exist"' in cli("explain", run).stdout
     assert cli("silence", "--task", "jbo", "--for", "2h", "--reason", "x").exit_code == 2
     assert cli("silence", "--task", "job").exit_code == cli("explain", "nobody").exit_code == 2

@@ -29,7 +29,7 @@ def test_a_notice_is_signed_and_retried_under_one_id_across_a_restart(live):
     (notice,) = {json.dumps(Webhook(SECRET).verify(body, headers)) for _, headers, body in requests}
     what, facts, advice, link = json.loads(notice)["data"]["text"].splitlines()
     assert what == "It ended in error (Größe überschritten)."
-    assert facts.startswith("Run r1, since ") and facts.endswith("Cost so far: $0.42.")
+    assert facts.startswith("Run: job, id r1, since ") and facts.endswith("Cost so far: $0.42.")
     assert advice.endswith("watchd explain r1") and link == f"{daemon.url}/runs/r1"
     with pytest.raises(WebhookVerificationError):
         Webhook(SECRET).verify(requests[0][2].replace(b"r1", b"r2"), requests[0][1])

@@ -69,6 +69,14 @@ class TestAnyDatabase:
             assert stored.get("r2") == runs[1] and list(stored.events_of("r1")) == [(NOW, events[0])]
         assert read_key(database) == store.key
 
+    def test_a_prefix_is_text(self, store):
+        names = ["a%1", "a_1", "a\\1", "a-1", "a1", "A1", "aé", "a😀", "b"]
+        with store.transaction():
+            store.runs.save(map(run_named, names))
+        for prefix in ("a", "A", "a%", "a_", "a\\", "a-", "aé", "%", "_", "c"):
+            assert set(store.runs.beginning_with(prefix, limit=20)) == {it for it in names if it.startswith(prefix)}
+        assert len(store.runs.beginning_with("a", limit=2)) == 2
+
     def test_a_name_with_nul_finds_nothing(self, store):
         assert store.runs.get("a\0b") is None and store.incidents.approval("\0") is None
         assert store.runs.page(states=["\0"], task="\0", closed=False, after="\0", limit=5) == []

@@ -65,9 +65,10 @@ def test_an_operator_signs_in_finds_a_stuck_run_reads_why_approves_and_sees_it_v
     page.get_by_label("State").select_option("stuck")
     page.get_by_role("button", name="Filter").click()
     expect(page.get_by_role("row")).to_have_count(2)
-    page.get_by_role("table").get_by_role("link", name=RUN).click()
+    page.get_by_role("row").filter(has_text=RUN).get_by_role("link").click()
 
-    expect(page.get_by_role("heading", level=1)).to_have_text(RUN)
+    expect(page.get_by_role("heading", level=1)).to_contain_text("job on ")
+    expect(page.locator(".who code")).to_have_text(RUN)
     expect(page.locator(".lead")).to_contain_text("repeating the same <script>document.title=1</script>[red] call")
     assert page.locator("main img, main script").count() == 0
     for command in (["status"], ["explain", RUN]):
@@ -105,6 +106,21 @@ def test_a_notice_leads_to_its_run_where_one_can_silence_and_pause_and_a_dead_da
     assert [(each["run"], each["reason"]) for each in status["silences"]] == [("r1", "known")]
     daemon.kill()
     expect(page.get_by_text("watchd does not answer")).to_be_visible()
+
+
+def test_a_search_finds_a_run_by_its_label_and_long_names_fit_a_phone(daemon, page):
+    labels = {f"key{number}": "<b>" + "w" * 190 for number in range(31)}
+    daemon.send("start", run="r1", host="h" * 200, workdir="/srv/" + "f" * 100, labels=labels | {"ticket": "OPS-7"})
+    daemon.send("start", run="r2")
+    page.set_viewport_size({"width": 360, "height": 700})
+    sign_in(page, daemon.url)
+    page.get_by_label("Search").fill("ticket=ops-7")
+    page.keyboard.press("Enter")
+    expect(page.locator(".runs a")).to_have_count(1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator(".runs a").click()
+    expect(page.locator(".who")).to_contain_text("label ticket=OPS-7")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360 and page.locator(".who b").count() == 0
 
 
 def test_a_form_on_another_site_changes_nothing(daemon, page):

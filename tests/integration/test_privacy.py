@@ -1,7 +1,8 @@
 """Plants secrets in each field of each adapter's recordings in turn, and searches all that watchd keeps or shows.
 
 A secret of a known shape must be found nowhere. Plain words, which stand for a prompt, may be found only if their
-field is one of the names listed here. The one exception is a run's directory, in the database alone.
+field is one of the names listed here. A run's directory is kept whole in the database alone, and elsewhere only its
+last part is shown.
 """
 
 import json
@@ -92,7 +93,7 @@ class Hunt:
         for where, marks in self.found.items():
             for number, kind in marks:
                 field = self.planter.fields[number]
-                if field in DIRECTORIES and where == "the database":
+                if field in DIRECTORIES and (where == "the database" or (kind == "w" and where != "the log")):
                     continue
                 if kind == "w" and field not in DIRECTORIES:
                     kept.add(field)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,4 +16,5 @@ def test_the_tutorial_works_word_for_word(tmp_path):
     result = subprocess.run(script, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
     promised = [line for block in blocks("text", page) for line in block.splitlines()]
-    assert [line for line in promised if line not in result.stdout] == [], result.stdout
+    printed = re.sub(r" on \S+ in watchd-tutorial", " on HOST in watchd-tutorial", result.stdout)
+    assert [line for line in promised if line not in printed] == [], result.stdout

@@ -7,8 +7,9 @@ import click
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
 from watchd.privacy.scrub import printable
+from watchd.runs.names import name_and_id
 from watchd.units import clock_time, parse_time
-from watchd.views import path_segment
+from watchd.views import path_segment, where_it_runs
 
 
 def _say(reply: Any, as_json: bool, sentence: str) -> None:
@@ -22,7 +23,7 @@ def _say(reply: Any, as_json: bool, sentence: str) -> None:
 def approve(remote: Remote, approval: str, as_json: bool) -> None:
     """Approve the action that ID names. `watchd status` lists those that wait."""
     reply = remote.call("POST", f"/v1/approvals/{path_segment(approval)}", {"decision": "approve"})
-    _say(reply, as_json, f"Approved: {reply['action']}\nIt runs once, if it is still needed.")
+    _say(reply, as_json, f"Approved: {reply['action']}\nIt runs once, {where_it_runs(reply)}, if it is still needed.")
 
 
 @click.command()
@@ -54,7 +55,7 @@ def unpause(remote: Remote, as_json: bool) -> None:
 
 @click.command()
 @click.option("--task", help="Silence every run of this task.")
-@click.option("--run", help="Silence this run.")
+@click.option("--run", help="Silence this run. The beginning of its id will do.")
 @click.option("--for", "duration", metavar="DURATION", help="How long, such as 2h.")
 @click.option("--until", metavar="TIME", help="When it ends, such as 2026-12-28T08:00:00Z.")
 @click.option("--reason", help="Why. Required.")
@@ -73,7 +74,9 @@ def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | N
         raise click.UsageError("give --task or --run, --for or --until, and --reason")
     reply = remote.call("POST", "/v1/silences", fields)
     until = clock_time(parse_time(reply["until"]))
-    return _say(reply, as_json, f"Silenced until {until}. To end it sooner: watchd silence --remove {reply['id']}")
+    what = f"task {reply['task']}" if reply["task"] else name_and_id(reply.get("name"), reply["run"])
+    ending = f"To end it sooner: watchd silence --remove {reply['id']}"
+    return _say(reply, as_json, f"Silenced {what}, until {until}. {ending}")
 
 
 @click.command()
@@ -81,6 +84,9 @@ def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | N
 @json_option
 @with_remote
 def close(remote: Remote, run: str, as_json: bool) -> None:
-    """Stop watching RUN. It keeps its verdict, and its incident closes unresolved."""
+    """Stop watching RUN. It keeps its verdict, and its incident closes unresolved.
+
+    RUN is a run's id, or enough of its beginning to tell it from the others.
+    """
     reply = remote.call("POST", f"/v1/runs/{path_segment(run)}/close")
-    _say(reply, as_json, f"Closed {reply['run']}, as {reply['state']}.")
+    _say(reply, as_json, f"Closed {name_and_id(reply.get('name'), reply['run'])}, as {reply['state']}.")

@@ -1,7 +1,7 @@
 """Runs on a terminal. What agents and users wrote is shown as text, never as markup or escapes."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -11,15 +11,20 @@ from rich.text import Text
 from watchd.privacy.scrub import printable
 from watchd.tasks.recovery import FAILING
 from watchd.units import dollars, parse_time, span
-from watchd.views import BY_ATTENTION
+from watchd.views import BY_ATTENTION, workers_in_brief
 
 STYLES = dict.fromkeys(FAILING, "bold red") | {"uncertain": "yellow", "waiting": "yellow", "complete": "green"}
-STYLES |= {"working": "cyan", "starting": "cyan", "ended": "dim"}
+STYLES |= {"working": "cyan", "starting": "cyan", "ended": "dim", "gone": "bold red", "away": "yellow", "up": "green"}
 
 
 def console() -> Console:
     """A pipe gets whole lines."""
-    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 400)
+    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
+
+
+def is_narrow() -> bool:
+    """Too narrow for a run's name, id and summary to stand side by side."""
+    return console().width < 160
 
 
 def text(value: object, style: str = "") -> Text:
@@ -28,6 +33,17 @@ def text(value: object, style: str = "") -> Text:
 
 def state(name: str) -> Text:
     return text(name, STYLES.get(name, ""))
+
+
+def name_of(run: Mapping[str, Any]) -> str:
+    """A daemon of release 0.1.0 gives none."""
+    return str(run.get("name") or run["task"] or run["run"])
+
+
+def who(run: Mapping[str, Any], between: str = "  ") -> Text:
+    """The id is never shortened, since ids tend to differ only at their ends."""
+    name = name_of(run)
+    return text(name) if name == run["run"] else text(name + between) + text(run["run"], "dim")
 
 
 def why(verdict: Mapping[str, Any]) -> Text:
@@ -50,13 +66,31 @@ def show(table: Table) -> None:
 
 def show_runs(runs: Iterable[Mapping[str, Any]], now: float | None) -> None:
     """With no time given, the runs are recorded ones, shown with their start."""
-    table = grid("STATE", "RUN", "TASK", "FOR" if now else "STARTED", "COST", "WHY")
-    for column in (0, 3, 4):
-        table.columns[column].no_wrap = True
+    narrow, since = is_narrow(), "FOR" if now else "STARTED"
+    table = grid("STATE", since, "COST", "RUN") if narrow else grid("STATE", "RUN", "ID", since, "COST", "WHY")
+    for column in table.columns:
+        column.no_wrap = column.header in ("STATE", since, "COST")
     for run in sorted(runs, key=lambda each: (BY_ATTENTION.index(each["state"]), each["started_at"])):
         when = span(now - parse_time(run["state_since"])) if now else run["started_at"][:16].replace("T", " ")
         raised = run["alerts"] if now else dict.fromkeys(name for each in run["history"] for name in each["alerts"])
         reason = why({"summary": run["summary"], "alerts": raised})
         cost = "-" if run["totals"]["cost_usd"] is None else dollars(run["totals"]["cost_usd"])
-        table.add_row(state(run["state"]), text(run["run"]), text(run["task"] or "-"), when, cost, reason)
+        if narrow:
+            table.add_row(state(run["state"]), when, cost, who(run) + "\n" + reason)
+        else:
+            table.add_row(state(run["state"]), text(name_of(run)), text(run["run"]), when, cost, reason)
     show(table)
+
+
+def show_workers(workers: Sequence[Mapping[str, Any]], now: float) -> None:
+    brief = workers_in_brief(workers)
+    console().print(text(f"\nWorkers: {brief['counts']}", "bold"))
+    table = grid("STATE", "WORKER", "HOST", "VERSION", "RUNS", "LAST HEARD")
+    table.columns[0].no_wrap = table.columns[-1].no_wrap = True
+    for each in brief["shown"]:
+        name = each["name"] + (" (one run)" if each["single_run"] else "")
+        cells = map(text, (name, each["host"], each["version"], each["runs"]))
+        table.add_row(state(each["state"]), *cells, f"{span(now - parse_time(each['last_heard']))} ago")
+    show(table)
+    if brief["more"]:
+        print(f"... and {brief['more']} more.")

@@ -9,7 +9,7 @@ from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
 from watchd.offline.otlp_export import otlp_request
 from watchd.units import dollars, span
-from watchd.views import path_segment, signal_values
+from watchd.views import path_segment, signal_values, whereabouts
 
 
 @click.command()
@@ -21,7 +21,8 @@ from watchd.views import path_segment, signal_values
 def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -> None:
     """Show why RUN has its verdict: its signals, its history, each incident's audit trail, and the rules tried.
 
-    --json exports the run with its decision traces.
+    RUN is a run's id, or enough of its beginning to tell it from the others. --json exports
+    the run with its decision traces.
     """
     view = None if replay else remote.call("GET", f"/v1/runs/{path_segment(run)}?traces=true")
     export = traces.parse_export(view, remote.url) if view else traces.read_export(Path(run))
@@ -58,8 +59,9 @@ def _replay(export: traces.TraceExport, as_json: bool) -> None:
 
 def show(run: Mapping[str, Any]) -> None:
     out, text = display.console(), display.text
-    out.print(text(f"{run['run']} is ", "bold") + display.state(run["state"]) + text(f". {run['summary']}"))
-    facts = [f"task {run['task'] or 'none'}", f"runtime {run['runtime']}", f"reason {', '.join(run['reasons'])}"]
+    out.print(text(f"{display.name_of(run)} is ", "bold") + display.state(run["state"]) + text(f". {run['summary']}"))
+    out.print(text("; ".join([f"id {run['run']}", f"task {run['task'] or 'none'}", *whereabouts(run)]), "dim"))
+    facts = [f"runtime {run['runtime']}", f"reason {', '.join(run['reasons'])}"]
     facts += [f"confidence {run['confidence']}", *(f"alert {name}" for name in run["alerts"]), *run["evidence"]]
     facts += filter(None, [run["closed"] and "closed", run["retry_of"] and f"a retry of {run['retry_of']}"])
     out.print(text("; ".join(facts), "dim"), end="\n\n")

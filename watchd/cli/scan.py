@@ -37,7 +37,8 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
     adapters = config.adapters(hasher).values()
     columns = (TextColumn("Scanning"), BarColumn(), TextColumn("{task.fields[events]:,} events"), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        scanner = _Scanner(hasher, adapters, Replay(config.catalog), bar, bar.add_task("", total=None, events=0))
+        replay = Replay(config.catalog, hasher=hasher)
+        scanner = _Scanner(hasher, adapters, replay, bar, bar.add_task("", total=None, events=0))
         if not bar.disable and any(path.is_dir() for path in paths):  # within one file, the bar only pulses
             bar.update(scanner.bar_task, total=sum(map(_size, paths)))
         empty = [path for path in paths if not scanner.finds_anything(path)]

@@ -15,11 +15,12 @@ def show_report(runs: RunViews, findings: Mapping[str, ScanSummary]) -> None:
     notable = {name: each for name, each in findings.items() if _is_notable(each)}
     if notable:
         out.print(display.text("\nAlong the way", "bold"))
+        names = {run["run"]: display.who(run, "\n" if display.is_narrow() else "  ") for run in runs}
         table = display.grid("RUN", "LOOPED", "STUCK", "WAITED", "WITHOUT PROGRESS", "REPEATING")
         for name, each in sorted(notable.items(), key=lambda pair: (-pair[1].idle_cost_usd, -pair[1].looped_s)):
             times = [span(seconds) if seconds else "-" for seconds in (each.looped_s, each.stuck_s, each.waited_s)]
             spent = _spent(each.idle_cost_usd, each.idle_tokens) or "-"
-            table.add_row(display.text(name), *times, spent, display.text(each.loop or "-"))
+            table.add_row(names[name], *times, spent, display.text(each.loop or "-"))
         display.show(table)
     out.print(display.text(f"\n{_totals(len(runs), list(findings.values()))}", "bold"))
     out.print(display.text("\nWhat a scan cannot know", "bold"))

@@ -10,8 +10,9 @@ import click
 from watchd.cli import display
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
+from watchd.runs.names import name_and_id
 from watchd.units import clock_time, parse_time
-from watchd.views import BY_ATTENTION
+from watchd.views import BY_ATTENTION, where_it_runs, workers_in_brief
 
 
 @click.command()
@@ -47,15 +48,20 @@ def _show(remote: Remote, state: str | None, task: str | None, *, as_json: bool,
         for run in runs:
             echo_json(run)
         return
+    overview = remote.call("GET", "/v1/status")
+    workers = overview.get("workers", [])
     if runs:
         runs.sort(key=lambda run: BY_ATTENTION.index(run["state"]))
-        rows = max(3, display.console().height // 2 - 3) if screenful else len(runs)
+        lines = display.console().height - 6 - (len(workers_in_brief(workers)["shown"]) + 4 if workers else 0)
+        rows = max(3, lines // (3 if display.is_narrow() else 2)) if screenful else len(runs)
         display.show_runs(runs[:rows], time.time())
         if len(runs) > rows:
             click.echo(f"... and {len(runs) - rows} more.")
     else:
         click.echo("No open run matches." if state or task else "No open runs.")
-    for index, (line, style) in enumerate(_remarks(remote.call("GET", "/v1/status"))):
+    if workers:
+        display.show_workers(workers, time.time())
+    for index, (line, style) in enumerate(_remarks(overview)):
         display.console().print(display.text(line if index else f"\n{line}", style))
 
 
@@ -70,7 +76,8 @@ def open_runs(remote: Remote, state: str | None = None, task: str | None = None)
 
 def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for each in overview["approvals"]:
-        yield f"Waiting for approval, for run {each['run']}: {each['action']}", "bold"
+        yield f"Waiting for approval, for {name_and_id(each.get('name'), each['run'])}: {each['action']}", "bold"
+        yield f"  It would run {where_it_runs(each)}.", ""
         yield f"  watchd approve {each['id']}, or deny, by {clock_time(parse_time(each['expires_at']))}", ""
     if pause := overview["paused"]:
         yield f"Recovery is paused, by {pause['by']}: {pause['reason'] or 'no reason given'}", "yellow"
@@ -79,7 +86,7 @@ def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if overview["braked"]:
         yield "The brake is on: so many runs are failing together that watchd takes no action.", "yellow"
     for each in overview["silences"]:
-        what = f"task {each['task']}" if each["task"] else f"run {each['run']}"
+        what = f"task {each['task']}" if each["task"] else name_and_id(each.get("name"), each["run"])
         until = clock_time(parse_time(each["until"]))
         yield f"Silence {each['id']}: {what}, until {until}, by {each['by']}: {each['reason']}", ""
     for each in overview["undelivered"]:

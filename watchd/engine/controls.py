@@ -10,17 +10,18 @@ from watchd.privacy.scrub import scrub
 from watchd.recovery import approvals, incidents
 from watchd.runs.record import RunRecord
 from watchd.units import clock_time
-from watchd.views import approval_view, run_view
+from watchd.views import approval_view
 
 
-def _judged(engine: Engine, name: str) -> RunRecord:
-    engine.mark(run := queries.find_run(engine, name), changed=False)
+def _judged(engine: Engine, run: RunRecord) -> RunRecord:
+    engine.mark(run, changed=False)
     engine.flush()
     return run
 
 
 def decide(engine: Engine, name: str, *, approve: bool, by: str) -> dict[str, Any]:
-    run = _judged(engine, queries.find_approval(engine, name).run)  # that is what expires or voids the approval
+    # Judging is what expires or voids the approval.
+    run = _judged(engine, queries.run_of(engine, queries.find_approval(engine, name)))
     approval = queries.find_approval(engine, name)
     if approval.status != "pending" or engine.now >= approval.expires_at or run.incident is None:
         status = "expired" if approval.status == "pending" else approval.status
@@ -34,12 +35,12 @@ def decide(engine: Engine, name: str, *, approve: bool, by: str) -> dict[str, An
 
 
 def close_run(engine: Engine, name: str, by: str) -> dict[str, Any]:
-    response = engine.response(run := _judged(engine, name))
+    response = engine.response(run := _judged(engine, queries.find_run(engine, name)))
     if run.incident:
         response.record(run.incident, "decision", "closed", f"{by} closed the run.")
     incidents.close_run(response, "closed")
     engine.apply(response)
-    return run_view(run)
+    return queries.view_of(engine, run)
 
 
 def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def add_silence(engine: Engine, *, task: str | None, run: str | None, until: flo
     name = engine.world.hasher.exact([task, run, engine.now, until], size=4)
     engine.world.set_silence(name, silence := Silence(name, task, run, until, scrub(reason, engine.config.secrets), by))
     engine.effects.lines.append(("silenced", {"task": task, "run": run, "by": by}))
-    return queries.silence_view(silence)
+    return queries.silence_view(engine, silence)
 
 
 def remove_silence(engine: Engine, name: str) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def remove_silence(engine: Engine, name: str) -> dict[str, Any]:
         raise RefusedError(404, f"there is no silence `{engine.world.hasher.name(name)}`")
     engine.world.set_silence(name, None)
     engine.mark_all()
-    return queries.silence_view(silence)
+    return queries.silence_view(engine, silence)
 
 
 def sweep(engine: Engine) -> bool:

@@ -12,7 +12,7 @@ PER_MINUTE = 20
 _NEVER_HELD = ("approval.requested", "brake.on", "digest")
 _CALM_S = 5
 _LONGEST_HOLD_S = 60
-_LISTED = 100  # keeps a digest under the 20 kB that webhook receivers expect
+_LISTED = 100  # keeps a usual digest under the 20 kB that webhook receivers expect
 
 
 class Outbox:
@@ -59,16 +59,24 @@ class Outbox:
         return [_digest(owner, self._notices.take_held(owner)) for owner in over]
 
 
+def _example(notice: Notice) -> str:
+    name = notice.data.get("name")
+    return "" if name in (None, notice.data.get("task")) else f", first {name}"
+
+
 def _digest(owner: str, held: list[Notice]) -> Notice:
     counts = Counter(notice.type for notice in held)
-    groups = Counter((notice.data.get("task") or "no task", notice.type) for notice in held)
+    groups: dict[tuple[str, str], list[Notice]] = {}
+    for notice in held:
+        groups.setdefault((notice.data.get("task") or "no task", notice.type), []).append(notice)
     summary = f"{len(held)} more notices since {clock_time(held[0].at)}: "
     summary += ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) + "."
-    lines = [summary, *(f"{task}: {count} {kind}" for (task, kind), count in groups.most_common(10))]
+    largest = sorted(groups.items(), key=lambda group: -len(group[1]))[:10]
+    lines = [summary, *(f"{task}: {len(own)} {kind}{_example(own[0])}" for (task, kind), own in largest)]
     if any(notice.data.get("decision") == "braked" for notice in held):
         lines.append("The brake is on, so watchd takes no action.")
     lines.append("Look for a shared cause. Details: watchd status")
-    listed = [{"type": it.type, "run": it.data.get("run"), "task": it.data.get("task")} for it in held[:_LISTED]]
+    listed = [{"type": it.type} | {key: it.data.get(key) for key in ("run", "task", "name")} for it in held[:_LISTED]]
     data = {"run": None, "task": None, "title": f"{len(held)} more notices", "summary": summary}
     more = {"text": "\n".join(lines), "count": len(held), "types": dict(counts), "notices": listed}
     return Notice("digest", owner, data | more)

@@ -4,13 +4,16 @@ import heapq
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict
+from itertools import chain, islice
 from typing import Any
 
 from watchd.engine.engine import Engine
 from watchd.engine.world import Silence
 from watchd.errors import RefusedError
+from watchd.privacy.scrub import is_plain
 from watchd.runs import timers
 from watchd.runs.incident import Approval
+from watchd.runs.names import name_and_id, searchable, who
 from watchd.runs.record import RunRecord
 from watchd.units import timestamp
 from watchd.verdicts.judge import judge
@@ -18,15 +21,52 @@ from watchd.views import BY_ATTENTION, approval_view, incident_view, result_view
 
 PAGE = 50
 _NEEDING = 8
+_CANDIDATES = 5
 _WEEK = 7 * 86400
 _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 
 
 def find_run(engine: Engine, name: str) -> RunRecord:
-    alias = engine.world.hasher.name(name)
-    if (run := engine.find(name) or engine.find(alias)) is None:
+    """By what a person typed: its id, or a beginning that no other run's id has."""
+    hasher, typable = engine.world.hasher, bool(name) and is_plain(name)
+    alias = hasher.name(name)
+    if run := (engine.find(name) if typable else None) or engine.find(alias):
+        return run
+    found = [_exact_run(engine, each) for each in _ids_beginning_with(engine, name)] if typable else []
+    if not found:
         raise RefusedError(404, f"there is no run `{alias}`")
+    if len(found) > 1:
+        listed = "; ".join(name_and_id(who(each, hasher)["name"], each.id) for each in found[:_CANDIDATES])
+        more = "; and more" if len(found) > _CANDIDATES else ""
+        raise RefusedError(404, f"several runs begin with `{alias}`, so give more of the id: {listed}{more}")
+    return found[0]
+
+
+def _ids_beginning_with(engine: Engine, prefix: str) -> list[str]:
+    """Enough to tell whether there are more than an error lists. Open runs come first."""
+    in_memory = (name for name in chain(engine.open.runs, engine.unwritten.runs) if name.startswith(prefix))
+    stored = engine.store.runs.beginning_with(prefix, limit=_CANDIDATES + 1)
+    return list(dict.fromkeys(chain(islice(in_memory, _CANDIDATES + 1), stored)))
+
+
+def _exact_run(engine: Engine, name: str) -> RunRecord:
+    if (run := engine.find(name)) is None:
+        raise RefusedError(404, f"there is no run `{name}`")
     return run
+
+
+def run_of(engine: Engine, approval: Approval) -> RunRecord:
+    """Never by a prefix: if its run has been deleted, another must not stand in for it."""
+    return _exact_run(engine, approval.run)
+
+
+def view_of(engine: Engine, run: RunRecord) -> dict[str, Any]:
+    return run_view(run, engine.world.hasher)
+
+
+def _name_of(engine: Engine, name: str | None) -> str | None:
+    run = engine.find(name) if name else None
+    return who(run, engine.world.hasher)["name"] if run else name
 
 
 def find_approval(engine: Engine, name: str) -> Approval:
@@ -38,15 +78,15 @@ def find_approval(engine: Engine, name: str) -> Approval:
 def _fresh_view(engine: Engine, run: RunRecord) -> dict[str, Any]:
     """With its ages up to date, from a copy. If that gets another verdict, the next tick will record it."""
     if run.closed:
-        return run_view(run)
+        return view_of(engine, run)
     copy, downtime = deepcopy(run), engine.downtime_of(run)
     timers.advance(copy, engine.catalog.task_of(run), max(engine.now, run.timers.clock), downtime)
-    return run_view(run if copy.take_verdict(*judge(copy, engine.catalog, downtime)) else copy)
+    return view_of(engine, run if copy.take_verdict(*judge(copy, engine.catalog, downtime)) else copy)
 
 
 def list_runs(engine: Engine, *, states: Sequence[str], task: str | None, closed: bool, cursor: str, limit: int) -> Any:
     names = engine.store.runs.page(states=states, task=task, closed=closed, after=cursor, limit=limit + 1)
-    runs = [run_view(run) for name in names[:limit] if (run := engine.find(name))]
+    runs = [view_of(engine, run) for name in names[:limit] if (run := engine.find(name))]
     return {"runs": runs, "next": names[limit - 1] if len(names) > limit else None}
 
 
@@ -63,20 +103,23 @@ def show_run(engine: Engine, name: str, *, traces: bool = False) -> dict[str, An
 
 
 def list_incidents(engine: Engine, *, closed: bool | None, limit: int) -> dict[str, Any]:
-    return {"incidents": [incident_view(each) for each in engine.store.incidents.latest(closed=closed, limit=limit)]}
+    found = engine.store.incidents.latest(closed=closed, limit=limit)
+    return {"incidents": [incident_view(each) | {"name": _name_of(engine, each.run)} for each in found]}
 
 
 def list_approvals(engine: Engine, *, status: str | None, limit: int) -> dict[str, Any]:
-    return {"approvals": [approval_view(each) for each in engine.store.incidents.approvals(status=status, limit=limit)]}
+    """Only operators get this list, so it alone has whole directories."""
+    found = engine.store.incidents.approvals(status=status, limit=limit)
+    return {"approvals": [approval_view(each) | {"directory": each.directory} for each in found]}
 
 
 def show_approval(engine: Engine, name: str) -> dict[str, Any]:
     approval = find_approval(engine, name)
-    return {"approval": approval_view(approval), "run": _fresh_view(engine, find_run(engine, approval.run))}
+    return {"approval": approval_view(approval), "run": _fresh_view(engine, run_of(engine, approval))}
 
 
-def silence_view(silence: Silence) -> dict[str, Any]:
-    return asdict(silence) | {"until": timestamp(silence.until)}
+def silence_view(engine: Engine, silence: Silence) -> dict[str, Any]:
+    return asdict(silence) | {"until": timestamp(silence.until), "name": _name_of(engine, silence.run)}
 
 
 def status(engine: Engine) -> dict[str, Any]:
@@ -86,12 +129,12 @@ def status(engine: Engine) -> dict[str, Any]:
         "states": {state: count for state in BY_ATTENTION if (count := len(engine.open.positions(state)))},
         "paused": world.pause and asdict(world.pause) | {"at": timestamp(world.pause.at)},
         "braked": world.brake.is_on,
-        "silences": [silence_view(each) for each in world.silences.values()],
+        "silences": [silence_view(engine, each) for each in world.silences.values()],
         "undelivered": engine.store.notices.undelivered(engine.now - _WEEK),
         "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
         "events": dict(+engine.stored),
         "skipped": dict(+engine.skipped),
-        "workers": engine.workers.describe(),
+        "workers": engine.workers.describe(engine.now),
         **engine.cluster.describe(),
     }
 
@@ -106,15 +149,18 @@ def overview(engine: Engine, *, state: str, task: str, search: str, page: int) -
         if (phase == "escalated" or (phase == "open" and unchanged)) and not engine.world.is_silenced(run, engine.now):
             needing.append((phase != "escalated", engine.open.places[run.id]))
     found: Sequence[int] = engine.open.positions(state) if state else range(len(order))
-    if task or search:
-        found = [at for at in found if search in (name := order[at][-1]).lower() and task in ("", runs[name].task)]
+    if task:
+        found = [at for at in found if runs[order[at][-1]].task == task]
+    if words := search.split():
+        texts = ((at, searchable(runs[order[at][-1]], engine.world.hasher)) for at in found)
+        found = [at for at, text in texts if all(map(text.__contains__, words))]
     pages = max(1, -(-len(found) // PAGE))
     page = min(page, pages)
     return {
         "status": status(engine),
-        "needing": [run_view(runs[place[-1]]) for _, place in heapq.nsmallest(_NEEDING, needing)],
+        "needing": [view_of(engine, runs[place[-1]]) for _, place in heapq.nsmallest(_NEEDING, needing)],
         "more_needing": max(0, len(needing) - _NEEDING),
-        "runs": [run_view(runs[order[at][-1]]) for at in found[(page - 1) * PAGE : page * PAGE]],
+        "runs": [view_of(engine, runs[order[at][-1]]) for at in found[(page - 1) * PAGE : page * PAGE]],
         "found": len(found),
         "page": page,
         "pages": pages,

@@ -7,6 +7,7 @@ from typing import Any
 
 from watchd.events import Event, Sender
 from watchd.orders import Check
+from watchd.privacy.redactor import Redactor
 from watchd.rules.summary import step_name
 from watchd.runs import cost, lifecycle, outcome, timers
 from watchd.runs.downtime import Downtime
@@ -90,7 +91,9 @@ class _Seen:
 
 
 class Replay:
-    def __init__(self, catalog: Catalog, downtime: Downtime | None = None) -> None:
+    def __init__(self, catalog: Catalog, downtime: Downtime | None = None, *, hasher: Redactor | None = None) -> None:
+        """`hasher` knows the secrets that a folder's name must not give away."""
+        self._hasher = hasher or Redactor(b"")
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
         self._downtime = downtime or Downtime()
@@ -132,7 +135,7 @@ class Replay:
         for replayed in self._runs.values():
             self._pass_time(replayed, until)
             self._judge(replayed, max(until, replayed.run.timers.clock))
-            yield run_view(replayed.run) | {"history": replayed.history}
+            yield run_view(replayed.run, self._hasher) | {"history": replayed.history}
 
     def _may_alert(self, run: RunRecord) -> bool:
         return bool(run.progress.loop.rule) or run.cost.idle_usd > self._catalog.task_of(run).max_idle_cost_usd

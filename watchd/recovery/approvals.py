@@ -1,8 +1,11 @@
 """An approval names one action as rendered, works once, and expires."""
 
+from watchd.privacy.scrub import scrub
 from watchd.recovery import render
 from watchd.recovery.response import Response
+from watchd.runs.identity import directory_of
 from watchd.runs.incident import Approval, Incident, Proposal
+from watchd.runs.names import folder_of, who
 from watchd.units import clock_time
 from watchd.views import summary_of
 
@@ -56,10 +59,12 @@ def live(incident: Incident) -> Approval | None:
 def request(response: Response, incident: Incident, proposal: Proposal, why: str | None) -> None:
     if live(incident):
         return
-    run = response.run
+    run, task, world = response.run, response.task, response.world
+    worker, directory = run.identity.worker, directory_of(run, task)
+    path = str(directory) if directory and proposal.kind in ("command", "resume") else None
     incident.approvals += 1
     approval = incident.approval = Approval(
-        id=response.world.hasher.exact(f"approval {incident.id} {incident.approvals}", size=6),
+        id=world.hasher.exact(f"approval {incident.id} {incident.approvals}", size=6),
         incident=incident.id,
         run=run.id,
         task=run.task,
@@ -67,8 +72,12 @@ def request(response: Response, incident: Incident, proposal: Proposal, why: str
         proposal=proposal,
         evidence=summary_of(run),
         requested_at=response.now,
-        expires_at=response.now + response.task.recovery.approval_ttl,
+        expires_at=response.now + task.recovery.approval_ttl,
         why=why,
+        name=who(run, world.hasher)["name"],
+        host=worker.host if worker else world.node and (task.node or run.identity.node),
+        directory=path and scrub(path, world.secrets),
+        folder=folder_of(path, world.hasher),
     )
     response.wake_at(approval.expires_at)
     text = f"Approval {approval.id} is requested until {clock_time(approval.expires_at)}: {proposal.shown}"

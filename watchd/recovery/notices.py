@@ -9,10 +9,11 @@ from watchd.recovery.response import Notice, Response
 from watchd.rules.summary import describe
 from watchd.runs.identity import Catalog
 from watchd.runs.incident import Incident
+from watchd.runs.names import name_and_id, who
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.units import clock_time, dollars, timestamp
-from watchd.views import approval_view, summary_of
+from watchd.views import approval_view, summary_of, where_it_runs
 
 
 def announce(response: Response, incident: Incident, troubled: bool) -> None:
@@ -33,11 +34,11 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
         kind = "alert.repeating" if state == "repeating" else f"run.{state}"
         _send(response, incident, kind, _owner(response), wording.HEADLINES[state], lines)
     if approval and approval.status == "pending" and _first(incident, approval.id):
-        lines = [approval.evidence, f"watchd wants to run: {approval.proposal.shown}"]
+        view = approval_view(approval)
+        lines = [approval.evidence, f"watchd wants to run: {view['action']}", f"It would run {where_it_runs(view)}."]
         if approval.why:
             lines.append(f"It asks first because {wording.WHY_APPROVAL[approval.why]}.")
         lines.append(f"Decide by {clock_time(approval.expires_at)}.")
-        view = approval_view(approval)
         _send(response, incident, "approval.requested", owner, "needs approval", lines, approval=view)
     if escalating and _first(incident, "escalated"):
         _escalation(response, incident, escalate_to)
@@ -114,18 +115,19 @@ def _send(
     if incident and owner not in incident.told:
         incident.told.append(owner)
     since = incident.opened_at if incident else response.now
-    cost = run.cost.totals.cost_usd
-    facts = f"Run {run.id}, since {clock_time(since)}. Cost so far: {dollars(cost)}."
+    cost, names = run.cost.totals.cost_usd, who(run, response.world.hasher)
+    facts = f"Run: {name_and_id(names['name'], run.id)}, since {clock_time(since)}. Cost so far: {dollars(cost)}."
     data = {
         "run": run.id,
         "task": run.task,
+        **names,
         "state": verdict.state,
         "reasons": list(verdict.reasons),
         "incident": incident and incident.id,
         "decision": incident and incident.decision,
         "since": timestamp(since),
         "cost_usd": None if cost is None else round(cost, 6),
-        "title": f"{run.task or run.id} {title}",
+        "title": f"{names['name']} {title}",
         "summary": f"{summary} {lines[0]}".strip() if incident and kind.startswith(("run.", "alert.")) else summary,
         "text": "\n".join(line for line in (summary, facts, *lines) if line),
     }

@@ -96,6 +96,7 @@ NOTICES = {
 ALERT_ADVICE = "watchd takes no action on an alert. Look at the run before it spends more."
 _ADVICE = {
     "waiting": "Answer it, and it will go on.",
+    "external": "It will go on when that comes. Check that it is on its way.",
     "stuck": "Look at what it is doing, then redirect or stop it.",
     "repeating": "If it goes on, look at what it is doing, then redirect or stop it.",
     "unreachable": "Check the host and the agent's process.",
@@ -130,7 +131,9 @@ def trouble(run: RunRecord, cause: str) -> str:
 
 
 def advice(run: RunRecord, state: str) -> str:
-    return f"{_ADVICE.get(state, '')} Details: watchd explain {shlex.quote(run.id)}".strip()
+    wait = run.window and run.window.dependency
+    key = "external" if state == "waiting" and wait and wait.kind == "external" else state
+    return f"{_ADVICE.get(key, '')} Details: watchd explain {shlex.quote(run.id)}".strip()
 
 
 def result(subject: str, execution: Execution) -> str:

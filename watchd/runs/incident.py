@@ -36,6 +36,11 @@ class Approval:
     decided_by: str | None = None
     decided_at: HostTime | None = None
     why: str | None = None  # the code of the reason why the action needs one
+    name: str | None = None  # the run's
+    # Where the action would run. No host means watchd's own.
+    host: str | None = None
+    directory: str | None = None  # for operators alone
+    folder: str | None = None  # its name, for everyone
 
 
 @dataclass(slots=True)

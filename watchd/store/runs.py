@@ -1,6 +1,8 @@
 """Runs, their events, and the history of their verdicts."""
 
 import json
+import re
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
@@ -65,6 +67,14 @@ class Runs(Records):
         if task:
             query = query.where(runs.c.task == task)
         return list(self._db.scalars(query))
+
+    def beginning_with(self, prefix: str, *, limit: int) -> list[str]:
+        """The ids of some open or closed runs, in no order."""
+        if self._db.dialect.name == "sqlite":  # its LIKE ignores case, and so uses no index
+            matches = runs.c.id.between(prefix, prefix + chr(sys.maxunicode))
+        else:  # a range would follow the locale, which may ignore punctuation
+            matches = runs.c.id.like(re.sub(r"[\\%_]", r"\\\g<0>", prefix) + "%")
+        return list(self._db.scalars(select(runs.c.id).where(matches).limit(limit)))
 
     def save(self, changed: Iterable[RunRecord]) -> None:
         rows = [

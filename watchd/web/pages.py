@@ -16,7 +16,7 @@ from watchd.engine.engine import Engine
 from watchd.engine.queue import JobQueue
 from watchd.errors import RefusedError
 from watchd.units import parse_duration, parse_time
-from watchd.views import signal_values
+from watchd.views import path_segment, signal_values
 from watchd.web import charts
 from watchd.web.access import Access
 from watchd.web.rendering import page, read_form
@@ -97,6 +97,8 @@ class Pages:
             return queries.show_run(engine, name), queries.status(engine), list(points)
 
         run, status, curve = await self._daemon.queue.read(job)
+        if run["run"] != name:  # the page updates itself, and a prefix may not stay unique
+            return RedirectResponse(f"/runs/{path_segment(run['run'])}", 303)
         over = run["closed"] or run["state"] in ("complete", "ended")
         end = max(parse_time(run["updated_at"]), parse_time(run["state_since"])) if over else time.time()
         return page(

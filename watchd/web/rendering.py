@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from watchd.privacy.scrub import printable
+from watchd.runs.names import name_and_id
 from watchd.units import clock_time, dollars, parse_time, span
-from watchd.views import BY_ATTENTION, path_segment
+from watchd.views import BY_ATTENTION, path_segment, where_it_runs, whereabouts, workers_in_brief
 from watchd.web.intake import read_body
 
 _HEADERS = {
@@ -34,6 +35,10 @@ _TEMPLATES.filters.update(
     ago=lambda text: span(time.time() - parse_time(text)),
     dollars=dollars,
     span=span,
+    name_and_id=name_and_id,
+    where_it_runs=where_it_runs,
+    whereabouts=whereabouts,
+    workers_in_brief=workers_in_brief,
     link=lambda run: f"/runs/{path_segment(run)}",
 )
 
