@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
-import cel
 from pydantic import AfterValidator, Field, model_validator
 
 from watchd.privacy.redactor import version_of
+from watchd.rules.expressions import cel
 from watchd.rules.window import DEPENDENCY_FIELDS, State, Verdict, Window
 from watchd.tasks.types import Model
 

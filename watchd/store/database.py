@@ -17,7 +17,7 @@ from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
 from watchd.store.results import Results
 from watchd.store.retention import Retention
-from watchd.store.runs import UPGRADES, Runs
+from watchd.store.runs import Runs
 from watchd.store.schema import metadata
 
 
@@ -116,7 +116,7 @@ class Store:
 @contextmanager
 def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
     """For reading a database that a daemon may be using."""
-    from watchd.store.migrations.run import revisions
+    from watchd.store.migrations.run import UPGRADES, revisions
 
     with _as_store_error(url), ExitStack() as stack:
         if url.startswith(POSTGRESQL):

@@ -19,8 +19,6 @@ from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
 from watchd.store.key_values import KeyValues
-from watchd.store.migrations.versions.v0002_runs_in_parts import in_parts
-from watchd.store.migrations.versions.v0003_results import with_basis
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
@@ -30,11 +28,6 @@ _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
-# What brings a run's record up to date, by the database's revision.
-UPGRADES: dict[tuple[str, ...], list[Callable[[str], str]]] = {
-    ("0001",): [in_parts, with_basis],
-    ("0002",): [with_basis],
-}
 _STORED = [each for each in fields(Event) if each.name not in ("id", "origin")]  # `seen` has their hashes
 _NAMES, _DEFAULTS = [each.name for each in _STORED], [each.default for each in _STORED]
 _values_of = attrgetter(*_NAMES)

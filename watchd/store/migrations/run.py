@@ -1,5 +1,7 @@
 """Brings a database's tables up to date. Alembic is slow to import, so this is imported only when it is needed."""
 
+from collections.abc import Callable
+
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
@@ -8,6 +10,14 @@ from alembic.util import CommandError
 from sqlalchemy import Connection
 
 from watchd.errors import NewerFormatError
+from watchd.store.migrations.versions.v0002_runs_in_parts import in_parts
+from watchd.store.migrations.versions.v0003_results import with_basis
+
+# What brings a run's record up to date, by the database's revision.
+UPGRADES: dict[tuple[str, ...], list[Callable[[str], str]]] = {
+    ("0001",): [in_parts, with_basis],
+    ("0002",): [with_basis],
+}
 
 
 def _migrations(db: Connection) -> Config:
