@@ -119,18 +119,22 @@ def test_a_search_finds_the_runs_that_have_all_its_words(timeline):
         assert found(t, search) == runs.split()
 
 
+def typed(t, name):
+    return t.read(queries.show_run, name, prefix=True)
+
+
 def test_a_unique_prefix_finds_an_open_or_a_closed_run_and_a_whole_id_wins(timeline):
     t = timeline()
     for run in ("night", "nightly-1", "nightly-20"):
         start(t, run)
-    assert t.view("night")["run"] == "night"
-    silence = t.do(controls.add_silence, task=None, run="nightly-2", until=t.now + 1, reason="x", by="me")
+    assert typed(t, "night")["run"] == "night"
+    silence = t.do(controls.add_silence, task=None, run="nightly-2", until=t.now + 1, reason="x", by="me", prefix=True)
     assert (silence["run"], silence["name"]) == ("nightly-20", NAME)
-    assert t.do(controls.close_run, "nightly-2", "me")["run"] == "nightly-20"
+    assert t.do(controls.close_run, "nightly-2", "me", prefix=True)["run"] == "nightly-20"
     t.restart()
-    assert t.view("nightly-2")["closed"]
+    assert typed(t, "nightly-2")["closed"]
     with pytest.raises(RefusedError, match=r"several runs begin with `nightly`.*id nightly-1; .*id nightly-20$"):
-        t.do(controls.close_run, "nightly", "me")
+        t.do(controls.close_run, "nightly", "me", prefix=True)
     assert not t.view("nightly-1")["closed"]
 
 
@@ -138,7 +142,7 @@ def test_a_unique_prefix_finds_an_open_or_a_closed_run_and_a_whole_id_wins(timel
 def test_what_begins_no_id_finds_nothing(timeline, prefix):
     start(t := timeline())
     with pytest.raises(RefusedError, match="there is no run"):
-        t.view(prefix)
+        typed(t, prefix)
 
 
 def test_an_ambiguous_prefix_lists_only_a_few(timeline):
@@ -146,11 +150,11 @@ def test_an_ambiguous_prefix_lists_only_a_few(timeline):
     for number in range(30):
         start(t, f"r{number:02}")
     with pytest.raises(RefusedError, match=r"and more$") as caught:
-        t.view("r")
+        typed(t, "r")
     assert str(caught.value).count(", id ") == 5
 
 
-def test_commands_routes_and_pages_take_a_prefix(live):
+def test_commands_and_pages_take_a_prefix_and_a_route_only_if_it_is_asked_to(live):
     daemon = live("tasks: {job: {}}")
     for run in ("fix-a1", "fix-b2"):
         daemon.send("start", run, host="build-2", workdir="/srv/shop")
@@ -159,6 +163,7 @@ def test_commands_routes_and_pages_take_a_prefix(live):
     assert "id fix-a1" in daemon.cli("silence", "--run", "fix-a", "--for", "1h", "--reason", "x").stdout
     assert daemon.http.get("/runs/fix-b").headers["location"] == "/runs/fix-b2"
     assert "id fix-b2" in daemon.http.get("/runs/fix").text
+    assert daemon.http.post("/v1/runs/fix-a/close").status_code == daemon.http.get("/v1/runs/fix-a").status_code == 404
     ambiguous = daemon.cli("close", "fix")
     assert ambiguous.returncode == 2 and "id fix-a1" in ambiguous.stderr
     assert daemon.cli("close", "fix-b").stdout.startswith("Closed job on build-2 in shop, id fix-b2")

@@ -72,7 +72,7 @@ def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | N
         return _say(remote.call("DELETE", f"/v1/silences/{path_segment(remove)}"), as_json, "The silence has ended.")
     if not (fields["reason"] and (fields["task"] or fields["run"]) and (fields["duration"] or fields["until"])):
         raise click.UsageError("give --task or --run, --for or --until, and --reason")
-    reply = remote.call("POST", "/v1/silences", fields)
+    reply = remote.call("POST", "/v1/silences?prefix=true", fields)
     until = clock_time(parse_time(reply["until"]))
     what = f"task {reply['task']}" if reply["task"] else name_and_id(reply.get("name"), reply["run"])
     ending = f"To end it sooner: watchd silence --remove {reply['id']}"
@@ -88,5 +88,5 @@ def close(remote: Remote, run: str, as_json: bool) -> None:
 
     RUN is a run's id, or enough of its beginning to tell it from the others.
     """
-    reply = remote.call("POST", f"/v1/runs/{path_segment(run)}/close")
+    reply = remote.call("POST", f"/v1/runs/{path_segment(run)}/close?prefix=true")
     _say(reply, as_json, f"Closed {name_and_id(reply.get('name'), reply['run'])}, as {reply['state']}.")

@@ -24,7 +24,7 @@ def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -
     RUN is a run's id, or enough of its beginning to tell it from the others. --json exports
     the run with its decision traces.
     """
-    view = None if replay else remote.call("GET", f"/v1/runs/{path_segment(run)}?traces=true")
+    view = None if replay else remote.call("GET", f"/v1/runs/{path_segment(run)}?traces=true&prefix=true")
     export = traces.parse_export(view, remote.url) if view else traces.read_export(Path(run))
     if otlp:
         echo_json(otlp_request(export.traces))

@@ -34,8 +34,8 @@ def decide(engine: Engine, name: str, *, approve: bool, by: str) -> dict[str, An
     return approval_view(queries.find_approval(engine, name))
 
 
-def close_run(engine: Engine, name: str, by: str) -> dict[str, Any]:
-    response = engine.response(run := _judged(engine, queries.find_run(engine, name)))
+def close_run(engine: Engine, name: str, by: str, *, prefix: bool = False) -> dict[str, Any]:
+    response = engine.response(run := _judged(engine, queries.find_run(engine, name, prefix=prefix)))
     if run.incident:
         response.record(run.incident, "decision", "closed", f"{by} closed the run.")
     incidents.close_run(response, "closed")
@@ -51,11 +51,13 @@ def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str,
     return queries.status(engine)
 
 
-def add_silence(engine: Engine, *, task: str | None, run: str | None, until: float, reason: str, by: str) -> Any:
+def add_silence(
+    engine: Engine, *, task: str | None, run: str | None, until: float, reason: str, by: str, prefix: bool = False
+) -> Any:
     if task is not None and task not in engine.catalog.tasks:
         raise RefusedError(404, f"there is no task `{engine.world.hasher.name(task)}`")
     if run is not None:
-        run = queries.find_run(engine, run).id
+        run = queries.find_run(engine, run, prefix=prefix).id
     if until <= engine.now:
         raise RefusedError(400, "the silence would end in the past")
     name = engine.world.hasher.exact([task, run, engine.now, until], size=4)

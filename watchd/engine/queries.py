@@ -26,13 +26,13 @@ _WEEK = 7 * 86400
 _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 
 
-def find_run(engine: Engine, name: str) -> RunRecord:
-    """By what a person typed: its id, or a beginning that no other run's id has."""
+def find_run(engine: Engine, name: str, *, prefix: bool = False) -> RunRecord:
+    """`prefix`: a person typed it, so it may be a beginning that no other run's id has. A program means the id."""
     hasher, typable = engine.world.hasher, bool(name) and is_plain(name)
     alias = hasher.name(name)
     if run := (engine.find(name) if typable else None) or engine.find(alias):
         return run
-    found = [_exact_run(engine, each) for each in _ids_beginning_with(engine, name)] if typable else []
+    found = [_exact_run(engine, each) for each in _ids_beginning_with(engine, name)] if prefix and typable else []
     if not found:
         raise RefusedError(404, f"there is no run `{alias}`")
     if len(found) > 1:
@@ -90,8 +90,8 @@ def list_runs(engine: Engine, *, states: Sequence[str], task: str | None, closed
     return {"runs": runs, "next": names[limit - 1] if len(names) > limit else None}
 
 
-def show_run(engine: Engine, name: str, *, traces: bool = False) -> dict[str, Any]:
-    run, store = find_run(engine, name), engine.store
+def show_run(engine: Engine, name: str, *, traces: bool = False, prefix: bool = False) -> dict[str, Any]:
+    run, store = find_run(engine, name, prefix=prefix), engine.store
     trails = store.incidents.trails(run.id)
     past = reversed(store.incidents.latest(run=run.id, limit=100))
     return _fresh_view(engine, run) | {

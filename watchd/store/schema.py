@@ -37,6 +37,8 @@ runs = Table(
     Column("updated_at", Double, nullable=False),
     Column("data", Text, nullable=False),
     Index("ix_runs_closed", "closed", "id"),
+    # Under most locales, PostgreSQL cannot use the key to find an id by its beginning.
+    Index("ix_runs_prefix", "id", postgresql_ops={"id": "text_pattern_ops"}),
 )
 results = Table(
     "results",

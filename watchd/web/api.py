@@ -91,6 +91,10 @@ async def _body(model: type[M], request: Request) -> M:
     return _parse(lambda: model.model_validate_json(body or b"{}"))
 
 
+def _by_prefix(request: Request) -> bool:
+    return request.query_params.get("prefix") == "true"
+
+
 async def _runs(request: Request, _: str) -> Job:
     asked = _query(_RunListing, request)
     filters: dict[str, Any] = {"states": asked.state, "task": asked.task, "closed": asked.closed}
@@ -99,11 +103,11 @@ async def _runs(request: Request, _: str) -> Job:
 
 async def _run(request: Request, _: str) -> Job:
     traces = request.query_params.get("traces") == "true"
-    return partial(queries.show_run, name=request.path_params["run"], traces=traces)
+    return partial(queries.show_run, name=request.path_params["run"], traces=traces, prefix=_by_prefix(request))
 
 
 async def _close(request: Request, by: str) -> Job:
-    return partial(controls.close_run, name=request.path_params["run"], by=by)
+    return partial(controls.close_run, name=request.path_params["run"], by=by, prefix=_by_prefix(request))
 
 
 async def _incidents(request: Request, _: str) -> Job:
@@ -128,7 +132,8 @@ async def _pause(request: Request, by: str) -> Job:
 async def _silence(request: Request, by: str) -> Job:
     asked = await _body(_SilenceBody, request)
     until = time.time() + asked.duration if asked.duration else asked.until or 0
-    return partial(controls.add_silence, task=asked.task, run=asked.run, until=until, reason=asked.reason, by=by)
+    which: dict[str, Any] = {"task": asked.task, "run": asked.run, "prefix": _by_prefix(request)}
+    return partial(controls.add_silence, **which, until=until, reason=asked.reason, by=by)
 
 
 async def _unsilence(request: Request, _: str) -> Job:

@@ -93,8 +93,8 @@ class Pages:
         name = request.path_params["run"]
 
         def job(engine: Engine) -> tuple[dict[str, Any], dict[str, Any], list[tuple[float, float, float]]]:
-            points = queries.find_run(engine, name).cost.chart.points
-            return queries.show_run(engine, name), queries.status(engine), list(points)
+            run = queries.find_run(engine, name, prefix=True)
+            return queries.show_run(engine, run.id), queries.status(engine), list(run.cost.chart.points)
 
         run, status, curve = await self._daemon.queue.read(job)
         if run["run"] != name:  # the page updates itself, and a prefix may not stay unique

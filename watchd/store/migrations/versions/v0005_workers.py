@@ -1,11 +1,13 @@
-"""Marks the database as holding workers, and the new fields of runs and events: their worker and their branch.
+"""Adds an index for the beginning of a run's id, and marks the database as holding workers and their runs.
 
-Each has a default, so nothing is rewritten. An older watchd would take a worker's runs for those of its own host.
+New fields have defaults, so nothing is rewritten. An older watchd would take a worker's runs for those of its own host.
 """
+
+from alembic import op
 
 revision = "0005"
 down_revision = "0004"
 
 
 def upgrade() -> None:
-    pass
+    op.create_index("ix_runs_prefix", "runs", ["id"], postgresql_ops={"id": "text_pattern_ops"})
