@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from tests.live import Live
+from tests.shell import Shell
 from tests.timeline import Timeline
 from watchd.cli.main import main
 
@@ -46,6 +47,12 @@ def live(tmp_path):
         each.close()
         print(each.log.read_text())  # shown if the test fails
         assert "Traceback" not in each.log.read_text()
+
+
+@pytest.fixture
+def shell(tmp_path):
+    yield (made := Shell(tmp_path))
+    made.close()
 
 
 @pytest.fixture

@@ -136,7 +136,7 @@ def test_the_example_hook_adapter_connects_and_nudges_from_a_package_of_its_own(
 
 
 def test_the_example_adapter_works_from_a_package_of_its_own(live, tmp_path):
-    install_example_adapter(tmp_path, 1)
+    install_example_adapter(tmp_path, -1)
     daemon = live("tasks: {job: {match: {runtime: robot}}}", env={"PYTHONPATH": str(tmp_path)})
     assert daemon.http.post("/v1/robot", json={"job": "r1", "step": "1", "tool": "weld", "input": 5}).json() == []
     assert (daemon.view()["task"], daemon.view()["state"]) == ("job", "working")

@@ -9,7 +9,7 @@ import psutil
 
 from watchd.adapter import Batch, Event, Hook, Launch, Model, Redactor
 from watchd.adapter.bounded import Recent
-from watchd.adapter.hook import SESSIONS
+from watchd.adapter.hook import SESSIONS, arguments_of
 from watchd.adapter.wrapping import unless_nested, variable_for
 
 from ..sessions import SessionAdapter
@@ -99,6 +99,10 @@ class Codex(SessionAdapter):
         elif not agent:
             working.discard(_MAIN_STOPPED)
         return events
+
+    @classmethod
+    def _is_shared_server(cls, command: list[str]) -> bool:
+        return launch.is_shared(arguments_of(cls.program, command) or [])
 
     def _identify(self, hook: Hook) -> None:
         super()._identify(hook)

@@ -52,7 +52,7 @@ class Gateway:
             self.up, self._misses = None, 0
             return
         answered = await self._answers(http)
-        self._misses = 0 if answered else self._misses + 1
+        self._misses = self._misses + 1 if answered is False else 0
         self.up = True if answered else False if self._misses >= _MISSES else None
 
     async def diagnose(self) -> list[str]:
@@ -64,14 +64,17 @@ class Gateway:
             problems.append(f"`{self._command[0]}`, which sends nudges, was not found. Set `command` to its full path")
         return problems
 
-    async def _answers(self, http: toolkit.Http) -> bool:
+    async def _answers(self, http: toolkit.Http) -> bool | None:
+        """None if a proxy or a certificate is in the way, which says nothing of the gateway."""
         address = urlsplit(self._url or "")
         if address.scheme == "https" and toolkit.is_loopback(address.hostname or ""):
             return await _shakes_hands(address.hostname, address.port or 443)
         try:
             reply = await http.request("GET", f"{(self._url or '').rstrip('/')}/healthz", seconds=_HEALTH_S)
             return reply.ok and json.loads(reply.body)["ok"] is True  # any unknown path gets 200 and a page
-        except (toolkit.NoReplyError, *jsonlines.MALFORMED):
+        except toolkit.NoReplyError as error:
+            return None if error.needs_setup else False
+        except jsonlines.MALFORMED:
             return False
 
     def is_interrupting(self, session: str, now: float) -> bool:

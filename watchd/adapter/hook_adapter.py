@@ -151,6 +151,11 @@ class HookAdapter(Adapter):
 
         return [HookRoute(self, intake).route]
 
+    @classmethod
+    def _is_shared_server(cls, command: list[str]) -> bool:
+        """Whether that command line is of a process which serves other sessions too, and so is never signalled."""
+        return False
+
     def _identify(self, hook: Hook) -> None:
         """The process that ran the hook counts as the agent only if it runs the program."""
         hook.arguments = arguments_of(self.program, command_line(hook.pid)) if hook.local else None

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from watchd.adapter import Endpoint
+from watchd.adapter import Endpoint, adapter_classes
 from watchd.config.load import Config
 from watchd.link.daemon_client import LinkError
 from watchd.tasks.offers import TypedTask
@@ -85,10 +85,19 @@ class Checked:
         with contextlib.closing(Judge(endpoint, self.job)) as judge:
             ending = watch(self.job, judge, folder, apart=where != "daemon", hold_s=max(task.hold, 60))
             if ending.status == 0 and self.job.verify:
-                judge.reporter.send("resume")  # exit 0 says that it is done, whatever it was waiting for
+                self._claim_anew(judge)
             if not judge.end(ending.event) or ending.stopped_by or (where == "here" and not self.job.verify):
                 return ending, None
             return ending, judge.last_word(ending.event, waits_for_approval)
+
+    def _claim_anew(self, judge: Judge) -> None:
+        """Exit 0 says that the work is done now, whatever the run was waiting for, and whatever passed earlier."""
+        programs = {getattr(adapter, "program", None) for adapter in adapter_classes().values()}
+        at_prompt = (status := judge.status()) and status.waits_for_person
+        judge.reporter.send("resume")
+        # A headless agent exits right after its last stop, so the check of that stop is not repeated.
+        if at_prompt or Path(self.job.command[0]).name not in programs:
+            judge.reporter.send("tool_start", name="exit")
 
     def _check_afterwards(self, ending: Ending, folder: Path) -> RunStatus | None:
         """It takes no action, as the daemon may have taken one."""

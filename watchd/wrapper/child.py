@@ -49,8 +49,9 @@ def _handling(numbers: Sequence[signal.Signals], handler: Callable[[int, object]
 
 
 class Child:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
-        """Raises OSError."""
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], is_shared: Callable[[list[str]], bool]) -> None:
+        """Raises OSError. `is_shared` is given a command line."""
+        self._is_shared = is_shared
         self._process = subprocess.Popen(command, env=env, close_fds=False)
         self.pid = self._process.pid
         self._told: tuple[int, float] | None = None  # the latest signal to stop, and when it came
@@ -97,11 +98,15 @@ class Child:
         self._signal(self._family, signal.SIGKILL)
 
     def _note_family(self) -> None:
-        """Without what has made a session of its own: that may be a server which other agents share."""
+        """Without a server that other sessions share, or what that has started."""
+        family, shared = set(), set()
         with contextlib.suppress(psutil.Error):
-            for process in psutil.Process(self.pid).children(recursive=True):
-                with contextlib.suppress(OSError):
-                    self._family |= {process} if os.getsid(process.pid) == os.getsid(0) else set()
+            family = set(psutil.Process(self.pid).children(recursive=True))
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                if self._is_shared(process.cmdline()):
+                    shared |= {process, *process.children(recursive=True)}
+        self._family |= family - shared
 
     @staticmethod
     def _signal(processes: Iterable[psutil.Process], number: int) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from watchd.adapter import HookAdapter, adapter_classes
 from watchd.adapter.launching import Launch, prepare
 from watchd.events import CAP_REACHED
 from watchd.units import span
@@ -46,7 +47,7 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
     if folder:  # an agent's first hook must not be the one to describe the run
         judge.reporter.drain(2)
     try:
-        child = Child(launch.command, launch.env)
+        child = Child(launch.command, launch.env, _is_shared)
     except OSError as error:
         say(f"{job.command[0]}: {error.strerror}")
         return Ending(127 if isinstance(error, FileNotFoundError) else 126, began_at)
@@ -60,6 +61,10 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
     if stopped_by := child.stopped_by if job.verify else None:
         child.end_family()
     return Ending(status, began_at, stopped_by=stopped_by)
+
+
+def _is_shared(command: list[str]) -> bool:
+    return any(issubclass(it, HookAdapter) and it._is_shared_server(command) for it in adapter_classes().values())
 
 
 def _wait_within_cap(child: Child, judge: Judge, cap_s: float) -> int | None:
