@@ -54,6 +54,23 @@ paths:
   /v1/codex/hooks: *hooks
   /v1/gemini/hooks: *hooks
 
+  /v1/can-check:
+    post: &for-watchd-run
+      summary: For `watchd run` alone. Its bodies may change.
+      responses: {"200": {description: The answer.}, default: *error}
+  /v1/verdict:
+    get: *for-watchd-run
+  /v1/worker/hello: &for-workers
+    post:
+      summary: For workers alone, with a token from `auth.workers`. watchd/wire.py defines the bodies.
+      parameters: [{name: X-Watchd-Format, in: header, required: true, schema: {const: "1"}}]
+      responses:
+        "200": {description: Committed.}
+        "409": {description: The worker must say hello first.}
+        default: *error
+  /v1/worker/report: *for-workers
+  /v1/worker/poll: *for-workers
+
   /v1/runs:
     get:
       summary: List runs, by id.
@@ -76,7 +93,9 @@ paths:
                   next: &maybe {type: [string, "null"]}
         default: *error
   /v1/runs/{run}:
-    parameters: [&run {name: run, in: path, required: true, schema: *text}]
+    parameters:
+      - &run {name: run, in: path, required: true, schema: *text}
+      - &prefix {name: prefix, in: query, schema: {type: boolean}, description: The beginning of the run's id will do.}
     get:
       summary: One run, with its history and incidents.
       parameters: [{name: traces, in: query, schema: {type: boolean}, description: Adds its decision traces.}]
@@ -84,7 +103,7 @@ paths:
         "200": {description: The run., content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
         default: *error
   /v1/runs/{run}/close:
-    parameters: [*run]
+    parameters: [*run, *prefix]
     post: {summary: Stop watching a run., responses: *a-run}
   /v1/incidents:
     get:
@@ -140,6 +159,7 @@ paths:
   /v1/silences:
     post:
       summary: Silence a task or a run, for a duration or until a time.
+      parameters: [*prefix]
       requestBody:
         content:
           application/json:
@@ -187,6 +207,7 @@ components:
         workdir: *text
         pid: &count {type: integer}
         host: *name
+        branch: *name
         labels: &texts-by-name {type: object, additionalProperties: *text}
         new_turn: {type: boolean}
         agent: *name
@@ -211,6 +232,12 @@ components:
       properties:
         run: *text
         task: *maybe
+        name: *text
+        host: *maybe
+        folder: *maybe
+        branch: *maybe
+        labels: *texts-by-name
+        worker: *maybe
         runtime: *text
         started_at: &time {type: string, format: date-time}
         updated_at: *time
@@ -264,6 +291,7 @@ components:
       properties:
         id: *text
         run: *text
+        name: {type: string, description: Its run's. Only in /v1/incidents.}
         cause: {anyOf: [*state, {const: repeating}]}
         opened_at: *time
         closed_at: *maybe
@@ -290,6 +318,10 @@ components:
         incident: *text
         run: *text
         task: *maybe
+        name: *text
+        host: *maybe
+        folder: *maybe
+        directory: {type: [string, "null"], description: Only in /v1/approvals and /v1/status.}
         cause: *state
         kind: *kind
         action: *text
@@ -300,7 +332,7 @@ components:
         decided_at: *maybe
     Silence:
       type: object
-      properties: {id: *text, task: *maybe, run: *maybe, until: *time, reason: *text, by: *text}
+      properties: {id: *text, task: *maybe, run: *maybe, name: *maybe, until: *time, reason: *text, by: *text}
     Status:
       type: object
       properties:
@@ -313,6 +345,18 @@ components:
           type: array
           items: {type: object, properties: {owner: *text, channel: *count, retrying: *count, given_up: *count, error: *text}}
         source_errors: *texts-by-name
+        workers:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string, description: Its token's.}
+              host: *text
+              version: *text
+              state: {enum: [up, away, gone]}
+              last_heard: *time
+              runs: *count
+              single_run: {type: boolean, description: It is a `watchd run`.}
         nodes:
           description: Only on PostgreSQL.
           type: object
