@@ -102,7 +102,7 @@ class Codex(SessionAdapter):
 
     @classmethod
     def _is_shared_server(cls, command: list[str]) -> bool:
-        return launch.is_shared(arguments_of(cls.program, command) or [])
+        return is_shared(arguments_of(cls.program, command) or [])
 
     def _identify(self, hook: Hook) -> None:
         super()._identify(hook)
