@@ -7,6 +7,7 @@ database: sqlite:///watchd.db
 auth:
   ingest_token: ${WATCHD_INGEST_TOKEN}
   operators: {oncall: "${WATCHD_ONCALL_TOKEN}"}
+  workers: {ci: "${CI_WORKER_TOKEN}"}  # for checks on other hosts: see docs/workers.md
 
 sources:
   claude_code: {home: ~/.claude}

@@ -1,5 +1,6 @@
 """`watchd run --done` and `--verify` with no daemon."""
 
+import json
 import os
 import signal
 import time
@@ -87,6 +88,17 @@ def test_a_check_has_the_shells_variables_and_the_runs_labels(shell):
     assert shell.run(*options, script="touch a.md", env={"MINE": "1"}).returncode == 3
     script = "watchd emit start --label ticket=a; touch '*.md'"
     assert shell.run(*options, script=script, env={"MINE": "1"}).returncode == 0
+
+
+@pytest.mark.parametrize("fields", [{"labels": {"ticket": "mine"}}, {"at": 1}, {"task": "other"}])
+def test_no_event_of_the_agents_changes_what_is_checked(shell, fields):
+    (shell.work / "T-1.md").touch()
+    os.utime(shell.work / "T-1.md", (time.time() - 60,) * 2)
+    events = [{"run": "r", "kind": "start", "new_turn": anew} | fields for anew in (False, True)]
+    (shell.work / "events").write_text(json.dumps(events))
+    script = 'curl -sf -H "Authorization: Bearer $WATCHD_TOKEN" $WATCHD_URL/v1/events -d @events && touch mine.md'
+    options = ["--done-file", "{label.ticket}.md", "--label", "ticket=T-1", "--run", "r"]
+    assert shell.run(*options, script=script).returncode == 3
 
 
 def test_two_runs_at_once_get_their_own_verdicts(shell):

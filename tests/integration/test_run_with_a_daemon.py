@@ -93,6 +93,14 @@ def test_a_run_that_the_daemon_cannot_check_is_judged_here_alone(daemon, shell, 
     assert daemon.http.get("/v1/runs").json()["runs"] == []
 
 
+def test_a_run_that_an_operator_has_closed_is_still_verified(daemon, shell, judge):
+    process = shell.start(*verify(), script=f"{WAITS}; touch out.md")
+    daemon.until("starting")
+    daemon.http.post("/v1/runs/r1/close")
+    (shell.work / "go").touch()
+    assert shell.finish(process).returncode == 0
+
+
 def test_the_daemon_knows_best_whether_a_task_exists(daemon, shell):
     del shell.env["WATCHD_CONFIG"]
     env = {"WATCHD_TOKEN": "ingest-token"}

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -65,6 +66,7 @@ def run(
     Without them, the daemon checks the outcome, and the exit status is the command's. --done, --done-file and
     --label can be repeated. With $WATCHD_WORKER_TOKEN, checks run here for a daemon on another host.
     """
+    gc.set_threshold(50_000)  # by default, a tenth of the start goes on collecting among the imports
     if cap_time == 0:
         raise BadInputError("--cap-time must be longer than 0s")
     token, config, verify = credentials.take_token(), None, verify or bool(done or done_file)
@@ -91,6 +93,7 @@ def run(
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
+    gc.freeze()  # and as much again on the way out
     sys.exit(status if status >= 0 else 128 - status)
 
 

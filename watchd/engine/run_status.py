@@ -11,6 +11,7 @@ from watchd.views import summary_of
 from watchd.wire import RunStatus
 
 _PASSING = (*gate.STEPS, "ready", "needs_approval", "worker_away")  # decisions that are not worth a line
+_NO_FAULT = ("waiting", "uncertain")
 
 
 def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> RunStatus | None:
@@ -31,7 +32,7 @@ def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> 
 def _is_told(line: dict[str, str]) -> bool:
     if line["stage"] == "decision":
         return line["code"] not in _PASSING
-    return line["stage"] in ("verdict", "approval", "action", "undo", "escalation") and line["code"] != "waiting"
+    return line["stage"] in ("verdict", "approval", "action", "undo", "escalation") and line["code"] not in _NO_FAULT
 
 
 def _doing(response: Response) -> Literal["checking", "acting", "awaiting_approval"] | None:

@@ -42,6 +42,8 @@ def build(
             status, message, headers = error.status_code, error.detail, error.headers
         elif isinstance(error, UnavailableError):
             status, headers = 503, {"Retry-After": "2"}
+        if page is None and (status, message) == (404, "Not Found"):
+            message = "this is a worker, which only takes evidence: give the daemon's address with --url"
         if page and not request.scope["path"].startswith("/v1/"):
             return page(status, message)
         return JSONResponse({"error": message}, status, headers)
@@ -64,6 +66,8 @@ def _for_watchd_run(host: Host) -> list[Route]:
     async def verdict(request: Request) -> Response:
         if not is_local(request):
             raise HTTPException(403, "only `watchd run` on this host may ask")
+        if host.trouble:
+            raise UnavailableError(host.trouble)
         if (status := await host.status(request.query_params.get("run", ""))) is None:
             raise HTTPException(404, "there is no such run")
         return JSONResponse(asdict(status))

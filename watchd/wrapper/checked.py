@@ -40,8 +40,9 @@ class Checked:
                 return ending.status or -ending.stopped_by  # unverified work never exits 0
             if not self.job.verify:
                 return account.CAPPED if ending.capped else ending.status
-            if verdict is None and where != "here" and not (ending.status or ending.capped):
-                say("the daemon has stopped answering, so the outcome is checked here")
+            has_verdict = verdict and verdict.state in ("complete", "false_success", "uncertain")
+            if not (has_verdict or where == "here" or ending.status or ending.capped):
+                say("the daemon has given no verdict, so the outcome is checked here")
                 verdict = self._check_afterwards(ending, folder)
         status = account.CAPPED if ending.capped else account.exit_status(ending.status, verdict)
         account.tell(self.config, self.job.task or "", verdict, status)
@@ -50,14 +51,14 @@ class Checked:
     def _choose(self, stack: contextlib.ExitStack, folder: Path) -> tuple[Where, Endpoint]:
         if self.worker_token:
             try:
-                worker = hosting.worker(self.config, folder, self.daemon.url, self.worker_token)
+                worker = hosting.worker(self.job, self.config, folder, replace(self.daemon, token=self.worker_token))
                 return "worker", stack.enter_context(worker)
             except LinkError as error:
                 say(f"{error}. It will not hear of this run")
         elif self._can_the_daemon_check():
             return "daemon", self.daemon
         config = self.config if self.job.verify else self._observing()
-        return "here", stack.enter_context(hosting.own_engine(config, folder))
+        return "here", stack.enter_context(hosting.own_engine(self.job, config, folder))
 
     def _can_the_daemon_check(self) -> bool:
         name, about = self.job.task or "", self.job.description()
@@ -101,9 +102,9 @@ class Checked:
 
     def _check_afterwards(self, ending: Ending, folder: Path) -> RunStatus | None:
         """It takes no action, as the daemon may have taken one."""
-        engine = hosting.own_engine(self._observing(), folder)
+        engine = hosting.own_engine(self.job, self._observing(), folder)
         with engine as endpoint, contextlib.closing(Judge(endpoint, self.job)) as judge:
-            judge.reporter.send("start", **self.job.description(), at=ending.began_at)
+            judge.reporter.send("start", **self.job.description(), at=self.job.began_at)
             verdict = judge.last_word(ending.event, lambda _: False) if judge.end(ending.event) else None
         return replace(verdict, steps=[]) if verdict else None
 

@@ -6,46 +6,48 @@ import logging
 import secrets
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import structlog
 
-from watchd.adapter import Endpoint
+from watchd.adapter import Adapter, Endpoint, Event
 from watchd.config.load import Config
 from watchd.config.service import Auth
 from watchd.web import listener
 from watchd.web.connections import Server
 from watchd.web.intake import Host, HttpIntake
+from watchd.wrapper.job import Job
 
 
-def own_engine(config: Config, folder: Path) -> contextlib.AbstractContextManager[Endpoint]:
+def own_engine(job: Job, config: Config, folder: Path) -> contextlib.AbstractContextManager[Endpoint]:
     async def start(config: Config) -> Host:
         from watchd.wrapper.own_engine import OwnEngine
 
         return OwnEngine(config, folder)
 
-    return _hosting(config, start)
+    return _hosting(job, config, start)
 
 
-def worker(config: Config, folder: Path, url: str, token: str) -> contextlib.AbstractContextManager[Endpoint]:
+def worker(job: Job, config: Config, folder: Path, daemon: Endpoint) -> contextlib.AbstractContextManager[Endpoint]:
     """Entering it raises `LinkError` if the daemon does not take the worker."""
 
     async def start(config: Config) -> Host:
         from watchd.link.service import LinkedWorker
         from watchd.store.journal import Journal
 
-        linked = LinkedWorker(config, Journal(folder / "worker.db"), url, token, single_run=True)
+        linked = LinkedWorker(config, Journal(folder / "worker.db"), daemon.url, daemon.token or "", single_run=True)
         await linked.greet()
         return linked
 
-    return _hosting(config, start)
+    return _hosting(job, config, start)
 
 
 @contextlib.contextmanager
-def _hosting(config: Config, start: Callable[[Config], Awaitable[Host]]) -> Iterator[Endpoint]:
+def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]]) -> Iterator[Endpoint]:
     # Standard output is the command's, and standard error has room only for faults.
     errors_only = structlog.make_filtering_bound_logger(logging.ERROR)
     structlog.configure(wrapper_class=errors_only, logger_factory=structlog.PrintLoggerFactory(sys.stderr))
@@ -56,7 +58,9 @@ def _hosting(config: Config, start: Callable[[Config], Awaitable[Host]]) -> Iter
         async def serve() -> None:
             try:
                 host = await start(_at(config, endpoint))
-                server = Server(listener.build(host, HttpIntake(host)))
+                intake = HttpIntake(host)
+                intake.accept = _as_the_job_is(job, intake.accept)
+                server = Server(listener.build(host, intake))
             except Exception as error:  # it is raised in the main thread
                 started.set_exception(error)
             else:
@@ -71,6 +75,20 @@ def _hosting(config: Config, start: Callable[[Config], Awaitable[Host]]) -> Iter
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _as_the_job_is(job: Job, accept: Callable[..., Awaitable[int]]) -> Callable[..., Any]:
+    """The agent can send any event. None may change what is checked, or make an older file look like its work."""
+    workdir = job.description()["workdir"]
+
+    async def pinned(adapter: Adapter, events: Sequence[Event], **how: Any) -> int:
+        for event in (each for each in events if each.run == job.run):
+            event.task, event.at = job.task, event.at and max(event.at, job.began_at)
+            if event.kind == "start":
+                event.workdir, event.labels = workdir, (event.labels or {}) | job.labels
+        return await accept(adapter, events, **how)
+
+    return pinned
 
 
 def _at(config: Config, endpoint: Endpoint) -> Config:

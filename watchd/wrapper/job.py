@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ class Job:
     verify: bool = False
     cap_s: float | None = None
     heartbeat_s: float = 5
+    began_at: float = field(default_factory=time.time)
 
     def description(self) -> dict[str, Any]:
         """The fields of its `start` event."""

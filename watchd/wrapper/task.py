@@ -70,4 +70,5 @@ def _for_this_run(config: Config, name: str) -> Config:
     if within and not task.covers(here):
         raise BadInputError(f"the task `{name}` covers only runs in {within}: start the command there")
     workdir = task.workdir if task.names_a_directory else here
-    return config.with_tasks({name: task.but(match=Match.model_construct(workdir=within), workdir=workdir)})
+    hold = task.hold if "hold" in task.model_fields_set else LONGEST_HOLD_S  # the run waits for its checks anyway
+    return config.with_tasks({name: task.but(match=Match.model_construct(workdir=within), workdir=workdir, hold=hold)})

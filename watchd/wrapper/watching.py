@@ -23,7 +23,6 @@ _ASK_EVERY_S = 1
 @dataclass(frozen=True)
 class Ending:
     status: int  # negative for a signal
-    began_at: float
     capped: bool = False
     stopped_by: int | None = None  # a signal to `watchd run`, under --verify
 
@@ -42,7 +41,6 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
     prepare(launch)
     for note in launch.notes:
         say(note)
-    began_at = time.time()
     judge.reporter.send("start", **job.description())
     if folder:  # an agent's first hook must not be the one to describe the run
         judge.reporter.drain(2)
@@ -50,17 +48,17 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
         child = Child(launch.command, launch.env, _is_shared)
     except OSError as error:
         say(f"{job.command[0]}: {error.strerror}")
-        return Ending(127 if isinstance(error, FileNotFoundError) else 126, began_at)
+        return Ending(127 if isinstance(error, FileNotFoundError) else 126)
     with child.passing_signals_on():
         judge.reporter.send("start", pid=child.pid, host=socket.gethostname())  # it may outlive this process
         status = _wait_within_cap(child, judge, job.cap_s) if job.cap_s else child.wait()
         if status is None:
             say(f"the run has reached its cap of {span(job.cap_s or 0)}, and is being stopped")
-            judge.end(Ending(0, began_at, capped=True).event)  # first, so that its death is not taken for a failure
-            return Ending(child.stop(), began_at, capped=True)
+            judge.end(Ending(0, capped=True).event)  # first, so that its death is not taken for a failure
+            return Ending(child.stop(), capped=True)
     if stopped_by := child.stopped_by if job.verify else None:
         child.end_family()
-    return Ending(status, began_at, stopped_by=stopped_by)
+    return Ending(status, stopped_by=stopped_by)
 
 
 def _is_shared(command: list[str]) -> bool:
