@@ -15,7 +15,12 @@ from .runner import WORLDS, play
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation")
-    parser.add_argument("--world", choices=WORLDS, default="apart", help="whether the agents share directories")
+    parser.add_argument(
+        "--world",
+        choices=WORLDS,
+        default="apart",
+        help="where the agents work",
+    )
     parser.add_argument("--seeds", type=int, default=10_000, help="how many to play")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())

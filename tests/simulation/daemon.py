@@ -104,6 +104,11 @@ class Daemon:
                 self.commit()
             yield world.random.uniform(0.1, TICK_S) if world.faults.raging else TICK_S
 
+    def commit_waiting(self):
+        """Without waiting for the next tick."""
+        if self._waiting and self.world.clock.true >= self.frozen_until:
+            self.commit()
+
     def _driver_commit(self, connection):
         if self._fault == "crash_before_commit":
             raise CrashError

@@ -6,29 +6,29 @@ from watchd.engine import controls
 
 from . import configs
 
-KINDS = (
-    "crash_before_commit",
-    "crash_after_commit",
-    "failed_commit",
-    "duplicates",
-    "delays",
-    "clock_forward",
-    "clock_back",
-    "suspension",
-    "dead_channel",
-    "failing_probes",
-    "racing_approvals",
-    "reload",
-    "pause",
-    "silence",
-)
+AT_COMMIT = ("crash_before_commit", "crash_after_commit", "failed_commit")
 
 
 class Faults:
+    KINDS = (
+        *AT_COMMIT,
+        "duplicates",
+        "delays",
+        "clock_forward",
+        "clock_back",
+        "suspension",
+        "dead_channel",
+        "failing_probes",
+        "racing_approvals",
+        "reload",
+        "pause",
+        "silence",
+    )
+
     def __init__(self, world):
         self.world, self.random, self.raging = world, world.random, True
         self._reloading = None  # the daemon's life, while a reload waits for its commit
-        self.kinds = [kind for kind in KINDS if self.random.random() < 0.55]
+        self.kinds = [kind for kind in self.KINDS if self.random.random() < 0.55]
         self.dead_until = dict.fromkeys(configs.CHANNELS, 0.0)
 
     def strikes(self, kind, chance):
@@ -39,7 +39,7 @@ class Faults:
     def at_commit(self):
         """A commit that has just had an incident to deal with is the likeliest to be followed by an action."""
         chance = 0.03 if self.world.ledger.troubled else 0.01
-        return next((kind for kind in KINDS[:3] if self.strikes(kind, chance * (1 + (kind == "failed_commit")))), None)
+        return next((kind for kind in AT_COMMIT if self.strikes(kind, chance * (1 + (kind == "failed_commit")))), None)
 
     def downtime(self):
         return self.random.choice([0.2, 0.2, 1, 4, 14])
@@ -84,14 +84,17 @@ class Faults:
             return
         self._reloading = self.world.daemon.life
         world, name = self.world, name or self.random.choice(sorted(self.world.tasks))
-        tasks = world.tasks | {name: configs.edited(self.random, world.tasks[name])}
-        config = configs.config_of(tasks)
+        tasks, config = self._edited(world.tasks, name)
 
         def taken(_):
             world.note(f"reloaded {name}")
             world.tasks, world.config, self._reloading = tasks, config, None
 
         world.daemon.insist(lambda engine: engine.reconfigure(config), world.daemon.life, committed=taken)
+
+    def _edited(self, tasks, name):
+        tasks = tasks | {name: configs.edited(self.random, tasks[name])}
+        return tasks, configs.config_of(tasks)
 
     def _pause(self):
         self.set_pause(on=not self.world.ledger.paused)

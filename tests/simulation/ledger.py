@@ -50,17 +50,19 @@ class Record:
     asked_at: tuple | None = None  # for its latest approval, by both clocks
 
 
-class Ledger:
+class Promises:
+    def check(self, holds, promise, detail):
+        if not holds:
+            raise BrokenPromiseError(promise, detail)
+
+
+class Ledger(Promises):
     def __init__(self, world):
         self.world, self.commits, self.paused = world, 0, False
         self.runs, self.incidents, self.troubled = defaultdict(Told), {}, {}
         self.notices = defaultdict(dict)  # by channel and id
         self._silences, self._decisions, self._grants, self._per_task = {}, set(), [], Counter()
         self._tasks_before, self._holds, self._started = world.tasks, {}, {}
-
-    def check(self, holds, promise, detail):
-        if not holds:
-            raise BrokenPromiseError(promise, detail)
 
     # What goes into a commit.
 

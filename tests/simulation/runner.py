@@ -8,9 +8,10 @@ from pathlib import Path
 
 from .ledger import BrokenPromiseError
 from .shared.world import SharedWorld
+from .workers.world import WorkersWorld
 from .world import World
 
-WORLDS = {"apart": World, "shared": SharedWorld}
+WORLDS = {"apart": World, "shared": SharedWorld, "workers": WorkersWorld}
 
 
 @dataclass

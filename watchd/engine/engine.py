@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
+from watchd.engine import absences
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
@@ -21,7 +22,7 @@ from watchd.engine.workers import WorkerRecord, Workers
 from watchd.engine.world import EngineWorld
 from watchd.errors import RefusedError, UnavailableError
 from watchd.orders import ActionOrder, Probe, ProbeOrder
-from watchd.recovery import incidents, notices, recheck
+from watchd.recovery import notices, recheck
 from watchd.recovery.response import Notice, Response
 from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
@@ -85,6 +86,7 @@ class Engine:
         """Each job's result, or its `RefusedError`."""
         self.now, self.effects, self.unwritten, self._marked = now, Effects(), Unwritten(), {}
         config = self.config
+        self.workers.begin()
         try:
             with self.store.transaction():
                 self.cluster.begin(self)
@@ -93,7 +95,7 @@ class Engine:
                 self.cluster.end(self)
         except BaseException:
             self.loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
-            self.workers.forget_orders()
+            self.workers.roll_back()
             self.probing -= {(it.run, it.probe) for it in self.effects.orders if isinstance(it, ProbeOrder)}
             raise
         if self.committed_at and now - self.committed_at > LONGEST_GAP_S:
@@ -205,36 +207,13 @@ class Engine:
         for silence in [each for each in self.world.silences.values() if each.until <= self.now]:
             self.world.set_silence(silence.id, None)
             self.mark_all()
-        self._mind_workers()
+        absences.review(self)
         self.post(self.outbox.due_digests(self.now))
-
-    def _mind_workers(self) -> None:
-        nodes = {each.node for each in self.workers.records.values()}
-        for record in self.workers.orphans(set(filter(self.cluster.is_gone, nodes))):
-            self.workers.greet(record.id, record.hello, self.now)  # some node must notice if it does not come back
-            self.mark_runs_of(record)
-        for record in self.workers.overdue(self.downtime, self.now):
-            self.lose(record)
-        self.workers.store_heard(self.now)
 
     def mark_runs_of(self, worker: WorkerRecord) -> None:
         for run in self.workers.runs_of(worker.id.key):
             self.catalog.assign(run)
             self.mark(run, changed=False)
-
-    def lose(self, worker: WorkerRecord) -> None:
-        """One notice, and only if it leaves a run unwatched."""
-        worker.gone, who = True, worker.id
-        self.workers.save(worker)
-        self.mark_runs_of(worker)
-        if unfinished := [run for run in self.workers.runs_of(who.key) if not (run.basis or run.waits.idle)]:
-            self.effects.lines.append(("worker_gone", {"worker": who.name, "host": who.host}))
-            summary = f"The worker {who.name} on {who.host} has lost contact with the daemon."
-            advice = (
-                "Its unfinished runs are uncertain, and watchd will not act on them. Check that host and its network."
-            )
-            tasks, title = map(self.catalog.task_of, unfinished), f"the worker {who.name} is gone"
-            self.post(notices.to_owners(tasks, "worker.gone", title, summary, advice, worker=who.name, host=who.host))
 
     def post(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
@@ -249,18 +228,11 @@ class Engine:
             self._update_brake()
             for run in marked.values():
                 response = self.response(run)
-                if self.workers.is_gone(run) and self.cluster.role(self, run) and self._give_up(response):
+                if self.workers.is_gone(run) and self.cluster.role(self, run) and absences.give_up(self, response):
                     self.apply(response)
                 else:
                     self.cluster.respond(self, response)
         self.world.others.update()
-
-    def _give_up(self, response: Response) -> bool:
-        """On a run whose worker is gone. Returns whether it has expired, which its own downtime would never let it."""
-        incident = response.run.incident
-        if incident and (execution := incident.executing) and execution.limit:
-            recheck.give_up(response, incident)
-        return incidents.expire(response, self.downtime)
 
     def _update_brake(self) -> bool:
         """Whether it has lifted."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar, get_args
 
 from watchd import wire
-from watchd.engine import ingest
+from watchd.engine import absences, ingest
 from watchd.engine.engine import Engine
 from watchd.engine.run_status import status_of
 from watchd.engine.workers import WorkerRecord
@@ -52,6 +52,8 @@ def take_report(
     worker, key_values = record.id, engine.store.key_values
     if results:
         taken = key_values.read(scope := f"worker.{worker.key}").get("number", 0)
+        if results[-1][0] > taken and record.gone and not (record.told or record.left):
+            engine.workers.renew_lease(record, engine.now)  # or nobody would be told of the runs that this brings
         for number, result in results:
             if number > taken:
                 ingest.take(engine, result, worker)
@@ -62,32 +64,37 @@ def take_report(
             engine.effects.workers.add(worker.key)
     handed, held = ingest.hand_over_messages(engine, report.collect, worker)
     statuses = {run: status for run in report.ask if (status := status_of(engine, run, worker))}
-    if report.leaving and not record.gone:
-        engine.lose(record)
+    if report.leaving:
+        record.left = True
+        absences.lose(engine, record)
     return wire.Receipt(engine.now, [wire.Handed(it.run, it.kind, ref) for it, ref in handed], held, statuses)
 
 
 def _is_busy(runs: Sequence[RunRecord]) -> bool:
     """Whether it would matter within seconds if the worker were cut off."""
-    unfinished = any(not (run.basis or run.waits.idle) for run in runs)
-    return unfinished or any(run.incident and run.incident.phase not in ("open", "escalated") for run in runs)
+    deciding = any(run.incident and run.incident.phase in ("approval", "ready") for run in runs)
+    return deciding or any(map(absences.is_unfinished, runs))
 
 
 def poll(engine: Engine, name: str, request: wire.Poll) -> wire.Orders:
     """An order is handed out once. If the next poll does not list it, a probe is ordered again, and an action never."""
     record, workers = _known(engine, name, request), engine.workers
-    runs, contact = workers.runs_of(record.id.key), workers.contacts[record.id.key]
+    if record.left:  # its last report has overtaken this
+        return wire.Orders(engine.now, wire.IDLE_WAIT_S)
+    runs = workers.runs_of(record.id.key)
     wait_s = wire.BUSY_WAIT_S if _is_busy(runs) else wire.IDLE_WAIT_S
     if workers.hear(record, wait_s, engine.now):
         engine.mark_runs_of(record)
+    contact = workers.contacts[record.id.key]
     _order_lost_probes(engine, runs, {*request.probes, *((it.run, it.probe) for it in _of(ProbeOrder, contact.orders))})
     engine.judge_marked()
     waiting, contact.orders = contact.orders, []
     fresh = _of(ActionOrder, [each for each in waiting if engine.now - each[0] <= _FRESH_S])
-    # The work stays here: it was rendered from definitions with their secrets masked.
-    actions = [replace(order, work=Work(), route={}) for order in fresh if order.verb != "stop"]
-    coming = {*request.actions, *(order.incident for order in actions)}
     executing = {run.incident.id: run for run in runs if run.incident and run.incident.executing}
+    wanted = [it for it in fresh if it.verb in ("push", "halt") or not _must_stop(executing.get(it.incident))]
+    # The work stays here: it was rendered from definitions with their secrets masked.
+    actions = [replace(order, work=Work(), route={}) for order in wanted if order.verb != "stop"]
+    coming = {*request.actions, *(order.incident for order in actions)}
     living = [(run, pid) for run in runs for pid, process in run.liveness.processes.items() if process.state != "gone"]
     return wire.Orders(
         now=engine.now,

@@ -32,4 +32,6 @@ def _may_take_over(engine: Engine, run: RunRecord, worker: WorkerId | None) -> b
     if not (worker and earlier and earlier.name == worker.name) or (run.incident and run.incident.executing):
         return False
     for_one_run = all(records[it.key].hello.single_run for it in (earlier, worker) if it.key in records)
-    return for_one_run and engine.workers.is_gone(run)
+    # One that is only cut off still has its run, and would come back to find it another's.
+    is_over = run.closed or earlier.key not in records or records[earlier.key].left
+    return for_one_run and is_over and engine.workers.is_gone(run)

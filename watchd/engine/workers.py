@@ -26,6 +26,7 @@ SCOPE, HEARD = "workers", "workers_heard"
 SLACK_S = 2.5  # for a poll's way there and back
 _HEARD_EVERY_S = 30
 _FORGET_S = 7 * 86400
+_FORGET_SINGLE_RUN_S = 3600  # if it was only cut off, its numbers must still tell a repeat
 
 
 @dataclass
@@ -33,14 +34,18 @@ class WorkerRecord:
     id: WorkerId
     hello: Hello
     node: str | None  # of several nodes, the one that it polls
+    away_since: float | None = None  # stored as soon as it is late, so that a restart does not count that time
     gone: bool = False
-    away: list[tuple[float, float]] = field(default_factory=list)
+    told: bool = False  # the owners have had their notice of this absence
+    left: bool = False  # it has said that it will not be back
+    away: list[tuple[float, float]] = field(default_factory=list)  # its earlier absences
     source_errors: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass
 class Contact:
     heard_at: float
+    seen_until: float  # its runs were; after a start, that is later than it was heard
     due_at: float  # its next poll
     orders: list[tuple[float, ActionOrder | ProbeOrder]] = field(default_factory=list)  # each after its time
 
@@ -61,6 +66,7 @@ class Workers:
         self.records: dict[str, WorkerRecord] = {}
         self.contacts: dict[str, Contact] = {}  # of those that poll this node
         self._stored_heard_at = 0.0
+        self._committed: dict[str, Contact] = {}  # those that this transaction has changed, as they were
 
     def load(self, config: Config, catalog: Catalog, open_runs: OpenRuns, now: float) -> None:
         """It keeps `catalog.of_workers` up to date from then on."""
@@ -89,7 +95,7 @@ class Workers:
         if record.node != self._node:
             self.contacts.pop(key, None)
         elif key not in self.contacts:
-            self.contacts[key] = Contact(self._heard.get(key, now), now)
+            self.contacts[key] = Contact(self._heard.get(key, now), now, now)
 
     def _drop(self, key: str) -> None:
         for each in (self.records, self._catalogs, self.contacts):
@@ -109,13 +115,29 @@ class Workers:
 
     def hear(self, record: WorkerRecord, wait_s: float, now: float) -> bool:
         """At each poll. Returns whether the worker is back from being away."""
-        contact = self.contacts[record.id.key]
-        if back := record.gone or now > contact.due_at:
-            record.gone = False
-            self.note_blind(record.id.key, min(contact.heard_at, now), now)
-            contact.orders.clear()  # they rest on what was known before
-        contact.heard_at, contact.due_at = now, now + wait_s + SLACK_S
+        key = record.id.key
+        if back := self.is_away(key, now):
+            since = self._away_since(key, now)
+            record.away_since, record.gone, record.told = None, False, False
+            self.note_blind(key, since, now)
+            self.contacts[key].orders.clear()  # they rest on what was known before
+        self._expect(key, now, now + wait_s + SLACK_S)
         return back
+
+    def _expect(self, key: str, now: float, due_at: float) -> None:
+        self._committed.setdefault(key, contact := self.contacts[key])
+        self.contacts[key] = Contact(now, now, due_at, contact.orders)
+
+    def note_gone(self, record: WorkerRecord, now: float) -> None:
+        record.away_since, record.gone = self._away_since(record.id.key, now), True
+        self.save(record)
+
+    def renew_lease(self, record: WorkerRecord, now: float) -> None:
+        """A gone worker has reported, so its poll should follow. Until then it is away."""
+        record.gone = False
+        self.save(record)
+        if record.id.key in self.contacts:
+            self._expect(record.id.key, now, now)
 
     def note_blind(self, key: str, start: float, end: float) -> None:
         record = self.records[key]
@@ -127,15 +149,19 @@ class Workers:
         contact, soon = self.contacts.get(key), now + BUSY_WAIT_S + SLACK_S
         if contact is None or contact.due_at <= soon:
             return False
-        contact.heard_at, contact.due_at = now, soon
+        self._expect(key, now, soon)
         return True
 
     def post(self, key: str, order: ActionOrder | ProbeOrder, now: float) -> None:
         if contact := self.contacts.get(key):
             contact.orders.append((now, order))
 
-    def forget_orders(self) -> None:
-        """After a failed commit. A poll shows those that were committed to be lost."""
+    def begin(self) -> None:
+        self._committed = {}
+
+    def roll_back(self) -> None:
+        """After a failed commit. Its orders are dropped with the rest, and a poll shows which are missing."""
+        self.contacts |= self._committed
         for contact in self.contacts.values():
             contact.orders.clear()
 
@@ -147,9 +173,9 @@ class Workers:
         return worker is not None and (worker.key not in self.records or self.records[worker.key].gone)
 
     def is_away(self, key: str, now: float) -> bool:
-        """Or gone. Only the node that it polls sees it being late."""
+        """Or gone."""
         record, contact = self.records.get(key), self.contacts.get(key)
-        return record is None or record.gone or bool(contact and now > contact.due_at)
+        return record is None or record.away_since is not None or bool(contact and now >= contact.due_at)
 
     def is_cut_off(self, run: RunRecord, now: float) -> bool:
         return run.identity.worker is not None and self.is_away(run.identity.worker.key, now)
@@ -162,8 +188,12 @@ class Workers:
     def downtime_of(self, key: str, shared: Downtime, now: float) -> Downtime:
         periods = self.records[key].away if key in self.records else []
         if self.is_away(key, now):
-            periods = [*periods, (min(self._heard_at(key, now), now), now)]
+            periods = [*periods, (self._away_since(key, now), now)]
         return shared.joined(periods) if periods else shared
+
+    def _away_since(self, key: str, now: float) -> float:
+        record, contact = self.records.get(key), self.contacts.get(key)
+        return min((record and record.away_since) or (contact.seen_until if contact else now), now)
 
     def _heard_at(self, key: str, now: float) -> float:
         return self.contacts[key].heard_at if key in self.contacts else self._heard.get(key, now)
@@ -189,13 +219,17 @@ class Workers:
             record = self.records[key]
             if now < contact.due_at:
                 continue
+            if record.away_since is None:
+                record.away_since = self._away_since(key, now)
+                self.save(record)
             if not record.gone and downtime.uptime(contact.due_at, now) >= self._config.settings.lease:
                 yield record
             elif record.gone and key not in self._open.of_worker:
                 self._forget_if_old(record, now - contact.heard_at)
 
     def _forget_if_old(self, record: WorkerRecord, silence_s: float) -> None:
-        if silence_s > (_HEARD_EVERY_S if record.hello.single_run else _FORGET_S):
+        kept_s = _FORGET_SINGLE_RUN_S if record.hello.single_run else _FORGET_S
+        if silence_s > (_HEARD_EVERY_S if record.left else kept_s):
             self._drop(key := record.id.key)
             for scope, name in ((SCOPE, key), (HEARD, key), (f"worker.{key}", "number")):
                 self._key_values.write(scope, {name: None})

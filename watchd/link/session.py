@@ -6,6 +6,7 @@ An action is on record before it is handed out to be performed, so it is perform
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
@@ -15,7 +16,7 @@ import structlog
 from watchd import wire
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.errors import UnavailableError
+from watchd.errors import StoreError, UnavailableError
 from watchd.link.outgoing import Outgoing, encoded
 from watchd.link.own_orders import NotOursError, OwnOrders, facts_in
 from watchd.orders import (
@@ -41,6 +42,7 @@ log = structlog.get_logger()
 MAX_QUEUED = 64 * 2**20  # bytes
 ACT_WITHIN_S = 10  # of asking for orders. Later, the daemon may have decided otherwise
 _BEHIND_S = 2
+_ROOM_S = 1.5  # by then, whoever was refused has tried again
 _DRIFT_S = 1
 
 
@@ -61,6 +63,7 @@ class Session:
         self._errors: dict[str, dict[str, str]] = {}
         self._states: dict[tuple[str, int], ProcessState] = {}
         self.processes: list[tuple[str, int, float | None]] = []  # those to watch: run, pid and birth
+        self._refused_at: float | None = None  # when the journal last failed to take something
         self.is_greeted = False
 
     def configure(self, config: Config, adapters: Mapping[str, Adapter], utc_offset_s: int) -> None:
@@ -91,11 +94,15 @@ class Session:
             raise UnavailableError(
                 f"the daemon cannot be reached, and {MAX_QUEUED // 2**20} MiB of evidence wait for it"
             )
-        with self._journal.transaction():
-            if isinstance(result, RunningProbes):
-                self._journal.write("probes", {"running": [astuple(each) for each in result.commands]})
-                return
-            size = self._enqueue(self._to_send(result, now), now)
+        try:
+            with self._journal.transaction():
+                if isinstance(result, RunningProbes):
+                    self._journal.write("probes", {"running": [astuple(each) for each in result.commands]})
+                    return
+                size = self._enqueue(self._to_send(result, now), now)
+        except StoreError:
+            self._refused_at = now
+            raise
         self._queued_bytes += size
         self._note_sent(result)
 
@@ -155,9 +162,15 @@ class Session:
 
     def is_behind(self, now: float) -> bool:
         """Then it does not poll, so the daemon takes it to be away, and decides nothing on a part of the evidence."""
+        if self._refused_at is not None and abs(now - self._refused_at) > _ROOM_S:
+            self._refused_at = now
+            with suppress(StoreError):
+                with self._journal.transaction():
+                    self._journal.write("room", {"at": now})  # shows whether a full disk has room again
+                self._refused_at = None
         with self._journal.transaction():
             oldest = self._journal.oldest_queued_at()
-        return oldest is not None and abs(now - oldest) > _BEHIND_S
+        return self._refused_at is not None or (oldest is not None and abs(now - oldest) > _BEHIND_S)
 
     def report(self, collect: Sequence[str] = (), ask: Sequence[str] = (), *, leaving: bool = False) -> wire.Report:
         """The questions go only with the last of the queue, as the answers must rest on all of it."""
@@ -179,7 +192,8 @@ class Session:
             with self._journal.transaction():
                 freed = self._journal.dequeue(report.items[-1].number)
             self._queued_bytes -= freed
-        return [message for each in receipt.messages if each.run in report.collect and (message := self._message(each))]
+        in_time = [each for each in receipt.messages if each.run in report.collect and now - sent_at <= ACT_WITHIN_S]
+        return list(filter(None, map(self._message, in_time)))
 
     def _message(self, handed: wire.Handed) -> Message | None:
         if handed.kind == "halt":

@@ -10,7 +10,7 @@ from watchd.rules.window import UNDER_WAY
 from watchd.tasks.recovery import FAILING, Brake
 
 from ..daemon import TICK_S
-from ..ledger import BrokenPromiseError
+from ..ledger import Promises
 from .configs import BRAKE_RUNS, BRAKE_WITHIN, EVERY, MAX_DURATION, OUTAGE_RUNS, SETTLE, WINDOW
 from .host import PERSON
 
@@ -50,14 +50,10 @@ class Known:
     disturbed: int = 0  # restarts, reloads and looks before an action
 
 
-class Oracle:
+class Oracle(Promises):
     def __init__(self, world):
         self.world, self.known, self.current, self._checking = world, defaultdict(Known), {}, set()
         self._acted_on = {}  # by run: the turn for which the latest action was decided
-
-    def check(self, holds, promise, detail):
-        if not holds:
-            raise BrokenPromiseError(promise, detail)
 
     # What goes into a commit.
 

@@ -1,0 +1,53 @@
+"""What the engine does about a worker that has stopped polling."""
+
+from typing import TYPE_CHECKING
+
+from watchd.engine.workers import WorkerRecord
+from watchd.recovery import incidents, notices, recheck
+from watchd.recovery.response import Response
+from watchd.runs.record import RunRecord
+
+if TYPE_CHECKING:
+    from watchd.engine.engine import Engine
+
+_ADVICE = "Its unfinished runs are uncertain, and watchd will not act on them. Check that host and its network."
+
+
+def review(engine: "Engine") -> None:
+    """At each tick."""
+    workers = engine.workers
+    nodes = {each.node for each in workers.records.values()}
+    for record in workers.orphans(set(filter(engine.cluster.is_gone, nodes))):
+        workers.greet(record.id, record.hello, engine.now)  # some node must notice if it does not come back
+        engine.mark_runs_of(record)
+    for record in workers.overdue(engine.downtime, engine.now):
+        lose(engine, record)
+    workers.store_heard(engine.now)
+
+
+def lose(engine: "Engine", worker: WorkerRecord) -> None:
+    """One notice until it polls again, and only if it leaves a run unwatched."""
+    who = worker.id
+    unfinished = [run for run in engine.workers.runs_of(who.key) if is_unfinished(run)]
+    if unfinished and not worker.told:
+        worker.told = True
+        engine.effects.lines.append(("worker_gone", {"worker": who.name, "host": who.host}))
+        summary = f"The worker {who.name} on {who.host} has lost contact with the daemon."
+        tasks, title = map(engine.catalog.task_of, unfinished), f"the worker {who.name} is gone"
+        engine.post(notices.to_owners(tasks, "worker.gone", title, summary, _ADVICE, worker=who.name, host=who.host))
+    engine.workers.note_gone(worker, engine.now)
+    engine.mark_runs_of(worker)
+
+
+def is_unfinished(run: RunRecord) -> bool:
+    """It has no result yet, or an action may still change that."""
+    acting = run.incident and (run.incident.executing or run.incident.phase == "rechecking")
+    return bool(acting) or not (run.basis or run.waits.idle)
+
+
+def give_up(engine: "Engine", response: Response) -> bool:
+    """On a run whose worker is gone. Returns whether it has expired, which its own downtime would never let it."""
+    incident = response.run.incident
+    if incident and (execution := incident.executing) and execution.limit:
+        recheck.give_up(response, incident)
+    return incidents.expire(response, engine.downtime)
