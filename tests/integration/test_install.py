@@ -17,12 +17,16 @@ def run(*command, cwd):
     return result.stdout
 
 
-def test_the_demo_runs_from_an_install_of_a_wheel_and_of_a_repository(tmp_path):
-    copy = tmp_path / "project"
+def copy_checkout(copy):
     for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
+    return copy
+
+
+def test_the_demo_runs_from_an_install_of_a_wheel_and_of_a_repository(tmp_path):
+    copy = copy_checkout(tmp_path / "project")
     for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Test"]):
         run("git", *command, cwd=copy)
     run("git", "clone", "--bare", copy, "repository", cwd=tmp_path)
@@ -36,6 +40,7 @@ def test_the_demo_runs_from_an_install_of_a_wheel_and_of_a_repository(tmp_path):
         shown = run("venv/bin/watchd", "demo", cwd=tmp_path)
         assert "scripted" in shown and "Resolved on evidence" in shown
         assert all(f" {state} " in shown for state in get_args(State))
+        run("venv/bin/watchd", "run", "--done", "test -e made", "--", "touch", "made", cwd=tmp_path)
         run("venv/bin/watchd", "connect", "claude-code", cwd=tmp_path)
         assert (tmp_path / "home/.claude/watchd/hook.sh").exists()
         shutil.rmtree(tmp_path / "home/.claude")
