@@ -18,6 +18,7 @@ from watchd.worker.probes.context import ProbeContext
 from watchd.worker.probes.progress import read_progress
 
 _VARIABLES = {"WATCHD_INGEST_TOKEN": "ingest", "WATCHD_ONCALL_TOKEN": "oncall", "HOOK_SECRET": "whsec_c2VjcmV0"}
+_VARIABLES |= {"CI_WORKER_TOKEN": "worker"}
 
 
 def _write_yaml(random, path, data):

@@ -12,11 +12,11 @@ from unittest import mock
 
 import structlog
 
-from tests.fuzz import evidence, operators
+from tests.fuzz import evidence, operators, workers
 
 TARGETS = {
     target.__name__: target
-    for module in (evidence, operators)
+    for module in (evidence, operators, workers)
     for target in vars(module).values()
     if asyncio.iscoroutinefunction(target) and target.__module__ == module.__name__
 }
