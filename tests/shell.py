@@ -19,8 +19,8 @@ class Shell:
         self.env = {"PATH": path, "HOME": str(folder / "home"), "TMPDIR": str(self.temp), "LANG": "C.UTF-8"}
         self.env["WATCHD_URL"] = f"http://127.0.0.1:{free_port()}"
 
-    def start(self, *options, script, env=None):
-        command = [*WATCHD, "run", *map(str, options), "--", "sh", "-c", script]
+    def start(self, *options, script=None, command=None, env=None):
+        command = [*WATCHD, "run", *map(str, options), "--", *(command or ["sh", "-c", script])]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         env = self.env | (env or {})
         self.started.append(subprocess.Popen(command, cwd=self.work, env=env, text=True, process_group=0, **pipes))

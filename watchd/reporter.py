@@ -26,13 +26,16 @@ def new_run_id(task: str | None) -> str:
 
 class Reporter:
     def __init__(
-        self, url: str, token: str | None, common: dict[str, Any], *, heartbeat_s: float, collects: bool
+        self, url: str, token: str | None, common: dict[str, Any], *, heartbeat_s: float, collects: bool, mark: str = ""
     ) -> None:
-        """`common` goes into every event. A reporter that cannot pass nudges on must not collect them."""
+        """`common` goes into every event. A reporter that cannot pass nudges on must not collect them.
+
+        `mark` begins the id of each event.
+        """
         self._url = f"{url.rstrip('/')}/v1/events?{'wait=0.3' if collects else 'nudges=false'}"
         self._headers = {"authorization": f"Bearer {token}"} if token else {}
         self._common, self._heartbeat_s = common, heartbeat_s
-        self._ids = (f"{prefix}-{number}" for prefix in [uuid.uuid4().hex[:8]] for number in itertools.count())
+        self._ids = (f"{prefix}-{number}" for prefix in [mark + uuid.uuid4().hex[:8]] for number in itertools.count())
         self._changed = threading.Condition()
         self._queue: deque[bytes] = deque()
         self._bytes = 0

@@ -116,6 +116,9 @@ class RunStatus:
     # What watchd is still doing about it, if anything.
     doing: Literal["checking", "acting", "awaiting_approval"] | None
     steps: list[str]  # what it has found and done, in words
+    # These two show whether the verdict is that of the asker's execution.
+    pids: list[int] = field(default_factory=list)
+    age_s: float = 0  # of the oldest work that counts
 
 
 @dataclass(frozen=True, slots=True)

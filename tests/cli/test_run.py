@@ -101,6 +101,41 @@ def test_no_event_of_the_agents_changes_what_is_checked(shell, fields):
     assert shell.run(*options, script=script).returncode == 3
 
 
+def test_a_script_with_an_agents_name_is_checked_at_its_exit(shell):
+    (script := shell.work / "claude").write_text("#!/bin/sh\ntouch out.md; watchd emit claim; rm out.md")
+    script.chmod(0o755)
+    assert shell.run("--done-file", "out.md", command=[script]).returncode == 3
+
+
+def test_neither_a_check_nor_what_the_command_left_running_reopens_the_run(shell):
+    check = "echo >> checks; watchd emit tool --name step; sleep 2"
+    left = "(while watchd emit tool --name step; do true; done) >/dev/null 2>&1 &"
+    assert shell.run("--done", check, script=left).returncode == 0
+    assert (shell.work / "checks").read_text() == "\n"
+
+
+def test_a_secret_of_the_shells_is_masked_and_other_odd_variables_do_no_harm(shell):
+    env = {"DATABASE_PASSWORD": "hunter2hunter2", "MAX_TOKENS": "100000", "ODD": "\udcff"}
+    done = shell.run("--done", "echo $DATABASE_PASSWORD $MAX_TOKENS; false", script="true", env=env)
+    assert done.returncode == 3 and "(${DATABASE_PASSWORD} 100000)" in done.stderr and "hunter2" not in done.stderr
+
+
+def test_a_directory_whose_name_is_not_utf_8_is_refused(shell):
+    shell.work /= "x\udcff"
+    shell.work.mkdir()
+    done = shell.run("--done", "true", script="echo ran")
+    assert (done.returncode, done.stdout) == (2, "") and "not UTF-8" in done.stderr
+
+
+def test_with_standard_error_closed_nothing_goes_to_standard_output(shell):
+    assert shell.run(script="watchd run --done false -- echo own 2>&-").stdout == "own\n"
+
+
+def test_a_worker_with_a_bad_address_still_runs_its_command(shell):
+    done = shell.run(script="echo ran", env={"WATCHD_URL": "watchd.example.com", "WATCHD_WORKER_TOKEN": "token"})
+    assert (done.returncode, done.stdout) == (0, "ran\n") and "set WATCHD_URL" in done.stderr
+
+
 def test_two_runs_at_once_get_their_own_verdicts(shell):
     meet = "touch {0}.here; until test -f {1}.here; do sleep 0.05; done; watchd emit claim > {0}.nudge"
     honest = shell.start("--done-file", "a", "--run", "same", script="touch a; " + meet.format("a", "b"))
@@ -118,7 +153,7 @@ class TestCap:
 
     def test_it_ends_a_tool_in_a_session_of_its_own_but_not_the_server_that_codex_shares(self, shell):
         (shell.work / "codex").write_text("echo $$ > server; while test -f codex; do sleep 0.1; done")
-        script = "setsid sh codex app-server >/dev/null 2>&1 & setsid sh -c 'echo $$ > tool; exec sleep 600' & wait"
+        script = "setsid sh codex app-server >/dev/null 2>&1 & (setsid sh -c 'echo $$ > tool; exec sleep 600' &); wait"
         assert shell.run("--cap-time", "2s", script=script).returncode == 5
         ended = [has_ended(pid_in(shell.work / name)) for name in ("tool", "server")]
         (shell.work / "codex").unlink()
@@ -135,6 +170,10 @@ class TestCap:
         wait = f"""{post} '{{"run": "r", "kind": "wait", "dependency": "approval"}}'"""
         done = shell.run("--done", "true", "--run", "r", "--cap-time", "3s", script=f"{wait}; sleep 5")
         assert done.returncode == 0
+
+    def test_a_declared_wait_that_is_overdue_does(self, shell):
+        script = "watchd emit wait --reason quota --due 1s; sleep 600"
+        assert shell.run("--done", "true", "--cap-time", "3s", script=script).returncode == 5
 
     def test_it_needs_no_verify(self, shell):
         assert shell.run("--cap-time", "1s", script="sleep 600").returncode == 5

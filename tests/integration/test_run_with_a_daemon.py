@@ -1,6 +1,8 @@
 """Which engine judges a `watchd run`, and that its exit status does not depend on the daemon."""
 
+import json
 import signal
+import time
 
 import pytest
 
@@ -99,6 +101,29 @@ def test_a_run_that_an_operator_has_closed_is_still_verified(daemon, shell, judg
     daemon.http.post("/v1/runs/r1/close")
     (shell.work / "go").touch()
     assert shell.finish(process).returncode == 0
+
+
+def test_a_job_is_not_given_the_verdict_of_another_with_the_same_id(daemon, shell):
+    (shell.work / "b").mkdir()
+    liar = shell.start(*verify(), script=WAITS)
+    eventually((shell.work / "started").exists)
+    shell.work /= "b"
+    assert shell.start(*verify(), script="touch out.md").wait(60) == 0
+    (shell.work.parent / "go").touch()
+    assert liar.wait(60) == 3
+
+
+def test_an_agent_that_dates_its_start_earlier_does_not_pass_on_an_old_file(daemon, shell):
+    start = json.dumps({"run": "r1", "kind": "start", "at": time.time() - 7200})
+    post = f"curl -sf -H 'Authorization: Bearer ingest-token' $WATCHD_URL/v1/events -d '{start}'"
+    assert shell.run(*verify(), script=f"touch -d '1 hour ago' out.md; {post}").returncode == 3
+
+
+def test_a_sigterm_counts_however_long_the_agent_takes_to_stop(shell):
+    process = shell.start("--done", "true", script=f"trap 'sleep 11; exit 0' TERM; {WAITS}")
+    eventually((shell.work / "started").exists)
+    process.terminate()
+    assert shell.finish(process).returncode == -signal.SIGTERM
 
 
 def test_the_daemon_knows_best_whether_a_task_exists(daemon, shell):

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,6 +13,7 @@ from watchd.adapter import Endpoint
 from watchd.cli.remote import Remote, with_remote
 from watchd.errors import BadInputError
 from watchd.link import credentials
+from watchd.privacy.scrub import is_private, scrub
 from watchd.reporter import new_run_id
 from watchd.units import parse_duration
 from watchd.wrapper.account import say
@@ -25,7 +27,7 @@ _MAX_LABELS, _MAX_NAME = 32, 200
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--done", multiple=True, metavar="LINE", help="A shell line that exits 0 once the work is done.")
+@click.option("--done", multiple=True, metavar="LINE", help="A line for sh that exits 0 once the work is done.")
 @click.option("--done-file", multiple=True, metavar="PATH", help="A file that the run must write.")
 @click.option("--verify", is_flag=True, help="Exit 0 only if the task's outcome passes. Both of the above imply it.")
 @click.option("--cap-time", type=parse_duration, metavar="DURATION", help="Stop the command after this long.")
@@ -104,6 +106,8 @@ def _labels(given: tuple[str, ...]) -> dict[str, str]:
             raise BadInputError("a label is written KEY=VALUE, and each key has one value")
     if len(labels) > _MAX_LABELS:
         raise BadInputError(f"a run may have at most {_MAX_LABELS} labels")
+    for key in (key for key, value in labels.items() if is_private(key) or is_private(value)):
+        say(f"the label `{scrub(key)}` looks private, so it is hidden, and checks cannot use it")
     return labels
 
 
@@ -112,18 +116,27 @@ def _require_names(*names: str) -> None:
         raise BadInputError(f"--run and --task take 1 to {_MAX_NAME} printable characters, with no space at an end")
 
 
+def _require_a_directory() -> None:
+    try:
+        str(Path.cwd()).encode()
+    except (OSError, UnicodeError):
+        raise BadInputError("nothing can be checked: this directory is deleted, or its name is not UTF-8") from None
+
+
 def _config(
     remote: Remote, name: str | None, done: tuple[str, ...], files: tuple[str, ...], *, verify: bool
 ) -> tuple["Config", str | None]:
     """With the task's name."""
-    from watchd.tasks.values import warnings
     from watchd.wrapper import task
 
+    _require_a_directory()
     if done or files:
+        if name and task.has_outcome(remote.config_path, name):
+            say(f"only what follows --done and --done-file is checked, not the outcome of `{name}` in the config")
         config, name = task.typed(done, files, name)
     else:
         config = task.configured(remote.config_path, name) if verify else task.if_configured(remote.config_path, name)
-    for warning in warnings(config.catalog.tasks.get(name or "", config.catalog.defaults)):
+    for warning in task.warnings_for(config.catalog.tasks.get(name or "", config.catalog.defaults)):
         say(warning)
     return config, name
 
@@ -143,7 +156,4 @@ def _run(job: Job, remote: Remote, config: "Config | None", worker_token: str | 
 
     if worker_token:
         config = credentials.with_secret(config, worker_token)
-        daemon = Endpoint(credentials.checked_url(daemon.url), None)
-        if warning := credentials.warning(daemon.url):
-            say(warning)
     return Checked(job, config, daemon, worker_token).run()

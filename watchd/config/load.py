@@ -135,7 +135,8 @@ def _task(name: str, keys: dict[str, Any], defaults: dict[str, Any], document: D
 
 def _disagreements(settings: Settings, tasks: Mapping[Any, Task]) -> Iterator[tuple[Location, str]]:
     if settings.auth is None and not is_loopback(settings.host):
-        yield ("listen",), "off loopback, anyone could send evidence and approve actions: add `auth` with tokens"
+        fix = "add `auth` with tokens, which for a worker means an `ingest_token`"
+        yield ("listen",), f"off loopback, anyone could send evidence and approve actions: {fix}"
     if "match" in settings.defaults:
         yield ("defaults", "match"), "defaults cover the runs that match no task: move `match` into a task"
     runtimes = list(adapter_classes())

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from watchd.config.document import SHORTEST_SECRET, Document
 
 _SECRET_KEY = re.compile(r"(?i)(secret|token|password|authorization|cookie|key)$")
+_SECRET_VARIABLE = re.compile(r"(?i)secret|token(?!s|iz)|passw|passphrase|credential|apikey|(^|_)(key|pass|pat)($|_)")
 
 
 def secrets_of(document: Document) -> dict[str, str]:
@@ -17,6 +18,12 @@ def secrets_of(document: Document) -> dict[str, str]:
     secrets = dict.fromkeys(_written(document.data, "", ""), "[secret]") | document.secrets
     forms = {form: shown for secret, shown in secrets.items() for form in _forms(secret)} | secrets
     return {form: shown for form, shown in forms.items() if len(form) >= SHORTEST_SECRET}
+
+
+def secrets_in(environ: Mapping[str, str]) -> dict[str, str]:
+    """The values of variables that are named like secrets, for a check that is given a whole environment."""
+    found = {value: f"${{{name}}}" for name, value in environ.items() if _SECRET_VARIABLE.search(name)}
+    return {value: shown for value, shown in found.items() if len(value) >= SHORTEST_SECRET}
 
 
 def _written(value: Any, key: str, section: str) -> Iterator[str]:

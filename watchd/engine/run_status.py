@@ -11,6 +11,7 @@ from watchd.views import summary_of
 from watchd.wire import RunStatus
 
 _PASSING = (*gate.STEPS, "ready", "needs_approval", "worker_away")  # decisions that are not worth a line
+_NOT_SENT = "No nudge was sent, as the command had exited, or could not be reached."
 _NO_FAULT = ("waiting", "uncertain")
 
 
@@ -23,10 +24,25 @@ def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> 
     response, incidents = engine.response(run), engine.store.incidents
     own = [it.id for it in incidents.latest(run=run.id, limit=10) if it.opened_at >= run.liveness.arrived_at]
     trails = incidents.trails(run.id) if own else {}
-    steps = [line["text"] for name in reversed(own) for line in trails.get(name, []) if _is_told(line)]
-    waits = any(wait.kind in NEEDS_PERSON for wait in run.waits.open.values()) or run.waits.idle
-    at_prompt = run.identity.interactive and run.stopped
-    return RunStatus(response.verdict.state, summary_of(run), run.stopped, waits or at_prompt, _doing(response), steps)
+    lines = [line for name in reversed(own) for line in trails.get(name, []) if _is_told(line)]
+    steps = [_NOT_SENT if line["code"] in ("no_route", "not_collected") else line["text"] for line in lines]
+    return RunStatus(
+        state=response.verdict.state,
+        summary=summary_of(run),
+        stopped=run.stopped,
+        waits_for_person=_waits_for_person(response),
+        doing=_doing(response),
+        steps=list(dict.fromkeys(steps)),
+        pids=list(run.liveness.processes),
+        age_s=engine.now - min(run.turn.at, run.identity.started_at),
+    )
+
+
+def _waits_for_person(response: Response) -> bool:
+    """`external` is the kind of any declared wait that does not say more, so it counts only until it is due."""
+    run, wait = response.run, response.window.dependency
+    asking = wait is not None and wait.kind in NEEDS_PERSON and not (wait.kind == "external" and wait.overdue)
+    return asking or run.waits.idle or (run.identity.interactive and run.stopped)
 
 
 def _is_told(line: dict[str, str]) -> bool:

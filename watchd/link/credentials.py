@@ -13,13 +13,15 @@ if TYPE_CHECKING:
     from watchd.config.load import Config
 
 VARIABLE = "WATCHD_WORKER_TOKEN"
+_NO_WORD = 12  # a shorter token may be part of a path by chance
 
 
 def take_token() -> str | None:
     """Takes it out of the environment, under whatever names it is there, so that no child inherits it."""
     token = variables().get(VARIABLE, "").strip()
-    for name in [name for name, value in os.environ.items() if name == VARIABLE or (token and value.strip() == token)]:
-        del os.environ[name]
+    for name, value in list(os.environ.items()):
+        if name == VARIABLE or (token and (token in value if len(token) >= _NO_WORD else token == value.strip())):
+            del os.environ[name]
     if not (token.isascii() and token.isprintable()):
         raise BadInputError(f"{VARIABLE} holds a line ending or a character that is not ASCII: copy it again")
     return token or None

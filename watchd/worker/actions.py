@@ -36,6 +36,7 @@ class ActionRunner:
         self._stops: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Future[Any]] = set()
         self._closing = False
+        self.env: dict[str, str] = {}  # for every command
 
     def take(self, order: ActionOrder) -> None:
         if order.verb == "halt":
@@ -94,7 +95,7 @@ class ActionRunner:
         if _is_late(order):  # the looks above may have taken long
             return _TOO_LATE
         command = work.undo if order.verb == "undo" else work.command
-        env = (variables(order.ref.values) if order.ref else {}) | work.env
+        env = (variables(order.ref.values) if order.ref else {}) | work.env | self.env
         env |= {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
         if order.kind == "resume":
             env = {**self._adapters[order.runtime].resume_environment(), **env}

@@ -18,7 +18,8 @@ FALSE_SUCCESS, NOT_CHECKED, CAPPED = 3, 4, 5
 
 def say(text: str) -> None:
     with contextlib.suppress(OSError):  # a closed pipe must not change the exit status
-        print(f"watchd: {printable(text)}", file=sys.stderr, flush=True)
+        if sys.stderr:
+            print(f"watchd: {printable(text)}", file=sys.stderr, flush=True)
 
 
 def exit_status(own: int, verdict: RunStatus | None) -> int:
@@ -30,9 +31,8 @@ def exit_status(own: int, verdict: RunStatus | None) -> int:
 def tell(config: "Config", task: str, verdict: RunStatus | None, status: int) -> None:
     for predicate in config.catalog.tasks[task].outcome:
         say(f"check: {mask(_name_of(predicate), config.secrets)}")
-    for step in verdict.steps if verdict else ():
-        if verdict and step != verdict.summary:
-            say(step.removeprefix("watchd "))
+    for step in [each for each in verdict.steps if each != verdict.summary] if verdict else ():
+        say(step.removeprefix("watchd "))
     result = f"{verdict.state}. {verdict.summary}" if verdict else "The outcome could not be checked."
     say(f"result: {result} (exit {status if status >= 0 else 128 - status})")
 

@@ -2,13 +2,18 @@
 
 import contextlib
 import json
+import os
+import shutil
 import tempfile
+import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from watchd.adapter import Endpoint, adapter_classes
 from watchd.config.load import Config
+from watchd.errors import BadInputError
+from watchd.link import credentials
 from watchd.link.daemon_client import LinkError
 from watchd.tasks.offers import TypedTask
 from watchd.wire import RunStatus
@@ -21,6 +26,9 @@ from watchd.wrapper.watching import Ending, watch
 
 Where = Literal["daemon", "worker", "here"]
 
+_NO_APPROVER = "The action needs approval, and there is no daemon to ask. If it is safe, mark it `reversible: true`."
+_COARSE_S = 2  # the system knows a process's start only to about a second
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -31,7 +39,11 @@ class Checked:
 
     def run(self) -> int:
         """The exit status, which is negative for a signal."""
-        with tempfile.TemporaryDirectory(prefix="watchd-run-", ignore_cleanup_errors=True) as name:
+        try:
+            temporary = tempfile.TemporaryDirectory(prefix="watchd-run-", ignore_cleanup_errors=True)
+        except OSError as error:
+            raise BadInputError(f"watchd needs a temporary folder ({error.strerror}): set TMPDIR") from None
+        with temporary as name:
             folder = Path(name)
             with contextlib.ExitStack() as stack:
                 where, endpoint = self._choose(stack, folder)
@@ -40,21 +52,30 @@ class Checked:
                 return ending.status or -ending.stopped_by  # unverified work never exits 0
             if not self.job.verify:
                 return account.CAPPED if ending.capped else ending.status
+            if where == "daemon" and verdict and not self._is_of_this_job(verdict):
+                verdict = None
             has_verdict = verdict and verdict.state in ("complete", "false_success", "uncertain")
             if not (has_verdict or where == "here" or ending.status or ending.capped):
-                say("the daemon has given no verdict, so the outcome is checked here")
+                say("the daemon has given no verdict on this execution, so the outcome is checked here")
                 verdict = self._check_afterwards(ending, folder)
         status = account.CAPPED if ending.capped else account.exit_status(ending.status, verdict)
         account.tell(self.config, self.job.task or "", verdict, status)
         return status
 
+    def _is_of_this_job(self, verdict: RunStatus) -> bool:
+        """Another job may have begun under the same id, and the agent can send the daemon any event."""
+        return os.getpid() in verdict.pids and verdict.age_s < time.time() - self.job.began_at + _COARSE_S
+
     def _choose(self, stack: contextlib.ExitStack, folder: Path) -> tuple[Where, Endpoint]:
         if self.worker_token:
             try:
-                worker = hosting.worker(self.job, self.config, folder, replace(self.daemon, token=self.worker_token))
+                daemon = Endpoint(credentials.checked_url(self.daemon.url), self.worker_token)
+                if warning := credentials.warning(daemon.url):
+                    say(warning)
+                worker = hosting.worker(self.job, self.config, folder, daemon)
                 return "worker", stack.enter_context(worker)
-            except LinkError as error:
-                say(f"{error}. It will not hear of this run")
+            except (LinkError, BadInputError) as error:
+                say(f"{error}. The daemon will not hear of this run")
         elif self._can_the_daemon_check():
             return "daemon", self.daemon
         config = self.config if self.job.verify else self._observing()
@@ -89,15 +110,17 @@ class Checked:
                 self._claim_anew(judge)
             if not judge.end(ending.event) or ending.stopped_by or (where == "here" and not self.job.verify):
                 return ending, None
-            return ending, judge.last_word(ending.event, waits_for_approval)
+            verdict = judge.last_word(ending.event, waits_for_approval)
+        if verdict and where == "here" and verdict.doing:  # nobody can be asked for that approval
+            verdict = replace(verdict, steps=[*verdict.steps[:-1], _NO_APPROVER])
+        return ending, verdict
 
     def _claim_anew(self, judge: Judge) -> None:
         """Exit 0 says that the work is done now, whatever the run was waiting for, and whatever passed earlier."""
-        programs = {getattr(adapter, "program", None) for adapter in adapter_classes().values()}
         at_prompt = (status := judge.status()) and status.waits_for_person
         judge.reporter.send("resume")
         # A headless agent exits right after its last stop, so the check of that stop is not repeated.
-        if at_prompt or Path(self.job.command[0]).name not in programs:
+        if at_prompt or not _is_an_agent(self.job.command[0]):
             judge.reporter.send("tool_start", name="exit")
 
     def _check_afterwards(self, ending: Ending, folder: Path) -> RunStatus | None:
@@ -110,3 +133,12 @@ class Checked:
 
     def _observing(self) -> Config:
         return self.config.with_tasks({name: it.but(mode="observe") for name, it in self.config.catalog.tasks.items()})
+
+
+def _is_an_agent(program: str) -> bool:
+    """And not a script of the same name, which may do more once the agent has stopped."""
+    if Path(program).name not in {getattr(adapter, "program", None) for adapter in adapter_classes().values()}:
+        return False
+    with contextlib.suppress(OSError), Path(shutil.which(program) or program).open("rb") as file:
+        return (first := file.readline(200)).startswith(b"\x7fELF") or b"node" in first
+    return False

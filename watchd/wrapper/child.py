@@ -13,6 +13,7 @@ import psutil
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _TO_STOP = (*_FROM_THE_TERMINAL, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (*_TO_STOP, signal.SIGUSR1, signal.SIGUSR2)
+_MARK = "WATCHD_COMMAND_ID"  # finds a process whose parent has left
 _GRACE_S = 10  # for an agent to save its session
 _LEFT_OVER_S = 2
 
@@ -49,10 +50,13 @@ def _handling(numbers: Sequence[signal.Signals], handler: Callable[[int, object]
 
 
 class Child:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], is_shared: Callable[[list[str]], bool]) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], mark: str, is_shared: Callable[[list[str]], bool]
+    ) -> None:
         """Raises OSError. `is_shared` is given a command line."""
         self._is_shared = is_shared
-        self._process = subprocess.Popen(command, env=env, close_fds=False)
+        self._mark = mark
+        self._process = subprocess.Popen(command, env={**env, _MARK: mark}, close_fds=False)
         self.pid = self._process.pid
         self._told: tuple[int, float] | None = None  # the latest signal to stop, and when it came
         self._family: set[psutil.Process] = set()
@@ -76,8 +80,9 @@ class Child:
 
     @property
     def stopped_by(self) -> int | None:
-        """The signal that it has just been given. One that it outlived did not stop it."""
-        return self._told[0] if self._told and time.monotonic() - self._told[1] < _GRACE_S else None
+        """The signal that told it to stop. A program may take Ctrl-C to mean less, and work on."""
+        number, at = self._told or (None, 0)
+        return None if number == signal.SIGINT and time.monotonic() - at > _GRACE_S else number
 
     def stop(self) -> int:
         """Asks, then forces."""
@@ -91,17 +96,19 @@ class Child:
 
     def end_family(self) -> None:
         """What it had started when it was told to stop, and has left behind."""
+        marked = (it for it in psutil.process_iter(["environ"]) if (it.info["environ"] or {}).get(_MARK) == self._mark)
+        self._note_family(marked)
         self._signal(self._family, signal.SIGTERM)
         deadline = time.monotonic() + _LEFT_OVER_S
         while any(map(_lives, self._family)) and time.monotonic() < deadline:
             time.sleep(0.05)
         self._signal(self._family, signal.SIGKILL)
 
-    def _note_family(self) -> None:
+    def _note_family(self, more: Iterable[psutil.Process] = ()) -> None:
         """Without a server that other sessions share, or what that has started."""
-        family, shared = set(), set()
+        family, shared = set(more), set()
         with contextlib.suppress(psutil.Error):
-            family = set(psutil.Process(self.pid).children(recursive=True))
+            family |= set(psutil.Process(self.pid).children(recursive=True) if self._process.returncode is None else ())
         for process in family:
             with contextlib.suppress(psutil.Error):
                 if self._is_shared(process.cmdline()):

@@ -2,24 +2,24 @@
 
 import asyncio
 import contextlib
-import logging
 import secrets
-import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 
 from watchd.adapter import Adapter, Endpoint, Event
 from watchd.config.load import Config
 from watchd.config.service import Auth
+from watchd.privacy.scrub import scrub
 from watchd.web import listener
 from watchd.web.connections import Server
 from watchd.web.intake import Host, HttpIntake
+from watchd.wrapper.account import say
 from watchd.wrapper.job import Job
 
 
@@ -48,16 +48,15 @@ def worker(job: Job, config: Config, folder: Path, daemon: Endpoint) -> contextl
 
 @contextlib.contextmanager
 def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]]) -> Iterator[Endpoint]:
-    # Standard output is the command's, and standard error has room only for faults.
-    errors_only = structlog.make_filtering_bound_logger(logging.ERROR)
-    structlog.configure(wrapper_class=errors_only, logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    structlog.configure(processors=[_say_fault])
     started: Future[Server] = Future()
     with listener.bind("127.0.0.1", 0) as socket:
-        endpoint = Endpoint(f"http://127.0.0.1:{socket.getsockname()[1]}", secrets.token_hex(16))
+        endpoint = Endpoint(f"http://127.0.0.1:{socket.getsockname()[1]}", token := secrets.token_hex(16))
 
         async def serve() -> None:
             try:
                 host = await start(_at(config, endpoint))
+                host.worker.actions.env = {"WATCHD_TOKEN": token}  # a retry reports here, and a check does not
                 intake = HttpIntake(host)
                 intake.accept = _as_the_job_is(job, intake.accept)
                 server = Server(listener.build(host, intake))
@@ -79,21 +78,33 @@ def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]
 
 def _as_the_job_is(job: Job, accept: Callable[..., Awaitable[int]]) -> Callable[..., Any]:
     """The agent can send any event. None may change what is checked, or make an older file look like its work."""
-    workdir = job.description()["workdir"]
+    workdir, ended = job.description()["workdir"], False
+
+    def counts(event: Event) -> bool:
+        nonlocal ended
+        if event.run != job.run or event.kind == "heartbeat":
+            return True
+        event.task, event.at = job.task, event.at and max(event.at, job.began_at)
+        if event.kind == "start":
+            event.workdir, event.labels = workdir, (event.labels or {}) | job.labels
+        if (event.id or "").startswith(job.mark):
+            ended |= event.kind == "end"
+            return True
+        return not ended or event.retry_of == job.run  # what the command left running must not reopen the run
 
     async def pinned(adapter: Adapter, events: Sequence[Event], **how: Any) -> int:
-        for event in (each for each in events if each.run == job.run):
-            event.task, event.at = job.task, event.at and max(event.at, job.began_at)
-            if event.kind == "start":
-                event.workdir, event.labels = workdir, (event.labels or {}) | job.labels
-        return await accept(adapter, events, **how)
+        return await accept(adapter, list(filter(counts, events)), **how)
 
     return pinned
 
 
 def _at(config: Config, endpoint: Endpoint) -> Config:
-    """What an action starts reports to the same place."""
     keys = {"listen": endpoint.url.removeprefix("http://"), "auth": Auth(ingest_token=endpoint.token)}
-    token = {"WATCHD_TOKEN": endpoint.token or "", "WATCHD_URL": endpoint.url}
-    tasks = {name: task.but(env=task.env | token) for name, task in config.catalog.tasks.items()}
-    return replace(config.with_tasks(tasks), settings=config.settings.model_copy(update=keys))
+    return replace(config, settings=config.settings.model_copy(update=keys))
+
+
+def _say_fault(_: object, level: str, line: Mapping[str, Any]) -> NoReturn:
+    """Standard output is the command's, and standard error has room only for faults. A traceback could hold secrets."""
+    if level == "error":
+        say(scrub(f"{line['event']}: {line.get('why') or line.get('error') or 'this is a fault in watchd'}"))
+    raise structlog.DropEvent

@@ -1,6 +1,7 @@
 """What `watchd run` was asked to do."""
 
 import os
+import secrets
 import socket
 import time
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ class Job:
     cap_s: float | None = None
     heartbeat_s: float = 5
     began_at: float = field(default_factory=time.time)
+    mark: str = field(default_factory=lambda: secrets.token_hex(8))  # on its own events, and on its command's processes
 
     def description(self) -> dict[str, Any]:
         """The fields of its `start` event."""

@@ -31,7 +31,8 @@ def ask(endpoint: Endpoint, path: str, body: object = None, seconds: float = 1) 
 class Judge:
     def __init__(self, endpoint: Endpoint, job: Job) -> None:
         common = {"run": job.run, "task": job.task, "retry_of": os.environ.get("WATCHD_RETRY_OF")}
-        self.reporter = Reporter(endpoint.url, endpoint.token, common, heartbeat_s=job.heartbeat_s, collects=False)
+        url, token = endpoint.url, endpoint.token
+        self.reporter = Reporter(url, token, common, heartbeat_s=job.heartbeat_s, collects=False, mark=job.mark)
         self.endpoint, self._run = endpoint, job.run
 
     def close(self) -> None:
@@ -49,13 +50,15 @@ class Judge:
         return self.reporter.drain(_PATIENCE_S, despite_trouble=self.reporter.has_reached)
 
     def last_word(self, end: dict[str, Any], waits_for_approval: Callable[[RunStatus], bool]) -> RunStatus | None:
-        """Once it has nothing more to do about the ended run. None if it has stopped answering."""
-        pause, heard_at = 0.01, time.monotonic()
+        """Once it has nothing more to do about the ended run. None if it stops answering, or never has one."""
+        pause, heard_at, ends_left = 0.01, time.monotonic(), 1
         while time.monotonic() - heard_at < _PATIENCE_S:
             if status := self.status(seconds=_PATIENCE_S):
                 heard_at = time.monotonic()
                 if not (status.stopped or status.doing):  # what the command left running has sent another step
-                    self.end(end)
+                    if not (ends_left and self.end(end)):
+                        return None
+                    ends_left -= 1
                 elif not status.doing or (status.doing == "awaiting_approval" and not waits_for_approval(status)):
                     return status
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_S))

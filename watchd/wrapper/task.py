@@ -1,17 +1,20 @@
 """The task of a run that `watchd run` checks itself: typed after `--done`, or taken from a config."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from watchd.config.host import load_run_config, require_task
 from watchd.config.load import Config, load_config
+from watchd.config.secrets import secrets_in
 from watchd.errors import BadInputError
 from watchd.tasks.offers import LONGEST_HOLD_S, TypedTask
-from watchd.tasks.task import Match
-from watchd.tasks.values import OF_ONE_RUN
+from watchd.tasks.task import Match, Task
+from watchd.tasks.values import OF_ONE_RUN, warnings
 from watchd.wrapper.account import say
 
 
@@ -24,18 +27,30 @@ def typed(lines: Sequence[str], files: Sequence[str], name: str | None) -> tuple
         "match": {},
         "mode": "recover",
         "workdir": Path.cwd(),
-        # The user typed the line in this shell, and expects its variables.
-        "env": {name: value for name, value in os.environ.items() if not name.startswith(OF_ONE_RUN)},
         "outcome": [*({"file": file} for file in files), *commands],
         "recovery": {"false_success": {"nudge": "true"}, "max_per_day": 1},
     }
+    # The user typed the line in this shell, and expects its variables.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(OF_ONE_RUN)}
     try:
-        task = TypedTask.model_validate(keys).but(hold=LONGEST_HOLD_S)
+        task = TypedTask.model_validate(keys).but(hold=LONGEST_HOLD_S, env=env)
     except ValidationError as error:
         why = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise BadInputError(f"--done or --done-file: {why}") from None
     name = name or f"done-{str(task.outcome_version)[:6]}"
-    return load_config(None).with_tasks({name: task}), name
+    return replace(load_config(None).with_tasks({name: task}), secrets=secrets_in(env)), name
+
+
+def warnings_for(task: Task) -> Iterator[str]:
+    if isinstance(task, TypedTask):  # its directory and its checks' names were not written by anyone
+        task = task.but(workdir=None, outcome=[each.model_copy(update={"name": None}) for each in task.outcome])
+    return warnings(task)
+
+
+def has_outcome(path: Path | None, name: str) -> bool:
+    with contextlib.suppress(BadInputError, KeyError):
+        return bool(path and load_run_config(path, name).catalog.tasks[name].outcome)
+    return False
 
 
 def configured(path: Path | None, name: str | None) -> Config:

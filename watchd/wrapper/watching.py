@@ -45,7 +45,7 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
     if folder:  # an agent's first hook must not be the one to describe the run
         judge.reporter.drain(2)
     try:
-        child = Child(launch.command, launch.env, _is_shared)
+        child = Child(launch.command, launch.env, job.mark, _is_shared)
     except OSError as error:
         say(f"{job.command[0]}: {error.strerror}")
         return Ending(127 if isinstance(error, FileNotFoundError) else 126)
