@@ -31,7 +31,8 @@ log = structlog.get_logger()
 @click.command()
 @config_option
 @click.option("--url", envvar="WATCHD_URL", help="The daemon's address. Default: $WATCHD_URL.")
-def worker(config_path: Path | None, url: str | None) -> None:
+@click.option("--check", is_flag=True, help="Only validate the config, without the keys that are the daemon's.")
+def worker(config_path: Path | None, url: str | None, check: bool) -> None:
     """Watch this host's agents for a daemon on another host, until SIGTERM or Ctrl-C.
 
     It takes hooks and events on the config's `listen`, and runs the checks and actions that this config defines.
@@ -39,14 +40,19 @@ def worker(config_path: Path | None, url: str | None) -> None:
     \b
       WATCHD_URL=https://watchd.example.com WATCHD_WORKER_TOKEN=... watchd worker -c watchd.yaml
     """
-    if (token := credentials.take_token()) is None:
+    token, config_path = credentials.take_token(), required(config_path)
+    if check:
+        load_worker_config(config_path)
+        click.echo(f"{config_path} is valid for a worker.")
+        return
+    if token is None:
         raise BadInputError("set WATCHD_WORKER_TOKEN to one of the tokens under `auth.workers` in the daemon's config")
     url = credentials.checked_url(url)
 
     def load(path: Path) -> Config:
         return credentials.with_secret(load_worker_config(path), token)
 
-    config = load(required(config_path))
+    config = load(config_path)
     configure_logging()
     if warning := credentials.warning(url):
         log.warning("token_in_the_clear", why=warning)
@@ -72,21 +78,24 @@ async def _serve(config: Config, journal: Journal, url: str, token: str, load: C
         try:
             linked.reconfigure(reload_config(linked.config, load))
         except BadInputError as error:
-            log.error("reload_refused", why=mask(str(error), linked.config.secrets))
+            log.error("reload_refused", why=(why := mask(str(error), linked.config.secrets)))
+            systemd.ready(f"Kept the old config: {why}")
         else:
             log.info("reloaded", tasks=len(linked.config.catalog.tasks))
-        systemd.ready(working)
+            systemd.ready(working)
 
+    # Before the hello, or a worker that cannot start would be listed by the daemon.
+    socket = listener.bind_configured(config.settings)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
     try:
         await linked.greet()
     except LinkError as error:  # a daemon that is only down is waited for
         if error.lasting:
             raise BadInputError(str(error)) from None
-    socket = listener.bind_configured(config.settings)
     server = Server(listener.build(linked, HttpIntake(linked)))
     server.stop_on_signals()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
     linked.on_look = systemd.feed_watchdog
     log.info("started", url=config.settings.local_url, tasks=len(config.catalog.tasks))
     systemd.ready(working)
     await server.serve([socket])
+    log.info("stopped")

@@ -16,7 +16,7 @@ from watchd.adapter.bounded import Recent
 from watchd.config.load import Config
 from watchd.errors import StoreError, UnavailableError
 from watchd.link.daemon_client import DaemonClient, LinkError
-from watchd.link.session import Session
+from watchd.link.session import ACT_WITHIN_S, Session
 from watchd.orders import Evidence, LookOrder, LookResult, Message, MessageRequest, Result
 from watchd.store.journal import Journal
 from watchd.system.httpclient import Http
@@ -26,25 +26,33 @@ log = structlog.get_logger()
 
 _LOOK_S = 1
 _REQUEST_S = 5
-_BACKLOG_S = 60  # for a report with many items
 _ANSWER_S = 0.5  # a hook waits less than a second
 _HELD_S = 0.2  # between two questions about a stopping run
-_MESSAGE_KEPT_S = 30  # for a run that had gone on before the answer came
 _RETRY_S, _REFUSED_RETRY_S = 1, 10
 _SWEEP_S = 3600
+_MAX_ASKED = 10  # statuses in one report
+_MAX_HELLOS = 5  # in a row, each answered by a request for another
+_SEVERAL_NODES = "its requests reach several nodes in turn: have the load balancer keep each worker on one node"
 
 
 @dataclass
 class _Questions:
     """Those that go with the next report."""
 
-    collect: dict[str, None] = field(default_factory=dict)
+    collect: dict[str, float] = field(default_factory=dict)  # since when each run has waited
     ask: dict[str, None] = field(default_factory=dict)
     leaving: bool = False
     answer: asyncio.Future[wire.Receipt | None] = field(default_factory=asyncio.Future)
 
     def __bool__(self) -> bool:
         return bool(self.collect or self.ask or self.leaving)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, LinkError | StoreError):
+        return str(error)
+    log.error("internal_error", exc_info=error)
+    return f"internal error: {type(error).__name__}"
 
 
 class LinkedWorker:
@@ -59,6 +67,8 @@ class LinkedWorker:
         self._to_send, self._greeting = asyncio.Event(), asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._troubles: dict[str, str] = {}  # by loop
+        self._has_connected, self._swept_at = False, 0.0
+        self._wait_s = 0.0  # the longest that the daemon may keep the next poll open
         self.nodes: Sequence[str] = ()
         self.on_look: Callable[[], None] = lambda: None
         self.reconfigure(config)
@@ -66,7 +76,7 @@ class LinkedWorker:
     @property
     def trouble(self) -> str | None:
         """Why it is cut off from the daemon."""
-        return next(iter(self._troubles.values()), None if self._session.is_greeted else "it has yet to connect")
+        return next(iter(self._troubles.values()), None if self._has_connected else "it has yet to connect")
 
     def reconfigure(self, config: Config) -> None:
         self.config = config
@@ -81,7 +91,7 @@ class LinkedWorker:
                 hello, sent_at = self._session.hello, time.time()
                 welcome = await self._daemon.ask("hello", hello, wire.Welcome, _REQUEST_S)
                 self._session.set_clock(welcome.now, sent_at, time.time())
-                self._session.is_greeted = hello is self._session.hello
+                self._session.is_greeted, self._has_connected = hello is self._session.hello, True
 
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
@@ -94,17 +104,22 @@ class LinkedWorker:
             self._spawn(self.worker.sources.listen(self.worker.adapters[name], intake))
         self._spawn(self._keep_on("report", self._report))
         self._spawn(self._keep_on("poll", self._poll))
-        self._spawn(self._keep_looking())
+        self._spawn(self._keep_on("look", self._look_again))
         try:
             yield
         finally:
             await self._stop()
 
     async def status(self, run: str) -> wire.RunStatus | None:
-        self._questions.ask[run] = None
-        if (receipt := await self._answer(_REQUEST_S)) is None:
-            raise UnavailableError(self.trouble or "the daemon does not answer")
-        return receipt.statuses.get(run)
+        deadline = time.monotonic() + _REQUEST_S
+        while (left_s := deadline - time.monotonic()) > 0:
+            if len(asked := self._questions.ask) < _MAX_ASKED:
+                asked[run] = None
+            if (receipt := await self._answer(left_s)) and run in asked:
+                return receipt.statuses.get(run)
+            if self.trouble:
+                break
+        raise UnavailableError(self.trouble or "the daemon does not answer")
 
     async def _take(self, result: Result) -> Any:
         if isinstance(result, MessageRequest):
@@ -123,12 +138,14 @@ class LinkedWorker:
                 return len(result.events) if isinstance(result, Evidence) else 0, 0
 
     async def _collect(self, runs: Sequence[str]) -> tuple[list[Message], bool]:
-        """Cut off, it holds no agent. If the answer is only slow, a stopping agent is told to ask again."""
+        """Cut off, it holds no agent. If the answer is only slow, a stopping agent asks again, for a few seconds."""
         if messages := self._fetch(runs):
             return messages, False
-        if self.trouble or len(self._questions.collect) + len(runs) > wire.MAX_ITEMS:
+        waiting, now = self._questions.collect, time.monotonic()
+        overdue = now - min(waiting.values(), default=now) > _REQUEST_S  # as behind a long queue
+        if self.trouble or overdue or len(waiting) + len(runs) > wire.MAX_ITEMS:
             return [], False
-        self._questions.collect |= dict.fromkeys(runs)
+        waiting |= {run: now for run in runs if run not in waiting}
         receipt = await self._answer(_ANSWER_S)
         if messages := self._fetch(runs):
             return messages, False
@@ -137,8 +154,9 @@ class LinkedWorker:
         return [], held or (receipt is None and not self.trouble)
 
     def _fetch(self, runs: Sequence[str]) -> list[Message]:
+        """Also what came after its run had gone on. The monotonic clock stands still while a laptop sleeps."""
         kept = filter(None, map(self._messages.pop, runs))
-        return [message for at, message in kept if time.monotonic() - at < _MESSAGE_KEPT_S]
+        return [message for asked_at, message in kept if abs(time.time() - asked_at) < ACT_WITHIN_S]
 
     async def _answer(self, seconds: float) -> wire.Receipt | None:
         answer = self._questions.answer
@@ -147,19 +165,21 @@ class LinkedWorker:
         return answer.result() if answer.done() else None
 
     async def _keep_on(self, name: str, step: Callable[[], Awaitable[None]]) -> None:
+        hellos = 0
         while True:
             try:
-                await self.greet()
                 await step()
-            except (LinkError, StoreError) as error:
-                if isinstance(error, LinkError) and error.status == wire.UNKNOWN_WORKER:
-                    self._session.is_greeted = False
-                    await asyncio.sleep(_HELD_S)
-                else:
-                    self._note_trouble(name, str(error))
+            except Exception as error:  # a loop that ended would leave a worker that looks well and does nothing
+                is_unknown = isinstance(error, LinkError) and error.status == wire.UNKNOWN_WORKER
+                if is_unknown:
+                    self._session.is_greeted, hellos = False, hellos + 1
+                if not is_unknown or hellos > _MAX_HELLOS:
+                    self._note_trouble(name, _SEVERAL_NODES if is_unknown else _explained(error))
+                    self._questions.collect.clear()  # those agents go on, and would never get their messages
                     await asyncio.sleep(_REFUSED_RETRY_S if getattr(error, "lasting", False) else _RETRY_S)
                 self._to_send.set()
             else:
+                hellos = 0
                 self._note_trouble(name, None)
 
     def _note_trouble(self, name: str, why: str | None) -> None:
@@ -173,31 +193,39 @@ class LinkedWorker:
     async def _report(self) -> None:
         await self._to_send.wait()
         self._to_send.clear()
+        await self.greet()
         if not (self._session.has_queued or self._questions):
             return
         questions = self._questions
-        report = self._session.report(list(questions.collect), list(questions.ask)[:10], leaving=questions.leaving)
+        report = self._session.report(
+            list(questions.collect), list(questions.ask)[:_MAX_ASKED], leaving=questions.leaving
+        )
         if asked := bool(report.collect or report.ask or report.leaving):
             self._questions = _Questions()
         receipt, sent_at = None, time.time()
         try:
-            seconds = _BACKLOG_S if self._session.is_behind(sent_at) and not asked else _REQUEST_S
-            receipt = await self._daemon.ask("report", report, wire.Receipt, seconds)
+            receipt = await self._daemon.ask("report", report, wire.Receipt, _REQUEST_S)
             for message in self._session.take_receipt(report, receipt, sent_at, time.time()):
-                self._messages.put(message.run, (time.monotonic(), message))
+                self._messages.put(message.run, (sent_at, message))
         finally:
             if asked:
                 questions.answer.set_result(receipt)
         self._to_send.set()
 
     async def _poll(self) -> None:
+        """After a failure it does not wait, so as to learn at once that the daemon is back."""
+        wait_s, self._wait_s = self._wait_s, 0
+        await self.greet()
         if time.localtime().tm_gmtoff != self._session.hello.offers.utc_offset_s:
             self.reconfigure(self.config)
         elif self._session.is_behind(time.time()):
             await asyncio.sleep(_HELD_S)
         else:
             sent_at = time.time()
-            orders = await self._daemon.ask("poll", self._session.poll(), wire.Orders, wire.IDLE_WAIT_S + _REQUEST_S)
+            orders = await self._daemon.ask(
+                f"poll?wait={wait_s}", self._session.poll(), wire.Orders, wait_s + _REQUEST_S
+            )
+            self._wait_s = min(orders.wait_s, wire.IDLE_WAIT_S)
             to_do = self._session.take_orders(orders, sent_at, time.time())
             for probe in to_do.probes:
                 self._spawn(self.worker.probe(probe))
@@ -205,15 +233,14 @@ class LinkedWorker:
                 self.worker.actions.take(action)
             self._to_send.set()
 
-    async def _keep_looking(self) -> None:
-        swept_at = 0.0
-        while True:
-            await asyncio.sleep(_LOOK_S)
-            await self._look()
-            if abs(time.time() - swept_at) > _SWEEP_S:
-                with contextlib.suppress(StoreError):
-                    self._session.sweep(swept_at := time.time())
-            self.on_look()
+    async def _look_again(self) -> None:
+        await asyncio.sleep(_LOOK_S)
+        await self._look()
+        if abs(time.time() - self._swept_at) > _SWEEP_S:
+            self._swept_at = time.time()
+            with contextlib.suppress(StoreError):
+                self._session.sweep(self._swept_at)
+        self.on_look()
 
     async def _look(self) -> None:
         with contextlib.suppress(UnavailableError, StoreError):

@@ -36,6 +36,13 @@ def _why(error: ValueError) -> str:
     return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}" if first else str(error)
 
 
+def _longest_wait(request: Request) -> float:
+    with contextlib.suppress(ValueError):
+        if (seconds := float(request.query_params.get("wait", wire.IDLE_WAIT_S))) >= 0:
+            return seconds
+    raise HTTPException(400, "wait: give a number of seconds, such as 10")
+
+
 class WorkerRoutes:
     def __init__(self, daemon: Daemon, access: Access, backlog: Backlog) -> None:
         self._daemon, self._access, self._backlog, self._release = daemon, access, backlog, version("agent-watchd")
@@ -74,11 +81,12 @@ class WorkerRoutes:
     async def _poll(self, request: Request) -> Response:
         """Orders go only in an answer that is given at once. One that has waited just says to ask again."""
         name, poll = await self._read(request, wire.Poll, wire.MAX_POLL)
+        longest_s = _longest_wait(request)
         with self._daemon.polls.open(from_workers.key_of(name, poll.instance)) as woken:
             orders = await self._daemon.queue.do(partial(from_workers.poll, name=name, request=poll))
             if not orders.are_new:
                 began = time.monotonic()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), orders.wait_s)
+                    await asyncio.wait_for(woken.wait(), min(orders.wait_s, longest_s))
                 orders = replace(orders, now=orders.now + time.monotonic() - began)
         return _reply(orders)
