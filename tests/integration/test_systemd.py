@@ -70,8 +70,11 @@ def sandbox(tmp_path):
 def test_systemd_analyze_has_nothing_to_say(sandbox):
     sandbox.run("sh", "-c", "mkdir -p /root/.local/bin /tmp/xdg && ln -s /opt/watchd/bin/watchd /root/.local/bin/")
     as_user = ["env", "HOME=/root", "XDG_RUNTIME_DIR=/tmp/xdg"]
-    for unit, options in (("watchd.service", []), ("watchd@.service", []), ("user/watchd.service", ["--user"])):
-        verify = ["systemd-analyze", *options, "verify", "--recursive-errors=no", ROOT / "systemd" / unit]
+    units = list(ROOT.glob("systemd/**/*.service"))
+    assert len(units) == 5
+    for unit in units:
+        options = ["--user"] if unit.parent.name == "user" else []
+        verify = ["systemd-analyze", *options, "verify", "--recursive-errors=no", unit]
         result = sandbox.run(*as_user, *verify)
         assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
@@ -109,3 +112,72 @@ def test_the_template_runs_as_the_agents_user(sandbox):
     assert sandbox.run("stat", "--format=%U", "/var/lib/watchd-agent/watchd.db").stdout == "agent\n"
     environment = sandbox.run("cat", f"/proc/{sandbox.show('MainPID', 'watchd@agent')}/environ").stdout
     assert "PATH=/home/agent/.local/bin:/home/agent/bin:/usr/" in environment
+
+
+SHARED = """
+version: 1
+listen: 127.0.0.1:{port}
+auth: {{operators: {{oncall: "${{TOKEN}}"}}, workers: {{ci: "${{CI_TOKEN}}"}}}}
+tasks:
+  {task}: {{workdir: /tmp, outcome: [{{command: [sh, -c, 'env > check.env; id -un > checker']}}]}}
+"""
+WORKER = "watchd-worker@agent"
+
+
+def set_up_a_worker(sandbox, environment):
+    """Its config names the daemon's secrets, which it is not given."""
+    for name, port in (("watchd", 7318), ("agent", 7319)):
+        (sandbox.folder / f"{name}.yaml").write_text(SHARED.format(port=port, task="first"))
+    (sandbox.folder / "watchd.env").write_text("TOKEN=operator-token\nCI_TOKEN=token-of-the-worker\n")
+    (sandbox.folder / "agent.env").write_text(f"WATCHD_URL=http://127.0.0.1:7318\n{environment}\n")
+
+
+def is_verified_by_the_worker(sandbox, task):
+    sandbox.run("watchd", "emit", "end", "--status=ok", f"--task={task}", "--run=r1", "--url=http://127.0.0.1:7319")
+    eventually(lambda: "complete" in sandbox.run("watchd", "status", "--task", task).stdout)
+    environment = sandbox.run("cat", "/tmp/check.env").stdout
+    assert "PATH=/home/agent/.local/bin:" in environment
+    assert not any(text in environment for text in ("token-of-the-worker", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET"))
+    return sandbox.run("cat", "/tmp/checker").stdout == "agent\n"
+
+
+def test_the_worker_starts_before_its_daemon_reloads_and_is_restarted_by_the_watchdog(sandbox):
+    set_up_a_worker(sandbox, "WATCHD_WORKER_TOKEN=token-of-the-worker")
+    assert sandbox.run("systemctl", "start", WORKER).returncode == 0
+    assert sandbox.run("systemctl", "start", "watchd").returncode == 0
+    assert sandbox.run("stat", "--format=%U %a", "/var/lib/watchd-agent/watchd-worker.db").stdout == "agent 600\n"
+    pid, config = sandbox.show("MainPID", WORKER), sandbox.folder / "agent.yaml"
+
+    config.write_text("version: 1\ntsaks: {}")
+    assert sandbox.run("systemctl", "reload", WORKER).returncode != 0
+    assert "did you mean `tasks`?" in (sandbox.folder / "log").read_text()
+    config.write_text(SHARED.format(port=7320, task="second"))
+    sandbox.run("systemctl", "reload", WORKER)
+    eventually(lambda: "Kept the old config" in sandbox.show("StatusText", WORKER))
+    config.write_text(SHARED.format(port=7319, task="second"))
+    assert sandbox.run("systemctl", "reload", WORKER).returncode == 0
+    assert is_verified_by_the_worker(sandbox, "second")
+    assert (sandbox.show("MainPID", WORKER), sandbox.show("NRestarts", WORKER)) == (pid, "0")
+
+    sandbox.run("sh", "-c", f"kill -STOP {pid}")
+    eventually(lambda: (sandbox.show("NRestarts", WORKER), sandbox.show("ActiveState", WORKER)) == ("1", "active"), 60)
+    assert sandbox.run("systemctl", "stop", WORKER).returncode == 0
+    assert sandbox.show("Result", WORKER) == "success"
+
+
+def test_the_workers_token_may_be_a_credential_and_a_wrong_one_is_not_tried_again(sandbox):
+    set_up_a_worker(sandbox, "")
+    (token := sandbox.folder / "token").write_text("wrong\n")
+    token.chmod(0o600)
+    (sandbox.folder / "token.conf").write_text("[Service]\nLoadCredential=WATCHD_WORKER_TOKEN:/etc/watchd/token\n")
+    sandbox.run("install", "-Dm644", "/etc/watchd/token.conf", f"/run/units/{WORKER}.service.d/token.conf")
+    sandbox.run("systemctl", "daemon-reload")
+    assert sandbox.run("systemctl", "start", "watchd").returncode == 0
+    assert sandbox.run("systemctl", "start", WORKER).returncode != 0
+    assert sandbox.show("ActiveState", WORKER) == "failed"
+    assert "that token is not valid here" in (sandbox.folder / "log").read_text()
+
+    token.write_text("token-of-the-worker\n")
+    assert sandbox.run("systemctl", "start", WORKER).returncode == 0
+    assert sandbox.run("systemctl", "reload", WORKER).returncode == 0
+    assert is_verified_by_the_worker(sandbox, "first")
