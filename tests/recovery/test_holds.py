@@ -88,3 +88,15 @@ def test_a_run_with_no_owner_notifies_nobody(timeline):
     t = timeline()
     t.send("end", task=None, status="error")
     assert (t.state(), t.told(), t.trail("notice")) == ("failed", [], ["no_owner"])
+
+
+def test_a_slow_check_does_not_begin_again_just_as_the_agent_is_nudged(timeline):
+    t = timeline("mode: recover\nevery: 10s\noutcome: [{file: out.md}]\nrecovery: {false_success: {nudge: Go on.}}")
+    t.outcome = None
+    t.send("claim")
+    t.wait("30s")
+    t.outcome = "fail"
+    t.wait("1s")
+    assert t.collect() == ["Go on."]
+    t.wait("5s")
+    assert t.probed == ["outcome"]
