@@ -23,6 +23,7 @@ simulate: .venv/dev.ok
 	$(BIN)/python -m tests.simulation --guards
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --world shared
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --world workers
 
 fuzz: .venv/dev.ok
 	$(BIN)/python -m tests.fuzz

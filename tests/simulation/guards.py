@@ -27,6 +27,7 @@ from watchd.tasks.recovery import Recovery
 from .breaks import always, instead, skipped
 from .runner import play
 from .shared.guards import SHARED_GUARDS
+from .workers.guards import WORKERS_GUARDS
 
 CATCHES = Path(__file__).with_name("catches.json")  # for each guard, a seed that notices it broken
 
@@ -158,12 +159,14 @@ GUARDS = {
     "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
     "an action that fails escalates": ("comes_to_rest", instead(Response, "escalate", _escalate_no_failure)),
     **SHARED_GUARDS,
+    **WORKERS_GUARDS,
 }
+_WORLD_OF = dict.fromkeys(SHARED_GUARDS, "shared") | dict.fromkeys(WORKERS_GUARDS, "workers")
 
 
 def first_catch(guard, seeds=range(1000)):
     """The first seed that finds the guard's own promise broken, and its message; or None."""
-    (promise, *breaks), world = GUARDS[guard], "shared" if guard in SHARED_GUARDS else "apart"
+    (promise, *breaks), world = GUARDS[guard], _WORLD_OF.get(guard, "apart")
     with ExitStack() as stack:
         for each in breaks:
             stack.enter_context(each)

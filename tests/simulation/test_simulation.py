@@ -16,9 +16,10 @@ def test_every_promise_holds(seed):
     assert play(seed).failure is None, f"see: python -m tests.simulation --story {seed}"
 
 
+@pytest.mark.parametrize("world", ["shared", "workers"])
 @pytest.mark.parametrize("seed", range(20))
-def test_every_promise_holds_in_a_shared_world(seed):
-    assert play(seed, "shared").failure is None, f"see: python -m tests.simulation --world shared --story {seed}"
+def test_every_promise_holds_in_the_other_worlds(seed, world):
+    assert play(seed, world).failure is None, f"see: python -m tests.simulation --world {world} --story {seed}"
 
 
 @pytest.mark.parametrize("guard", GUARDS)

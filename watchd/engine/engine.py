@@ -86,7 +86,6 @@ class Engine:
         """Each job's result, or its `RefusedError`."""
         self.now, self.effects, self.unwritten, self._marked = now, Effects(), Unwritten(), {}
         config = self.config
-        self.workers.begin()
         try:
             with self.store.transaction():
                 self.cluster.begin(self)
@@ -95,7 +94,7 @@ class Engine:
                 self.cluster.end(self)
         except BaseException:
             self.loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
-            self.workers.roll_back()
+            self.workers.forget_orders()
             self.probing -= {(it.run, it.probe) for it in self.effects.orders if isinstance(it, ProbeOrder)}
             raise
         if self.committed_at and now - self.committed_at > LONGEST_GAP_S:

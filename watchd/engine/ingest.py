@@ -102,9 +102,9 @@ def _under_own_ids(
     engine: Engine, events: Sequence[Event], worker: WorkerId | None
 ) -> tuple[Sequence[Event], dict[str, str]]:
     """Also returns what the sender calls each of the runs."""
-    starting = {event.run for event in events if event.new_turn == "always"}
+    starts = {it.run: it.at for it in reversed(events) if it.new_turn == "always" and not it.retry_of}
     names = dict.fromkeys(name for event in events for name in (event.run, event.retry_of) if name)
-    ids = {name: find_own(engine, name, worker, starting=name in starting)[0] for name in names}
+    ids = {name: find_own(engine, name, worker, starts_at=starts.get(name))[0] for name in names}
     given_ids = {own: given for given, own in ids.items()}
     if any(given != own for given, own in ids.items()):
         events = [replace(it, run=ids[it.run], retry_of=it.retry_of and ids[it.retry_of]) for it in events]

@@ -9,13 +9,13 @@ from watchd.runs.record import RunRecord
 
 
 def find_own(
-    engine: Engine, given_id: str, worker: WorkerId | None, *, starting: bool = False
+    engine: Engine, given_id: str, worker: WorkerId | None, *, starts_at: float | None = None
 ) -> tuple[str, RunRecord | None]:
-    """The run that this sender calls so, or a free id for it. `starting`: a new execution begins under that id."""
+    """The run that this sender calls so, or a free id for it. `starts_at`: a new execution begins then under that id."""
     suffix = f"@{worker.host if worker else 'daemon'}"
 
     def is_own(run: RunRecord) -> bool:
-        same = run.identity.worker == worker or (starting and _may_take_over(engine, run, worker))
+        same = run.identity.worker == worker or (_is_after(starts_at, run) and _may_take_over(engine, run, worker))
         return same and run.given_id == given_id
 
     if (run := engine.open.runs.get(given_id + suffix)) and is_own(run):  # the first run of that id may be deleted
@@ -24,6 +24,11 @@ def find_own(
     while (run := engine.find(name)) and not is_own(run):
         name += suffix
     return name, run
+
+
+def _is_after(starts_at: float | None, run: RunRecord) -> bool:
+    """A start that was held up on its way begins no turn, so its events would count for another's."""
+    return starts_at is not None and starts_at >= max(run.turn.at, run.turn.stepped_at, run.stopped_at or 0)
 
 
 def _may_take_over(engine: Engine, run: RunRecord, worker: WorkerId | None) -> bool:

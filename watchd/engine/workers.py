@@ -34,7 +34,7 @@ class WorkerRecord:
     id: WorkerId
     hello: Hello
     node: str | None  # of several nodes, the one that it polls
-    away_since: float | None = None  # stored as soon as it is late, so that a restart does not count that time
+    away_since: float | None = None  # stored as soon as it is late, so that no restart or failed commit forgets it
     gone: bool = False
     told: bool = False  # the owners have had their notice of this absence
     left: bool = False  # it has said that it will not be back
@@ -66,7 +66,6 @@ class Workers:
         self.records: dict[str, WorkerRecord] = {}
         self.contacts: dict[str, Contact] = {}  # of those that poll this node
         self._stored_heard_at = 0.0
-        self._committed: dict[str, Contact] = {}  # those that this transaction has changed, as they were
 
     def load(self, config: Config, catalog: Catalog, open_runs: OpenRuns, now: float) -> None:
         """It keeps `catalog.of_workers` up to date from then on."""
@@ -125,8 +124,8 @@ class Workers:
         return back
 
     def _expect(self, key: str, now: float, due_at: float) -> None:
-        self._committed.setdefault(key, contact := self.contacts[key])
-        self.contacts[key] = Contact(now, now, due_at, contact.orders)
+        contact = self.contacts[key]
+        contact.heard_at, contact.seen_until, contact.due_at = now, now, due_at
 
     def note_gone(self, record: WorkerRecord, now: float) -> None:
         record.away_since, record.gone = self._away_since(record.id.key, now), True
@@ -156,12 +155,8 @@ class Workers:
         if contact := self.contacts.get(key):
             contact.orders.append((now, order))
 
-    def begin(self) -> None:
-        self._committed = {}
-
-    def roll_back(self) -> None:
-        """After a failed commit. Its orders are dropped with the rest, and a poll shows which are missing."""
-        self.contacts |= self._committed
+    def forget_orders(self) -> None:
+        """After a failed commit. A poll shows those that were committed to be lost."""
         for contact in self.contacts.values():
             contact.orders.clear()
 

@@ -56,8 +56,10 @@ class Session:
     def __init__(self, journal: Journal, host: str, *, single_run: bool = False) -> None:
         self._journal, self._host, self._single_run, self._outgoing = journal, host, single_run, Outgoing()
         with journal.transaction():
-            self._offset_s: float = journal.read("clock").get("offset_s", 0)
+            clock = journal.read("clock")
             self._queued_bytes = journal.queued_bytes()
+        self._offset_s: float = clock.get("offset_s", 0)
+        self._knows_the_time, self._slow_replies = bool(clock), 0
         self._probing: dict[tuple[str, Probe], ProbeOrder] = {}  # as the daemon gave them
         self._acting: set[str] = set()
         self._errors: dict[str, dict[str, str]] = {}
@@ -112,7 +114,7 @@ class Session:
         if isinstance(result, LookResult):
             return self._news_in(result, now)
         if isinstance(result, ProbeResult):  # with the daemon's times
-            return replace(result, order=self._probing[result.order.run, result.order.probe])
+            return replace(result, order=self._probing.get((result.order.run, result.order.probe), result.order))
         if isinstance(result, ActionStarted):
             self._journal.note_process(result.incident, result.pid, result.born)
         elif isinstance(result, ActionEnded):
@@ -150,7 +152,7 @@ class Session:
             self._errors |= {each.sender.runtime: each.errors for each in result.sources}
             self._states = {(run, pid): state for run, pid, state in result.processes}
         elif isinstance(result, ProbeResult):
-            del self._probing[result.order.run, result.order.probe]
+            self._probing.pop((result.order.run, result.order.probe), None)
         elif isinstance(result, ActionEnded):
             self._acting.discard(result.incident)
 
@@ -173,10 +175,13 @@ class Session:
         return self._refused_at is not None or (oldest is not None and abs(now - oldest) > _BEHIND_S)
 
     def report(self, collect: Sequence[str] = (), ask: Sequence[str] = (), *, leaving: bool = False) -> wire.Report:
-        """The questions go only with the last of the queue, as the answers must rest on all of it."""
+        """The questions go only with the last of the queue, as the answers must rest on all of it.
+
+        The queue waits until its dates can be put on the daemon's clock.
+        """
         items, size = [], 0
         with self._journal.transaction():
-            for number, kind, data in self._journal.queued(wire.MAX_ITEMS):
+            for number, kind, data in self._journal.queued(wire.MAX_ITEMS if self._knows_the_time else 0):
                 if size + len(data) > wire.MAX_REPORT // 2:
                     break
                 size += len(data)
@@ -205,11 +210,21 @@ class Session:
             return None
 
     def set_clock(self, daemon_now: float, sent_at: float, now: float) -> None:
-        """The daemon's clock showed that time at some moment between the two. A small drift is let be."""
-        if not daemon_now - now - _DRIFT_S <= self._offset_s <= daemon_now - sent_at + _DRIFT_S:
-            with self._journal.transaction():
-                self._journal.write("clock", {"offset_s": daemon_now - now})
-            self._offset_s = daemon_now - now
+        """The daemon's clock showed that time at some moment between the two.
+
+        A turn's start goes there and comes back in a probe's order, so a later change of the offset would move it.
+        Hence a small drift is let be, and the first measure waits for a quick reply, though not for ever.
+        """
+        least, most = daemon_now - now, daemon_now - sent_at
+        if self._knows_the_time and least - _DRIFT_S <= self._offset_s <= most + _DRIFT_S:
+            return
+        if not self._knows_the_time and most - least > _DRIFT_S + self._slow_replies / 2:
+            self._slow_replies += 1
+            return
+        offset_s = 0 if least <= 0 <= most else least
+        with self._journal.transaction():
+            self._journal.write("clock", {"offset_s": offset_s})
+        self._offset_s, self._knows_the_time = offset_s, True
 
     # Orders
 
@@ -225,10 +240,16 @@ class Session:
         watched = ((run, self._own(given_id).process(pid)) for run, given_id, pid in orders.processes)
         self.processes = [(run, *process) for run, process in watched if process]
         to_do = ToDo(actions=[ActionOrder("stop", "", "", incident, "command") for incident in orders.stop])
+        # An order that the journal fails to take is not in hand, and the next poll shows the daemon so.
         for run, incident, verb in orders.lost:
-            self._disown(run, incident, verb, now)
-        to_do.probes += filter(None, (self._take_probe(order, now) for order in orders.probes))
-        to_do.actions += filter(None, (self._take_action(order, sent_at, now) for order in orders.actions))
+            with suppress(StoreError):
+                self._disown(run, incident, verb, now)
+        for probe in orders.probes:
+            with suppress(StoreError):
+                to_do.probes += filter(None, [self._take_probe(probe, now)])
+        for action in orders.actions:
+            with suppress(StoreError):
+                to_do.actions += filter(None, [self._take_action(action, sent_at, now)])
         return to_do
 
     def _own(self, run: str) -> OwnOrders:
@@ -241,12 +262,12 @@ class Session:
         if (order.run, order.probe) in self._probing:  # its answer will do, or the daemon will ask again
             return None
         order = replace(order, values={"run": order.run} | order.values)
-        self._probing[order.run, order.probe] = order
         try:
             own = self._own(order.values["run"]).probe(order)
         except NotOursError as error:
             self.put(order.answer(None, str(error)), now)
             return None
+        self._probing[order.run, order.probe] = order
         return replace(own, since=own.since - self._offset_s, started_at=own.started_at - self._offset_s)
 
     def _take_action(self, order: ActionOrder, sent_at: float, now: float) -> ActionOrder | None:

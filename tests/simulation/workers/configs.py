@@ -47,8 +47,8 @@ def worker_task(random):
         "startup": 0,
         "recovery": {cause: _action(random, cause) for cause in CAUSES},
     }
-    optional = {"heartbeat": WINDOW, "progress": {"git": "commits"}, "settle": 2}
-    return keys | {key: value for key, value in optional.items() if random.random() < 0.35}
+    optional = [("heartbeat", WINDOW, 0.6), ("progress", {"git": "commits"}, 0.3), ("settle", 2, 0.3)]
+    return keys | {key: value for key, value, chance in optional if random.random() < chance}
 
 
 def edited(random, keys):

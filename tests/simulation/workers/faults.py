@@ -37,7 +37,9 @@ class Faults(faults.Faults):
             yield self.random.uniform(1, 3)
 
     def _any_host(self):
-        return self.random.choice(self.world.hosts)
+        """One with an agent at work is the likeliest."""
+        working = [agent.host for agent in self.world.agents.values() if agent.stage == "working"]
+        return self.random.choice(self.world.hosts + working * 4)
 
     def _partition(self):
         """A proxy may let one route through, or only the requests."""

@@ -17,7 +17,7 @@ from ..configs import config_of
 from ..daemon import CrashError
 from . import configs
 
-_REQUEST_S, _BACKLOG_S, _RETRY_S = 5, 60, 1
+_REQUEST_S, _RETRY_S = 5, 1
 
 
 class NoAnswerError(Exception):
@@ -90,6 +90,7 @@ class Host:
         self.world.note(f"{self.name} starts, skew {self.skew}")
         self.session = Session(self.journal, self.machine, single_run=self.single_run)
         self._collect, self._ask, self._leaving, self._on_news, self.troubles = {}, {}, False, None, set()
+        self._wait_s = 0
         self._configure()
         for order in self.session.after_restart(self.now)[1]:
             self._begin(self._watch(order))
@@ -180,7 +181,7 @@ class Host:
             try:
                 if not self.session.is_greeted:
                     hello, sent_at = self.session.hello, self.now
-                    welcome = yield from self._request("hello", hello, _REQUEST_S)
+                    welcome = yield from self._request("hello", hello)
                     self.session.set_clock(welcome.now, sent_at, self.now)
                     self.session.is_greeted = hello is self.session.hello
                 yield from step()
@@ -194,9 +195,9 @@ class Host:
             else:
                 self.troubles.discard(step)
 
-    def _request(self, route, message, seconds):
+    def _request(self, route, message, wait_s=0):
         asked_at = self.clock.true
-        answer = yield partial(self.world.network.ask, self, route, message, seconds)
+        answer = yield partial(self.world.network.ask, self, route, message, wait_s, wait_s + _REQUEST_S)
         if answer is None or isinstance(answer, int):
             raise NoAnswerError(answer)
         self.asked_at = max(self.asked_at, asked_at)
@@ -209,9 +210,7 @@ class Host:
             return
         report, sent_at = session.report(list(self._collect), list(self._ask), leaving=self._leaving), self.now
         self._collect, self._ask, self._leaving = {}, {}, False
-        asked = report.collect or report.ask or report.leaving
-        seconds = _BACKLOG_S if session.is_behind(sent_at) and not asked else _REQUEST_S
-        receipt = yield from self._request("report", report, seconds)
+        receipt = yield from self._request("report", report)
         if receipt.messages and self.faults.strikes("worker_suspension", 0.2):
             self.suspend(12)
             yield 0
@@ -224,13 +223,19 @@ class Host:
             self.agents[run].status = status
 
     def _poll(self):
+        wait_s, self._wait_s = self._wait_s, 0
         if self.session.is_behind(self.now):
             yield 0.2
             return
         sent_at = self.now
-        orders = yield from self._request("poll", self.session.poll(), wire.IDLE_WAIT_S + _REQUEST_S)
+        orders = yield from self._request("poll", self.session.poll(), wait_s)
+        self._wait_s = orders.wait_s
         if orders.are_new and self.faults.strikes("duplicates", 0.3):
             self._begin(self._take_again(orders, sent_at))
+        if orders.probes and (orders.actions or orders.lost) and self.faults.strikes("failed_journal", 0.7):
+            self.journal.full_until = self.clock.true + 0.01
+        if orders.actions and self.faults.strikes("worker_reload", 0.15):
+            self.reload()
         self._take(orders, sent_at)
 
     def _take_again(self, orders, sent_at):

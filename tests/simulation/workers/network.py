@@ -9,7 +9,7 @@ from watchd.engine.vetting import vetted
 from watchd.errors import RefusedError
 
 _ANSWERS = {"hello": wire.Welcome, "report": wire.Receipt, "poll": wire.Orders}
-_BATCH_S = 0.4  # requests share commits, which keeps a seed cheap
+_BATCH_S = 0.5  # requests share commits, which keeps a seed cheap
 
 
 class Once:
@@ -28,7 +28,7 @@ class Network:
     def __init__(self, world):
         self.world, self._polls, self._commit_at, self._after_silence = world, {}, 0.0, False
 
-    def ask(self, host, route, message, seconds, answered):
+    def ask(self, host, route, message, wait_s, seconds, answered):
         """`answered` gets the reply, the status of a refusal, or None."""
         world, answered, body = self.world, Once(answered), wire.encode(message)
         self.world.clock.after(seconds, partial(answered, None))
@@ -38,7 +38,12 @@ class Network:
                 answer = wire.decode(_ANSWERS[route], wire.encode(answer))
             self._carry(host, (route, "replies"), partial(answered, answer), partial(answered, None))
 
-        serve = partial(getattr(self, f"_{route}"), host, reply, host.tasks)
+        routes = {
+            "hello": partial(self._hello, host.tasks),
+            "report": self._report,
+            "poll": partial(self._poll, wait_s),
+        }
+        serve = partial(routes[route], host, reply)
         for _ in range(1 + world.faults.strikes("duplicates", 0.1)):
             self._carry(host, (route,), lambda: serve(wire.decode(type(message), body)), partial(answered, None))
 
@@ -66,16 +71,16 @@ class Network:
             self._commit_at = clock.true + _BATCH_S
             clock.after(_BATCH_S, daemon.commit_waiting)
 
-    def _hello(self, host, reply, tasks, hello):
+    def _hello(self, tasks, host, reply, hello):
         job = partial(from_workers.greet, name=host.token, hello=hello)
         self._do(job, reply, lambda _: self.world.ledger.greeted(host, tasks))
 
-    def _report(self, host, reply, _tasks, report):
+    def _report(self, host, reply, report):
         results = list(vetted(report, self.world.hasher, self.world.clock.wall))
         job = partial(from_workers.take_report, name=host.token, report=report, results=results)
         self._do(job, reply, partial(self.world.ledger.reported, host, report))
 
-    def _poll(self, host, reply, _tasks, poll):
+    def _poll(self, wait_s, host, reply, poll):
         clock, key, woken = self.world.clock, from_workers.key_of(host.token, poll.instance), []
         self.wake([key])
         self._polls[key] = ends = [partial(woken.append, True)]
@@ -90,7 +95,7 @@ class Network:
                 )
             )
             ends.append(end)
-            clock.after(0 if orders.are_new or woken else orders.wait_s, end)
+            clock.after(0 if orders.are_new or woken else min(orders.wait_s, wait_s), end)
 
         self._after_silence |= clock.true - self.world.ledger.heard[host].polled_at > 5
         job = partial(from_workers.poll, name=host.token, request=poll)

@@ -113,7 +113,8 @@ class Oracle(Promises):
     def _is_left_unfinished(self, agent, heard):
         run = self._runs.get(agent)
         is_open = run and self._agent_of[run.id] is agent and not run.closed
-        return is_open and (agent.run in heard.unfinished or run.verdict.state == "uncertain")
+        state = run and run.verdict.state  # a command may have done the work of one that died
+        return is_open and state != "complete" and (agent.run in heard.unfinished or state == "uncertain")
 
     def _note_what_is_allowed(self):
         for name, keys in self.world.tasks.items():
@@ -167,7 +168,7 @@ class Oracle(Promises):
 
     def _may_be_unfinished(self, host):
         runs = [self._runs[agent] for agent in host.agents.values() if agent in self._runs]
-        return any(run.verdict.state != "complete" for run in runs)
+        return any(run.verdict.state != "complete" and self._agent_of[run.id].host is host for run in runs)
 
     def _check_what_is_shown(self):
         answers, self._answers = self._answers, []
