@@ -8,7 +8,7 @@ It needs Linux and curl. Exits 1 if a target is missed.
 import sys
 from importlib import import_module
 
-NAMES = ("spans", "hooks", "fleet", "notices", "idle", "scan", "overload")
+NAMES = ("spans", "hooks", "fleet", "notices", "idle", "run", "workers", "scan", "overload")
 
 
 def main(names: list[str]) -> int:

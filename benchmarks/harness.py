@@ -36,8 +36,8 @@ class Row:
 
 
 @contextmanager
-def scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="watchd-bench-") as folder:
+def scratch(within: str | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="watchd-bench-", dir=within) as folder:
         yield Path(folder)
 
 
