@@ -11,7 +11,7 @@ from watchd.runs.record import RunRecord
 def find_own(
     engine: Engine, given_id: str, worker: WorkerId | None, *, starts_at: float | None = None
 ) -> tuple[str, RunRecord | None]:
-    """The run that this sender calls so, or a free id for it. `starts_at`: a new execution begins then under that id."""
+    """The run that this sender calls so, or a free id for it. `starts_at`: when a new execution begins under it."""
     suffix = f"@{worker.host if worker else 'daemon'}"
 
     def is_own(run: RunRecord) -> bool:
