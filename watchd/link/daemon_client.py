@@ -44,7 +44,7 @@ class DaemonClient:
             if reply.ok:
                 return wire.decode(answer, reply.body)
             why = scrub(str(json.loads(reply.body)["error"]))
-            if reply.status == 404:
+            if why == "Not Found":
                 why = "it is from before watchd had workers: upgrade the daemon"
             raise LinkError(
                 f"the daemon refuses: {why}", reply.status, lasting=reply.status in (400, 401, 403, 404, 413)
