@@ -58,6 +58,18 @@ def test_an_absence_outlasts_a_restart_of_the_daemon(daemon):
     assert daemon.states() == ["starting"]
 
 
+def test_no_window_runs_out_before_the_daemon_can_know_of_a_partition(daemon):
+    remote = Remote(daemon, BEATING)
+    remote.send("heartbeat")
+    remote.wait("8s")
+    remote.connected = False
+    remote.send("heartbeat")
+    remote.wait("6s")
+    remote.connected = True
+    remote.wait("2s")
+    assert daemon.states() == ["starting"]
+
+
 def test_a_restart_of_the_daemon_forgives_no_silence_that_it_saw(daemon):
     remote = Remote(daemon, BEATING)
     remote.send("heartbeat")

@@ -280,7 +280,7 @@ class Engine:
     def _judge(self, run: RunRecord) -> bool:
         """Returns whether the run is now the latest of its task to be complete."""
         downtime, error = self.downtime_of(run), self._source_error(run) if run.identity.followed else None
-        timers.advance(run, self.catalog.task_of(run), self.now, downtime)
+        timers.advance(run, self.catalog.task_of(run), self.workers.known_until(run, self.now), downtime)
         node_gone, worker_gone = self.cluster.is_gone(self.catalog.home_of(run)), self.workers.is_gone(run)
         error = "its worker is gone" if worker_gone else error  # for a policy that knows nothing of workers
         liveness.take_outage(run, error, node_gone=node_gone, worker_gone=worker_gone)

@@ -175,6 +175,13 @@ class Workers:
     def is_cut_off(self, run: RunRecord, now: float) -> bool:
         return run.identity.worker is not None and self.is_away(run.identity.worker.key, now)
 
+    def known_until(self, run: RunRecord, now: float) -> float:
+        """No window runs out between two polls, as the worker may have been cut off since the first."""
+        contact = self.contacts.get(run.identity.worker.key) if run.identity.worker else None
+        if contact is None or self.is_cut_off(run, now) or run.basis:
+            return now
+        return min(max(contact.seen_until, run.timers.clock), now)
+
     def may_hide(self, task: str | None, now: float) -> bool:
         """Whether a run of that task may have begun where the daemon cannot hear of it."""
         lasting = (key for key, it in self.records.items() if task in it.hello.offers.tasks and not it.hello.single_run)

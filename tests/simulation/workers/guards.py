@@ -1,6 +1,7 @@
 """The guards that only a world of workers puts to the test."""
 
 from dataclasses import replace
+from functools import partial
 from math import inf
 from unittest import mock
 
@@ -34,8 +35,8 @@ def _post_to_the_token(post, workers, key, order, now):
         post(workers, other, order, now)
 
 
-def _tell_again(lose, engine, worker):
-    worker.told = False
+def _take_as_told(lose, engine, worker, *, told):
+    worker.told = told
     lose(engine, worker)
 
 
@@ -101,8 +102,8 @@ WORKERS_GUARDS = {
         "healthy_left_alone",
         instead(Session, "_take_probe", _with_the_daemons_times),
     ),
-    "a gone worker gets its notice": ("gone_is_told", always(Workers, "renew_lease", None)),
-    "a gone worker gets one notice": ("gone_is_told", instead(absences, "lose", _tell_again)),
+    "a gone worker gets its notice": ("gone_is_told", instead(absences, "lose", partial(_take_as_told, told=True))),
+    "a gone worker gets one notice": ("gone_is_told", instead(absences, "lose", partial(_take_as_told, told=False))),
     "a lost probe is ordered again": ("comes_to_rest", always(from_workers, "_order_lost_probes", None)),
     "a lost order is disowned": ("comes_to_rest", always(Session, "_disown", None)),
     "actions reach their workers": ("recovery_goes_on", instead(Workers, "post", _drop_the_actions)),

@@ -14,6 +14,7 @@ from .configs import APPROVAL_TTL
 CUT_OFF_S = 10  # a worker that has had no answer to anything that it asked in that time starts nothing
 UNDER_WAY_S = 5 + CUT_OFF_S  # the longest from the daemon's decision to the start
 _NOTICED_S = wire.IDLE_WAIT_S + 5  # and a lease
+_ACTING = ("acting", "rechecking")
 _LEFT_TO_THE_OWNER = ("notify_mode", "no_route", "attempts_spent")
 _TRUE_TROUBLE = {"lies": "false_success", "errs": "failed", "hangs": "stuck", "dies": "unreachable"}
 
@@ -164,7 +165,12 @@ class Oracle(Promises):
             ]
             untold = [it for it in lost if not self.heard[it].notices and self._may_be_unfinished(it)]
             self.check(untold, "gone_is_told", f"a notice too many about {notice.data['host']}")
-            self.heard[max(untold, key=lambda it: bool(self.heard[it].unfinished))].notices += 1
+            self.heard[max(untold, key=self._needs_a_notice)].notices += 1  # two may have one machine
+
+    def _needs_a_notice(self, host):
+        agents = [agent for agent in host.agents.values() if agent in self._runs]
+        acting = [it for it in agents if (incident := self._runs[it].incident) and incident.phase in _ACTING]
+        return any(self._is_left_unfinished(it, self.heard[host]) for it in agents), bool(acting)
 
     def _may_be_unfinished(self, host):
         runs = [self._runs[agent] for agent in host.agents.values() if agent in self._runs]
