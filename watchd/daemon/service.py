@@ -5,7 +5,7 @@ import contextlib
 import signal
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import UTC
 from functools import partial
 from typing import Any
@@ -28,6 +28,7 @@ from watchd.notify.delivery import Deliveries
 from watchd.orders import Evidence, LookResult, MessageRequest, ProbeOrder, Result
 from watchd.privacy.scrub import mask
 from watchd.store.database import Store
+from watchd.system.background import Background
 from watchd.system.httpclient import Http, NoReplyError
 from watchd.wire import RunStatus
 from watchd.worker.worker import Worker
@@ -54,7 +55,7 @@ class Daemon:
         self.reload_error: str | None = None
         self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
         self.evaluated_at = time.time()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
         self._reloading = asyncio.Lock()
         self._pinged_at = 0.0
 
@@ -68,14 +69,14 @@ class Daemon:
 
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: self._spawn(self._reload()))
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: self._background.start(self._reload()))
         self.worker.commands.adopt(await self.queue.read(ingest.left_running))
         await self._look()  # what happened while watchd was away comes before any verdict
         await self._tick()
         self._deliveries.start(self.config)
-        self._spawn(self._sweep())
+        self._background.start(self._sweep())
         for name in self.config.sources:
-            self._spawn(self.worker.sources.listen(self.worker.adapters[name], intake))
+            self._background.start(self.worker.sources.listen(self.worker.adapters[name], intake))
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         scheduler.add_job(self._tick, "interval", seconds=_TICK_S)
         scheduler.add_job(self._look, "interval", seconds=_LOOK_S)
@@ -113,15 +114,11 @@ class Daemon:
             self.worker.reconfigure(self.config)
         for order in effects.orders:
             if isinstance(order, ProbeOrder):
-                self._spawn(self.worker.probe(order))
+                self._background.start(self.worker.probe(order))
             else:
                 self.worker.actions.take(order)
         self._deliveries.wake(effects.owners)
         self.polls.wake(effects.workers)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
 
     async def _sweep(self) -> None:
         while True:
@@ -134,7 +131,7 @@ class Daemon:
             self.evaluated_at, heartbeat = time.time(), self.config.settings.heartbeat
             if heartbeat and self.evaluated_at - self._pinged_at >= heartbeat.every:
                 self._pinged_at = self.evaluated_at
-                self._spawn(self._ping(heartbeat.url))
+                self._background.start(self._ping(heartbeat.url))
         # Also when the commit failed: a restart cures a frozen engine, but not a full disk.
         self._systemd.feed_watchdog()
 
@@ -174,9 +171,7 @@ class Daemon:
 
     async def _stop(self) -> None:
         await self.worker.actions.close()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._background.cancel()
         await self.worker.commands.close()
         await self._deliveries.stop()
         with contextlib.suppress(UnavailableError):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from watchd.link.daemon_client import DaemonClient, LinkError
 from watchd.link.session import ACT_WITHIN_S, Session
 from watchd.orders import Evidence, LookOrder, LookResult, Message, MessageRequest, Result
 from watchd.store.journal import Journal
+from watchd.system.background import Background
 from watchd.system.httpclient import Http
 from watchd.worker.worker import Worker
 
@@ -65,7 +66,7 @@ class LinkedWorker:
         self._daemon = DaemonClient(url, token, self._http)
         self._questions, self._messages = _Questions(), Recent[str, tuple[float, Message]](wire.MAX_ITEMS)
         self._to_send, self._greeting = asyncio.Event(), asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
         self._troubles: dict[str, str] = {}  # by loop
         self._has_connected, self._swept_at = False, 0.0
         self._wait_s = 0.0  # the longest that the daemon may keep the next poll open
@@ -101,10 +102,10 @@ class LinkedWorker:
             self.worker.actions.take(order)
         await self._look()  # what happened while it was away comes before any order
         for name in self.config.sources:
-            self._spawn(self.worker.sources.listen(self.worker.adapters[name], intake))
-        self._spawn(self._keep_on("report", self._report))
-        self._spawn(self._keep_on("poll", self._poll))
-        self._spawn(self._keep_on("look", self._look_again))
+            self._background.start(self.worker.sources.listen(self.worker.adapters[name], intake))
+        self._background.start(self._keep_on("report", self._report))
+        self._background.start(self._keep_on("poll", self._poll))
+        self._background.start(self._keep_on("look", self._look_again))
         try:
             yield
         finally:
@@ -228,7 +229,7 @@ class LinkedWorker:
             self._wait_s = min(orders.wait_s, wire.IDLE_WAIT_S)
             to_do = self._session.take_orders(orders, sent_at, time.time())
             for probe in to_do.probes:
-                self._spawn(self.worker.probe(probe))
+                self._background.start(self.worker.probe(probe))
             for action in to_do.actions:
                 self.worker.actions.take(action)
             self._to_send.set()
@@ -247,17 +248,11 @@ class LinkedWorker:
             cursors = None if self.worker.sources.cursors else self._session.cursors()
             await self.worker.sources.look(LookOrder(self._session.processes, cursors), self.worker.hasher)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-
     async def _stop(self) -> None:
         await self.worker.actions.close()
         if not self.trouble:  # its last words; whatever is not sent stays in the journal
             self._questions.leaving, self._questions.ask[""] = self._session.hello.single_run, None
             await self._answer(2)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._background.cancel()
         await self.worker.commands.close()
         await self._http.close()

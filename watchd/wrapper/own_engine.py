@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from watchd.engine.run_status import status_of
 from watchd.errors import UnavailableError
 from watchd.orders import ProbeOrder, Result
 from watchd.store.database import Store
+from watchd.system.background import Background
 from watchd.system.httpclient import Http
 from watchd.wire import RunStatus
 from watchd.worker.worker import Worker
@@ -34,7 +35,7 @@ class OwnEngine:
         self.key = self._store.key
         self.worker = Worker(config, self.key, self._take, self._http)
         self._queue = JobQueue(Engine(config, self._store, self.worker.adapters, Single()), time.time, self._perform)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     @property
     def trouble(self) -> str | None:
@@ -45,14 +46,12 @@ class OwnEngine:
 
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
-        self._spawn(self._keep_time())
+        self._background.start(self._keep_time())
         try:
             yield
         finally:
             await self.worker.actions.close()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._background.cancel()
             await self.worker.commands.close()
             await self._queue.close()
             await self._http.close()
@@ -64,13 +63,9 @@ class OwnEngine:
     def _perform(self, effects: Effects) -> None:
         for order in effects.orders:
             if isinstance(order, ProbeOrder):
-                self._spawn(self.worker.probe(order))
+                self._background.start(self.worker.probe(order))
             else:
                 self.worker.actions.take(order)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
 
     async def _keep_time(self) -> None:
         while True:
