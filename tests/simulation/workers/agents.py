@@ -17,7 +17,7 @@ class Agent:
         self.directory, self.pid = f"/work/{run}", 100 + len(host.agents)
         self.is_dated, self.obeys = random.random() < 0.5, random.random() < 0.6
         self.alive, self.stage, self.done, self.progress = True, "working", False, 0
-        self.prompted = self.held = self.fixed = self._trying = False
+        self.prompted = self.held = self.let_go = self.fixed = self._trying = False
         self.status, self.tokens, self._unsent = None, 0, []  # `tokens` counts those that the worker has taken
 
     def live(self):
@@ -82,7 +82,10 @@ class Agent:
         self._send("claim")
         self.held, self.prompted = True, False
         for _ in range(10):
-            if self._unsent or self.prompted or not (self.held and self.host.call_in(self)):
+            if self._unsent or self.prompted or not self.held:
+                break
+            if not self.host.call_in(self):  # its worker is cut off, or has yet to connect
+                self.let_go = True
                 break
             yield 1
 

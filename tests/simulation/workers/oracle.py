@@ -90,6 +90,8 @@ class Oracle(Promises):
         self._note_what_is_allowed()
         for name in sorted(effects.saved):
             self._take_run(self.world.run_named(name))
+        for name, agent in self._agent_of.items():  # a commit that failed may have changed the records in hand
+            self._runs[agent] = engine.open.runs.get(name, self._runs[agent])
         self._check_what_is_shown()
         self.troubled = bool(engine.open.in_incident)
         for stage, facts in effects.lines:
@@ -170,7 +172,8 @@ class Oracle(Promises):
     def _needs_a_notice(self, host):
         agents = [agent for agent in host.agents.values() if agent in self._runs]
         acting = [it for it in agents if (incident := self._runs[it].incident) and incident.phase in _ACTING]
-        return any(self._is_left_unfinished(it, self.heard[host]) for it in agents), bool(acting)
+        unfinished = any(self._is_left_unfinished(it, self.heard[host]) for it in agents)
+        return unfinished or bool(acting), self.heard[host].left, unfinished
 
     def _may_be_unfinished(self, host):
         runs = [self._runs[agent] for agent in host.agents.values() if agent in self._runs]
@@ -265,7 +268,8 @@ class Oracle(Promises):
                 keys, cause = agent.host.tasks[agent.task], _TRUE_TROUBLE.get(agent.fate)
                 free = cause and cause not in self.world.tasks[agent.task]["recovery"] and not agent.host.single_run
                 action = keys["recovery"][cause] if free else {}
-                due = ("nudge" in action or action.get("reversible")) and agent.task in self._allowed_at
+                nudge = "nudge" in action and not agent.let_go
+                due = (nudge or action.get("reversible")) and agent.task in self._allowed_at
                 self.check(
                     not due or run.closed or self.deeds[agent, False], "recovery_goes_on", f"not for {agent.name}"
                 )
