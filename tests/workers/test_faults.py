@@ -211,3 +211,14 @@ def test_evidence_waits_for_a_quick_measure_of_the_daemons_clock(daemon):
     remote.connected = True
     remote.wait("2s")
     assert remote.probes[0].since == pytest.approx(began, abs=0.01)
+
+
+def test_an_absence_goes_back_with_the_daemons_clock(daemon):
+    remote = Remote(daemon, BEATING)
+    cut_off(remote, "16s")
+    remote.connected = True
+    remote.send("heartbeat")
+    daemon.now, remote.ahead = daemon.now - 3600, 3600
+    daemon.wait("1s")
+    cut_off(remote, "40s")
+    assert daemon.states() == ["starting", "uncertain"]

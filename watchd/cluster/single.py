@@ -45,6 +45,7 @@ class Single:
         engine.store.notices.rewind(seconds, engine.now)
         engine.load([rewound(run, seconds) for run in engine.open.runs.values()])
         engine.world.brake.rewind(seconds)
+        engine.workers.rewind(seconds, engine.now)
         engine.unwritten.runs |= engine.open.runs
         engine.downtime = Downtime([(start - seconds, end - seconds) for start, end in engine.downtime.periods])
         engine.record_downtime(engine.now - LONGEST_GAP_S)

@@ -160,6 +160,15 @@ class Workers:
         for contact in self.contacts.values():
             contact.orders.clear()
 
+    def rewind(self, seconds: float, now: float) -> None:
+        """The daemon's clock has stepped back. Each worker is away until it polls again."""
+        for key, record in self.records.items():
+            record.away = [(start - seconds, end - seconds) for start, end in record.away]
+            record.away_since = record.away_since and record.away_since - seconds
+            self.save(record)
+            if contact := self.contacts.get(key):
+                self.contacts[key] = Contact(min(contact.heard_at - seconds, now), now, now)
+
     def runs_of(self, key: str) -> list[RunRecord]:
         return [self._open.runs[name] for name in self._open.of_worker.get(key, ())]
 
