@@ -94,13 +94,13 @@ class Live:
 
     def start(self):
         self.launch()
-        eventually(self._is_ready, 60)
+        eventually(lambda: self.answers("/readyz"), 60)
         return self
 
-    def _is_ready(self):
+    def answers(self, path):
         assert self.process.poll() is None, self.log.read_text()
         try:
-            return self.http.get("/readyz").is_success
+            return self.http.get(path).is_success
         except httpx.TransportError:
             return False
 
@@ -117,6 +117,12 @@ class Live:
             self.stop()
         self.http.close()
         self.hook.close()
+
+    def close_and_check_log(self, *secrets):
+        self.close()
+        log = self.log.read_text() if self.log.exists() else ""
+        print(log[-20_000:])  # shown if the test fails
+        assert not any(text in log for text in ("Traceback", *secrets))
 
     def send(self, kind, run="r1", **fields):
         reply = self.http.post("/v1/events", json={"run": run, "kind": kind, "task": "job"} | fields)

@@ -8,8 +8,6 @@ import sys
 import textwrap
 import threading
 
-import httpx
-
 from tests.live import WATCHD, Live, eventually
 
 TOKEN = "token-of-the-worker-ci"
@@ -41,13 +39,8 @@ class LiveWorker(Live):
 
     def start_cut_off(self):
         self.launch()
-        eventually(self._answers, 60)
+        eventually(lambda: self.answers("/healthz"), 60)
         return self
-
-    def _answers(self):
-        assert self.process.poll() is None, self.log.read_text()
-        with contextlib.suppress(httpx.TransportError):
-            return self.http.get("/healthz").is_success
 
     def is_connected(self):
         return self.http.get("/readyz").is_success

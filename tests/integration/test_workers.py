@@ -63,10 +63,7 @@ def workers(tmp_path):
 
     yield make
     for each in made:
-        each.close()
-        log = each.log.read_text() if each.log.exists() else ""
-        print(log[-20_000:])  # shown if the test fails
-        assert "Traceback" not in log and TOKEN not in log
+        each.close_and_check_log(TOKEN)
 
 
 @pytest.fixture

@@ -14,7 +14,4 @@ def make(tmp_path):
 
     yield make
     for each in made:
-        each.close()
-        log = each.log.read_text() if each.log.exists() else ""
-        print(log[-20_000:])  # shown if the test fails
-        assert "Traceback" not in log
+        each.close_and_check_log()
