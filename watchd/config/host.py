@@ -26,15 +26,13 @@ def load_worker_config(path: Path) -> Config:
 
 
 def load_run_config(path: Path, task: str | None) -> Config:
-    """For one run: only its task, if it names one."""
+    """For one run: only its task, if it names one, which must be there."""
     document = read_document(path)
-    others = [("tasks", name) for name in task_names(document) if task not in (None, name)]
-    return _without(document, [*_OF_THE_DAEMON, *_OF_A_SERVICE, *others, *_of_tasks(document, _OF_ITS_TASKS)])
-
-
-def require_task(path: Path, task: str) -> None:
-    if task not in (names := task_names(read_document(path))):
+    names = task_names(document)
+    if task is not None and task not in names:
         raise BadInputError(f"{path} has no task `{task}`: {suggest(task, names) if names else 'add it under `tasks`'}")
+    others = [("tasks", name) for name in names if task not in (None, name)]
+    return _without(document, [*_OF_THE_DAEMON, *_OF_A_SERVICE, *others, *_of_tasks(document, _OF_ITS_TASKS)])
 
 
 def _at(document: Document, where: Location) -> Any:

@@ -117,10 +117,10 @@ class Checked:
 
     def _claim_anew(self, judge: Judge) -> None:
         """Exit 0 says that the work is done now, whatever the run was waiting for, and whatever passed earlier."""
-        at_prompt = (status := judge.status()) and status.waits_for_person
-        judge.reporter.send("resume")
         # A headless agent exits right after its last stop, so the check of that stop is not repeated.
-        if at_prompt or not _is_an_agent(self.job.command[0]):
+        again = not _is_an_agent(self.job.command[0]) or ((status := judge.status()) and status.waits_for_person)
+        judge.reporter.send("resume")
+        if again:
             judge.reporter.send("tool_start", name="exit")
 
     def _check_afterwards(self, ending: Ending, folder: Path) -> RunStatus | None:

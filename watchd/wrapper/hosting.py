@@ -78,7 +78,7 @@ def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]
 
 def _as_the_job_is(job: Job, accept: Callable[..., Awaitable[int]]) -> Callable[..., Any]:
     """The agent can send any event. None may change what is checked, or make an older file look like its work."""
-    workdir, ended = job.description()["workdir"], False
+    workdir, ended = str(Path.cwd()), False
 
     def counts(event: Event) -> bool:
         nonlocal ended

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from watchd.config.host import load_run_config, require_task
+from watchd.config.host import load_run_config
 from watchd.config.load import Config, load_config
 from watchd.config.secrets import secrets_in
 from watchd.errors import BadInputError
@@ -48,7 +48,7 @@ def warnings_for(task: Task) -> Iterator[str]:
 
 
 def has_outcome(path: Path | None, name: str) -> bool:
-    with contextlib.suppress(BadInputError, KeyError):
+    with contextlib.suppress(BadInputError):
         return bool(path and load_run_config(path, name).catalog.tasks[name].outcome)
     return False
 
@@ -59,7 +59,6 @@ def configured(path: Path | None, name: str | None) -> Config:
         raise BadInputError("--verify needs to know what to check: give --done, --done-file, or a --task of the config")
     if path is None:
         raise BadInputError(f"--verify reads the task `{name}` from a config, and none was found: name one with -c")
-    require_task(path, name)
     config = load_run_config(path, name)
     if not config.catalog.tasks[name].outcome:
         raise BadInputError(f"the task `{name}` has no `outcome`, so there is nothing to verify: add one to {path}")
@@ -70,7 +69,6 @@ def if_configured(path: Path | None, name: str | None) -> Config:
     """For a worker that does not verify. A slip in the config must not cancel the job."""
     try:
         if path and name:
-            require_task(path, name)
             return _for_this_run(load_run_config(path, name), name)
         return load_run_config(path, None) if path else load_config(None)
     except BadInputError as error:

@@ -5,6 +5,7 @@ import signal
 import socket
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,12 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
 
 
 def _is_shared(command: list[str]) -> bool:
-    return any(issubclass(it, HookAdapter) and it._is_shared_server(command) for it in adapter_classes().values())
+    return any(each._is_shared_server(command) for each in _hook_adapters())
+
+
+@cache  # it is asked about each of the command's processes, before a signal is passed on
+def _hook_adapters() -> list[type[HookAdapter]]:
+    return [each for each in adapter_classes().values() if issubclass(each, HookAdapter)]
 
 
 def _wait_within_cap(child: Child, judge: Judge, cap_s: float) -> int | None:
