@@ -25,7 +25,7 @@ _SECONDS = {
 }
 _PART = r"(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]+)\s*"
 _CENTURY = 36525 * 86400
-_YEAR_3000 = 32_503_680_000
+YEAR_3000 = 32_503_680_000
 
 
 def parse_duration(value: object) -> float:
@@ -54,7 +54,7 @@ def parse_time(value: object) -> float:
         if moment.tzinfo is None:
             raise ValueError("the time has no zone: add Z or an offset such as +01:00") from None
         seconds = moment.timestamp()
-    if not (math.isfinite(seconds) and 0 <= seconds < _YEAR_3000):
+    if not (math.isfinite(seconds) and 0 <= seconds < YEAR_3000):
         raise ValueError("the time is out of range: give epoch seconds, not milliseconds")
     return seconds
 

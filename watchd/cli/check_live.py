@@ -7,7 +7,7 @@ import secrets
 import sys
 import time
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -80,7 +80,7 @@ async def _probe(kind: Probe, name: str, task: Task, config: Config, http: Http)
     left_out = len(task.outcome) - len(possible) if kind == "outcome" else 0
     what += f" (without {left_out} of its checks, for lack of a run's values)" if left_out else ""
     task = task.but(outcome=possible)
-    config = replace(config, catalog=replace(config.catalog, tasks={name: task}))
+    config = config.with_tasks({name: task})
     order = ProbeOrder(kind, "check", name, task.version_for(kind), directory, now, now, now, values=dict(fill.values))
     found = (await Prober(http).probe(order, config)).found
     tried_in = "`match.workdir` itself" if task.directory else directory

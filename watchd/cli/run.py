@@ -12,18 +12,19 @@ import click
 from watchd.adapter import Endpoint
 from watchd.cli.remote import Remote, with_remote
 from watchd.errors import BadInputError
+from watchd.events import MAX_ID_LENGTH
 from watchd.link import credentials
 from watchd.privacy.scrub import is_private, scrub
 from watchd.reporter import new_run_id
 from watchd.units import parse_duration
-from watchd.wrapper.account import say
+from watchd.wrapper.account import say, shell_status
 from watchd.wrapper.child import SignalledError, stopping_on_signals
 from watchd.wrapper.job import Job
 
 if TYPE_CHECKING:
     from watchd.config.load import Config
 
-_MAX_LABELS, _MAX_NAME = 32, 200
+_MAX_LABELS = 32
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -96,7 +97,7 @@ def run(
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     gc.freeze()  # and as much again on the way out
-    sys.exit(status if status >= 0 else 128 - status)
+    sys.exit(shell_status(status))
 
 
 def _labels(given: tuple[str, ...]) -> dict[str, str]:
@@ -112,8 +113,9 @@ def _labels(given: tuple[str, ...]) -> dict[str, str]:
 
 
 def _require_names(*names: str) -> None:
-    if not all(0 < len(name) <= _MAX_NAME and name.isprintable() and name == name.strip() for name in names):
-        raise BadInputError(f"--run and --task take 1 to {_MAX_NAME} printable characters, with no space at an end")
+    if not all(0 < len(name) <= MAX_ID_LENGTH and name.isprintable() and name == name.strip() for name in names):
+        allowed = f"1 to {MAX_ID_LENGTH} printable characters, with no space at an end"
+        raise BadInputError(f"--run and --task take {allowed}")
 
 
 def _require_a_directory() -> None:

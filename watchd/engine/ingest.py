@@ -63,7 +63,7 @@ def left_running(engine: Engine) -> list[orders.RunningProbe]:
     return [orders.RunningProbe(*each) for each in engine.store.key_values.read("probes").get("running", [])]
 
 
-def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId | None = None) -> tuple[int, int]:
+def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId | None) -> tuple[int, int]:
     """Returns how many of the events were new, and how many there was no room for."""
     events, given_ids = _under_own_ids(engine, evidence.events, worker)
     events, sender, hasher = _with_room(events, engine.open.runs), evidence.sender, engine.world.hasher

@@ -12,11 +12,11 @@ from watchd.events import Event, Sender
 from watchd.orders import ActionEnded, ActionStarted, Check, Evidence, LookResult, Pins, ProbeResult
 from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import scrub
+from watchd.units import YEAR_3000
 
 log = structlog.get_logger()
 
 _WORD = re.compile(r"[\w.!/+-]{0,64}", re.ASCII)  # a hash, a version or a runtime's name
-_LATEST = 32_503_680_000  # the year 3000
 _LARGEST = 10**18
 _MOST = 1000  # of pins, sources' errors and a route's keys
 _UNREADABLE = Evidence(Sender("worker", "0"), [], skipped=1)
@@ -62,9 +62,9 @@ def _event(event: Event, report: wire.Report, hasher: Redactor) -> None:
     _words(event.args, event.result)
     numbers = event.pid, event.calls, event.input_tokens, event.output_tokens, event.cost_usd, event.value
     _require(bool(event.run) and all(abs(each or 0) <= _LARGEST for each in numbers))
-    _require(abs(event.due_in or 0) < _LATEST and len(event.route or ()) <= _MOST)
+    _require(abs(event.due_in or 0) < YEAR_3000 and len(event.route or ()) <= _MOST)
     event.at, event.due = (
-        None if at is None else min(max(at + report.offset_s, 0), _LATEST) for at in (event.at, event.due)
+        None if at is None else min(max(at + report.offset_s, 0), YEAR_3000) for at in (event.at, event.due)
     )
     event.origin = event.origin and f"{report.instance} {event.origin}"  # these are compared across all runs
 

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import time
+from collections.abc import Iterator
 
 import psutil
 
@@ -72,11 +73,15 @@ async def end_group(leader: int) -> None:
         send(signal.SIGKILL)
 
 
+def with_variable(variable: str, value: str) -> Iterator[psutil.Process]:
+    return (it for it in psutil.process_iter(["environ"]) if (it.info["environ"] or {}).get(variable) == value)
+
+
 async def end_at_age(variable: str, value: str, seconds: float) -> None:
     """Finds the oldest process that has this in its environment, and returns when it is gone."""
 
     def oldest() -> int | None:
-        found = (it for it in psutil.process_iter(["environ"]) if (it.info["environ"] or {}).get(variable) == value)
+        found = with_variable(variable, value)
         return min((it.pid for it in found), key=lambda pid: (born(pid) or 0, pid), default=None)
 
     if (leader := await asyncio.to_thread(oldest)) is None or (birth := born(leader)) is None:

@@ -19,13 +19,11 @@ from watchd.runs.incident import ApprovalStatus
 from watchd.tasks.types import Model, Period
 from watchd.units import parse_time
 from watchd.web.access import Access, bearer
-from watchd.web.intake import read_body
+from watchd.web.intake import SMALL_BODY, read_body
 
 M = TypeVar("M", bound=Model)
 Job = Callable[[Engine], Any]
 Handler = Callable[[Request, str], Awaitable[Job]]  # is given the operator's name
-
-_SMALL_BODY = 65536
 
 
 class _Listing(Model):
@@ -87,7 +85,7 @@ def _query(model: type[M], request: Request) -> M:
 
 
 async def _body(model: type[M], request: Request) -> M:
-    body = await read_body(request, _SMALL_BODY)
+    body = await read_body(request, SMALL_BODY)
     return _parse(lambda: model.model_validate_json(body or b"{}"))
 
 

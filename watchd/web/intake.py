@@ -24,6 +24,7 @@ else:
     from backports import zstd
 
 MAX_BODY = MAX_SIZE
+SMALL_BODY = 65536  # for a request that holds no evidence
 # Bytes of other unanswered requests, past which a body is refused. A small one, such as a hook's, gets in for longer.
 BUSY, FULL, _SMALL = 16 * 1024 * 1024, 96 * 1024 * 1024, 64 * 1024
 UPLOAD_S = 60

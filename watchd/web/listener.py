@@ -14,12 +14,10 @@ from watchd import wire
 from watchd.config.service import Service
 from watchd.errors import BadInputError, RefusedError, UnavailableError
 from watchd.web.access import is_local
-from watchd.web.intake import Host, HttpIntake, read_body
+from watchd.web.intake import SMALL_BODY, Host, HttpIntake, read_body
 from watchd.worker.can_check import Question, why_not
 
 Handler = Callable[[Request], Awaitable[Response]]
-
-_SMALL_BODY = 65536
 
 
 def build(
@@ -57,7 +55,7 @@ def build(
 def _for_watchd_run(host: Host) -> list[Route]:
     async def can_check(request: Request) -> Response:
         try:
-            question = wire.decode(Question, await read_body(request, _SMALL_BODY))
+            question = wire.decode(Question, await read_body(request, SMALL_BODY))
         except ValueError:
             raise BadInputError("this route is for `watchd run`, and the body is not its question") from None
         why = host.trouble or await why_not(host.config, question, local=is_local(request))

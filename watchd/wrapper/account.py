@@ -28,13 +28,18 @@ def exit_status(own: int, verdict: RunStatus | None) -> int:
     return 0 if state == "complete" else own or (FALSE_SUCCESS if state == "false_success" else NOT_CHECKED)
 
 
+def shell_status(status: int) -> int:
+    """As a shell shows it, if it is negative for a signal."""
+    return status if status >= 0 else 128 - status
+
+
 def tell(config: "Config", task: str, verdict: RunStatus | None, status: int) -> None:
     for predicate in config.catalog.tasks[task].outcome:
         say(f"check: {mask(_name_of(predicate), config.secrets)}")
     for step in [each for each in verdict.steps if each != verdict.summary] if verdict else ():
         say(step.removeprefix("watchd "))
     result = f"{verdict.state}. {verdict.summary}" if verdict else "The outcome could not be checked."
-    say(f"result: {result} (exit {status if status >= 0 else 128 - status})")
+    say(f"result: {result} (exit {shell_status(status)})")
 
 
 def _name_of(predicate: "Predicate") -> str:

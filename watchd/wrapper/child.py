@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from watchd.system.processes import with_variable
+
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _TO_STOP = (*_FROM_THE_TERMINAL, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (*_TO_STOP, signal.SIGUSR1, signal.SIGUSR2)
@@ -96,8 +98,7 @@ class Child:
 
     def end_family(self) -> None:
         """What it had started when it was told to stop, and has left behind."""
-        marked = (it for it in psutil.process_iter(["environ"]) if (it.info["environ"] or {}).get(_MARK) == self._mark)
-        self._note_family(marked)
+        self._note_family(with_variable(_MARK, self._mark))
         self._signal(self._family, signal.SIGTERM)
         deadline = time.monotonic() + _LEFT_OVER_S
         while any(map(_lives, self._family)) and time.monotonic() < deadline:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from watchd.orders import RunningProbe, RunningProbes
 from watchd.system import processes
+from watchd.system.background import Background
 from watchd.system.commands import Child, run_probe
 
 AT_ONCE = 16  # of each task, so that one task's slow checks delay no other task
@@ -41,7 +42,7 @@ class CommandQueue:
         self._waiting: dict[_Place, list[Command]] = {}
         self._running: dict[_Place, RunningProbe] = {}
         self._slots: dict[tuple[str | None, bool], asyncio.Semaphore] = {}
-        self._tasks: set[asyncio.Future[object]] = set()
+        self._background = Background()
 
     def adopt(self, left: Iterable[RunningProbe]) -> None:
         """After a crash, a command that still runs keeps its directory until it ends or its time is up."""
@@ -60,18 +61,12 @@ class CommandQueue:
         return await asyncio.shield(command.answer)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _keep(self, work: Awaitable[object]) -> None:
-        self._tasks.add(task := asyncio.ensure_future(work))
-        task.add_done_callback(self._tasks.discard)
+        await self._background.cancel()
 
     def _serve(self, place: _Place) -> list[Command]:
         if place not in self._waiting:
             self._waiting[place] = []
-            self._keep(self._work_off(place))
+            self._background.start(self._work_off(place))
         return self._waiting[place]
 
     async def _work_off(self, place: _Place) -> None:
