@@ -23,6 +23,9 @@ NEEDS_PERSON = ("approval", "input", "external")
 # Keys in a run's route, by which a built-in adapter tells watchd more.
 NO_RESUME = "watchd.no_resume"  # why it cannot be resumed
 ROUTINE = "watchd.routine"  # its turn began on a timer, and has so far done only what earlier ones did
+STOPPABLE = "watchd.stoppable"  # it obeys a halt in the reply to its request
+WRAPPED = "watchd.wrapped"  # `watchd run` started it, as the `agent` itself or as any other `command`
+OWN_CAP = "watchd.cap_usd"  # from `--cap-usd`
 CAP_REACHED = "cap_reached"  # the reason of an end in error, if a cap stopped the run
 MAX_ID_LENGTH = 200
 MAX_RUNS = 200_000  # open in a daemon, or read by one scan

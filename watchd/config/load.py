@@ -17,6 +17,7 @@ from watchd.config.validation import suggest, validate
 from watchd.privacy.redactor import Redactor
 from watchd.rules.policy import Policy
 from watchd.runs.identity import Catalog
+from watchd.tasks.prices import Price
 from watchd.tasks.recovery import Brake
 from watchd.tasks.task import Task
 from watchd.tasks.types import HttpUrl, Model, Period
@@ -37,6 +38,7 @@ class Settings(Service):
     brake: Brake = Field(default_factory=lambda: Brake())
     heartbeat: Heartbeat | None = None
     retention: Period = 30 * 86400
+    prices: dict[str, Price] = Field(default_factory=dict)
     defaults: dict[str, Any] = Field(default_factory=dict)
     tasks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
@@ -106,7 +108,7 @@ def config_of(document: Document) -> Config:
     problems += [document.problem(*each) for each in _disagreements(settings, located)]
     if problems:
         raise ConfigError("\n".join(problems))
-    catalog = Catalog(tasks, defaults, _policies(located, document))
+    catalog = Catalog(tasks, defaults, _policies(located, document), prices=settings.prices)
     sources = _sources(settings.sources, document, no_auth=settings.auth is None)
     return Config(document.path.absolute(), settings, catalog, sources, secrets_of(document))
 
@@ -127,7 +129,7 @@ def _task(name: str, keys: dict[str, Any], defaults: dict[str, Any], document: D
             message = "the value is missing: give one, or remove the key to use the one under `defaults`"
             raise ConfigError(document.problem(("tasks", name, key), message))
     merged = defaults | keys
-    for section in ("recovery", "env"):
+    for section in ("recovery", "env", "cap"):
         if isinstance(defaults.get(section), dict) and isinstance(keys.get(section), dict):
             merged[section] = defaults[section] | keys[section]
     return validate(Task, merged, document, ("tasks", name))

@@ -1,15 +1,18 @@
 """What a run has used, and how that stands against its progress."""
 
+from collections.abc import Mapping
+
 from watchd.events import ROUTINE
 from watchd.runs import timers
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import RunRecord
+from watchd.tasks.prices import Price
 
 _MAX_SERIES = 100
 _POINTS = 32
 
 
-def take_usage(arrival: Arrival) -> None:
+def take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> None:
     run, event, totals = arrival.run, arrival.event, arrival.run.cost.totals
     run.cost.usage_at = arrival.now
     spent = _add_dollars(arrival)

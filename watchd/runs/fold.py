@@ -60,6 +60,8 @@ def _take(arrival: Arrival, catalog: Catalog) -> None:
         opened = timers.close_tool(run, event.call)
         if lifecycle.take_step(arrival):
             progress.take_step(arrival, opened, catalog.policies[arrival.task.policy].loop)
+    elif event.kind in ("usage", "cost"):
+        cost.take_usage(arrival, catalog.prices)
     elif handle := _HANDLERS.get(event.kind):
         handle(arrival)
 
@@ -101,8 +103,6 @@ _HANDLERS: dict[str, Callable[[Arrival], None]] = {
     "turn": lifecycle.take_turn,
     "tool_start": _tool_start,
     "progress": _progress,
-    "usage": cost.take_usage,
-    "cost": cost.take_usage,
     "wait": _wait,
     "resume": waits.resume,
     "claim": lifecycle.take_stop,

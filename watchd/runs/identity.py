@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
-from watchd.events import Event, Sender, WorkerId
+from watchd.events import OWN_CAP, STOPPABLE, WRAPPED, Event, Sender, WorkerId
 from watchd.rules.policy import Policy
 from watchd.runs.record import KEPT, Identity, RunRecord
+from watchd.tasks.prices import Price
 from watchd.tasks.task import Match, Task
 
 
@@ -17,6 +18,7 @@ class Catalog:
     defaults: Task
     policies: Mapping[str, Policy]
     of_workers: dict[str, "Catalog"] = field(default_factory=dict)  # by the worker's key
+    prices: Mapping[str, Price] = field(default_factory=dict)  # by model
 
     def for_run(self, run: RunRecord) -> "Catalog":
         return self.of_workers.get(run.identity.worker.key, self) if run.identity.worker else self
@@ -127,6 +129,7 @@ def begin_execution(run: RunRecord, event: Event, sender: Sender, at: float) -> 
     who.workdir, who.worktree, who.retry_of = event.workdir or who.workdir, None, None
     who.branch = None if event.workdir else who.branch
     who.labels = who.labels | (event.labels or {})
+    who.route = {key: value for key, value in who.route.items() if key not in (STOPPABLE, WRAPPED, OWN_CAP)}
 
 
 def _describe(who: Identity, event: Event, sender: Sender) -> None:

@@ -10,6 +10,7 @@ from typing import Literal
 from watchd.events import CAP_REACHED, DependencyKind, EndStatus, Stage, WorkerId
 from watchd.orders import Check, Pins, ProcessState, Reading
 from watchd.rules.window import Verdict, Window
+from watchd.runs.cap_record import CapUse
 from watchd.runs.incident import Handling, Incident
 from watchd.runs.loop import Loop
 from watchd.units import HostTime, SentTime
@@ -152,6 +153,7 @@ class Timers:
     quiet_s: float = 0
     slices: list[Slice] = field(default_factory=list)
     waited_s: float = 0  # in all its turns
+    worked_s: float = 0  # in all its turns, without waits for a person
     unread_s: float = 0  # how long its source has been unreadable since the latest event
     down_since: HostTime | None = None
     tools: dict[str, OpenTool] = field(default_factory=dict)  # by call
@@ -190,6 +192,7 @@ class Totals:
     output_tokens: int | None = None
     cost_usd: float | None = None
     cost_estimated: bool = False
+    unpriced_calls: int = 0  # model calls whose dollars are unknown, and so not in `cost_usd`
 
 
 @dataclass(slots=True)
@@ -207,6 +210,7 @@ class Cost:
     turn_usd: float = 0
     idle_usd: float = 0  # since the turn's last progress
     usage_at: HostTime | None = None
+    unpriced_model: str | None = None  # the latest that has no price
     copied: bool = False  # the run began with another run's history
     chart: ProgressChart = field(default_factory=ProgressChart)
 
@@ -239,6 +243,7 @@ class RunRecord:
     waits: Waits = field(default_factory=Waits)
     progress: Progress = field(default_factory=Progress)
     cost: Cost = field(default_factory=Cost)
+    cap: CapUse = field(default_factory=CapUse)
     outcome: Outcome = field(default_factory=Outcome)
     handling: Handling = field(default_factory=Handling)
     basis: Basis | None = None  # only while the turn has a result

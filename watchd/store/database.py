@@ -19,6 +19,7 @@ from watchd.store.results import Results
 from watchd.store.retention import Retention
 from watchd.store.runs import Runs
 from watchd.store.schema import metadata
+from watchd.store.spending import Spending
 
 
 @contextmanager
@@ -69,7 +70,7 @@ class Store:
             self._db = db = stack.enter_context(engine.connect())
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
             self.key_values, self.changes = KeyValues(db, node if shared else None), Changes(db)
-            self.results, self.retention = Results(db), Retention(db)
+            self.results, self.retention, self.spending = Results(db), Retention(db), Spending(db)
             with self.transaction():
                 if shared:
                     self.take_lock()

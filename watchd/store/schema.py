@@ -57,6 +57,15 @@ results = Table(
     Column("actions", Text, nullable=False),  # their kinds, as a JSON list
     Column("recovered", Integer, nullable=False),
 )
+# What each task has spent, for `day_usd`. A run of no task counts under "".
+spending = Table(
+    "spending",
+    metadata,
+    Column("task", Text, primary_key=True),
+    Column("minute", Integer, primary_key=True),
+    Column("usd", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
 seen = Table(
     "seen",
     metadata,

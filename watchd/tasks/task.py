@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, field_validator
 
 from watchd.privacy.redactor import version_of
+from watchd.tasks.cap import Cap
 from watchd.tasks.probes import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule
@@ -70,6 +71,7 @@ class Task(Model):
     expire: Period = 86400
     max_idle_cost_usd: Dollars = 5
     budget_usd: Dollars | None = None
+    cap: Cap | None = None
 
     @field_validator("outcome", mode="before")
     @classmethod

@@ -1,0 +1,38 @@
+"""What a run has used of its cap. `cap.py` keeps the count, and `watchd.recovery.caps` stops the run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from watchd.units import HostTime
+
+Limit = Literal["cap_usd", "run_usd", "day_usd", "duration"]  # the first is that of `watchd run --cap-usd`
+# The ways to stop a run, gentlest first.
+Way = Literal["reply", "push", "wrapper", "terminate", "kill"]
+
+
+@dataclass(slots=True)
+class Try:
+    """One way of stopping the run."""
+
+    way: Way
+    at: HostTime
+    model_calls: int  # the run's, then
+
+
+@dataclass(slots=True)
+class Reached:
+    limit: Limit
+    text: str
+    told: bool = False
+    tried: Try | None = None  # the latest
+    gave_up: bool = False  # every way has been tried
+    obeyed: bool = False  # the run has itself reported its end since
+
+
+@dataclass(slots=True)
+class CapUse:
+    # The run's totals when the count began.
+    usd: float = 0
+    worked_s: float = 0
+    old: bool = False  # its latest event is history from a source
+    reached: Reached | None = None
