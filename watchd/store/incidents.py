@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
 from watchd.recovery.response import Entry
 from watchd.runs.incident import Approval, Incident
@@ -14,16 +14,24 @@ from watchd.store.schema import actions, approvals, incidents, trail
 from watchd.units import timestamp
 
 _INCIDENT, _APPROVAL = TypeAdapter(Incident), TypeAdapter(Approval)
+_SAVE = text(
+    "INSERT INTO incidents (id, run, closed, at, data, task) "
+    "VALUES (:id, :run, :closed, :at, :data, (SELECT task FROM runs WHERE id = :run)) "
+    "ON CONFLICT (id) DO UPDATE SET closed = excluded.closed, at = excluded.at, data = excluded.data, "
+    "task = coalesce(incidents.task, excluded.task)"
+)
 
 
 class Incidents(Records):
     def save(self, changed: Iterable[Incident]) -> None:
+        """After their runs, whose tasks they take."""
         rows = [
             {"id": each.id, "run": each.run, "closed": each.closed_at is not None, "at": each.opened_at}
             | {"data": _INCIDENT.dump_json(each).decode()}
             for each in changed
         ]
-        self._upsert(incidents, rows)
+        if rows:
+            self._db.execute(_SAVE, rows)
 
     def latest(self, *, limit: int, run: str | None = None, closed: bool | None = None) -> list[Incident]:
         query = select(incidents.c.data).order_by(incidents.c.at.desc()).limit(limit)

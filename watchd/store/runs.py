@@ -77,6 +77,7 @@ class Runs(Records):
                 "state": run.verdict.state if run.verdict else "starting",
                 "closed": run.closed,
                 "closed_at": run.timers.clock if run.closed else None,
+                "started_at": run.identity.started_at,
                 "updated_at": run.liveness.contact_at,
                 "data": _RUN.dump_json(run).decode(),
             }

@@ -1,8 +1,22 @@
 """The tables. Times are epoch seconds, and `data` is JSON. A change here needs a migration."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, false
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+)
 
 metadata = MetaData()
+IS_COMPLETE = text("state = 'complete'")  # a query must spell it so to use the index of complete results
 
 
 def _journal(name: str, *columns: Column[str], data: type[Text | LargeBinary] = Text) -> Table:
@@ -36,7 +50,8 @@ runs = Table(
     Column("closed_at", Double, index=True),
     Column("updated_at", Double, nullable=False),
     Column("data", Text, nullable=False),
-    Index("ix_runs_closed", "closed", "id"),
+    Column("started_at", Double, nullable=False, server_default="0"),
+    Index("ix_runs_closed", "closed", "id", "task", "state", "started_at"),  # a list's filters need read no row
     # Under most locales, PostgreSQL cannot use the key to find an id by its beginning.
     Index("ix_runs_prefix", "id", postgresql_ops={"id": "text_pattern_ops"}),
 )
@@ -56,6 +71,7 @@ results = Table(
     Column("cost_usd", Double),
     Column("actions", Text, nullable=False),  # their kinds, as a JSON list
     Column("recovered", Integer, nullable=False),
+    Index("ix_results_complete", "task", "ended_at", sqlite_where=IS_COMPLETE, postgresql_where=IS_COMPLETE),
 )
 # What each task has spent, for `day_usd`. A run of no task counts under "".
 spending = Table(
@@ -86,6 +102,8 @@ incidents = Table(
     Column("closed", Boolean, nullable=False),
     Column("at", Double, nullable=False, index=True),
     Column("data", Text, nullable=False),
+    Column("task", Text),  # the first that its run had while it was open
+    Index("ix_incidents_task", "task", "at"),
 )
 # Its key is the last guard against acting twice: a second action for one incident cannot commit.
 actions = Table(
