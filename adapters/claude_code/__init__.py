@@ -36,6 +36,7 @@ from .records import is_bypassed, permissions_route, telemetry_events
 from .settings import inbox_rule, layers
 from .source import ClaudeSource
 from .status import Host, read_status, status_files
+from .usage import ClaudeUsage
 from .version import unknown_events
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class ClaudeCode(ClaudeHooks):
         self._host = host or Host()
         self._wrappings: Recent[str, str] = Recent(SESSIONS)
         self._source = ClaudeSource(self.home, hasher, self._host, self._wrappings) if self._listed else None
+        self._usage_follower = ClaudeUsage(self.program, hasher)
 
     def routes(self, intake: Intake) -> list[Route]:
         from .route import ClaudeRoute  # Starlette is slow to import
@@ -59,6 +61,8 @@ class ClaudeCode(ClaudeHooks):
     def events(self, hook: Hook) -> Iterator[Event]:
         if hook.wrapping and hook.local and self._source:
             self._wrappings.put(hook.session, hook.wrapping)
+        if not self._listed:
+            self._usage_follower.note_hook(hook, self.meaning(hook))
         return super().events(hook)
 
     def _route_changes(self, hook: Hook) -> dict[str, str]:

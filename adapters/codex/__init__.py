@@ -18,6 +18,7 @@ from .launch import is_headless, is_shared, resume_route
 from .outputs import without_timing
 from .recordings import Recordings
 from .session import POLLS, WAITS, CodexSession
+from .usage import CodexUsage
 
 _MAIN_STOPPED = ""
 
@@ -44,6 +45,7 @@ class Codex(SessionAdapter):
         "tool": {"hookSpecificOutput": {"hookEventName": "{hook}", "additionalContext": "{text}"}},
     }
     reader = CodexSession
+    usage = CodexUsage
     files = ("sessions/**/rollout-*.jsonl",)
     _installation = trust.CodexInstallation
 

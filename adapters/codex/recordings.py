@@ -23,7 +23,7 @@ class Recordings:
         header = first_value(path)
         if header.get("type") != "session_meta":
             return [path] if path.name.startswith("rollout-") and ".jsonl" in path.suffixes else None
-        session, parent = _ids(header)
+        session, parent = ids_in(header)
         if self._folder != path.parent:
             self._index(path.parent)
         return [] if parent in self._sessions else [path, *self._subagents.get(session or "", [])]
@@ -32,7 +32,7 @@ class Recordings:
         self._folder, self._sessions, self._subagents = folder, set(), defaultdict(list)
         for path in sorted(folder.glob("rollout-*.jsonl")):
             try:
-                session, parent = _ids(first_value(path))
+                session, parent = ids_in(first_value(path))
             except OSError:
                 continue  # the scan says so when it comes to that file
             if parent:
@@ -41,7 +41,8 @@ class Recordings:
                 self._sessions.add(session)
 
 
-def _ids(header: Mapping[str, Any]) -> tuple[str | None, str | None]:
+def ids_in(header: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    """The file's own, and that of the session whose subagent it is."""
     try:
         return str(header["payload"]["id"]), parent_of(header["payload"])
     except jsonlines.MALFORMED:

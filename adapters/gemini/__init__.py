@@ -20,6 +20,7 @@ from . import one_run, results
 from .launch import FLAGS, is_interactive
 from .one_run import HOME
 from .session import API_ERROR, GeminiSession, files_to_scan, holds_nudge, last_message
+from .usage import GeminiUsage
 
 _MOMENTS_S = 60
 
@@ -53,6 +54,7 @@ class Gemini(SessionAdapter):
     }
     variables = {"sandbox": "SANDBOX"}
     reader = GeminiSession
+    usage = GeminiUsage
     files = ("tmp/*/chats/session-*.jsonl", "tmp/*/chats/*/*.jsonl")
     _installation = _GeminiInstallation
 

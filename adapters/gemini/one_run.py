@@ -41,9 +41,13 @@ def _link(folder: Path, targets: set[Path]) -> None:
             (folder / target.name).symlink_to(target)
 
 
+def is_in_own_home(path: str) -> bool:
+    return _OWN in path
+
+
 def users_path(path: str) -> str:
     """Where a file that Gemini names in a run's home really is."""
-    return os.path.realpath(path) if _OWN in path and path.isprintable() else path
+    return os.path.realpath(path) if is_in_own_home(path) and path.isprintable() else path
 
 
 def obstacles(launch: Launch, settings: Mapping[str, Any]) -> Iterator[str]:

@@ -20,15 +20,17 @@ from watchd.adapter.records import MARK
 
 from .reader import SessionReader
 from .source import SessionSource
+from .usage import SessionUsage
 
 
 class SessionAdapter(HookAdapter):
     reader: ClassVar[type[SessionReader[Any]]]
+    usage: ClassVar[type[SessionUsage]]
     files: ClassVar[tuple[str, ...]]  # patterns under its home
 
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
-        self.source = SessionSource(self)
+        self.source, self._usage_follower = SessionSource(self), self.usage(self)
 
     def _flags_route(self, hook: Hook) -> dict[str, str]:
         """For a headless run whose command line is known."""
@@ -52,6 +54,8 @@ class SessionAdapter(HookAdapter):
         if hook.local and self._listed:
             # The file may say why the session ended, so it is read before an exit counts.
             self.source.note_hook(hook, ended=self.meaning(hook) == "end", reports_exit=followed)
+        elif not self._listed:
+            self._usage_follower.note_hook(hook, self.meaning(hook))
         return (event for event in events if not (followed and event.kind in ("tool", "exit")))
 
     def _ignore_session(self, hook: Hook) -> None:

@@ -78,8 +78,9 @@ class Wrapped:
             return claude.bash(command)
         return scripted_agent.shell(command, **({"yield_time_ms": 30000} if self.program == "codex" else {}))
 
-    def start(self, *flags, done=DONE, options=None, env=None):
-        command = [self.watchd, "run", *(options or ["--done", done]), "--", self.program, *ARGUMENTS[self.program]]
+    def start(self, *flags, done=DONE, options=None, env=None, prefix=()):
+        command = [self.watchd, "run", *(options or ["--done", done]), "--", *prefix, self.program]
+        command += ARGUMENTS[self.program]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         env = self.agent.env | (env or {})
         self.process = subprocess.Popen([*command, *flags], env=env, cwd=self.work, process_group=0, **streams)
@@ -206,6 +207,78 @@ def test_a_run_that_the_daemon_judges_counts_each_step_once(wrapped, live, progr
     assert job.start(options=["--verify", "--task", "report", "--run", "job", "-c", daemon.config]).wait() == (0, 1)
     eventually(lambda: daemon.view("job")["totals"]["model_calls"] == job.model.calls)
     assert (runs_of(daemon), daemon.view("job")["totals"]["tool_calls"]) == (["job"], 2)
+
+
+@pytest.fixture
+def as_worker(live):
+    """A daemon with no sources, and what makes `watchd run` its worker. Claude Code's telemetry goes nowhere."""
+    daemon = live(
+        "auth: {ingest_token: ingest-token, operators: {ops: ops-token}, workers: {ci: worker-token}}",
+        token="ops-token",
+    )
+    return daemon, {"WATCHD_URL": daemon.url, "WATCHD_WORKER_TOKEN": "worker-token", "OTEL_LOGS_EXPORTER": "none"}
+
+
+def calls_of(daemon, run):
+    return (daemon.view(run) or {}).get("totals", {}).get("model_calls")
+
+
+@each_program
+@pytest.mark.parametrize("prefix", [(), ("env",)], ids=["directly", "by a script"])
+def test_tokens_arrive_while_the_run_goes_on_and_all_by_its_end(wrapped, as_worker, program, prefix):
+    daemon, env = as_worker
+    job = wrapped(program, ["$ sleep 1", "$ touch began; until [ -e go ]; do sleep 0.1; done", *WRITE])
+    job.start(options=["--done", DONE, "--run", "job"], env=env, prefix=prefix)
+    eventually((job.work / "began").exists, 120)
+    eventually(lambda: calls_of(daemon, "job") == 2)
+    (job.work / "go").touch()
+    assert job.wait() == (0, 0)
+    totals, output = daemon.view("job")["totals"], 200 if program == "claude" else scripted_agent.OUTPUT
+    assert (totals["model_calls"], totals["output_tokens"], runs_of(daemon)) == (4, 4 * output, ["job"])
+
+
+@each_program
+@pytest.mark.parametrize("prefix", [(), ("env",)], ids=["directly", "by a script"])
+def test_a_resumed_session_counts_only_its_new_calls(wrapped, as_worker, monkeypatch, program, prefix):
+    daemon, env = as_worker
+    job = wrapped(program, ["$ true", "$ true", "Done.", "$ sleep 2", *WRITE])
+    assert job.agent.headless().wait(180) == 0
+    resume = {"claude": ["--continue"], "codex": ["resume", "--last"], "gemini": ["--resume", "latest"]}[program]
+    at = 1 if program == "codex" else 0
+    monkeypatch.setitem(ARGUMENTS, program, [*ARGUMENTS[program][:at], *resume, *ARGUMENTS[program][at:]])
+    assert job.start(options=["--done", DONE, "--run", "job"], env=env, prefix=prefix).wait() == (0, 0)
+    assert (calls_of(daemon, "job"), job.model.calls) == (3, 6)
+
+
+@each_program
+@pytest.mark.parametrize("prefix", [(), ("env",)], ids=["directly", "by a script"])
+def test_another_session_in_the_same_home_and_directory_is_not_counted(wrapped, as_worker, program, prefix):
+    daemon, env = as_worker
+    job = wrapped(
+        program, ["$ touch began; until [ -e go ]; do sleep 0.1; done", "$ true", "Done.", "$ sleep 2", *WRITE]
+    )
+    job.start(options=["--done", DONE, "--run", "job"], env=env, prefix=prefix)
+    eventually((job.work / "began").exists, 120)
+    assert job.agent.headless().wait(180) == 0
+    (job.work / "go").touch()
+    assert job.wait() == (0, 0)
+    assert (calls_of(daemon, "job"), job.model.calls) == (4, 6)
+
+
+def test_claude_code_without_hooks_counts_its_tokens(wrapped, as_worker):
+    daemon, env = as_worker
+    job = wrapped("claude", ["$ sleep 2", *WRITE])
+    job.agent.add_settings(disableAllHooks=True)
+    assert job.start(options=["--done", DONE, "--run", "job"], env=env).wait() == (0, 0)
+    assert calls_of(daemon, "job") == 3
+
+
+@each_program
+def test_a_daemon_that_does_not_list_the_source_counts_the_tokens_of_a_run(wrapped, live, program):
+    job, daemon = wrapped(program, WRITE), live(DAEMON.replace("RUNTIME: {}", ""))
+    options = ["--verify", "--task", "report", "--run", "job", "-c", daemon.config]
+    assert job.start(options=options).wait() == (0, 0)
+    eventually(lambda: calls_of(daemon, "job") == 2)
 
 
 @pytest.mark.parametrize("program", ["claude", "codex"])

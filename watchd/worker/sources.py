@@ -21,10 +21,12 @@ from watchd.system.branch import branch_of
 from watchd.system.timeouts import timeout
 from watchd.units import span
 from watchd.worker.actions import SendResult
+from watchd.worker.usage import UsageReader
 
 log = structlog.get_logger()
 
 _POLL_S = 30
+_USAGE_S = 0.1
 
 
 def admit(events: Iterable[Event], hasher: Redactor, *, local: bool) -> None:
@@ -53,6 +55,7 @@ def evidence_of(adapter: Adapter, batch: Batch) -> Evidence:
 class SourceReader:
     def __init__(self, adapters: Mapping[str, Adapter], send: SendResult) -> None:
         self._adapters, self._send = adapters, send
+        self.usage = UsageReader(adapters, send)
         self.cursors: dict[str, dict[str, Any]] = {}
         self._listen_errors: dict[str, dict[str, str]] = {}
         self._overdue: dict[str, asyncio.Future[Batch]] = {}
@@ -71,6 +74,7 @@ class SourceReader:
         """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
         self.cursors = order.cursors or self.cursors
         states = [(run, pid, processes.state_of(pid, born)) for run, pid, born in order.processes]
+        await self.usage.look(hasher, _USAGE_S)
         sources = {name: evidence_of(self._adapters[name], await self._poll(name, hasher)) for name in self.cursors}
         if sources or states:
             await self._send(LookResult(list(sources.values()), states))

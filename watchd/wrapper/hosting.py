@@ -15,12 +15,17 @@ import structlog
 from watchd.adapter import Adapter, Endpoint, Event
 from watchd.config.load import Config
 from watchd.config.service import Auth
+from watchd.errors import UnavailableError
 from watchd.privacy.scrub import scrub
 from watchd.web import listener
 from watchd.web.connections import Server
 from watchd.web.intake import Host, HttpIntake
+from watchd.wire import RunStatus
 from watchd.wrapper.account import say
 from watchd.wrapper.job import Job
+
+_IN_REQUEST_S = 0.3  # `watchd run` waits a second for an answer
+_BEFORE_EXIT_S = 5
 
 
 def own_engine(job: Job, config: Config, folder: Path) -> contextlib.AbstractContextManager[Endpoint]:
@@ -49,7 +54,7 @@ def worker(job: Job, config: Config, folder: Path, daemon: Endpoint) -> contextl
 @contextlib.contextmanager
 def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]]) -> Iterator[Endpoint]:
     structlog.configure(processors=[_say_fault])
-    started: Future[Server] = Future()
+    started: Future[tuple[Server, Host, asyncio.AbstractEventLoop]] = Future()
     with listener.bind("127.0.0.1", 0) as socket:
         endpoint = Endpoint(f"http://127.0.0.1:{socket.getsockname()[1]}", token := secrets.token_hex(16))
 
@@ -57,26 +62,43 @@ def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]
             try:
                 host = await start(_at(config, endpoint))
                 host.worker.actions.env = {"WATCHD_TOKEN": token}  # a retry reports here, and a check does not
+                host.worker.sources.usage.search_descendants(job.run, job.began_at)
+                host.status = _with_latest_usage(host, host.status)  # type: ignore[method-assign]
                 intake = HttpIntake(host)
-                intake.accept = _as_the_job_is(job, intake.accept)
+                intake.accept = _as_the_job_is(job, host)
                 server = Server(listener.build(host, intake))
             except Exception as error:  # it is raised in the main thread
                 started.set_exception(error)
             else:
-                started.set_result(server)
+                started.set_result((server, host, asyncio.get_running_loop()))
                 await server.serve([socket])
 
         thread = threading.Thread(target=asyncio.run, args=[serve()], name="watchd", daemon=True)
         thread.start()
-        server = started.result()
+        server, host, loop = started.result()
         try:
             yield endpoint
+            with contextlib.suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(_read_usage(host, _BEFORE_EXIT_S), loop).result(_BEFORE_EXIT_S)
         finally:
             server.should_exit = True
             thread.join()
 
 
-def _as_the_job_is(job: Job, accept: Callable[..., Awaitable[int]]) -> Callable[..., Any]:
+async def _read_usage(host: Host, wait_s: float) -> None:
+    with contextlib.suppress(UnavailableError):
+        await host.worker.sources.usage.look(host.worker.hasher, wait_s)
+
+
+def _with_latest_usage(host: Host, status: Callable[[str], Awaitable[RunStatus | None]]) -> Callable[..., Any]:
+    async def latest(run: str) -> RunStatus | None:
+        await _read_usage(host, _IN_REQUEST_S)
+        return await status(run)
+
+    return latest
+
+
+def _as_the_job_is(job: Job, host: Host) -> Callable[..., Any]:
     """The agent can send any event. None may change what is checked, or make an older file look like its work."""
     workdir, ended = str(Path.cwd()), False
 
@@ -93,7 +115,10 @@ def _as_the_job_is(job: Job, accept: Callable[..., Awaitable[int]]) -> Callable[
         return not ended or event.retry_of == job.run  # what the command left running must not reopen the run
 
     async def pinned(adapter: Adapter, events: Sequence[Event], **how: Any) -> int:
-        return await accept(adapter, list(filter(counts, events)), **how)
+        kept = list(filter(counts, events))
+        if any(event.kind == "end" for event in kept):  # so that the turn's result has all of its cost
+            await _read_usage(host, _IN_REQUEST_S)
+        return await host.worker.accept(adapter, kept, **how)
 
     return pinned
 
