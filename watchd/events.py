@@ -1,7 +1,7 @@
 """The one shape that every adapter turns its runtime's records into."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 NativeKind = Literal[
     "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
@@ -39,6 +39,19 @@ class Stage:
     ms: float | None = None
     ok: bool = True
     reasons: list[str] = field(default_factory=list)
+
+
+class ModelCall(NamedTuple):
+    """All that the price of a model call depends on, as in the fields of a usage event."""
+
+    model: str | None = None
+    provider: str | None = None
+    tier: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -80,14 +93,21 @@ class Event:
     result: str | None = None
     ok: bool = True
 
-    # usage, cost
+    # usage, cost; `call` joins a cost to the usage whose estimate it replaces
     model: str | None = None
+    provider: str | None = None
+    tier: str | None = None  # a speed or class of service that has its own prices, such as `fast` or `flex`
     calls: int = 1
-    input_tokens: int | None = None
+    input_tokens: int | None = None  # with the cache's reads and writes
     output_tokens: int | None = None
-    cost_usd: float | None = None
-    estimated: bool = False  # the dollars come from a price list
-    series: str | None = None  # if set, `cost_usd` is the running total of this series
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # those of the writes that are kept for an hour
+    cost_usd: float | None = None  # if None, watchd makes an estimate
+    estimated: bool = False  # `cost_usd` is the adapter's own estimate
+    series: str | None = None  # if set, `cost_usd` and the tokens are the running totals of this series
+    # For a usage that corrects earlier ones: the calls to estimate instead of its own, each so often. -1 takes back.
+    recount: list[tuple[ModelCall, int]] | None = None
 
     # progress
     value: float | None = None

@@ -35,6 +35,7 @@ def run_view(run: RunRecord, hasher: Redactor) -> dict[str, Any]:
     verdict, window = run.verdict, run.window
     assert verdict and verdict.versions and window, "a run is judged before anyone sees it"
     cost = run.cost.totals.cost_usd
+    totals = {"cost_usd": None if cost is None else round(cost, 6), "unpriced_model": run.cost.unpriced_model}
     ages = {"since_progress_s": round(window.since_progress_s, 3), "age_s": round(window.age_s or 0, 3)}
     return {
         "run": run.id,
@@ -55,7 +56,7 @@ def run_view(run: RunRecord, hasher: Redactor) -> dict[str, Any]:
         "retry_of": run.identity.retry_of,
         "evidence": list(run.identity.evidence),
         "stages": [asdict(stage) for stage in run.identity.stages],
-        "totals": asdict(run.cost.totals) | {"cost_usd": None if cost is None else round(cost, 6)},
+        "totals": asdict(run.cost.totals) | totals,
         "versions": asdict(verdict.versions),
     }
 
@@ -66,13 +67,36 @@ def whereabouts(run: Mapping[str, Any]) -> list[str]:
     return parts + [f"label {key}={value}" for key, value in run.get("labels", {}).items()]
 
 
+def cost_in_brief(totals: Mapping[str, Any]) -> str:
+    """Of a run's totals or a result, for a table."""
+    return _cost(totals, "≈")
+
+
+def cost_in_words(totals: Mapping[str, Any]) -> str:
+    return _cost(totals, "an estimated ")
+
+
+def _cost(totals: Mapping[str, Any], estimated: str) -> str:
+    usd, unpriced = totals["cost_usd"], totals.get("unpriced_calls")
+    if usd is None or (unpriced and not usd):
+        return dollars(None)
+    return ("at least " if unpriced else "") + (estimated if totals.get("cost_estimated") else "") + dollars(usd)
+
+
+def _why_unpriced(totals: Mapping[str, Any]) -> str:
+    if not (count := totals.get("unpriced_calls")):
+        return ""
+    why = f"add {model} to `prices`" if (model := totals.get("unpriced_model")) else "no model or tokens were reported"
+    return f" (unpriced calls {count}: {why})"
+
+
 def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[str, str]:
     """The five signals of a run's view, in words."""
     delta, wait, down = window["progress_delta"], window["dependency"], window["down_reason"]
     progress = window["progress_error"] or "unknown"
     due = wait and clock_time(parse_time(wait["due"]))
     judged = f" (judged with confidence {window['judge_confidence']:g})" if window["rubric"] else ""
-    cost = ("an estimated " if totals["cost_estimated"] else "") + dollars(totals["cost_usd"])
+    cost = cost_in_words(totals) + _why_unpriced(totals)
     used = totals["input_tokens"]
     tokens = "" if used is None else f"tokens {used + (totals['output_tokens'] or 0):,}, "
     return {

@@ -73,21 +73,36 @@ def prompt_events(record: Record, text: str, turn: str | None) -> Iterator[Event
         yield from record.prompt(text, turn)
 
 
+def tier_of(speed: object) -> str | None:
+    return "fast" if speed == "fast" else None
+
+
 def telemetry_events(log: LogRecord) -> Iterator[Event]:
-    """OTLP logs are the only channel that has dollars while a run is under way."""
+    """OTLP logs are the only channel that reports dollars while a run is under way."""
     session = log.text("watchd.run.id") or log.text("session.id")
     if log.body != "claude_code.api_request" or session is None or session == log.text(APART):
         return
     record, request = record_of(session, log.at, task=log.text("watchd.task")), log.text("request_id")
     # Old versions send no request id. Their calls cannot be matched with the transcript's, which then counts alone.
     if request:
-        inputs = [log.number(key) for key in ("input_tokens", "cache_read_tokens", "cache_creation_tokens")]
-        output = log.number("output_tokens")
+        keys = ("input", "output", "cache_read", "cache_creation", "cache_creation_1h")
+        fresh, output, read, written, long_lived = (_count(log, f"{key}_tokens") for key in keys)
         yield record.event(
             "usage",
             request,
+            call=request,
             model=log.text("model"),
-            input_tokens=None if inputs[0] is None else int(sum(each or 0 for each in inputs)),
-            output_tokens=None if output is None else int(output),
+            tier=tier_of(log.text("speed")),
+            input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
+            output_tokens=output,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=long_lived,
         )
-    yield record.event("cost", request or f"{log.at}:{log.text('event.sequence')}", cost_usd=log.number("cost_usd"))
+    key = request or f"{log.at}:{log.text('event.sequence')}"
+    yield record.event("cost", key, call=request, cost_usd=log.number("cost_usd"))
+
+
+def _count(log: LogRecord, key: str) -> int | None:
+    number = log.number(key)
+    return None if number is None else int(number)

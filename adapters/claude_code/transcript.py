@@ -8,6 +8,7 @@ from typing import Any
 
 from watchd.adapter import Event, Redactor, jsonlines, toolkit
 from watchd.adapter.jsonlines import amount_field, text_field
+from watchd.adapter.model_call import ModelCall
 from watchd.adapter.records import MARK, Record, without_description
 
 from . import records
@@ -85,7 +86,7 @@ class ClaudeTranscript:
             yield from self._aside(record, row)
         elif kind == "cost-state":  # written as the process exits
             if memory.started:
-                yield record.event("cost", series=str(row["startTime"]), cost_usd=amount_field(row["totalCostUSD"]))
+                yield _running_total(record, row)
                 yield from self.turn.take_exit(record, interactive=memory.interactive)
         elif kind == "worktree-state":
             yield from self._worktree(record, row["worktreeSession"])
@@ -189,16 +190,15 @@ class ClaudeTranscript:
 
     def _usage(self, record: Record, request: str, message: Mapping[str, Any]) -> Iterator[Event]:
         """Each block of a response is a line with the whole response's usage, so only its growth counts again."""
-        usage, memory = message.get("usage") or {}, self.memory
-        output = int(amount_field(usage.get("output_tokens") or 0))
+        call, memory = _call_of(message), self.memory
+        output = call.output_tokens or 0
         if memory.message != request:
-            keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-            read = sum(int(amount_field(usage.get(key) or 0)) for key in keys)
-            tokens = {"input_tokens": read, "output_tokens": output} if usage else {}
-            yield record.event("usage", request, model=text_field(message.get("model")), **tokens)
+            yield record.event("usage", request, call=request, **call._asdict())
             memory.message, memory.output_tokens = request, output
-        elif output > memory.output_tokens:
-            yield record.event("usage", f"{request}+{output}", calls=0, output_tokens=output - memory.output_tokens)
+        elif (more := output - memory.output_tokens) > 0:
+            recount = [(call._replace(output_tokens=memory.output_tokens), -1), (call, 1)]
+            key = f"{request}+{output}"
+            yield record.event("usage", key, call=request, calls=0, output_tokens=more, recount=recount)
             memory.output_tokens = output
 
     def _retry(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
@@ -215,3 +215,36 @@ class ClaudeTranscript:
         delivered = attachment.get("type") in ("hook_additional_context", "queued_command")
         if delivered and MARK in str(attachment.get("content") or attachment.get("prompt")):
             yield record.event("nudge_seen")
+
+
+def _call_of(message: Mapping[str, Any]) -> ModelCall:
+    model, usage = text_field(message.get("model")), message.get("usage")
+    if not usage:
+        return ModelCall(model)
+    read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+    return ModelCall(
+        model,
+        tier=records.tier_of(usage.get("speed")),
+        input_tokens=_count(usage, "input_tokens") + read + written,
+        output_tokens=_count(usage, "output_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=_count(usage.get("cache_creation") or {}, "ephemeral_1h_input_tokens"),
+    )
+
+
+def _running_total(record: Record, row: Mapping[str, Any]) -> Event:
+    """Its tokens show whether it covers all of the session's calls."""
+    models = (row.get("modelUsage") or {}).values()
+    inputs = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    return record.event(
+        "cost",
+        series=str(row["startTime"]),
+        cost_usd=amount_field(row["totalCostUSD"]),
+        input_tokens=sum(_count(each, key) for each in models for key in inputs),
+        output_tokens=sum(_count(each, "outputTokens") for each in models),
+    )
+
+
+def _count(usage: Mapping[str, Any], key: str) -> int:
+    return int(amount_field(usage.get(key) or 0))

@@ -29,6 +29,8 @@ _KEPT = 64
 class CodexMemory(Memory):
     thread: str | None = None  # the file's own id
     model: str | None = None
+    provider: str | None = None
+    tier: str | None = None
     turn: str | None = None
     has_items: bool = False
     copying: bool = False  # the lines are those of the session that this one was forked from
@@ -84,7 +86,7 @@ class CodexSession(SessionReader[CodexMemory]):
             return
         parent = parent_of(meta)
         memory.thread, memory.session, memory.agent = thread, self.hasher.name(parent or thread), parent and thread
-        memory.workdir = text_field(meta.get("cwd"))
+        memory.workdir, memory.provider = text_field(meta.get("cwd")), self._name(meta.get("model_provider"))
         # Releases that name no source cannot be told apart, and a chat must not be taken for a promise.
         memory.interactive = meta.get("source") != "exec"
         memory.has_items = meta.get("history_mode") == "paginated"
@@ -115,6 +117,10 @@ class CodexSession(SessionReader[CodexMemory]):
             yield from self._prompt(payload["message"])
         elif kind == "item_completed":
             yield from self._item(payload["item"], payload)
+        elif kind == "thread_settings_applied":
+            settings = payload.get("thread_settings") or {}
+            memory.provider = self._name(settings.get("model_provider_id")) or memory.provider
+            memory.tier = self._name(settings.get("service_tier"))
         elif kind == "token_count":
             # The line is repeated, and its total may start anew or hold a parent's, so only a change says "one more".
             last = payload["info"]["last_token_usage"] if self._total(payload) else {}
@@ -243,8 +249,20 @@ class CodexSession(SessionReader[CodexMemory]):
         return self.memory.total != earlier
 
     def _usage(self, key: str, usage: Mapping[str, Any], model: object) -> Event:
-        name = text_field(model) or self.memory.model
-        return self.record().event("usage", f"{self.memory.thread}:{key}", model=name, **_tokens(usage))
+        memory = self.memory
+        return self.record().event(
+            "usage",
+            f"{memory.thread}:{key}",
+            model=text_field(model) or memory.model,
+            provider=memory.provider,
+            tier=memory.tier,
+            cache_read_tokens=int(amount_field(usage.get("cached_input_tokens") or 0)),
+            cache_write_tokens=int(amount_field(usage.get("cache_write_input_tokens") or 0)),
+            **_tokens(usage),
+        )
+
+    def _name(self, value: object) -> str | None:
+        return (name := text_field(value)) and self.hasher.text(name)
 
 
 def _tokens(usage: Mapping[str, Any]) -> dict[str, int]:

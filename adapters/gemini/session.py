@@ -20,6 +20,7 @@ _NOT_A_REQUEST = ("<session_context>", "<state_snapshot>", "System: ", "/", "?")
 _FILE_NAME = re.compile(r"session-\d{4}-\d\d-\d\dT[\d-]+-\w{8}\.jsonl?")
 _HOOK_CONTEXT = re.compile(r"\A<hook_context>.*?</hook_context>\s*", re.DOTALL)
 _TAIL_BYTES = 65536
+_TOKENS = ("input", "cached", "tool", "output", "thoughts")
 
 
 class GeminiSession(SessionReader[Memory]):
@@ -82,10 +83,11 @@ class GeminiSession(SessionReader[Memory]):
     def _reply(self, message: Mapping[str, Any], text: str, key: str) -> Iterator[Event]:
         memory, tokens = self.memory, message.get("tokens")
         if tokens:
-            count = {name: int(amount_field(tokens.get(name) or 0)) for name in ("input", "tool", "output", "thoughts")}
+            count = {name: int(amount_field(tokens.get(name) or 0)) for name in _TOKENS}
             used = {
                 "input_tokens": count["input"] + count["tool"],
                 "output_tokens": count["output"] + count["thoughts"],
+                "cache_read_tokens": count["cached"],
             }
             # A session that is loaded from a file copies its messages, and keeps their ids.
             usage = self.record().event("usage", key, model=text_field(message.get("model")), **used)

@@ -2,11 +2,12 @@
 
 import difflib
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any
 
 import structlog
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WrapValidator
 
 from watchd.adapter import Event, Redactor, jsonlines, toolkit
 
@@ -47,9 +48,18 @@ def _text_or_nothing(value: object) -> str | None:
     return toolkit.printable(value).strip() or None if isinstance(value, str) else None
 
 
+def _or_nothing(value: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
 Name = Annotated[str, Field(min_length=1, max_length=toolkit.MAX_ID_LENGTH), BeforeValidator(_name)]
 CleanText = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
+TextOrNothing = Annotated[str | None, BeforeValidator(_text_or_nothing)]
+CountOrNothing = Annotated[Count | None, WrapValidator(_or_nothing)]
 
 
 class NativeEvent(BaseModel):
@@ -64,8 +74,7 @@ class NativeEvent(BaseModel):
     workdir: CleanText | None = None
     pid: int | None = Field(None, ge=1, le=2**31 - 1)
     host: Name | None = None
-    # Senders may have a field of this name, or of one like it, for their own ends. So it is never a reason to refuse.
-    branch: Annotated[str | None, BeforeValidator(_text_or_nothing)] = None
+    branch: TextOrNothing = None
     labels: dict[CleanText, CleanText] | None = Field(None, max_length=32)
     new_turn: bool = False
     agent: Name | None = None
@@ -75,8 +84,12 @@ class NativeEvent(BaseModel):
     result: Any = None
     ok: bool = True
     model: CleanText | None = None
+    provider: TextOrNothing = None
     input_tokens: Count | None = None
     output_tokens: Count | None = None
+    cache_read_tokens: CountOrNothing = None
+    cache_write_tokens: CountOrNothing = None
+    cache_write_1h_tokens: CountOrNothing = None
     cost_usd: float | None = Field(None, ge=0, le=1e9)
     value: float | None = Field(None, ge=-1e18, le=1e18)
     reason: CleanText | None = None
@@ -87,6 +100,8 @@ class NativeEvent(BaseModel):
 
 
 _FIELDS = set(NativeEvent.model_fields)
+# Senders may have had fields of these names, or like them, before watchd did. So none is ever a reason to refuse.
+_ADDED = {"branch", "provider", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens"}
 _A_YEAR = 366 * 86400
 
 
@@ -106,6 +121,8 @@ def to_event(data: object, hasher: Redactor) -> Event:
         fields["new_turn"] = "always" if native.new_turn else "if_stopped"
     else:
         fields.pop("branch", None)
+    if native.kind == "usage":  # no native event reports a cost apart from its usage
+        fields.pop("call", None)
     try:
         return Event(**fields, **_due(native.due), args=hasher.args(native.args), result=hasher.result(native.result))
     except RecursionError:
@@ -153,7 +170,7 @@ def _validate(data: object) -> NativeEvent:
 
 @lru_cache(1024)  # a sender's own fields come with each of its events
 def _fields_like(key: str) -> list[str]:
-    return difflib.get_close_matches(key, _FIELDS - {"branch"}, 3, 0.85)
+    return difflib.get_close_matches(key, _FIELDS - _ADDED, 3, 0.85)
 
 
 def _due(text: str | None) -> dict[str, Any]:

@@ -210,12 +210,21 @@ class Turns:
 
     def _usage(self, message: Mapping[str, Any]) -> Iterator[Event]:
         usage = message.get("usage") or {}
-        read = sum(int(amount_field(usage.get(key) or 0)) for key in ("input", "cacheRead", "cacheWrite"))
-        written = int(amount_field(usage.get("output") or 0))
+        keys = ("input", "output", "cacheRead", "cacheWrite")
+        fresh, output, read, written = (int(amount_field(usage.get(key) or 0)) for key in keys)
         cost = amount_field((usage.get("cost") or {}).get("total") or 0)
         model = text_field(message.get("model"))
-        if read or written:  # a model with no price in OpenClaw's config costs 0 there
-            yield self.event("usage", model=model, input_tokens=read, output_tokens=written, cost_usd=cost or None)
+        if fresh or output or read or written:
+            yield self.event(
+                "usage",
+                model=model,
+                provider=text_field(message.get("provider")),
+                input_tokens=fresh + read + written,
+                output_tokens=output,
+                cache_read_tokens=read,
+                cache_write_tokens=written,
+                cost_usd=cost or None,  # a model with no price in OpenClaw's config costs 0 there
+            )
         elif message["stopReason"] not in ("error", "aborted"):
             yield self.event("usage", model=model)
 

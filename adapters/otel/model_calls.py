@@ -65,15 +65,18 @@ class ModelCalls:
         account = self._accounts.get(node)
         if account is None or (node.role is None and not any(account.change)):
             return None
-        change = account.change
-        event = Event(run=run, kind="usage", calls=change.calls, model=name(first(attributes, dialects.MODEL)))
+        change, call = account.change, usage.call_of(attributes)
+        event = Event(run=run, kind="usage", calls=change.calls, **call._asdict())
         # Usage that is not reported is unknown, not zero.
-        if change.input or usage.count(attributes, dialects.INPUT_TOKENS) is not None:
+        if change.input or call.input_tokens is not None:
             event.input_tokens = change.input
-        if change.output or usage.count(attributes, dialects.OUTPUT_TOKENS) is not None:
+        if change.output or call.output_tokens is not None:
             event.output_tokens = change.output
-        if change.cost or change.estimated > 0 or usage.reported_dollars(attributes) is not None:
-            event.cost_usd, event.estimated = change.cost / PER_DOLLAR, change.estimated > 0
+        if change.cost or usage.reported_dollars(attributes) is not None:
+            event.cost_usd = change.cost / PER_DOLLAR
+        is_whole_call = change[:3] == (1, call.input_tokens or 0, call.output_tokens or 0)
+        if not is_whole_call or change.unreported != ({call: 1} if event.cost_usd is None else {}):
+            event.recount = list(change.unreported.items())
         if (
             account.response and change.calls > 0
         ):  # the call's other span may reach another node, or come after a restart
@@ -82,10 +85,8 @@ class ModelCalls:
 
     def _open_account(self, node: Node, span: Span, orphans: list[Node]) -> bool:
         """Whether it needs one."""
-        inner = NOTHING
-        for child in orphans:
-            if child in self._accounts and _is_inside(child, node):
-                inner = inner.plus(self._accounts[child].total)
+        inside = (child for child in orphans if child in self._accounts and _is_inside(child, node))
+        inner = usage.total([self._accounts[child].total for child in inside])
         if node.role is None and inner is NOTHING:
             return False
         own = usage.read(span) if node.role else NOTHING
@@ -98,7 +99,8 @@ class ModelCalls:
         for outer in _enclosing(node):
             account = self._accounts.setdefault(outer, _Account())
             before, account.inner = account.total, account.inner.plus(change)
-            change = account.total.minus(before)
+            if account.own is not NOTHING:
+                change = account.total.minus(before)
         return change
 
     def _merge_by_response(self, span: Span, node: Node) -> Node | None:
@@ -118,7 +120,7 @@ class ModelCalls:
             if self._accounts[source].inner is NOTHING and _outermost(source) is source:
                 moved, kept = self._accounts[source].own, self._accounts[target].own
                 if self._accounts[target].inner is NOTHING or (moved.input, moved.output) == (kept.input, kept.output):
-                    change = self._replace(source, NOTHING).plus(self._replace(target, kept.merged(moved)))
+                    change = self._replace(source, NOTHING).plus(self._replace(target, moved.merged(kept)))
                     account.change, self._by_response[response] = account.change.plus(change), target
                     return twin
         return None

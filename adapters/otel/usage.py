@@ -1,12 +1,17 @@
 """What one model span says that its call used."""
 
 import operator
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
-from . import dialects, prices
+from watchd.adapter.model_call import SELF_HOSTED, ModelCall, is_listed, names_own_server
+
+from . import dialects
 from .records import Attributes, Span, amount, first, name
 
 PER_DOLLAR = 10**12  # whole numbers, so that sums and differences are exact
+_OLLAMA_PORT = (11434, "11434")
 
 
 class Usage(NamedTuple):
@@ -14,42 +19,66 @@ class Usage(NamedTuple):
     input: int = 0
     output: int = 0
     cached: int = 0
-    cost: int = 0  # in parts of a dollar
-    estimated: int = 0  # how many of the calls have an estimated cost
-    exact: int = 0  # how many have a reported cost, or need no estimate
+    cost: int = 0  # as reported, in parts of a dollar
+    exact: int = 0  # how many of the calls have a reported cost, or are known to be self-hosted
+    unreported: Mapping[ModelCall, int] = MappingProxyType({})  # the calls for the engine to estimate, counted
 
     def plus(self, other: "Usage") -> "Usage":
-        return other if self is NOTHING else Usage(*map(operator.add, self, other))
+        return total([self, other])
 
     def minus(self, other: "Usage") -> "Usage":
-        return self if other is NOTHING else Usage(*map(operator.sub, self, other))
+        if other is NOTHING:
+            return self
+        taken = {call: -times for call, times in other.unreported.items()}
+        return self.plus(Usage._make([*map(operator.neg, other[:-1]), taken]))
 
     def merged(self, other: "Usage") -> "Usage":
-        """Two accounts of the same calls, either of which may be incomplete."""
+        """Two accounts of the same calls, either of which may be incomplete. In a tie, `other` is believed."""
         if self is NOTHING or other is NOTHING:
             return other if self is NOTHING else self
         calls, tokens_in, tokens_out = map(max, self[:3], other[:3])
-        return max(self, other, key=Usage._trust_in_cost)._replace(calls=calls, input=tokens_in, output=tokens_out)
+        return max(other, self, key=Usage._trust_in_cost)._replace(calls=calls, input=tokens_in, output=tokens_out)
 
     def _trust_in_cost(self) -> tuple[int, ...]:
-        priced, exact = bool(self.exact or self.estimated), not self.estimated
-        return priced, exact, self.input + self.output, self.cached, self.cost
+        estimated = any(map(is_listed, self.unreported))
+        return bool(self.exact or estimated), not estimated, self.input + self.output, self.cached, self.cost
 
 
 NOTHING = Usage()
 
 
+def total(parts: Sequence[Usage]) -> Usage:
+    parts = [each for each in parts if each is not NOTHING]
+    if len(parts) < 2:
+        return parts[0] if parts else NOTHING
+    unreported = dict(parts[0].unreported)
+    for part in parts[1:]:
+        for call, times in part.unreported.items():
+            if count := unreported.pop(call, 0) + times:
+                unreported[call] = count
+    return Usage._make([*map(sum, zip(*(each[:-1] for each in parts), strict=True)), unreported])
+
+
 def read(span: Span) -> Usage:
-    attributes = span.attributes
-    tokens_in, tokens_out = count(attributes, dialects.INPUT_TOKENS), count(attributes, dialects.OUTPUT_TOKENS) or 0
-    reads, writes = count(attributes, dialects.CACHE_READ) or 0, count(attributes, dialects.CACHE_WRITE) or 0
-    dollars, model = reported_dollars(attributes), name(first(attributes, dialects.MODEL))
-    exact = dollars is not None or _is_self_hosted(attributes)
-    if not exact and model and tokens_in is not None:
-        provider = name(first(attributes, dialects.PROVIDER))
-        dollars = prices.estimate(model, provider, span.end, (tokens_in, tokens_out, reads, writes))
-    cost, estimated = round((dollars or 0) * PER_DOLLAR), dollars is not None and not exact
-    return Usage(1, tokens_in or 0, tokens_out, reads + writes, cost, estimated, exact)
+    call, dollars = call_of(span.attributes), reported_dollars(span.attributes)
+    tokens = call.input_tokens or 0, call.output_tokens or 0
+    cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
+    if dollars is None:
+        return Usage(1, *tokens, cached, 0, call.provider == SELF_HOSTED, {call: 1})
+    return Usage(1, *tokens, cached, round(dollars * PER_DOLLAR), 1)
+
+
+def call_of(attributes: Attributes) -> ModelCall:
+    model, provider = (name(first(attributes, keys)) for keys in (dialects.MODEL, dialects.PROVIDER))
+    return ModelCall(
+        model and model[:200],
+        SELF_HOSTED if _is_self_hosted(attributes) else provider and provider[:200],
+        None,
+        count(attributes, dialects.INPUT_TOKENS),
+        count(attributes, dialects.OUTPUT_TOKENS),
+        count(attributes, dialects.CACHE_READ),
+        count(attributes, dialects.CACHE_WRITE),
+    )
 
 
 def count(attributes: Attributes, keys: tuple[str, ...]) -> int | None:
@@ -65,6 +94,6 @@ def reported_dollars(attributes: Attributes) -> float | None:
 
 
 def _is_self_hosted(attributes: Attributes) -> bool:
-    """Such a server may offer a model under a name that a paid service has too. Any one sign is enough."""
+    """Any one sign is enough."""
     names = [value[:200] for key in dialects.MODEL + dialects.PROVIDER if type(value := attributes.get(key)) is str]
-    return attributes.get("server.port") in prices.OLLAMA_PORT or any(map(prices.names_own_server, names))
+    return attributes.get("server.port") in _OLLAMA_PORT or any(map(names_own_server, names))

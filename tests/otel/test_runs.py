@@ -1,11 +1,8 @@
 """Which run a span belongs to, and what begins and ends one."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
-from genai_prices import Usage, calc_price
-from watchd.adapters.otel import prices
 
 from tests.otel.otlp import ROOT, TRACE, chat, logs, metrics, root, span, tool, traces
 from tests.timeline import START
@@ -40,15 +37,6 @@ def test_old_names_count_as_new_ones_do_and_missing_usage_is_unknown(sender):
     known, unknown = (sending.timeline.view(run)["totals"] for run in (TRACE, SECOND))
     assert (known["input_tokens"], known["output_tokens"], known["cost_usd"]) == (7, 3, None)
     assert (unknown["model_calls"], unknown["input_tokens"], unknown["cost_usd"]) == (1, None, None)
-
-
-@pytest.mark.parametrize("tokens", [(1000, 50, 0, 0), (9000, 50, 4000, 2000), (300_000, 900, 1000, 0)])
-@pytest.mark.parametrize("model", ["gpt-4o-mini", "claude-sonnet-4-5", "gemini-2.5-pro"])
-def test_an_estimate_is_what_the_price_library_gives(model, tokens):
-    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    usage, when = Usage(**dict(zip(names, tokens, strict=True))), datetime.fromtimestamp(START, UTC)
-    expected = float(calc_price(usage, model, genai_request_timestamp=when).total_price)
-    assert prices.estimate(f"vendor/{model}", "strands-agents", START, tokens) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("operation", ["ai.generateObject.doGenerate", "ai.streamObject.doStream"])

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from watchd.privacy.scrub import printable
 from watchd.tasks.recovery import FAILING
-from watchd.units import dollars, parse_time, span
-from watchd.views import BY_ATTENTION, workers_in_brief
+from watchd.units import parse_time, span
+from watchd.views import BY_ATTENTION, cost_in_brief, workers_in_brief
 
 STYLES = dict.fromkeys(FAILING, "bold red") | {"uncertain": "yellow", "waiting": "yellow", "complete": "green"}
 STYLES |= {"working": "cyan", "starting": "cyan", "ended": "dim", "gone": "bold red", "away": "yellow", "up": "green"}
@@ -74,7 +74,8 @@ def show_runs(runs: Iterable[Mapping[str, Any]], now: float | None) -> None:
         when = span(now - parse_time(run["state_since"])) if now else run["started_at"][:16].replace("T", " ")
         raised = run["alerts"] if now else dict.fromkeys(name for each in run["history"] for name in each["alerts"])
         reason = why({"summary": run["summary"], "alerts": raised})
-        cost = "-" if run["totals"]["cost_usd"] is None else dollars(run["totals"]["cost_usd"])
+        totals = run["totals"]
+        cost = cost_in_brief(totals) if totals["cost_usd"] is not None or totals["model_calls"] else "-"
         if narrow:
             table.add_row(state(run["state"]), when, cost, who(run) + "\n" + reason)
         else:

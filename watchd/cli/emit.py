@@ -9,6 +9,7 @@ from watchd.cli.remote import Remote, with_remote
 from watchd.errors import BadInputError
 
 _LONGEST_HOLD_S = 65
+_COUNT = click.IntRange(0, 10**12)
 
 
 @click.command()
@@ -28,9 +29,13 @@ _LONGEST_HOLD_S = 65
 @click.option("--result", help="tool: stored only as a hash.")
 @click.option("--ok", metavar="true|false", help="tool: whether it worked.")
 @click.option("--model", help="usage")
-@click.option("--input-tokens", help="usage")
+@click.option("--provider", help="usage: who serves the model, such as openai or ollama.")
+@click.option("--input-tokens", help="usage: with the cache's reads and writes.")
 @click.option("--output-tokens", help="usage")
-@click.option("--cost-usd", help="usage")
+@click.option("--cache-read-tokens", type=_COUNT, metavar="N", help="usage")
+@click.option("--cache-write-tokens", type=_COUNT, metavar="N", help="usage")
+@click.option("--cache-write-1h-tokens", type=_COUNT, metavar="N", help="usage: the writes that are kept for an hour.")
+@click.option("--cost-usd", help="usage: without it, watchd makes an estimate.")
 @click.option("--value", help="progress: a number that rises.")
 @click.option("--reason", help="wait, end: why.")
 @click.option("--dependency", help="wait: approval, input, external, tool, background or rate_limit.")

@@ -8,8 +8,8 @@ from watchd.cli import display, traces
 from watchd.cli.options import echo_json, json_option
 from watchd.cli.remote import Remote, with_remote
 from watchd.offline.otlp_export import otlp_request
-from watchd.units import dollars, span
-from watchd.views import path_segment, signal_values, whereabouts
+from watchd.units import span
+from watchd.views import cost_in_brief, path_segment, signal_values, whereabouts
 
 
 @click.command()
@@ -84,7 +84,7 @@ def show(run: Mapping[str, Any]) -> None:
     if len(results := run.get("results", [])) > 1:
         turns = display.grid("TURN BEGAN (UTC)", "RESULT", "COST", "ACTIONS", "WHY")
         for each in results:
-            cells = dollars(each["cost_usd"]), ", ".join(each["actions"]) or "none", text(each["summary"])
+            cells = cost_in_brief(each), ", ".join(each["actions"]) or "none", text(each["summary"])
             turns.add_row(_time(each["began_at"]), display.state(each["state"]), *cells)
         out.print()
         display.show(turns)

@@ -60,7 +60,10 @@ def _evidence(evidence: Evidence, report: wire.Report, hasher: Redactor) -> Evid
 def _event(event: Event, report: wire.Report, hasher: Redactor) -> None:
     hasher.clean(event)
     _words(event.args, event.result)
-    numbers = event.pid, event.calls, event.input_tokens, event.output_tokens, event.cost_usd, event.value
+    numbers = [event.pid, event.calls, event.input_tokens, event.output_tokens, event.cost_usd, event.value]
+    numbers += event.cache_read_tokens, event.cache_write_tokens, event.cache_write_1h_tokens
+    for call, times in event.recount or ():
+        numbers += times, *(each for each in call if isinstance(each, int))
     _require(bool(event.run) and all(abs(each or 0) <= _LARGEST for each in numbers))
     _require(abs(event.due_in or 0) < YEAR_3000 and len(event.route or ()) <= _MOST)
     event.at, event.due = (

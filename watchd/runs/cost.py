@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 
 from watchd.events import ROUTINE
-from watchd.runs import timers
+from watchd.runs import dollars, timers
 from watchd.runs.ordering import Arrival
-from watchd.runs.record import RunRecord
+from watchd.runs.record import RunRecord, Share
 from watchd.tasks.prices import Price
 
-_MAX_SERIES = 100
 _POINTS = 32
 
 
 def take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> None:
     run, event, totals = arrival.run, arrival.event, arrival.run.cost.totals
     run.cost.usage_at = arrival.now
-    spent = _add_dollars(arrival)
+    if dollars.is_reported_already(arrival):
+        return
+    spent = _add_dollars(arrival, prices)
     if event.kind == "usage":
         totals.model_calls += event.calls
         if event.input_tokens is not None:
@@ -28,26 +29,38 @@ def take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> None:
         timers.add_to_window(run, arrival.task, usd=spent)
 
 
-def _add_dollars(arrival: Arrival) -> float:
-    """Returns the turn's share. Dollars per call and running totals are the same money, so the larger sum counts."""
-    run, event, cost = arrival.run, arrival.event, arrival.run.cost
-    if event.cost_usd is None or (event.series is not None and cost.copied):  # a total includes the original's
+def _add_dollars(arrival: Arrival, prices: Mapping[str, Price]) -> float:
+    """Returns what the turn in hand has spent by this event. Its result gets the rest too, but its budget does not."""
+    run, event, cost, share = arrival.run, arrival.event, arrival.run.cost, arrival.run.cost.share
+    before, estimated, unpriced = cost.totals.cost_usd, cost.estimated_calls, cost.totals.unpriced_calls
+    dollars.take(arrival, prices)
+    share.estimated_calls = max(0, share.estimated_calls + cost.estimated_calls - estimated)
+    share.unpriced_calls = max(0, share.unpriced_calls + cost.totals.unpriced_calls - unpriced)
+    if cost.totals.cost_usd == before:
         return 0
-    if event.series is None:
-        cost.calls_usd += event.cost_usd
-    elif event.series in cost.series_usd or len(cost.series_usd) < _MAX_SERIES:
-        cost.series_usd[event.series] = max(event.cost_usd, cost.series_usd.get(event.series, 0))
-    cost.totals.cost_estimated |= event.estimated
-    total = max(cost.calls_usd, sum(cost.series_usd.values()))
-    spent, cost.totals.cost_usd = total - (cost.totals.cost_usd or 0), total
+    spent = (cost.totals.cost_usd or 0) - (before or 0)
     _plot(run, 0)
+    share.late_usd += spent
     # A running total does not say when the money went, so it can be laid to a turn only if there was just one.
     if (arrival.at < run.turn.at) if event.series is None else (run.turn.number > 1):
         return 0
-    cost.turn_usd = max(0, cost.turn_usd + spent)  # a correction may take back what an earlier turn was charged
+    own = max(spent, -cost.turn_usd)  # a correction may take back what an earlier turn was charged
+    cost.turn_usd, share.late_usd = cost.turn_usd + own, share.late_usd - own
     if event.series is None and arrival.at >= (run.progress.gained_at or 0):
         cost.idle_usd = max(0, cost.idle_usd + spent)
     return spent
+
+
+def of_result(run: RunRecord) -> float | None:
+    """The turn's part of the run's total. None if nothing is known of it."""
+    cost = run.cost
+    usd = round(cost.turn_usd + cost.share.late_usd, 6) + 0.0  # never -0.0
+    return None if cost.totals.cost_usd is None or (cost.share.unpriced_calls and not usd) else usd
+
+
+def note_result(run: RunRecord) -> None:
+    """The turn is over, and its result has taken its share. One that has no result leaves that to the next."""
+    run.cost.share = Share()
 
 
 def _plot(run: RunRecord, gain: float) -> None:

@@ -1,7 +1,8 @@
 """All that watchd remembers of a run. It stays the same size however long the run goes on.
 
 Anyone may read a part, but only the module of its name changes it: `run.waits` belongs to `waits.py`. The turn belongs
-to `lifecycle.py`, the basis to `results.py`, and `run.handling` to `watchd.recovery`.
+to `lifecycle.py`, the basis to `results.py`, and `run.handling` to `watchd.recovery`. `cost.py` leaves the sum of
+the dollars to `dollars.py`.
 """
 
 from dataclasses import dataclass, field
@@ -203,11 +204,33 @@ class ProgressChart:
 
 
 @dataclass(slots=True)
+class Share:
+    """What has changed in the run's totals since the last turn that had a result."""
+
+    late_usd: float = 0  # beyond `turn_usd`: it belongs to an earlier turn, or to none in particular
+    estimated_calls: int = 0
+    unpriced_calls: int = 0
+
+
+@dataclass(slots=True)
 class Cost:
     totals: Totals = field(default_factory=Totals)
-    calls_usd: float = 0
+    calls_usd: float = 0  # the sum of its calls, each reported or estimated
+    estimated_usd: float = 0  # the estimates in that sum
+    estimated_calls: int = 0
+    unpriced_calls: int = 0
+    estimates: dict[str, float | None] = field(default_factory=dict)  # of the latest calls, until a cost replaces them
+    has_reports: bool = False  # a cost has named its call
+    unmatched_usd: float = 0  # costs that name no call
+    unmatched_calls: int = 0
     series_usd: dict[str, float] = field(default_factory=dict)
-    turn_usd: float = 0
+    series_tokens: dict[str, int] = field(default_factory=dict)
+    # From the latest running total that covered every call so far.
+    offset_usd: float = 0  # how far it was from their sum
+    covered_at: SentTime = 0
+    covered_tokens: int = 0  # those of calls that it covers, and that have not arrived
+    turn_usd: float = 0  # what the turn is known to have spent itself
+    share: Share = field(default_factory=Share)
     idle_usd: float = 0  # since the turn's last progress
     usage_at: HostTime | None = None
     unpriced_model: str | None = None  # the latest that has no price

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from watchd.orders import ActionKind
 from watchd.rules.summary import summarize
 from watchd.rules.window import UNDER_WAY, State, Verdict, Window
+from watchd.runs import cost
 from watchd.runs.identity import directory_of
 from watchd.runs.record import Basis, RunRecord
 from watchd.tasks.task import Task
@@ -78,6 +79,12 @@ def has_happened(run: RunRecord) -> bool:
     return bool(run.stopped or run.turn.has_steps or run.cost.turn_usd or run.basis or in_trouble)
 
 
+def end_turn(run: RunRecord) -> None:
+    """The next turn is about to take its place."""
+    if run.closed or has_happened(run):
+        cost.note_result(run)
+
+
 def result_of(run: RunRecord, window: Window, verdict: Verdict) -> Result:
     """For a turn that has finished, or that will not go on: its run was closed, or the next turn has begun."""
     who, state, reason, summary = run.identity, verdict.state, verdict.reasons[0], summarize(verdict, window)
@@ -98,7 +105,7 @@ def result_of(run: RunRecord, window: Window, verdict: Verdict) -> Result:
         state=state,
         reason=reason,
         summary=summary,
-        cost_usd=None if run.cost.totals.cost_usd is None else round(run.cost.turn_usd, 6),
+        cost_usd=cost.of_result(run),
         actions=list(run.handling.actions),
-        recovered=run.handling.recovered,
+        recovered=run.handling.recovered or int(bool(who.retry_of) and state == "complete"),  # a retry is an action's
     )

@@ -1,12 +1,19 @@
 """The config's `prices`: dollars for a million tokens of a model."""
 
+import re
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field
 
 from watchd.tasks.types import Conditions
 
-Rate = Annotated[float, Field(ge=0)]
+Rate = Annotated[float, Field(ge=0, le=1e9)]
+
+# What may follow a model's name and leave it the same model: a date, Bedrock's version, Claude Code's `[1m]`.
+_SUFFIX = re.compile(r"([-@](20\d{6}|20\d\d-\d\d-\d\d|latest)|:latest)?(-v\d+:\d+)?(\[\w+\])?$")
+_BEDROCK_PREFIX = re.compile(r"^([a-z-]+\.)?anthropic\.")
 
 
 class Price(Conditions):
@@ -15,3 +22,17 @@ class Price(Conditions):
     cache_read: Rate | None = None
     cache_write: Rate | None = None
     cache_write_1h: Rate | None = None
+
+
+def price_for(model: str, provider: str, prices: Mapping[str, Price]) -> Price | None:
+    name = _name_among(model, provider, tuple(prices))
+    return None if name is None else prices[name]
+
+
+@lru_cache(1024)
+def _name_among(model: str, provider: str, names: tuple[str, ...]) -> str | None:
+    """The most exact one. A name never matches a longer one's beginning: `gpt-5-mini` is not `gpt-5`."""
+    by_lower, parts = {name.lower(): name for name in names}, f"{provider}/{model}".lower().split("/")
+    forms = ["/".join(parts[start:]) for start in range(len(parts))]
+    forms.append(_BEDROCK_PREFIX.sub("", parts[-1]))
+    return next((by_lower[it] for form in forms for it in (form, _SUFFIX.sub("", form)) if it in by_lower), None)
