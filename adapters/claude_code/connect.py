@@ -1,4 +1,4 @@
-"""What `watchd connect` adds to Claude Code's settings beside the hooks: telemetry, which alone has live dollars."""
+"""What `watchd connect` adds to Claude Code's settings beside the hooks: telemetry, which reports each call's cost."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -40,7 +40,7 @@ class ClaudeInstallation(Installation):
         if own_telemetry:
             yield (
                 f"Its telemetry settings ({own_telemetry}) were left as they are,"
-                " so watchd learns of dollars only when a session ends."
+                " so watchd estimates dollars from the transcript's tokens."
             )
         else:
             yield "Running sessions use the hooks at once; they report dollars from their next start."

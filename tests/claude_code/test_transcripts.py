@@ -1,6 +1,7 @@
 """Transcripts that no recording has, most of them of older versions. A model wrote them from public bug reports."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -39,8 +40,9 @@ def write(path, rows, began=START):
 
 
 @pytest.fixture(params=["scan", "source"])
-def read(request, cli, timeline, tmp_path):
+def read(request, cli, timeline, tmp_path, monkeypatch):
     """The run that the files make."""
+    monkeypatch.setattr("watchd.cli.scan.time", SimpleNamespace(time=lambda: START))  # so that it is not old
 
     def read(rows, **subagents):
         folder = tmp_path / "claude/projects/p"

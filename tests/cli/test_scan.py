@@ -35,19 +35,6 @@ def record(tmp_path):
     return write
 
 
-def test_the_report_says_who_looped_or_waited_what_it_cost_and_what_is_unknown(cli, record):
-    lines = [" ".join(line.split()) for line in cli("scan", record(looping() + waiting())).stdout.splitlines()]
-    assert "looper 17m 5m - $2.00 the same login call" in lines
-    assert "waiter - - 45m - -" in lines
-    assert "2 runs: 1 looped (17m), 1 got stuck (5m), 1 waited (45m). Spent without progress: $2.00." in lines
-    assert "- What 1 run cost: no dollars are recorded." in lines
-
-
-def test_a_healthy_run_spends_nothing_without_progress(cli, record):
-    steps = [(n, event) for n in range(30) for event in ({"kind": "usage", "cost_usd": 1}, LOGIN | {"args": n})]
-    assert "1 run: 0 looped, 0 got stuck, 0 waited.\n" in cli("scan", record(events("r1", *steps))).stdout
-
-
 def test_a_loop_that_comes_and_goes_between_two_timestamps_is_seen(cli, record):
     steps = [LOGIN] * 8 + [LOGIN | {"args": n} for n in range(10)]
     run = json.loads(cli("scan", "--json", record({"run": "r1"} | step for step in steps)).stdout)
@@ -71,7 +58,7 @@ def test_no_probe_runs_and_a_claim_is_never_called_complete(cli, record, tmp_pat
 
 
 def test_a_bad_line_is_named_and_the_rest_is_still_shown(cli, record):
-    result = cli("scan", record([*waiting(), {"run": "r9", "kind": "dance"}]))
+    result = cli("scan", "--all", record([*waiting(), {"run": "r9", "kind": "dance"}]))
     assert (result.exit_code, "waiter" in result.stdout, "line 4: kind" in result.stderr) == (2, True, True)
 
 

@@ -167,7 +167,8 @@ def test_connect_refuses_a_folder_that_is_not_a_home(cli, tmp_path):
 )
 def test_scan_takes_a_part_of_a_home(cli, tmp_path, snapshot, pattern, state, alerts):
     run = json.loads(cli("scan", "--json", *unpack(snapshot, tmp_path / "claw").glob(pattern)).stdout)
-    assert (run["state"], run["alerts"]) == (state, alerts)
+    *_, last = (entry for entry in run["history"] if entry["reasons"] != ["recording_stops"])
+    assert (last["state"], run["alerts"]) == (state, alerts)
 
 
 def test_scan_names_a_database_that_it_cannot_read(cli, tmp_path):

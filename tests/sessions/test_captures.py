@@ -57,10 +57,10 @@ def test_a_scan_counts_the_tokens_that_were_served(scan, name):
 @pytest.mark.parametrize(
     ("name", "verdicts", "steps"),
     [
-        ("codex/0.20.0", ["idle", "first_window"], 2),
-        ("codex/0.40.0", ["idle", "first_window"], 3),
-        ("codex/0.60.1", ["no_outcome", "first_window"], 3),
-        ("codex/0.90.0", ["no_outcome", "first_window", "idle"], 4),  # the last of these three is a fork
+        ("codex/0.20.0", ["idle", "recording_stops"], 2),
+        ("codex/0.40.0", ["idle", "recording_stops"], 3),
+        ("codex/0.60.1", ["no_outcome", "recording_stops"], 3),
+        ("codex/0.90.0", ["no_outcome", "recording_stops", "idle"], 4),  # the last of these three is a fork
         ("codex/0.120.0", ["no_outcome", "ended_in_error", "idle"], 4),
         ("codex/0.145.0", ["no_outcome", "ended_in_error", "idle"], 4),
         ("codex/subagent", ["no_outcome"], 3),

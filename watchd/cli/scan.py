@@ -1,6 +1,7 @@
 import contextlib
 import secrets
 import sys
+import time
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -13,31 +14,34 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 
 from watchd.adapter import Adapter
 from watchd.adapter.jsonlines import BadJsonError
-from watchd.cli import display
 from watchd.cli.options import PATH, echo_json, json_option
 from watchd.cli.scan_report import show_report
 from watchd.config.load import load_config
 from watchd.errors import BadInputError
 from watchd.events import MAX_RUNS
 from watchd.offline.replay import Replay
+from watchd.offline.scanned import scanned_runs
+from watchd.offline.spending import Spending
 from watchd.privacy.redactor import Redactor
+from watchd.privacy.scrub import printable
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("-c", "--config", "config_path", type=PATH, help="Use this config's tasks.")
+@click.option("-c", "--config", "config_path", type=PATH, help="Use this config's tasks and prices.")
+@click.option("--all", "whole", is_flag=True, help="List every run, project, model and month.")
 @json_option
-def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> None:
-    """Replay recorded runs on their own timestamps, and show each as of its last event.
+def scan(paths: tuple[Path, ...], config_path: Path | None, whole: bool, as_json: bool) -> None:
+    """Say what recorded runs cost, what went on loops and waits, and which are worth a look.
 
     A PATH is a runtime's folder, a transcript, or a file of events. No probe or action runs, and nothing is stored.
     """
     config = load_config(config_path)
     hasher = config.hasher(secrets.token_bytes(32))
-    adapters = config.adapters(hasher).values()
+    adapters, spending = config.adapters(hasher).values(), Spending()
     columns = (TextColumn("Scanning"), BarColumn(), TextColumn("{task.fields[events]:,} events"), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        replay = Replay(config.catalog, hasher=hasher)
+        replay = Replay(config.catalog, hasher=hasher, spending=None if as_json else spending)
         scanner = _Scanner(hasher, adapters, replay, bar, bar.add_task("", total=None, events=0))
         if not bar.disable and any(path.is_dir() for path in paths):  # within one file, the bar only pulses
             bar.update(scanner.bar_task, total=sum(map(_size, paths)))
@@ -46,15 +50,14 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, as_json: bool) -> No
     for path in (each for each in empty if not (each in scanner.parts and scanner.events)):
         scanner.problems.append(f"{path}: no recorded runs found: expected {expected}")
     if as_json:
-        for run in scanner.replay.views():
-            echo_json(run)
-    elif runs := list(scanner.replay.views()):
-        display.show_runs(runs, None)
-        show_report(runs, scanner.replay.findings())
+        for _, view, _ in replay.finish(time.time()):
+            echo_json(view)
+    elif runs := scanned_runs(replay.finish(time.time()), hasher):
+        show_report(runs, spending, whole=whole)
     for what, count in (+scanner.skipped).items():
-        click.echo(f"Skipped {what}: {count}", err=True)
+        click.echo(printable(f"Skipped {what}: {count}"), err=True)
     if scanner.problems:
-        raise BadInputError("\n".join(scanner.problems))
+        raise BadInputError(printable("\n".join(scanner.problems)))
 
 
 @dataclass

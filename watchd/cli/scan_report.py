@@ -1,67 +1,139 @@
-"""What `scan` says after its list of runs: what went wrong along the way, and what recordings cannot show."""
+"""What `scan` prints: what the runs cost, what was lost, the runs worth a look, and what recordings cannot show."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
 from watchd.cli import display
-from watchd.offline.replay import ScanSummary
+from watchd.cli.scan_runs import cost_text, count_of, date_of, line, show_all, show_worth_a_look, spent_text
+from watchd.offline.findings import Spent
+from watchd.offline.scanned import ScannedRun
+from watchd.offline.spending import Amount, Spending
 from watchd.units import dollars, span
 
-RunViews = Sequence[Mapping[str, Any]]
+_ROWS, _MONTHS = 6, 12
 
 
-def show_report(runs: RunViews, findings: Mapping[str, ScanSummary]) -> None:
-    out = display.console()
-    notable = {name: each for name, each in findings.items() if _is_notable(each)}
-    if notable:
-        out.print(display.text("\nAlong the way", "bold"))
-        names = {run["run"]: display.who(run, "\n" if display.is_narrow() else "  ") for run in runs}
-        table = display.grid("RUN", "LOOPED", "STUCK", "WAITED", "WITHOUT PROGRESS", "REPEATING")
-        for name, each in sorted(notable.items(), key=lambda pair: (-pair[1].idle_cost_usd, -pair[1].looped_s)):
-            times = [span(seconds) if seconds else "-" for seconds in (each.looped_s, each.stuck_s, each.waited_s)]
-            spent = _spent(each.idle_cost_usd, each.idle_tokens) or "-"
-            table.add_row(names[name], *times, spent, display.text(each.loop or "-"))
+def show_report(runs: Sequence[ScannedRun], spending: Spending, *, whole: bool) -> None:
+    total, projects = _sum(run.amount for run in runs), _by((run.project, run.amount) for run in runs)
+    models = _by((model, part) for (model, _), part in spending.parts())
+    months = _by((month, part) for (_, month), part in spending.parts())
+    _say(_headline(runs, total), style="bold")
+    _say(*_about_total(runs, models, spending))
+    rows = None if whole else _ROWS
+    _show_table("project", _by_cost(projects), total, rows, Counter(run.project for run in runs))
+    _show_table("model", [(name or "(not named)", it) for name, it in _by_cost(models)], total, rows)
+    _show_table("month", sorted(months.items(), reverse=True), total, None if whole else _MONTHS)
+    _say("", *_losses(runs, total))
+    if whole:
+        show_all(runs)
+    else:
+        show_worth_a_look(runs)
+    _say("", "What a scan cannot know", style="bold")
+    _say(*(f"- {each}" for each in _unknowns(runs)))
+    if not whole:
+        _say("", "Add --all to list every run, or --json for a program to read.")
+
+
+def _say(*lines: str, style: str = "") -> None:
+    for each in lines:
+        display.console().print(line(each, style))
+
+
+def _sum(amounts: Iterable[Amount]) -> Amount:
+    total = Amount()
+    for each in amounts:
+        total.add(each)
+    return total
+
+
+def _by(named: Iterable[tuple[str, Amount]]) -> dict[str, Amount]:
+    groups: defaultdict[str, Amount] = defaultdict(Amount)
+    for name, amount in named:
+        groups[name].add(amount)
+    return groups
+
+
+def _by_cost(groups: Mapping[str, Amount]) -> list[tuple[str, Amount]]:
+    return sorted(groups.items(), key=lambda pair: (-pair[1].usd, -pair[1].calls, pair[0]))
+
+
+def _headline(runs: Sequence[ScannedRun], total: Amount) -> str:
+    first, last = date_of(min(run.began_at for run in runs)), date_of(max(run.last_at for run in runs))
+    cost = cost_text(total)
+    what = "Unknown cost" if cost == dollars(None) else cost[0].upper() + cost[1:]
+    return f"{what} for {count_of(len(runs), 'run')}, " + (f"on {last}" if first == last else f"from {first} to {last}")
+
+
+def _about_total(runs: Sequence[ScannedRun], models: Mapping[str, Amount], spending: Spending) -> Iterator[str]:
+    if any(run.estimated for run in runs):
+        yield "Where no cost was recorded, it is estimated from tokens, at pay-per-use prices."
+    unpriced = Counter({name: it.unpriced_calls for name, it in models.items() if it.unpriced_calls > 0})
+    if fixable := [name for name, _ in unpriced.most_common() if name in spending.models_without_price]:
+        calls, more = sum(unpriced.pop(name) for name in fixable), len(fixable[_ROWS:])
+        names = ", ".join(fixable[:_ROWS]) + (f" and {count_of(more, 'other model')}" if more else "")
+        yield f"Not counted: {count_of(calls, 'call')}, as there is no price for {names}."
+        yield "Put the dollars for a million tokens in a file, and scan with -c FILE:"
+        yield f"  {{version: 1, prices: {{{json.dumps(fixable[0], ensure_ascii=False)}: {{input: USD, output: USD}}}}}}"
+    if unpriced:
+        yield f"Not counted: {count_of(unpriced.total(), 'call')} whose model or tokens were not recorded."
+    if silent := sum(not (run.amount.known or run.amount.calls) for run in runs):
+        yield f"Not counted: {count_of(silent, 'run')} that recorded no model call and no cost."
+
+
+def _show_table(
+    kind: str, rows: list[tuple[str, Amount]], total: Amount, limit: int | None, runs: Mapping[str, int] | None = None
+) -> None:
+    """Rows past the limit are added up in one."""
+    counted = [
+        (name, it, runs[name] if runs else it.calls) for name, it in rows if runs or it.calls or round(it.usd, 6)
+    ]
+    if limit and len(rest := counted[limit:]) > 1:
+        name = f"{len(rest):,} {'earlier' if kind == 'month' else 'other'} {kind}s"
+        counted[limit:] = [(name, _sum(it for _, it, _ in rest), sum(count for *_, count in rest))]
+    table = display.grid("COST", "SHARE", "RUNS" if runs else "CALLS", kind.upper())
+    for column, width in zip(table.columns, (len(cost_text(total)), 0, 0), strict=False):
+        column.justify, column.no_wrap, column.min_width = "right", True, width
+    for name, amount, count in counted:
+        table.add_row(cost_text(amount), _share(amount.usd, total), f"{count:,}", line(name))
+    if counted:
+        _say("")
         display.show(table)
-    out.print(display.text(f"\n{_totals(len(runs), list(findings.values()))}", "bold"))
-    out.print(display.text("\nWhat a scan cannot know", "bold"))
-    for line in _unknowns(runs, findings):
-        out.print(display.text(f"- {line}"))
 
 
-def _is_notable(found: ScanSummary) -> bool:
-    return bool(found.loop or found.stuck_s or found.waited_s >= 1 or found.idle_cost_usd or found.idle_tokens)
+def _share(usd: float, total: Amount) -> str:
+    if usd <= 0 or total.usd <= 0:
+        return "-"
+    share = round(usd / total.usd, 6)
+    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _runs(count: int) -> str:
-    return f"{count:,} run{'' if count == 1 else 's'}"
+def _losses(runs: Sequence[ScannedRun], total: Amount) -> Iterator[str]:
+    def spent(each: Iterable[Spent]) -> str:
+        whole = reduce(Spent.plus, each)
+        return spent_text(whole) + (f" ({_share(whole.usd, total)} of the total)" if 0 < whole.usd <= total.usd else "")
+
+    found = [run.findings for run in runs]
+    if looped := [it for it in found if it.loop]:
+        lasted = f", for {span(seconds)}" if (seconds := sum(it.looped_s for it in looped)) >= 1 else ""
+        yield f"Spent on loops: {spent(it.on_loops for it in looped)} in {count_of(len(looped), 'run')}{lasted}."
+    else:
+        yield "Spent on loops: nothing, as no run looped."
+    if idle := [it.without_progress for it in found if any(it.without_progress)]:
+        yield f"Also spent without progress: {spent(idle)} in {count_of(len(idle), 'run')}."
+    if stuck := [it.stuck_s for it in found if it.stuck_s]:
+        yield f"Time stuck: {span(sum(stuck))} in {count_of(len(stuck), 'run')}."
+    waits = [it.person_s for it in found if it.person_s >= 1]
+    waited = f"{span(sum(waits))} in {count_of(len(waits), 'run')}" if waits else "none was recorded"
+    yield f"Time waiting for a person: {waited}."
 
 
-def _spent(cost: float, tokens: int) -> str:
-    return ", ".join(text for amount, text in ((cost, dollars(cost)), (tokens, f"{tokens:,} tokens")) if amount)
-
-
-def _totals(count: int, findings: list[ScanSummary]) -> str:
-    groups = {
-        "looped": [each.looped_s for each in findings if each.loop],
-        "got stuck": [each.stuck_s for each in findings if each.stuck_s],
-        "waited": [each.waited_s for each in findings if each.waited_s >= 1],
-    }
-    parts = [f"{len(it)} {what}" + (f" ({span(sum(it))})" if sum(it) else "") for what, it in groups.items()]
-    spent = _spent(sum(each.idle_cost_usd for each in findings), sum(each.idle_tokens for each in findings))
-    return f"{_runs(count)}: {', '.join(parts)}." + (f" Spent without progress: {spent}." if spent else "")
-
-
-def _unknowns(runs: RunViews, findings: Mapping[str, ScanSummary]) -> Iterator[str]:
-    windows = [run["window"] for run in runs]
-    claimed = sum(each["claimed"] or each["idle"] for each in windows)
-    unfinished = sum(not (each["claimed"] or each["ended"] or each["idle"]) for each in windows)
-    guessed, silent = sum(it["progress_guessed"] for it in windows), sum(it.unknown_s > 0 for it in findings.values())
+def _unknowns(runs: Sequence[ScannedRun]) -> Iterator[str]:
     counts = {
-        "Whether the work is done, in {} that said so: only `watchd serve` checks an outcome.": claimed,
-        "Real progress, in {}: it is guessed from tool steps, or unknown.": guessed,
-        "What {} cost: no dollars are recorded.": sum(run["totals"]["cost_usd"] is None for run in runs),
-        "Whether a long silence was work, a wait or a crash, in {}.": silent,
-        "What became of {} whose recording stops before an end.": unfinished,
+        "Whether the work is done, in {} that said so: a scan runs no check.": sum(run.claimed for run in runs),
+        "What became of {} whose recording stops before an end.": sum(run.unfinished for run in runs),
+        "Whether a long silence was work, a wait or a crash, in {}.": sum(run.findings.unknown_s > 0 for run in runs),
     }
-    yield from (text.format(_runs(count)) for text, count in counts.items() if count)
+    yield from (text.format(count_of(count, "run")) for text, count in counts.items() if count)
     yield "Waits that the runtime does not record, such as most permission prompts."

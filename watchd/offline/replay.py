@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchd.events import Event, Sender
+from watchd.offline.findings import Findings
+from watchd.offline.spending import Spending, amount_of
 from watchd.orders import Check
 from watchd.privacy.redactor import Redactor
-from watchd.rules.summary import step_name
 from watchd.runs import cost, lifecycle, outcome, timers
 from watchd.runs.downtime import Downtime
 from watchd.runs.fold import fold
@@ -19,60 +20,18 @@ from watchd.verdicts.judge import has_expired, judge, next_change
 from watchd.views import history_entry, run_view
 
 _NOT_CHECKED = "a replay runs no outcome check"
-
-
-@dataclass(slots=True)
-class ScanSummary:
-    """What went wrong in a run along the way, which its last verdict may no longer show."""
-
-    loop: str | None = None  # the step that it repeated
-    looped_s: float = 0
-    stuck_s: float = 0
-    waited_s: float = 0
-    unknown_s: float = 0
-    # Spent in the stretches without progress in which it looped, was stuck or overspent.
-    idle_tokens: int = 0
-    idle_cost_usd: float = 0
-
-    _stretch: tuple[int, int] = (0, 0)
-    _counted: tuple[int, float] = (0, 0)
-
-    def note_verdict(self, run: RunRecord) -> None:
-        assert run.verdict and run.window
-        alerts = run.verdict.alerts
-        if "repeating" in alerts:
-            self.loop = self.loop or step_name(run.window)
-        if run.verdict.state == "stuck" or "repeating" in alerts or "spend_without_progress" in alerts:
-            tokens, cost = _spent(run)
-            self.idle_tokens += tokens - self._counted[0]
-            self.idle_cost_usd += cost - self._counted[1]
-            self._counted = tokens, cost
-
-    def note_event(self, run: RunRecord) -> None:
-        if self._stretch != (run.turn.number, run.progress.gains):
-            self._stretch = run.turn.number, run.progress.gains
-            if not cost.is_routine(run):
-                self._counted = _spent(run)
-
-    def note_time(self, run: RunRecord, seconds: float) -> None:
-        """The run's verdict stood for that long."""
-        assert run.verdict
-        state = run.verdict.state
-        self.looped_s += seconds if "repeating" in run.verdict.alerts and state != "uncertain" else 0
-        self.stuck_s += seconds if state == "stuck" else 0
-        self.waited_s += seconds if state == "waiting" or "dependency_overdue" in run.verdict.reasons else 0
-        self.unknown_s += seconds if "reachability_unknown" in run.verdict.reasons else 0
-
-
-def _spent(run: RunRecord) -> tuple[int, float]:
-    return (run.cost.totals.input_tokens or 0) + (run.cost.totals.output_tokens or 0), run.cost.calls_usd
+_UNDER_WAY = {
+    "starting": "Its recording stops before an end.",
+    "working": "Its recording stops before an end.",
+    "waiting": "Its recording stops during a wait for {awaited}.",
+}
 
 
 @dataclass
 class _Replayed:
     run: RunRecord
     history: list[dict[str, Any]] = field(default_factory=list)
-    findings: ScanSummary = field(default_factory=ScanSummary)
+    findings: Findings = field(default_factory=Findings)
 
 
 class _Seen:
@@ -91,9 +50,16 @@ class _Seen:
 
 
 class Replay:
-    def __init__(self, catalog: Catalog, downtime: Downtime | None = None, *, hasher: Redactor | None = None) -> None:
-        """`hasher` knows the secrets that a folder's name must not give away."""
-        self._hasher = hasher or Redactor(b"")
+    def __init__(
+        self,
+        catalog: Catalog,
+        downtime: Downtime | None = None,
+        *,
+        hasher: Redactor | None = None,
+        spending: Spending | None = None,
+    ) -> None:
+        """`hasher` knows the secrets that a folder's name must not give away. `spending` is told of each cost."""
+        self._hasher, self._spending = hasher or Redactor(b""), spending
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
         self._downtime = downtime or Downtime()
@@ -121,21 +87,35 @@ class Replay:
             replayed = self._runs[event.run] = _Replayed(lifecycle.run_for(event, sender, now))
         now = max(replayed.run.timers.clock, at or 0)
         self._pass_time(replayed, now)
+        before = self._spending and event.kind in ("usage", "cost") and amount_of(replayed.run.cost.totals)
         fold(replayed.run, event, sender, now, self._catalog, self._downtime)
+        if self._spending and before:
+            self._spending.note(event, at or now, before, replayed.run.cost.totals)
         replayed.findings.note_event(replayed.run)
         if self._may_alert(replayed.run):  # the next event may end the alert in the same instant
             self._judge(replayed, now)
-
-    def findings(self) -> dict[str, ScanSummary]:
-        """By run. They are whole once `views` has been read."""
-        return {name: replayed.findings for name, replayed in self._runs.items()}
 
     def views(self, until: float = 0) -> Iterator[dict[str, Any]]:
         """Each run as of its last event, or as of `until` if that is later."""
         for replayed in self._runs.values():
             self._pass_time(replayed, until)
             self._judge(replayed, max(until, replayed.run.timers.clock))
-            yield run_view(replayed.run, self._hasher) | {"history": replayed.history}
+            yield self._view(replayed)
+
+    def finish(self, today: float) -> Iterator[tuple[RunRecord, dict[str, Any], Findings]]:
+        """Each run as of its last event, with its view. One that has long been silent is no longer under way."""
+        for replayed in self._runs.values():
+            run = replayed.run
+            self._judge(replayed, now := run.timers.clock)
+            assert run.verdict and run.window
+            if (summary := _UNDER_WAY.get(run.verdict.state)) and today - now > self._catalog.task_of(run).window:
+                verdict = replace(run.verdict, state="uncertain", reasons=["recording_stops"], summary=summary)
+                run.take_verdict(replace(run.window, confidence="low"), verdict)
+                replayed.history.append(history_entry(run, now))
+            yield run, self._view(replayed), replayed.findings
+
+    def _view(self, replayed: _Replayed) -> dict[str, Any]:
+        return run_view(replayed.run, self._hasher) | {"history": replayed.history}
 
     def _may_alert(self, run: RunRecord) -> bool:
         return bool(run.progress.loop.rule) or run.cost.idle_usd > self._catalog.task_of(run).max_idle_cost_usd
