@@ -1,4 +1,4 @@
-"""Reports a custom Python agent's run to watchd. It never raises into the agent, or waits for an absent watchd.
+"""Reports a custom Python agent's run to watchd. It never waits for an absent watchd, and raises only at a cap.
 
 with watch("publish") as run:
     for count, page in enumerate(pages):
@@ -14,30 +14,38 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from watchd.events import CAP_REACHED
 from watchd.reporter import Reporter, new_run_id
 
-__all__ = ["Run", "watch"]
+__all__ = ["CapReached", "Run", "watch"]
 
 _HEARTBEAT_S = 10
 _LONGEST_HOLD_S = 65
 _LAST_WORDS_S = 2
 
 
+class CapReached(BaseException):
+    """The run is past its task's `cap`. Like `KeyboardInterrupt`, it passes through `except Exception`."""
+
+
 class Run:
-    """Get one from `watch`. Its methods may be called from any thread."""
+    """Get one from `watch`. Its methods may be called from any thread.
+
+    Once watchd has stopped the run at its cap, `progress`, `tool` and `usage` report and then raise `CapReached`.
+    """
 
     def __init__(self, name: str, reporter: Reporter) -> None:
         self.id, self._reporter = name, reporter
 
     def progress(self, value: float) -> None:
         """A number that rises. The first is the baseline, and only a new best counts."""
-        self._reporter.send("progress", value=value)
+        self._report("progress", value=value)
 
     def tool(
         self, name: str, args: object = None, result: object = None, *, ok: bool = True, agent: str | None = None
     ) -> None:
         """A finished step. watchd keeps only hashes of `args` and `result`. `agent` names the subagent that took it."""
-        self._reporter.send("tool", name=name, args=args, result=result, ok=ok, agent=agent)
+        self._report("tool", name=name, args=args, result=result, ok=ok, agent=agent)
 
     def usage(
         self,
@@ -46,11 +54,30 @@ class Run:
         input_tokens: int | None = None,
         output_tokens: int | None = None,
         cost_usd: float | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        cache_write_1h_tokens: int | None = None,
+        provider: str | None = None,
     ) -> None:
-        """One model call."""
-        self._reporter.send(
-            "usage", model=model, input_tokens=input_tokens, output_tokens=output_tokens, cost_usd=cost_usd
+        """One model call. `input_tokens` includes the cached ones. Without `cost_usd`, watchd estimates it."""
+        self._report(
+            "usage",
+            model=model,
+            provider=provider,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=cache_read_tokens,
+            cache_write_tokens=cache_write_tokens,
+            cache_write_1h_tokens=cache_write_1h_tokens,
+            cost_usd=cost_usd,
         )
+
+    def _report(self, kind: str, **fields: object) -> None:
+        if stopping := self._reporter.must_stop:  # at once, so that no signal cuts the agent's own cleanup short
+            self._reporter.send("end", status="error", reason=CAP_REACHED)
+        self._reporter.send(kind, **fields)
+        if stopping:
+            raise CapReached(f"watchd has stopped the run {self.id} at its cap")
 
     @contextmanager
     def wait(
@@ -100,7 +127,7 @@ def watch(
     name = run or env.get("WATCHD_RUN") or new_run_id(task)
     common = {"run": name, "task": task, "retry_of": env.get("WATCHD_RETRY_OF")}
     url, token = url or env.get("WATCHD_URL") or "http://127.0.0.1:7318", token or env.get("WATCHD_TOKEN")
-    reporter = Reporter(url, token, common, heartbeat_s=_HEARTBEAT_S, collects=True)
+    reporter = Reporter(url, token, common, "wait=0.3&stoppable=true", heartbeat_s=_HEARTBEAT_S)
     workdir = None
     with suppress(OSError):
         workdir = str(Path.cwd())

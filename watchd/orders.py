@@ -10,7 +10,10 @@ from watchd.units import HostTime
 Probe = Literal["progress", "reachable", "outcome", "pins"]
 ProcessState = Literal["alive", "stopped", "gone"]
 ActionKind = Literal["nudge", "interrupt", "resume", "command", "http"]
-Verb = Literal["push", "halt", "start", "undo", "stop", "adopt"]
+Verb = Literal["push", "halt", "start", "undo", "stop", "adopt", "terminate", "kill"]
+SIGNALS: tuple[Verb, ...] = ("terminate", "kill")  # for a process of a run that is past its cap
+UNANSWERED: tuple[Verb, ...] = ("push", "halt", *SIGNALS)  # the run's own evidence shows whether these worked
+CAP = "cap"  # in place of an action's cause
 # A message is sent, then perhaps seen. Anything else runs, and comes to one of the other ends.
 ActionStatus = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]
 
@@ -150,12 +153,12 @@ class LookOrder:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """What goes back to a run in the reply to its request. `halt` ends the turn that a nudge started."""
+    """What goes back to a run in the reply to its request. `halt` ends its turn."""
 
     run: str
     kind: Literal["nudge", "interrupt", "halt"]
     text: str
-    incident: str = ""  # set for a push, as an idempotency key
+    incident: str = ""  # set for a push, as an idempotency key; empty for a cap's halt, which is for any turn
 
 
 @dataclass(frozen=True, slots=True)

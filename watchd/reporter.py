@@ -26,13 +26,10 @@ def new_run_id(task: str | None) -> str:
 
 class Reporter:
     def __init__(
-        self, url: str, token: str | None, common: dict[str, Any], *, heartbeat_s: float, collects: bool, mark: str = ""
+        self, url: str, token: str | None, common: dict[str, Any], query: str, *, heartbeat_s: float, mark: str = ""
     ) -> None:
-        """`common` goes into every event. A reporter that cannot pass nudges on must not collect them.
-
-        `mark` begins the id of each event.
-        """
-        self._url = f"{url.rstrip('/')}/v1/events?{'wait=0.3' if collects else 'nudges=false'}"
+        """`common` goes into every event, `query` into every request, and `mark` begins the id of each event."""
+        self._url = f"{url.rstrip('/')}/v1/events?{query}"
         self._headers = {"authorization": f"Bearer {token}"} if token else {}
         self._common, self._heartbeat_s = common, heartbeat_s
         self._ids = (f"{prefix}-{number}" for prefix in [mark + uuid.uuid4().hex[:8]] for number in itertools.count())
@@ -43,6 +40,7 @@ class Reporter:
         self.nudges: deque[str] = deque()
         self.trouble: str | None = None  # why the latest request failed
         self.has_reached = False
+        self.must_stop = False  # the run is past its cap
         threading.Thread(target=self._work, name="watchd", daemon=True).start()
 
     def send(self, kind: str, **fields: Any) -> None:
@@ -104,6 +102,7 @@ class Reporter:
             answer = json.loads(reply.body)
             if reply.ok:
                 self.has_reached = True
+                self.must_stop |= bool(answer.get("stop"))
                 self.nudges.extend(str(nudge["text"]) for nudge in answer["nudges"])
                 return range(len(lines)), bool(answer.get("hold")), None
             if reply.status in (400, 413):  # one bad event must not hold up the rest

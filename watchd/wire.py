@@ -59,6 +59,7 @@ class Offer:
     has_git_progress: bool = False
     actions: dict[Name, dict[str, Any]] = field(default_factory=dict)  # by cause
     actions_version: Name = ""
+    cap: dict[Name, float] = field(default_factory=dict)
     typed: bool = False  # it comes from `watchd run --done`, not from a config
 
 
@@ -119,6 +120,11 @@ class RunStatus:
     # These two show whether the verdict is that of the asker's execution.
     pids: list[int] = field(default_factory=list)
     age_s: float = 0  # of the oldest work that counts
+    cap: Literal["none", "counting", "stop"] = "none"  # `stop` asks `watchd run` to stop its command
+    capped: bool = False  # a cap has ended its turn
+    cap_note: str | None = None  # which limit it has reached, or why its cost is unknown
+    has_cost: bool = False
+    unpriced_model: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,6 +38,7 @@ class ClaudeRoute(HookRoute):
         super().__init__(adapter, intake)
         self._claude = adapter
         self._stops: Recent[tuple[str, int | None], _Stop] = Recent(SESSIONS)  # those not yet committed
+        self._halts: Recent[str, Message] = Recent(SESSIONS)  # by session, those that are to be said again
 
     async def _take(self, request: Request, hook: Hook) -> Response:
         run, over = run_of(hook.session, hook.wrapping), _follows_a_turn(hook)
@@ -47,7 +48,10 @@ class ClaudeRoute(HookRoute):
             if over:  # also after a block, as Claude Code overrules a hook that blocks again and again
                 await self._commit(earlier.hook)
         if not _can_watch(hook):
-            return await super()._take(request, hook)
+            halt = None if hook.name.startswith("PostToolUse") else self._halts.pop(hook.session)
+            reply = await super()._take(request, hook)
+            again = halt and hook.name in ("PostToolBatch", "PreToolUse")  # older versions have no hook for a batch
+            return JSONResponse(self._adapter._answer(hook, halt, at_stop=False)) if halt and again else reply
         hook.at, hold_s = time.time(), _INTERACTIVE_HOLD_S if self._adapter.is_interactive(hook) else _HOLD_S
         self._stops.put((run, hook.pid), _Stop(hook, asyncio.create_task(self._watch(run, hook)), hook.at + hold_s))
         return await self._hold(run, hook)
@@ -61,6 +65,8 @@ class ClaudeRoute(HookRoute):
 
     async def _deliver(self, hook: Hook, message: Message, *, at_stop: bool) -> Response:
         """After a structured answer, Claude Code ignores what a Stop hook says. It still reads its inbox."""
+        if message.kind != "nudge" and hook.name == "PostToolUseFailure":  # it ignores a halt from this hook
+            self._halts.put(hook.session, message)
         session = self._claude.structured.get(message.run) if at_stop else None
         if session is None or message.kind == "halt":
             return await super()._deliver(hook, message, at_stop=at_stop)

@@ -64,6 +64,9 @@ class Native(Adapter):
             return "push" if self._link and self._link.is_up and not run.id.startswith(toolkit.ALIAS) else None
         return None if run.followed else "reply"
 
+    def how_a_cap_stops(self) -> str | None:
+        return "the Python client or `watchd run`, or else a signal, if it names a `pid` on this host or a worker's"
+
     async def push(self, route: Mapping[str, str], message: Message) -> None:
         if self._link is None:
             raise OSError("MQTT is no longer configured")

@@ -7,6 +7,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from watchd.adapter import Adapter, BadInputError, Event, Intake, Message, jsonlines
+from watchd.adapter.toolkit import OWN_CAP, STOPPABLE, WRAPPED
 
 from .schema import MAX_EVENTS, BadEventError, to_event
 
@@ -25,11 +26,14 @@ def events_route(adapter: Adapter, intake: Intake) -> Route:
         events = await asyncio.to_thread(_read, body, adapter) if len(body) > _LARGE else _read(body, adapter)
         if isinstance(events, Response):
             return events
-        wait_s = _wait_s(request, events)
+        wait_s, route = _wait_s(request, events), _route(request)
+        for event in (each for each in events if route and each.kind == "start"):
+            event.route = (event.route or {}) | route
         accepted = await intake.accept(adapter, events, local=intake.is_local(request))
         runs = [] if request.query_params.get("nudges") == "false" else list(dict.fromkeys(each.run for each in events))
         messages, hold = await intake.collect(runs, wait_s=wait_s) if runs else ([], False)
-        reply = {"accepted": accepted, "nudges": [nudge_json(each) for each in messages]}
+        reply = {"accepted": accepted, "nudges": [nudge_json(each) for each in messages if each.kind != "halt"]}
+        reply |= {"stop": stop} if (stop := [each.run for each in messages if each.kind == "halt"]) else {}
         return JSONResponse(reply | ({"hold": True} if hold and "wait" in request.query_params else {}))
 
     return Route("/v1/events", post, methods=["POST"])
@@ -52,10 +56,25 @@ def _read(body: bytes, adapter: Adapter) -> list[Event] | Response:
     return events
 
 
+def _route(request: Request) -> dict[str, str]:
+    """What the sender says of how its runs can be stopped. An event's fields may be the sender's own."""
+    asked = request.query_params
+    route = {STOPPABLE: "yes"} if asked.get("stoppable") == "true" else {}
+    if "wrapped" in asked:
+        route[WRAPPED] = "agent" if asked["wrapped"] == "agent" else "command"
+        if "cap_usd" in asked:
+            route[OWN_CAP] = str(_number(asked["cap_usd"], "cap_usd: give a number of dollars"))
+    return route
+
+
+def _number(text: str, complaint: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise BadInputError(complaint)
+    return float(text)
+
+
 def _wait_s(request: Request, events: list[Event]) -> float:
     asked = request.query_params.get("wait")
     if asked is None:
         return _LONGEST_HOLD_S if any(event.kind == "claim" for event in events) else 0
-    if not asked.replace(".", "", 1).isdecimal():
-        raise BadInputError("wait: give a number of seconds")
-    return float(asked)
+    return _number(asked, "wait: give a number of seconds")

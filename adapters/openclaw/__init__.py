@@ -70,6 +70,9 @@ class OpenClaw(Adapter):
         # A message waits behind a running turn, and would arrive only when it is of no more use.
         return None if kind == "nudge" and (not run.stopped or run.id in self.gateway.busy) else "push"
 
+    def how_a_cap_stops(self) -> str | None:
+        return "an abort through its gateway"
+
     async def push(self, route: Mapping[str, str], message: Message) -> None:
         await self.gateway.send(message)
 

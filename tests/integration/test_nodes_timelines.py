@@ -104,6 +104,19 @@ def test_runs_are_shared_out_and_each_is_probed_and_told_of_once(nodes):
     assert [node.read(queries.status)["states"] for node in cluster] == [{"false_success": len(RUNS)}] * 3
 
 
+def test_a_days_cap_adds_up_over_nodes_and_only_the_runs_own_node_signals(nodes):
+    a, b, c = cluster = nodes("mode: recover\ncap: {day_usd: 3}")
+    c.send("start", "live", pid=42)
+    for node in (a, b, a):
+        cluster.wait(2)
+        assert c.orders == []
+        node.send("usage", node.name, cost_usd=1)
+        node.send("end", node.name)
+    b.send("heartbeat", "live")
+    cluster.wait(3)
+    assert [node.verbs() for node in cluster] == [[], [], ["terminate"]]
+
+
 def test_an_event_sent_to_two_nodes_counts_once(nodes):
     for node in (cluster := nodes()):
         node.send("usage", id="same")

@@ -115,6 +115,14 @@ def test_a_nudged_turn_that_passes_its_cost_limit_is_halted(watched):
     assert "halted" in daemon.trail("action", run)
 
 
+def test_a_runaway_is_aborted_at_its_cap(watched):
+    steps = [shell(f"sleep 2; echo {number}") for number in range(60)]
+    openclaw, daemon = watched(steps, keys=f"cap: {{run_usd: {1.5 * COST_PER_CALL}}}")
+    openclaw.begin("report")
+    assert daemon.until("failed", the_run(daemon), SLOW)["reasons"] == ["cap_reached"]
+    assert daemon.notice("cap.reached")["stopped"] and daemon.hook.types() == ["cap.reached"]
+
+
 def test_retries_a_crash_and_a_background_command_are_left_to_openclaw(watched):
     steps = [429, 429, 429, shell("touch begun; sleep 600", yieldMs=120_000), shell("sleep 25; seq 9 | tee report.md")]
     openclaw, daemon = watched([*steps, "Done."], keys=f"startup: 0s\n{NUDGE}")

@@ -130,6 +130,10 @@ class Adapter:
         """Delivers a message whose route is `push`. Raises OSError if it cannot."""
         raise NotImplementedError
 
+    def how_a_cap_stops(self) -> str | None:
+        """For `watchd check`, in words that follow "by". None if its runs take no halt and name no process."""
+        return None
+
     def resume_command(self, run: RunFacts, text: str, budget_usd: float) -> list[str] | None:
         """The command that continues an exited run, if there is one. No I/O."""
         return None

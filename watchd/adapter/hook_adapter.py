@@ -7,13 +7,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import jmespath
 from pydantic import Field, create_model
 
-from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts
+from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts, adapter_classes
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, Hook, Meaning, arguments_of, command_line
 from watchd.adapter.installation import Installation
@@ -21,7 +22,7 @@ from watchd.adapter.jsonlines import MALFORMED, text_field
 from watchd.adapter.records import MARK, Record, WaitKeys, without_description
 from watchd.adapter.wrapping import APART, HOOKED, rewrap, run_of, variable_for, wrapping_for
 from watchd.errors import BadInputError
-from watchd.events import Event
+from watchd.events import STOPPABLE, Event
 from watchd.orders import Message
 from watchd.privacy.redactor import Redactor
 from watchd.tasks.types import Command, ConfigPath, Model
@@ -186,7 +187,7 @@ class HookAdapter(Adapter):
             pid=hook.pid,
             host=hook.host,
             interactive=self.is_interactive(hook),
-            route=self._resume_route(hook) | {"hooks": "yes"},
+            route=self._resume_route(hook) | {"hooks": "yes"} | ({STOPPABLE: "yes"} if "halt" in self.answers else {}),
         )
 
     def _resume_route(self, hook: Hook) -> dict[str, str]:
@@ -227,9 +228,13 @@ class HookAdapter(Adapter):
             return None
         return "reply" if ("stop" if run.stopped else "tool") in self.answers else None
 
+    def how_a_cap_stops(self) -> str | None:
+        signal = "a signal, if it runs on this host or a worker's, and not in a server that sessions share"
+        return "a halt after its next tool" if "halt" in self.answers else signal
+
     def _answer(self, hook: Hook, message: Message, *, at_stop: bool) -> Any:
         """None for a halt at a stop, where there is nothing left to halt."""
-        if at_stop and message.kind == "halt":
+        if message.kind == "halt" and (at_stop or "halt" not in self.answers):
             return None
         if at_stop:
             self._nudged.put(message.run, True)
@@ -354,6 +359,15 @@ class HookAdapter(Adapter):
     def _route_without_hooks(self, project: Path | None) -> dict[str, str]:
         """The route that its source would give a run in that directory."""
         return {}
+
+
+def is_shared_server(command: list[str]) -> bool:
+    return any(each._is_shared_server(command) for each in _hook_adapters())
+
+
+@cache  # it is asked about each process of a run, before a signal is sent
+def _hook_adapters() -> list[type[HookAdapter]]:
+    return [each for each in adapter_classes().values() if issubclass(each, HookAdapter)]
 
 
 def _fill(template: object, values: Mapping[str, str]) -> Any:

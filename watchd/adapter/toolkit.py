@@ -5,7 +5,19 @@
 # mypy: implicit-reexport
 
 from watchd.errors import TooManyRunsError, UnavailableError
-from watchd.events import MAX_ID_LENGTH, MAX_RUNS, ROUTINE, DependencyKind, EndStatus, Kind, NativeKind, Stage
+from watchd.events import (
+    MAX_ID_LENGTH,
+    MAX_RUNS,
+    OWN_CAP,
+    ROUTINE,
+    STOPPABLE,
+    WRAPPED,
+    DependencyKind,
+    EndStatus,
+    Kind,
+    NativeKind,
+    Stage,
+)
 from watchd.privacy.redactor import ALIAS, as_text, version_of
 from watchd.privacy.scrub import is_plain, mask, printable
 from watchd.system import mqttclient, processes

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from watchd.cli import check_caps
 from watchd.cli.options import config_option, echo_json, json_option, required
 from watchd.config.json_schema import config_schema
 from watchd.config.load import Config, load_config
@@ -44,10 +45,15 @@ def _try_out(config: Config) -> list[dict[str, Any]]:
 
 
 def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json: bool) -> None:
-    tasks = config.catalog.tasks
-    of_tasks = [(name, warning) for name, task in tasks.items() for warning in _warnings(task)]
+    tasks, defaults, adapters = config.catalog.tasks, config.catalog.defaults, config.adapters(config.hasher(b""))
+    of_tasks = [
+        (name, it)
+        for name, task in tasks.items()
+        for it in (*_warnings(task), *check_caps.warnings(task, config, adapters))
+    ]
     said = {warning for _, warning in of_tasks}
-    of_defaults = [("defaults", each) for each in values.warnings(config.catalog.defaults) if each not in said]
+    general = *values.warnings(defaults), *check_caps.warnings(defaults, config, adapters)
+    of_defaults = [("defaults", each) for each in general if each not in said]
     warnings = [f"{name}: {warning}" for name, warning in of_tasks + of_defaults]
     firings = {name: task.schedule.preview(time.time()) for name, task in tasks.items() if task.schedule}
     if as_json:
@@ -60,6 +66,8 @@ def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json
         click.echo(f"  {name}: mode {task.mode}, window {span(task.window)}, {checks}, owner {task.owner or 'none'}")
         if name in firings:
             click.echo(f"    next firings: {', '.join(firings[name])}")
+        for line in check_caps.lines(task, config, adapters):
+            click.echo(f"    {line}")
     for warning in warnings:
         click.echo(f"Warning: {warning}")
     for trial in trials:

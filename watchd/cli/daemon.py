@@ -16,10 +16,12 @@ def serve(config_path: Path | None) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C."""
     from watchd.config.load import load_config
     from watchd.daemon.logs import configure_logging
+    from watchd.runs import pricing
     from watchd.web import app
 
     config = load_config(required(config_path))
     configure_logging()
+    pricing.load()  # or the first model call would hold up every hook
     # By default the collector walks every module and open run again and again, for a tenth of the cost of ingest.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -32,6 +32,7 @@ _MAX_LABELS = 32
 @click.option("--done-file", multiple=True, metavar="PATH", help="A file that the run must write.")
 @click.option("--verify", is_flag=True, help="Exit 0 only if the task's outcome passes. Both of the above imply it.")
 @click.option("--cap-time", type=parse_duration, metavar="DURATION", help="Stop the command after this long.")
+@click.option("--cap-usd", type=float, metavar="DOLLARS", help="Stop the command once it has spent this much.")
 @click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="Names the run; checks may use it.")
 @click.option("--task", envvar="WATCHD_TASK", help="The task that it belongs to. Default: $WATCHD_TASK.")
 @click.option("--run", "name", help="The run's id. Default: a new one.")
@@ -44,6 +45,7 @@ def run(
     done_file: tuple[str, ...],
     verify: bool,
     cap_time: float | None,
+    cap_usd: float | None,
     labels: tuple[str, ...],
     task: str | None,
     name: str | None,
@@ -63,7 +65,7 @@ def run(
       0  the work is done
       3  the command says that it is done, but a check fails
       4  the outcome could not be checked
-      5  --cap-time stopped it
+      5  a cap stopped it, or refused to start it
          or the command's own status, if it failed
 
     Without them, the daemon checks the outcome, and the exit status is the command's. --done, --done-file and
@@ -72,9 +74,11 @@ def run(
     gc.set_threshold(50_000)  # by default, a tenth of the start goes on collecting among the imports
     if cap_time == 0:
         raise BadInputError("--cap-time must be longer than 0s")
+    if cap_usd is not None and not 1e-6 <= cap_usd <= 1e9:
+        raise BadInputError("--cap-usd takes a number of dollars above 0, such as 5 or 0.50")
     token, config, verify = credentials.take_token(), None, verify or bool(done or done_file)
-    if verify or token:
-        config, task = _config(remote, task, done, done_file, verify=verify)
+    if verify or token or cap_usd:  # with no daemon, its own engine counts the dollars
+        config, task = _config(remote, task, done, done_file, verify=verify, capped=bool(cap_usd))
     job = Job(
         command=list(command),
         run=name or new_run_id(task),
@@ -82,6 +86,7 @@ def run(
         labels=_labels(labels),
         verify=verify,
         cap_s=cap_time,
+        cap_usd=cap_usd,
         heartbeat_s=max(heartbeat, 0.1),
     )
     if verify:
@@ -126,7 +131,7 @@ def _require_a_directory() -> None:
 
 
 def _config(
-    remote: Remote, name: str | None, done: tuple[str, ...], files: tuple[str, ...], *, verify: bool
+    remote: Remote, name: str | None, done: tuple[str, ...], files: tuple[str, ...], *, verify: bool, capped: bool
 ) -> tuple["Config", str | None]:
     """With the task's name."""
     from watchd.wrapper import task
@@ -136,6 +141,7 @@ def _config(
         if name and task.has_outcome(remote.config_path, name):
             say(f"only what follows --done and --done-file is checked, not the outcome of `{name}` in the config")
         config, name = task.typed(done, files, name)
+        config = task.with_prices(config, remote.config_path) if capped and remote.config_path else config
     else:
         config = task.configured(remote.config_path, name) if verify else task.if_configured(remote.config_path, name)
     for warning in task.warnings_for(config.catalog.tasks.get(name or "", config.catalog.defaults)):

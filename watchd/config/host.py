@@ -1,18 +1,20 @@
 """The part of a config that says what runs on a host. So one file can serve the daemon, its workers and a CI job."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from watchd.config.document import Document, Location, read_document, task_names
-from watchd.config.load import Config, config_of
+from watchd.config.load import Config, Settings, config_of
 from watchd.config.secrets import secrets_of
 from watchd.config.service import POSTGRESQL
-from watchd.config.validation import suggest
+from watchd.config.validation import suggest, validate
 from watchd.errors import BadInputError
+from watchd.tasks.prices import Price
 
-_OF_THE_DAEMON = [("owners",), ("heartbeat",), ("public_url",), ("auth", "operators"), ("auth", "workers")]
+_OF_THE_DAEMON: list[tuple[str, ...]] = [("owners",), ("reports",), ("heartbeat",), ("public_url",)]
+_OF_THE_DAEMON += [("auth", "operators"), ("auth", "viewers"), ("auth", "workers")]
 _OF_A_SERVICE = [("listen",), ("database",), ("auth",), ("sources",)]
 _OF_ITS_TASKS = ("owner", "escalate_to", "node")
 
@@ -33,6 +35,12 @@ def load_run_config(path: Path, task: str | None) -> Config:
         raise BadInputError(f"{path} has no task `{task}`: {suggest(task, names) if names else 'add it under `tasks`'}")
     others = [("tasks", name) for name in names if task not in (None, name)]
     return _without(document, [*_OF_THE_DAEMON, *_OF_A_SERVICE, *others, *_of_tasks(document, _OF_ITS_TASKS)])
+
+
+def load_prices(path: Path) -> Mapping[str, Price]:
+    """Nothing else of the config need be valid."""
+    document = read_document(path)
+    return validate(Settings, {"version": 1, "prices": _at(document, ("prices",)) or {}}, document).prices
 
 
 def _at(document: Document, where: Location) -> Any:

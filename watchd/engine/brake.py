@@ -82,6 +82,7 @@ class Brake:
         if not self._is_enough(self._open.count(states, recent), live):
             return None
         failed = [run for run in self._open.entered(states, recent) if _lag_of(run) < self._settings.within]
+        failed = [run for run in failed if not run.is_capped]  # watchd's own doing shows no outage
         failed.sort(key=lambda run: run.verdict_at)
         for first, run in enumerate(failed):
             all_runs = live + self._open.count(_OVER, run.verdict_at)

@@ -221,6 +221,7 @@ class Engine:
 
     def judge_marked(self) -> None:
         """Judges every marked run before it responds to any, so that the brake sees them all."""
+        self.world.caps.refresh(self.now)
         while self._marked or self._update_brake():  # failures also grow old, or are closed, with no new verdict
             marked, self._marked = self._marked, {}
             self.wake_incidents({run.task for run in marked.values() if self._judge(run)})

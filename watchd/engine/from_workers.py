@@ -11,7 +11,7 @@ from watchd.engine.run_status import status_of
 from watchd.engine.workers import WorkerRecord
 from watchd.errors import RefusedError
 from watchd.events import WorkerId
-from watchd.orders import ActionOrder, Probe, ProbeOrder, Verb, Work
+from watchd.orders import UNANSWERED, ActionOrder, Probe, ProbeOrder, Verb, Work
 from watchd.runs.record import RunRecord
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ def poll(engine: Engine, name: str, request: wire.Poll) -> wire.Orders:
     waiting, contact.orders = contact.orders, []
     fresh = _of(ActionOrder, [each for each in waiting if engine.now - each[0] <= _FRESH_S])
     executing = {run.incident.id: run for run in runs if run.incident and run.incident.executing}
-    wanted = [it for it in fresh if it.verb in ("push", "halt") or not _must_stop(executing.get(it.incident))]
+    wanted = [it for it in fresh if it.verb in UNANSWERED or not _must_stop(executing.get(it.incident))]
     # The work stays here: it was rendered from definitions with their secrets masked.
     actions = [replace(order, work=Work(), route={}) for order in wanted if order.verb != "stop"]
     coming = {*request.actions, *(order.incident for order in actions)}

@@ -11,8 +11,8 @@ from watchd.engine.engine import Engine
 from watchd.engine.run_ids import find_own
 from watchd.events import MAX_RUNS, Event, WorkerId
 from watchd.privacy.scrub import scrub
-from watchd.recovery import gate, notices, recheck
-from watchd.runs import cost, identity, lifecycle, probe_results
+from watchd.recovery import caps, gate, notices, recheck
+from watchd.runs import cap, cost, identity, lifecycle, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
 
@@ -82,8 +82,11 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
             identity.take_worker(run, worker, given_ids[event.run])
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)
-            was_looping = run.progress.loop.rule
+            was_looping, cost_before = run.progress.loop.rule, run.cost.totals.cost_usd or 0
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
+            if spent := (run.cost.totals.cost_usd or 0) - cost_before:
+                at = min(event.at or engine.now, engine.now) if sender.followed else engine.now
+                engine.world.caps.add_spending(run.task, at, spent)
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)
@@ -179,17 +182,21 @@ def hand_over_messages(
 ) -> tuple[list[tuple[orders.Message, orders.ActionRef]], list[str]]:
     """Also says which stopping runs to hold. A message passes the gate when it is handed over, not before."""
     as_given, messages = {find_own(engine, engine.world.hasher.name(name), worker)[0]: name for name in names}, []
-    runs = [run for name in as_given if (run := engine.open.runs.get(name)) and (run.incident or run.stopped)]
+    known = filter(None, map(engine.open.runs.get, as_given))
+    runs = [run for run in known if run.incident or run.stopped or cap.applies(run, engine.catalog.task_of(run))]
     for run in runs:
         engine.mark(run, changed=False)
     if runs:
         engine.judge_marked()
-    for run in [each for each in runs if each.incident]:
+    for run in [each for each in runs if each.incident or each.cap.reached]:
         response = engine.response(run, collecting=True)
-        if run.incident and run.incident.phase == "ready":
+        if halted := caps.hand_over(response):
+            engine.mark(run, changed=response.changed)
+        elif run.incident and run.incident.phase == "ready":
             engine.cluster.respond(engine, response)
         elif recheck.hand_over_halt(response):
             engine.apply(response)
         if response.message:
-            messages.append((replace(response.message, run=as_given[run.id]), response.ref()))
+            ref = caps.ref_of(run) if halted else response.ref()
+            messages.append((replace(response.message, run=as_given[run.id]), ref))
     return messages, [as_given[run.id] for run in runs if gate.should_hold(engine.response(run))]

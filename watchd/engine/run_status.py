@@ -4,9 +4,10 @@ from typing import Literal
 
 from watchd.engine.engine import Engine
 from watchd.engine.run_ids import find_own
-from watchd.events import NEEDS_PERSON, WorkerId
-from watchd.recovery import gate
+from watchd.events import WorkerId
+from watchd.recovery import caps, gate
 from watchd.recovery.response import Response
+from watchd.runs import cap, waits
 from watchd.views import summary_of
 from watchd.wire import RunStatus
 
@@ -30,19 +31,24 @@ def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> 
         state=response.verdict.state,
         summary=summary_of(run),
         stopped=run.stopped,
-        waits_for_person=_waits_for_person(response),
+        waits_for_person=engine.now < waits.for_a_person_until(run, response.task, response.downtime),
         doing=_doing(response),
         steps=list(dict.fromkeys(steps)),
         pids=list(run.liveness.processes),
         age_s=engine.now - min(run.turn.at, run.identity.started_at),
+        cap=_cap(response),
+        capped=run.is_capped,
+        cap_note=run.cap.reached.text if run.cap.reached else caps.unknown_cost(response),
+        unpriced_model=run.cost.unpriced_model if run.cost.totals.unpriced_calls else None,
+        has_cost=run.cost.totals.cost_usd is not None,
     )
 
 
-def _waits_for_person(response: Response) -> bool:
-    """`external` is the kind of any declared wait that does not say more, so it counts only until it is due."""
-    run, wait = response.run, response.window.dependency
-    asking = wait is not None and wait.kind in NEEDS_PERSON and not (wait.kind == "external" and wait.overdue)
-    return asking or run.waits.idle or (run.identity.interactive and run.stopped)
+def _cap(response: Response) -> Literal["none", "counting", "stop"]:
+    run = response.run
+    if caps.must_be_stopped_by_its_wrapper(run):
+        return "stop"
+    return "counting" if cap.applies(run, response.task) else "none"
 
 
 def _is_told(line: dict[str, str]) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from watchd.config.load import SHORTEST_RETENTION_S
 from watchd.events import Event
 from watchd.recovery.response import Entry
 from watchd.rules.window import Verdict, Window
@@ -21,9 +22,12 @@ class Unwritten:
     incidents: dict[str, Incident] = field(default_factory=dict)
     trail: list[tuple[str, Entry]] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
+    late: set[str] = field(default_factory=set)  # results of turns that may have been heard of before, and forgotten
 
     def keep_result(self, run: RunRecord, window: Window, verdict: Verdict) -> None:
         self.results[run.turn.id] = result_of(run, window, verdict)
+        if run.turn.arrived_at - run.began_at > SHORTEST_RETENTION_S:
+            self.late.add(run.turn.id)
 
     def write(self, store: Store, now: float) -> None:
         for run in self.runs.values():
@@ -32,6 +36,6 @@ class Unwritten:
         store.runs.save(self.runs.values())
         store.runs.add_events(self.events, self.keys, now)
         store.runs.add_verdicts(self.verdicts)
-        store.results.save(self.results.values())
+        store.results.save(self.results.values(), self.late)
         store.incidents.save(self.incidents.values())
         store.incidents.add_trail(now, self.trail)

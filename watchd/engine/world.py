@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from watchd.adapter import Adapter, RunFacts
 from watchd.config.load import Config
 from watchd.engine.brake import Brake
+from watchd.engine.cap_facts import CapFacts
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.other_runs import OtherRuns
 from watchd.engine.workers import Workers
@@ -47,6 +48,7 @@ class EngineWorld:
         self.hasher, self.secrets = config.hasher(store.key), config.secrets
         self.node = config.settings.node if config.settings.is_shared else None
         self.brake, self.others = Brake(config.settings.brake, open_runs, store.key_values), OtherRuns(catalog)
+        self.caps = CapFacts(store, open_runs)
         self.read_switches()
 
     def read_switches(self) -> None:

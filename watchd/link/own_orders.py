@@ -11,7 +11,19 @@ from pathlib import Path
 
 from watchd.adapter import Adapter, RunFacts
 from watchd.config.load import Config
-from watchd.orders import ActionKind, ActionOrder, ActionRef, Check, Evidence, LookResult, ProbeOrder, ProbeResult, Work
+from watchd.orders import (
+    SIGNALS,
+    UNANSWERED,
+    ActionKind,
+    ActionOrder,
+    ActionRef,
+    Check,
+    Evidence,
+    LookResult,
+    ProbeOrder,
+    ProbeResult,
+    Work,
+)
 from watchd.recovery.wording import REFUSALS
 from watchd.rules.summary import NOT_SAID, step_names
 from watchd.runs.lifecycle import EXITED_EARLY
@@ -76,12 +88,14 @@ class OwnOrders:
         return replace(order, values=self._values(order.values | {"task": order.task or ""}))
 
     def action(self, order: ActionOrder) -> ActionOrder:
-        if order.ref is None or order.verb not in ("start", "undo", "push", "halt"):
+        if order.ref is None or order.verb not in ("start", "undo", *UNANSWERED):
             raise NotOursError("this worker takes no such order")
-        if order.verb == "halt":
-            return replace(
-                order, work=Work(), route=self.route, ref=replace(order.ref, values=self._values(order.ref.values))
-            )
+        if order.verb in ("halt", *SIGNALS):
+            target = order.target and self.process(order.target[0])
+            if order.verb in SIGNALS and not target:
+                raise NotOursError("the worker knows of no such process of the run")
+            ref = replace(order.ref, values=self._values(order.ref.values))
+            return replace(order, work=Work(), route=self.route, target=target, ref=ref)
         kind, work, values = self._render(order.ref, order.runtime)
         if kind != order.kind or (order.verb == "push") != bool(work.text) or (order.verb == "undo" and not work.undo):
             raise NotOursError("the worker's config defines another kind of action")

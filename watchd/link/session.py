@@ -20,6 +20,8 @@ from watchd.errors import StoreError, UnavailableError
 from watchd.link.outgoing import Outgoing, encoded
 from watchd.link.own_orders import NotOursError, OwnOrders, facts_in
 from watchd.orders import (
+    CAP,
+    UNANSWERED,
     ActionEnded,
     ActionOrder,
     ActionStarted,
@@ -33,7 +35,7 @@ from watchd.orders import (
     RunningProbe,
     RunningProbes,
 )
-from watchd.recovery.recheck import HALTED
+from watchd.recovery import caps, recheck
 from watchd.store.journal import Journal
 from watchd.tasks.offers import offer_of
 
@@ -202,7 +204,7 @@ class Session:
 
     def _message(self, handed: wire.Handed) -> Message | None:
         if handed.kind == "halt":
-            return Message(handed.run, "halt", HALTED)
+            return Message(handed.run, "halt", caps.HALTED if handed.ref.cause == CAP else recheck.HALTED)
         try:
             return Message(handed.run, handed.kind, self._own(handed.run).text(handed.ref, handed.kind))
         except NotOursError as error:
@@ -271,7 +273,7 @@ class Session:
         return replace(own, since=own.since - self._offset_s, started_at=own.started_at - self._offset_s)
 
     def _take_action(self, order: ActionOrder, sent_at: float, now: float) -> ActionOrder | None:
-        is_message = order.verb in ("push", "halt")  # its end is reported only if it fails
+        is_message = order.verb in UNANSWERED
         with self._journal.transaction():
             if not self._journal.begin_action(
                 order.incident, order.verb, order.run, now + order.limit_s, ended=is_message

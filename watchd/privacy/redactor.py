@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from watchd.events import MAX_ID_LENGTH, Event
+from watchd.events import MAX_ID_LENGTH, Event, ModelCall
 from watchd.privacy import receipts
 from watchd.privacy.scrub import is_plain, is_private, printable, scrub
 
@@ -80,9 +80,11 @@ class Redactor:
         for field in ("task", "retry_of", "host", "branch", "agent", "call", "series"):
             if value := getattr(event, field):
                 setattr(event, field, name(value))
-        for field in ("reason", "owner", "name", "model", "key", "evidence"):
+        for field in ("reason", "owner", "name", "model", "provider", "tier", "key", "evidence"):
             if value := getattr(event, field):
                 setattr(event, field, text(value))
+        if event.recount:
+            event.recount = [(self._clean_call(call), times) for call, times in event.recount]
         if event.workdir:
             event.workdir = printable(event.workdir[:4096])
         if event.labels:
@@ -91,6 +93,10 @@ class Redactor:
             stage.name, stage.reasons = text(stage.name), [text(reason) for reason in stage.reasons[:32]]
         if event.route:
             event.route = {key: printable(value) for key, value in event.route.items()}
+
+    def _clean_call(self, call: ModelCall) -> ModelCall:
+        model, provider, tier = (each and self.text(each) for each in (call.model, call.provider, call.tier))
+        return call._replace(model=model, provider=provider, tier=tier)
 
     def _name(self, name: str) -> str:
         fit = name in self._public or (is_plain(name) and not is_private(name, self._long_secrets))

@@ -10,10 +10,11 @@ from math import inf
 
 from watchd.events import NO_RESUME
 from watchd.orders import Message
-from watchd.recovery import approvals, render, wording
+from watchd.recovery import approvals, caps, render, wording
 from watchd.recovery.response import MessagePath, Response
 from watchd.runs import results
 from watchd.runs.incident import Action, Execution, Incident
+from watchd.runs.ordering import HISTORY_S
 from watchd.tasks.recovery import HttpAction, InterruptAction, NudgeAction
 
 # Failures that share a cause seldom arrive in the same instant. An action waits until none has come for
@@ -22,7 +23,6 @@ GATHER_S = 2
 _LONGEST_GATHER_S = 30
 _LONGEST_MESSAGE_GATHER_S = 5  # a stopping agent is being held
 _DAY = 86400
-_HISTORY_S = 3600
 _MESSAGES: dict[type, str] = {NudgeAction: "nudge", InterruptAction: "interrupt"}
 
 
@@ -96,8 +96,13 @@ def _attempts_spent(it: Candidate) -> bool:
 
 def _old_news(it: Candidate) -> bool:
     stop = it.run.turn.stop
-    outdated = stop is not None and (stop.lag_s > _HISTORY_S or stop.outcome != it.task.outcome_version)
+    outdated = stop is not None and (stop.lag_s > HISTORY_S or stop.outcome != it.task.outcome_version)
     return outdated or results.is_of_another_config(it.run, it.task)
+
+
+def _cap_reached(it: Candidate) -> bool:
+    reached_before = it.run.incident and it.run.incident.decision == "cap_reached"  # its owner has taken over
+    return bool(reached_before or it.run.is_capped or caps.limit_reached(it.response))
 
 
 def _daily_cap(it: Candidate) -> bool:
@@ -122,7 +127,7 @@ def _needs_approval(it: Candidate) -> bool:
 CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "already_acted": lambda it: it.incident.action is not None,
     "already_escalated": lambda it: it.incident.phase == "escalated",
-    "cap_reached": lambda it: it.run.is_capped,
+    "cap_reached": _cap_reached,
     "attempts_spent": _attempts_spent,
     "old_news": _old_news,
     "changed_by_others": lambda it: it.run.outcome.changed_by_others,
@@ -165,7 +170,7 @@ def should_hold(response: Response) -> bool:
     undecided = response.verifying or bool(run.incident and run.incident.decision in STEPS)
     if not (undecided and it.message and response.window.claimed) or run.waits.open:
         return False
-    possible = not refusal(it, ("attempts_spent", "observe_mode", "notify_mode"))
+    possible = not refusal(it, ("cap_reached", "attempts_spent", "observe_mode", "notify_mode"))
     in_time = response.now < run.turn.checkable_at + response.task.hold
     return possible and in_time and response.world.message_path(run, "nudge") == "reply"
 

@@ -1,7 +1,7 @@
 """An incident's life: it opens on a verdict that calls for a notice, and resolves on evidence alone."""
 
 from watchd.events import NEEDS_PERSON
-from watchd.recovery import approvals, gate, notices, recheck, wording
+from watchd.recovery import approvals, caps, gate, notices, recheck, wording
 from watchd.recovery.response import Response
 from watchd.runs import lifecycle
 from watchd.runs.downtime import Downtime
@@ -16,6 +16,7 @@ def respond(response: Response) -> None:
     run = response.run
     if expire(response, response.downtime):
         return
+    caps.enforce(response)
     if run.incident:
         recheck.enforce_limits(response, run.incident)
     unseen = (response.window.worker_gone and not run.basis) or (response.window.source_error and not run.stopped)
@@ -50,7 +51,10 @@ def close(response: Response, resolution: str) -> None:
     response.record(incident, "closed", resolution, wording.RESOLUTIONS[resolution])
     if resolution in ("resolved", "replaced"):
         notices.resolved(response, incident)
-        if (action := incident.action) and incident.turn == response.run.turn.number:
+        # A job that the action has restarted may have begun a turn, which has then kept the spent attempt.
+        if (action := incident.action) and (
+            incident.turn == response.run.turn.number or response.run.handling.attempts
+        ):
             response.run.handling.recovered += 1
             response.good_nudge = incident.id if action.proposal.kind == "nudge" else None
     response.run.handling.incident = None

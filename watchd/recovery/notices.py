@@ -1,19 +1,21 @@
 """Who is told what, and only once."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from watchd.events import NEEDS_PERSON
 from watchd.recovery import wording
 from watchd.recovery.response import Notice, Response
 from watchd.rules.summary import describe
+from watchd.runs.cap_record import Reached
 from watchd.runs.identity import Catalog
 from watchd.runs.incident import Incident
 from watchd.runs.names import name_and_id, who
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
-from watchd.units import clock_time, dollars, timestamp
-from watchd.views import approval_view, summary_of, where_it_runs
+from watchd.units import clock_time, timestamp
+from watchd.views import approval_view, cost_in_words, summary_of, where_it_runs
 
 
 def announce(response: Response, incident: Incident, troubled: bool) -> None:
@@ -29,7 +31,9 @@ def announce(response: Response, incident: Incident, troubled: bool) -> None:
     since = min((wait.since for wait in run.waits.open.values() if wait.kind in NEEDS_PERSON), default=0)
     if new_wait := troubled and state == "waiting" and since != incident.wait_noticed:
         incident.wait_noticed = since
-    if troubled and (_first(incident, state) or new_wait) and not said_anyway:
+    if troubled and run.is_capped:
+        _stopped_at_cap(response, incident)
+    elif troubled and (_first(incident, state) or new_wait) and not said_anyway:
         lines = [wording.trouble(run, state), _watchd_did(response, incident), wording.advice(run, state)]
         kind = "alert.repeating" if state == "repeating" else f"run.{state}"
         _send(response, incident, kind, _owner(response), wording.HEADLINES[state], lines)
@@ -66,6 +70,40 @@ def alerts(response: Response) -> None:
             summary = describe(response.verdict.alert_summaries[alert], response.window)
             headline = wording.HEADLINES.get(alert, f"raised {alert}")
             _send(response, None, f"alert.{alert}", response.task.owner, headline, [summary, wording.ALERT_ADVICE])
+
+
+def _stopped_at_cap(response: Response, incident: Incident) -> None:
+    """An owner who has heard of the cap already now hears only of the failure."""
+    run, reached = response.run, response.run.cap.reached
+    if _first(incident, "cap"):
+        kind, limit = "run.failed" if reached and reached.told else "cap.reached", reached.limit if reached else None
+        lines = [wording.trouble(run, "failed"), "", wording.advice(run, "failed")]
+        _send(response, incident, kind, response.task.owner, "was stopped at its cap", lines, limit=limit, stopped=True)
+
+
+def cap_not_enforced(response: Response, reached: Reached, why: str) -> None:
+    """Past `day_usd`, each further run would say the same."""
+    run, world = response.run, response.world
+    if not world.is_silenced(run, response.now):
+        reached.told = response.changed = True
+        if reached.limit != "day_usd" or _is_first_in_a_day(response, why):
+            lines, more = [f"{reached.text} {why}", wording.advice(run, "")], {"limit": reached.limit, "stopped": False}
+            _send(response, None, "cap.reached", response.task.owner, "has reached its cap", lines, **more)
+
+
+def cost_unknown(response: Response, why: str) -> None:
+    run, kind = response.run, "cap.cost_unknown"
+    if kind not in run.handling.alerted and not response.world.is_silenced(run, response.now):
+        run.handling.alerted.append(kind)
+        response.changed = True
+        if _is_first_in_a_day(response, why):
+            lines = [why, wording.advice(run, "")]
+            _send(response, None, kind, response.task.owner, "has a cap that cannot see its cost", lines)
+
+
+def _is_first_in_a_day(response: Response, text: str) -> bool:
+    about = repr((response.run.task, response.task.owner, response.task.mode, text))
+    return response.world.caps.is_first_in_a_day(response.world.hasher.exact(about, size=8), response.now)
 
 
 def _first(incident: Incident, what: str) -> bool:
@@ -116,7 +154,8 @@ def _send(
         incident.told.append(owner)
     since = incident.opened_at if incident else response.now
     cost, names = run.cost.totals.cost_usd, who(run, response.world.hasher)
-    facts = f"Run: {name_and_id(names['name'], run.id)}, since {clock_time(since)}. Cost so far: {dollars(cost)}."
+    spent = cost_in_words(asdict(run.cost.totals))
+    facts = f"Run: {name_and_id(names['name'], run.id)}, since {clock_time(since)}. Cost so far: {spent}."
     data = {
         "run": run.id,
         "task": run.task,

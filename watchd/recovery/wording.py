@@ -26,13 +26,13 @@ REFUSALS = {
     "old_news": "the run stopped long before watchd heard of it, or before its task was defined as it is now",
     "changed_by_others": "the outcome check has another answer now, and another run has worked in the same directory",
     "outage": "it failed together with many other runs, and they have not recovered",
-    "daily_cap": "the task has reached its daily cap",
+    "daily_cap": "the task has had its `max_per_day` of actions",
     "no_route": "there is no route by which a message could reach the run, so no attempt was spent",
     "not_collected": "the run never called in to collect the message, so no attempt was spent",
     "no_workdir": "the run has no working directory that watchd may use",
     "no_pid": "the run has no live process on this host",
     "no_value": "the action names a label or a branch that the run does not have",
-    "cap_reached": "a cap stopped the run, so it is not tried again",
+    "cap_reached": "a cap has been reached, so the run is not tried again",
     "worker_away": "the run's worker is out of contact",
     "unsafe_argument": "a placeholder's value would be read as an option, or as a way out of the directory",
     "still_alive": "the run's process is not known to have exited",
@@ -101,6 +101,7 @@ _ADVICE = {
     "repeating": "If it goes on, look at what it is doing, then redirect or stop it.",
     "unreachable": "Check the host and the agent's process.",
     "false_success": "Do not rely on its result yet.",
+    "cap": "Look at what it was doing. To go on, resume it by hand, or raise the cap.",
     "failed": "Read the agent's log, then run it again.",
 }
 _RESULTS = {
@@ -127,12 +128,13 @@ def trouble(run: RunRecord, cause: str) -> str:
     """For a loop, the alert's words: the verdict's may well say that the run is making progress."""
     if run.verdict and run.window and cause in run.verdict.alert_summaries:
         return describe(run.verdict.alert_summaries[cause], run.window)
-    return summary_of(run)
+    return f"{summary_of(run)} {run.cap.reached.text}" if run.is_capped and run.cap.reached else summary_of(run)
 
 
 def advice(run: RunRecord, state: str) -> str:
     wait = run.window and run.window.dependency
     key = "external" if state == "waiting" and wait and wait.kind == "external" else state
+    key = "cap" if run.is_capped else key
     return f"{_ADVICE.get(key, '')} Details: watchd explain {shlex.quote(run.id)}".strip()
 
 

@@ -31,7 +31,8 @@ class Reached:
 
 @dataclass(slots=True)
 class CapUse:
-    # The run's totals when the count began.
+    since: float = 0  # the date from which it counts
+    # The part of the run's totals that does not count.
     usd: float = 0
     worked_s: float = 0
     old: bool = False  # its latest event is history from a source

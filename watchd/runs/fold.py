@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from watchd.events import Event, Sender
-from watchd.runs import cost, identity, lifecycle, liveness, outcome, progress, results, timers, waits
+from watchd.runs import cap, cost, identity, lifecycle, liveness, outcome, progress, results, timers, waits
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import Catalog
 from watchd.runs.ordering import Arrival
@@ -25,9 +25,11 @@ def fold(
     arrival = Arrival(run, task, event, at, now, now - at if sender.followed else 0)
     if new_turn := lifecycle.begins_turn(arrival):
         end_turn(run)
+        results.end_turn(run)
         if event.kind == "start":
             _begin_execution(arrival, sender)
     timers.note_contact(run)
+    cap.note_event(arrival)
     if identity.take_event(run, event, sender) or new_turn or run.verdict is None:
         results.forget(run)
         catalog.assign(run)
@@ -61,7 +63,9 @@ def _take(arrival: Arrival, catalog: Catalog) -> None:
         if lifecycle.take_step(arrival):
             progress.take_step(arrival, opened, catalog.policies[arrival.task.policy].loop)
     elif event.kind in ("usage", "cost"):
+        earlier = run.cost.totals.cost_usd or 0
         cost.take_usage(arrival, catalog.prices)
+        cap.note_dollars(arrival, (run.cost.totals.cost_usd or 0) - earlier)
     elif handle := _HANDLERS.get(event.kind):
         handle(arrival)
 
@@ -78,7 +82,7 @@ def _progress(arrival: Arrival) -> None:
 
 
 def _wait(arrival: Arrival) -> None:
-    if not arrival.is_late("wait"):
+    if not (arrival.is_late("wait") or arrival.run.is_capped):
         if arrival.event.key and arrival.event.dependency == "background":
             lifecycle.take_step(arrival)  # another channel may have taken the same stop for a claim
         waits.begin(arrival)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from math import inf
 
-from watchd.events import Event, Sender
-from watchd.runs import cost, liveness, outcome, progress, results, timers, waits
+from watchd.events import CAP_REACHED, Event, Sender
+from watchd.runs import cap, cost, liveness, outcome, progress, results, timers, waits
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import Identity, Liveness, RunRecord, Stop, Timers, Turn
 from watchd.tasks.task import Task
@@ -69,6 +69,7 @@ def begin_turn(arrival: Arrival) -> None:
     anew = arrival.event.kind != "turn" or (earlier.of_new_execution and not results.has_happened(run))
     refill = not (anew and _follows_a_command(arrival))
     reported = arrival.event.kind in ("turn", "start")  # else its true beginning may still be on its way
+    cap.begin_turn(arrival, new_execution=anew)
     run.turn = replace(turn, reported=reported, stepped_at=arrival.at, stops=earlier.stops, of_new_execution=anew)
     run.turn.command_ended_at = earlier.command_ended_at
     run.closed = run.dismissed = False
@@ -118,6 +119,8 @@ def _late_turn(arrival: Arrival) -> None:
 def take_step(arrival: Arrival) -> bool:
     """Whether the step counts for the turn in hand. If it is dated after a stop, the turn goes on."""
     run, turn, check = arrival.run, arrival.run.turn, arrival.run.outcome.check
+    if run.is_capped:
+        return False
     if arrival.is_late("step"):
         if check and arrival.at > check.at:  # the check was for an earlier claim, and missed this step
             outcome.forget_check(run)
@@ -136,6 +139,8 @@ def take_stop(arrival: Arrival) -> None:
     if not arrival.is_late("stop"):
         stop = Stop(arrival.at, "claim" if event.kind == "claim" else event.status, maybe_paused=event.maybe_paused)
         _stop_on(arrival, stop if stop.claimed else replace(stop, reason=event.reason))
+        if event.kind == "end":
+            cap.note_end(arrival.run)
 
 
 def take_exit(arrival: Arrival) -> None:
@@ -144,7 +149,7 @@ def take_exit(arrival: Arrival) -> None:
     detected = {wait.kind for wait in run.waits.open.values() if not wait.declared}
     if not liveness.take_exit(run, arrival.event.pid) or ("rate_limit" in detected and not interactive):
         return  # a usage limit is no crash: the run waits for the provider
-    forget_what_dies_with_the_process(run)
+    take_death(run, arrival.task, arrival.now)
     if run.stopped:
         return
     if interactive or "background" in detected:
@@ -159,8 +164,12 @@ def _stop_on(arrival: Arrival, new: Stop) -> None:
 
 
 def stop(run: RunRecord, task: Task, new: Stop, now: float) -> None:
-    """Two channels may report one stop. Only a new one outdates the outcome check."""
+    """Two channels may report one stop. Only a new one outdates the outcome check. Nothing replaces a cap's."""
     turn, earlier = run.turn, run.turn.stop
+    if run.is_capped:
+        return
+    if cap.caused(run, new):
+        new = Stop(new.at, "error", CAP_REACHED, lag_s=new.lag_s)
     if earlier and not (new.claimed or new.reason):
         new = replace(new, reason=earlier.reason, guessed=earlier.guessed)
     if earlier and (earlier.claimed and _is_same_claim(run, task, new) if new.claimed else earlier.how == new.how):
@@ -175,7 +184,12 @@ def stop(run: RunRecord, task: Task, new: Stop, now: float) -> None:
         timers.forget_tools(run)
         outcome.forget_others(run)
     if not new.claimed:
-        waits.keep(run, lambda wait: wait.outlasts_error and new.how == "error")
+        waits.keep(run, lambda wait: wait.outlasts_error and new.how == "error" and not run.is_capped)
+
+
+def stop_at_cap(run: RunRecord, task: Task, now: float) -> None:
+    """For a run that will not say so itself. Another host's clock may be behind, and its next turn must not be late."""
+    stop(run, task, Stop(now if run.identity.local else run.turn.stepped_at, "error", CAP_REACHED), now)
 
 
 def _is_same_claim(run: RunRecord, task: Task, claim: Stop) -> bool:
@@ -188,10 +202,13 @@ def _is_same_claim(run: RunRecord, task: Task, claim: Stop) -> bool:
     return not answers_an_action and ((claim.how != "claim" and not run.ended) or run.progress.reports_steps)
 
 
-def forget_what_dies_with_the_process(run: RunRecord) -> None:
-    """A prompt or a tool does. A declared wait does not."""
+def take_death(run: RunRecord, task: Task, now: float) -> None:
+    """Its last process has left. A prompt or a tool dies with it, and a declared wait does not."""
     waits.keep(run, lambda wait: wait.declared)
     timers.forget_tools(run)
+    if cap.is_being_stopped(run) and not run.stopped:
+        stop_at_cap(run, task, now)
+    cap.note_end(run)
 
 
 def begin_recheck(run: RunRecord, now: float, ended_at: float) -> None:

@@ -75,3 +75,8 @@ def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool, wo
     """What keeps watchd from seeing the run from now on, if anything does."""
     signs = run.liveness
     signs.source_error, signs.node_gone, signs.worker_gone = source_error, node_gone, worker_gone
+
+
+def living(run: RunRecord) -> list[tuple[int, float | None]]:
+    """The pid and birth of each process that has been seen alive, and has not left."""
+    return [(pid, it.born) for pid, it in run.liveness.processes.items() if it.state != "gone" and it.born is not None]

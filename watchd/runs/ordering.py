@@ -8,6 +8,7 @@ from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
 _SKEW_S = 60
+HISTORY_S = 3600  # what a source tells of later than this is no reason to act
 
 
 @dataclass(slots=True)

@@ -83,7 +83,7 @@ def take_process(run: RunRecord, task: Task, pid: int, state: ProcessState, now:
     timers.advance(run, task, now, downtime)
     liveness.take_process(run, pid, state)
     if run.gone:
-        lifecycle.forget_what_dies_with_the_process(run)
+        lifecycle.take_death(run, task, now)
     return True
 
 

@@ -23,7 +23,7 @@ def advance(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
     while timers.clock < now:
         ahead = seconds_to_threshold(run, task, downtime)
         until = now if ahead > now - timers.clock else min(now, downtime.after_uptime(timers.clock, ahead))
-        _count(run, until, downtime)
+        _count(run, task, until, downtime)
         _pass_thresholds(run, task, downtime)
     timers.clock = now
 
@@ -47,9 +47,13 @@ def _is_aging(run: RunRecord) -> bool:
     return not (run.waits.open or run.waits.idle or run.turn.stop or long_tool or timers.down_since is not None)
 
 
-def _count(run: RunRecord, until: float, downtime: Downtime) -> None:
+def _count(run: RunRecord, task: Task, until: float, downtime: Downtime) -> None:
     timers = run.timers
-    seconds, timers.clock = downtime.uptime(timers.clock, until), until
+    since, timers.clock = timers.clock, until
+    seconds = downtime.uptime(since, until)
+    if not (run.turn.stop or run.waits.idle):
+        asking_until = waits.for_a_person_until(run, task, downtime) if run.waits.open else 0
+        timers.worked_s += seconds if asking_until <= since else downtime.uptime(min(asking_until, until), until)
     if run.liveness.source_error:
         timers.unread_s += seconds
         for tool in timers.tools.values():

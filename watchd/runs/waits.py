@@ -1,9 +1,13 @@
 """What a run is waiting for, by its own word or as its adapter detected."""
 
 from collections.abc import Callable
+from math import inf
 
+from watchd.events import NEEDS_PERSON
+from watchd.runs.downtime import Downtime
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import KEPT, RunRecord, Wait
+from watchd.tasks.task import Task
 
 
 def begin(arrival: Arrival) -> None:
@@ -32,3 +36,13 @@ def keep(run: RunRecord, wanted: Callable[[Wait], bool]) -> None:
 
 def set_idle(run: RunRecord, *, idle: bool) -> None:
     run.waits.idle = idle
+
+
+def for_a_person_until(run: RunRecord, task: Task, downtime: Downtime) -> float:
+    """`external` is the kind of any declared wait that does not say more, so it counts only until it is due."""
+    if run.waits.idle or (run.identity.interactive and run.stopped):
+        return inf
+    asking = [wait for wait in run.waits.open.values() if wait.kind in NEEDS_PERSON]
+    if any(wait.kind != "external" for wait in asking):
+        return inf
+    return max((wait.due or downtime.after_uptime(wait.since, task.wait_due) for wait in asking), default=0)

@@ -21,10 +21,6 @@ def minute_of(at: float) -> int:
     return int(at // 60)
 
 
-def is_of_the_day(minute: int, now: float) -> bool:
-    return minute > minute_of(now) - _DAY
-
-
 class Spending(Records):
     _swept = 0  # the minute
 

@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import psutil
 
@@ -45,6 +45,30 @@ def state_of(pid: int, expected_birth: float | None) -> ProcessState:
     return "stopped" if status == psutil.STATUS_STOPPED else "alive"
 
 
+def family_of(
+    pid: int | None, is_shared: Callable[[list[str]], bool], more: Iterable[psutil.Process] = ()
+) -> set[psutil.Process]:
+    """The process and all that it has started, without a server that others share. `is_shared` gets a command line."""
+    family, shared = set(more), set()
+    with contextlib.suppress(psutil.Error):
+        family |= {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)} if pid else set()
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            if process.pid != pid and is_shared(process.cmdline()):
+                shared |= {process, *process.children(recursive=True)}
+    return family - shared
+
+
+def signal_all(family: Iterable[psutil.Process], number: int) -> int:
+    """Returns how many of them it reached."""
+    reached = 0
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
+            reached += 1
+    return reached
+
+
 def signal_group(leader: int, number: signal.Signals) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, number)
@@ -59,9 +83,7 @@ async def end_group(leader: int) -> None:
 
     def send(number: signal.Signals) -> None:
         signal_group(leader, number)
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.send_signal(number)
+        signal_all(family, number)
 
     send(signal.SIGTERM)
     try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from watchd.privacy.scrub import mask, printable
+from watchd.tasks.cap import Cap
 from watchd.tasks.placeholders import names_in
 from watchd.tasks.probes import CommandOutcome, CommandProgress, CommandReachable, GitProgress
 from watchd.tasks.recovery import CAUSES, ActionDefinition, CommandAction, HttpAction, Recovery
@@ -75,6 +76,7 @@ def offer_of(task: Task, secrets: Mapping[str, str], digest: Callable[[object], 
         has_git_progress=isinstance(task.progress, GitProgress),
         actions={cause: _masked(it.model_dump(exclude={"headers"}), secrets) for cause, it in actions.items()},
         actions_version=digest(repr((actions, task.env))),
+        cap=task.cap.model_dump(exclude_none=True) if task.cap else {},
         typed=isinstance(task, TypedTask),
     )
 
@@ -104,6 +106,7 @@ def joined(own: Task | None, defaults: Task, offer: Offer, utc_offset_s: int, no
         "match": task.match if offer.match is None else _match(offer.match),
         "workdir": offer.workdir and _directory(offer.workdir),
         "env": {},
+        "cap": _cap(offer, task.cap),
         "node": node,
         "outcome": [CommandOutcome(command=["worker"], pin=["worker"] * offer.has_pins)] * ("outcome" in versions),
         "progress": reading if "progress" in versions else None,
@@ -121,6 +124,14 @@ def _timings(offer: Offer) -> dict[str, Any]:
     checked = Task.model_validate(seconds | {"monotonic": offer.timings.get("monotonic", True)})
     checked = checked.but(hold=min(max(offer.timings.get("hold", 0), 0), LONGEST_HOLD_S))
     return {name: getattr(checked, name) for name in (*_TIMINGS, "monotonic") if name in offer.timings}
+
+
+def _cap(offer: Offer, own: Cap | None) -> Cap | None:
+    """A worker's limit counts where the daemon's config gives none."""
+    keys: dict[str, Any] = {name: value for name, value in offer.cap.items() if name in Cap.model_fields}
+    keys |= own.model_dump(exclude_none=True) if own else {}
+    keys |= {"duration": f"{keys['duration']:f}s"} if "duration" in keys else {}
+    return Cap.model_validate(keys) if keys else None
 
 
 def _directory(text: object) -> Path:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -9,8 +11,9 @@ from typing import Any
 import structlog
 
 from watchd.adapter import Adapter, Message
+from watchd.adapter.hook_adapter import is_shared_server
 from watchd.config.load import Config
-from watchd.orders import ActionEnded, ActionOrder, ActionStarted, ActionStatus, Result
+from watchd.orders import CAP, SIGNALS, ActionEnded, ActionOrder, ActionStarted, ActionStatus, Result
 from watchd.privacy.scrub import scrub
 from watchd.system import processes
 from watchd.system.commands import CannotRunError, Child
@@ -41,6 +44,8 @@ class ActionRunner:
     def take(self, order: ActionOrder) -> None:
         if order.verb == "halt":
             self._keep(self._halt(order))
+        elif order.verb in SIGNALS:
+            self._keep(asyncio.to_thread(self._signal, order))
         elif order.verb != "stop":
             self._stops[order.incident] = stop = asyncio.Event()
             self._keep(self._perform(order, stop))
@@ -140,12 +145,22 @@ class ActionRunner:
             return "stopped", "no reply came, so the request may or may not have taken effect"
         return "done" if reply.ok else "failed", f"HTTP {reply.status}"
 
+    def _signal(self, order: ActionOrder) -> None:
+        """The engine sees from the process whether it worked, so a failure is only logged."""
+        if order.target and not _is_late(order) and processes.state_of(*order.target) != "gone":
+            number = signal.SIGTERM if order.verb == "terminate" else signal.SIGKILL
+            family = processes.family_of(order.target[0], is_shared_server)
+            # Nor may watchd end itself, or what it runs under.
+            if os.getpid() in (each.pid for each in family) or not processes.signal_all(family, number):
+                log.warning("signal_failed", run=order.run, pid=order.target[0])
+
     async def _halt(self, order: ActionOrder) -> None:
-        """The incident has escalated already, so a failure is only logged."""
+        """The engine does not wait for it, so a failure is only logged."""
         try:
             if _is_late(order):
                 raise OSError(_TOO_LATE[1])
-            await self._adapters[order.runtime].push(order.route, Message(order.given_id, "halt", "", order.incident))
+            incident = "" if order.ref and order.ref.cause == CAP else order.incident
+            await self._adapters[order.runtime].push(order.route, Message(order.given_id, "halt", "", incident))
         except OSError as error:
             log.warning("halt_failed", run=order.run, why=scrub(error.strerror or str(error), self.config.secrets))
 

@@ -3,18 +3,19 @@
 import contextlib
 import json
 import os
-import shutil
 import tempfile
+import threading
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from watchd.adapter import Endpoint, adapter_classes
+from watchd.adapter import Endpoint
 from watchd.config.load import Config
 from watchd.errors import BadInputError
 from watchd.link import credentials
 from watchd.link.daemon_client import LinkError
+from watchd.runs import pricing
 from watchd.tasks.offers import TypedTask
 from watchd.wire import RunStatus
 from watchd.worker.can_check import Question, inode_of
@@ -76,7 +77,7 @@ class Checked:
                 return "worker", stack.enter_context(worker)
             except (LinkError, BadInputError) as error:
                 say(f"{error}. The daemon will not hear of this run")
-        elif self._can_the_daemon_check():
+        elif self._can_the_daemon_check() if self.job.verify else ask(self.daemon, "/v1/can-check", {"task": ""}):
             return "daemon", self.daemon
         config = self.config if self.job.verify else self._observing()
         return "here", stack.enter_context(hosting.own_engine(self.job, config, folder))
@@ -104,11 +105,13 @@ class Checked:
             return where == "worker"
 
         task = self.config.catalog.tasks.get(self.job.task or "", self.config.catalog.defaults)
+        if where == "here" and self.job.is_an_agent:  # or its first model call would hold up a hook
+            threading.Thread(target=pricing.load, daemon=True).start()
         with contextlib.closing(Judge(endpoint, self.job)) as judge:
             ending = watch(self.job, judge, folder, apart=where != "daemon", hold_s=max(task.hold, 60))
             if ending.status == 0 and self.job.verify:
                 self._claim_anew(judge)
-            if not judge.end(ending.event) or ending.stopped_by or (where == "here" and not self.job.verify):
+            if not judge.end(ending.event) or ending.stopped_by or (where != "worker" and not self.job.verify):
                 return ending, None
             verdict = judge.last_word(ending.event, waits_for_approval)
         if verdict and where == "here" and verdict.doing:  # nobody can be asked for that approval
@@ -118,7 +121,7 @@ class Checked:
     def _claim_anew(self, judge: Judge) -> None:
         """Exit 0 says that the work is done now, whatever the run was waiting for, and whatever passed earlier."""
         # A headless agent exits right after its last stop, so the check of that stop is not repeated.
-        again = not _is_an_agent(self.job.command[0]) or ((status := judge.status()) and status.waits_for_person)
+        again = not self.job.is_an_agent or ((status := judge.status()) and status.waits_for_person)
         judge.reporter.send("resume")
         if again:
             judge.reporter.send("tool_start", name="exit")
@@ -133,12 +136,3 @@ class Checked:
 
     def _observing(self) -> Config:
         return self.config.with_tasks({name: it.but(mode="observe") for name, it in self.config.catalog.tasks.items()})
-
-
-def _is_an_agent(program: str) -> bool:
-    """And not a script of the same name, which may do more once the agent has stopped."""
-    if Path(program).name not in {getattr(adapter, "program", None) for adapter in adapter_classes().values()}:
-        return False
-    with contextlib.suppress(OSError), Path(shutil.which(program) or program).open("rb") as file:
-        return (first := file.readline(200)).startswith(b"\x7fELF") or b"node" in first
-    return False

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from watchd.system.processes import with_variable
+from watchd.adapter.hook_adapter import is_shared_server
+from watchd.system.processes import family_of, signal_all, with_variable
 
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _TO_STOP = (*_FROM_THE_TERMINAL, signal.SIGTERM, signal.SIGHUP)
@@ -52,11 +53,8 @@ def _handling(numbers: Sequence[signal.Signals], handler: Callable[[int, object]
 
 
 class Child:
-    def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], mark: str, is_shared: Callable[[list[str]], bool]
-    ) -> None:
-        """Raises OSError. `is_shared` is given a command line."""
-        self._is_shared = is_shared
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], mark: str) -> None:
+        """Raises OSError."""
         self._mark = mark
         self._process = subprocess.Popen(command, env={**env, _MARK: mark}, close_fds=False)
         self.pid = self._process.pid
@@ -89,7 +87,8 @@ class Child:
     def stop(self) -> int:
         """Asks, then forces."""
         self._note_family()
-        self._signal([psutil.Process(self.pid), *self._family], signal.SIGTERM)
+        self._process.terminate()
+        signal_all(self._family, signal.SIGTERM)
         if self.wait(_GRACE_S) is None:
             self._note_family()
             self._process.kill()
@@ -99,28 +98,15 @@ class Child:
     def end_family(self) -> None:
         """What it had started when it was told to stop, and has left behind."""
         self._note_family(with_variable(_MARK, self._mark))
-        self._signal(self._family, signal.SIGTERM)
+        signal_all(self._family, signal.SIGTERM)
         deadline = time.monotonic() + _LEFT_OVER_S
         while any(map(_lives, self._family)) and time.monotonic() < deadline:
             time.sleep(0.05)
-        self._signal(self._family, signal.SIGKILL)
+        signal_all(self._family, signal.SIGKILL)
 
     def _note_family(self, more: Iterable[psutil.Process] = ()) -> None:
-        """Without a server that other sessions share, or what that has started."""
-        family, shared = set(more), set()
-        with contextlib.suppress(psutil.Error):
-            family |= set(psutil.Process(self.pid).children(recursive=True) if self._process.returncode is None else ())
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                if self._is_shared(process.cmdline()):
-                    shared |= {process, *process.children(recursive=True)}
-        self._family |= family - shared
-
-    @staticmethod
-    def _signal(processes: Iterable[psutil.Process], number: int) -> None:
-        for process in processes:
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(number)
+        pid = self.pid if self._process.returncode is None else None  # else a stranger may have it
+        self._family |= {each for each in family_of(pid, is_shared_server, more) if each.pid != pid}
 
 
 def _lives(process: psutil.Process) -> bool:

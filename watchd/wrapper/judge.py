@@ -31,8 +31,11 @@ def ask(endpoint: Endpoint, path: str, body: object = None, seconds: float = 1) 
 class Judge:
     def __init__(self, endpoint: Endpoint, job: Job) -> None:
         common = {"run": job.run, "task": job.task, "retry_of": os.environ.get("WATCHD_RETRY_OF")}
+        # It cannot pass a nudge on, so it must not collect one.
+        query = {"nudges": "false", "wrapped": "agent" if job.is_an_agent else "command"}
+        query |= {"cap_usd": f"{job.cap_usd:f}"} if job.cap_usd else {}
         url, token = endpoint.url, endpoint.token
-        self.reporter = Reporter(url, token, common, heartbeat_s=job.heartbeat_s, collects=False, mark=job.mark)
+        self.reporter = Reporter(url, token, common, urlencode(query), heartbeat_s=job.heartbeat_s, mark=job.mark)
         self.endpoint, self._run = endpoint, job.run
 
     def close(self) -> None:

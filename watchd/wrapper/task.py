@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from watchd.config.host import load_run_config
+from watchd.config.host import load_prices, load_run_config
 from watchd.config.load import Config, load_config
 from watchd.config.secrets import secrets_in
 from watchd.errors import BadInputError
@@ -39,6 +39,15 @@ def typed(lines: Sequence[str], files: Sequence[str], name: str | None) -> tuple
         raise BadInputError(f"--done or --done-file: {why}") from None
     name = name or f"done-{str(task.outcome_version)[:6]}"
     return replace(load_config(None).with_tasks({name: task}), secrets=secrets_in(env)), name
+
+
+def with_prices(config: Config, path: Path) -> Config:
+    """For a typed task, which takes nothing else from a config. A slip in that must not cancel the job."""
+    try:
+        return replace(config, catalog=replace(config.catalog, prices=load_prices(path)))
+    except BadInputError as error:
+        say(str(error))
+        return config
 
 
 def warnings_for(task: Task) -> Iterator[str]:

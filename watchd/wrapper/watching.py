@@ -3,22 +3,17 @@
 import os
 import signal
 import socket
-import time
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from watchd.adapter import HookAdapter, adapter_classes
 from watchd.adapter.launching import Launch, prepare
 from watchd.events import CAP_REACHED
-from watchd.units import span
 from watchd.wrapper.account import say
+from watchd.wrapper.capping import Caps
 from watchd.wrapper.child import Child
 from watchd.wrapper.job import Job
 from watchd.wrapper.judge import Judge
-
-_ASK_EVERY_S = 1
 
 
 @dataclass(frozen=True)
@@ -43,40 +38,19 @@ def watch(job: Job, judge: Judge, folder: Path | None = None, *, apart: bool = F
     for note in launch.notes:
         say(note)
     judge.reporter.send("start", **job.description())
-    if folder:  # an agent's first hook must not be the one to describe the run
-        judge.reporter.drain(2)
+    judge.reporter.drain(2)  # an agent's first hook must not be the one to describe the run
+    if (caps := Caps(job, judge)).refuse_start():
+        return Ending(0, capped=True)
     try:
-        child = Child(launch.command, launch.env, job.mark, _is_shared)
+        child = Child(launch.command, launch.env, job.mark)
     except OSError as error:
         say(f"{job.command[0]}: {error.strerror}")
         return Ending(127 if isinstance(error, FileNotFoundError) else 126)
     with child.passing_signals_on():
         judge.reporter.send("start", pid=child.pid, host=socket.gethostname())  # it may outlive this process
-        status = _wait_within_cap(child, judge, job.cap_s) if job.cap_s else child.wait()
-        if status is None:
-            say(f"the run has reached its cap of {span(job.cap_s or 0)}, and is being stopped")
+        if (status := caps.wait(child)) is None:
             judge.end(Ending(0, capped=True).event)  # first, so that its death is not taken for a failure
             return Ending(child.stop(), capped=True)
     if stopped_by := child.stopped_by if job.verify else None:
         child.end_family()
-    return Ending(status, stopped_by=stopped_by)
-
-
-def _is_shared(command: list[str]) -> bool:
-    return any(each._is_shared_server(command) for each in _hook_adapters())
-
-
-@cache  # it is asked about each of the command's processes, before a signal is passed on
-def _hook_adapters() -> list[type[HookAdapter]]:
-    return [each for each in adapter_classes().values() if issubclass(each, HookAdapter)]
-
-
-def _wait_within_cap(child: Child, judge: Judge, cap_s: float) -> int | None:
-    """None once the cap is reached. Time spent waiting for a person does not count."""
-    while cap_s > 0:
-        began = time.monotonic()
-        if (status := child.wait(min(cap_s, _ASK_EVERY_S))) is not None:
-            return status
-        if not ((verdict := judge.status()) and verdict.waits_for_person):
-            cap_s -= time.monotonic() - began
-    return child.wait(0)
+    return Ending(status, caps.have_ended_it(), stopped_by)

@@ -1,0 +1,53 @@
+"""What a cap needs to know of other runs. A day's cap may stop thousands at once, so each answer is worked out once."""
+
+from collections import defaultdict
+
+from watchd.engine.open_runs import OpenRuns
+from watchd.runs import liveness
+from watchd.runs.record import RunRecord
+from watchd.store.database import Store
+from watchd.store.spending import minute_of
+
+_DAY, _DAILY = 86400, "daily_notices"
+
+
+class CapFacts:
+    def __init__(self, store: Store, open_runs: OpenRuns) -> None:
+        self._store, self._open = store, open_runs
+        self._unwritten: defaultdict[tuple[str, int], float] = defaultdict(float)  # dollars by task and minute
+        self._sums: dict[str, float] = {}
+        self._users: dict[tuple[object, int], set[str]] | None = None  # the runs that may still need each process
+
+    def add_spending(self, task: str | None, at: float, usd: float) -> None:
+        self._unwritten[task or "", minute_of(at)] += usd
+
+    def refresh(self, now: float) -> None:
+        """Call it before runs are judged."""
+        self._store.spending.add(self._unwritten, now)
+        self._unwritten.clear()
+        self._sums, self._users = {}, None
+
+    def spent_in_a_day(self, task: str | None, now: float) -> float:
+        if (name := task or "") not in self._sums:
+            self._sums[name] = round(self._store.spending.of_the_day(name, now), 6)
+        return self._sums[name]
+
+    def shares_a_process(self, run: RunRecord) -> bool:
+        if self._users is None:
+            self._users = {}
+            for other in self._open.runs.values():
+                if not other.stopped or other.identity.interactive or other.waits.open:
+                    for process in _processes_of(other):
+                        self._users.setdefault(process, set()).add(other.id)
+        return any(self._users.get(process, set()) - {run.id} for process in _processes_of(run))
+
+    def is_first_in_a_day(self, notice: str, now: float) -> bool:
+        sent: dict[str, float] = self._store.key_values.read(_DAILY)
+        old = dict.fromkeys(name for name, at in sent.items() if abs(now - at) >= _DAY)
+        if first := notice not in sent or notice in old:
+            self._store.key_values.write(_DAILY, old | {notice: now})
+        return first
+
+
+def _processes_of(run: RunRecord) -> list[tuple[object, int]]:
+    return [(run.identity.worker or run.identity.node, pid) for pid, _ in liveness.living(run)]
