@@ -10,6 +10,7 @@ paths:
       parameters:
         - {name: wait, in: query, schema: {type: number}, description: The most seconds to hold the reply for a nudge.}
         - {name: nudges, in: query, schema: {type: boolean, default: true}, description: False collects none.}
+        - {name: stoppable, in: query, schema: {type: boolean}, description: "The sender obeys `stop`, for the runs that it starts here."}
       requestBody:
         content:
           application/json:
@@ -27,6 +28,7 @@ paths:
                 properties:
                   accepted: {type: integer, description: How many were new.}
                   hold: {type: boolean}
+                  stop: {type: array, items: {type: string}, description: The runs that are past their cap.}
                   nudges:
                     type: array
                     items:
@@ -73,13 +75,15 @@ paths:
 
   /v1/runs:
     get:
-      summary: List runs, by id.
+      summary: List runs, by id. `since` and `until` apply to `started_at`.
       parameters:
         - {name: state, in: query, schema: *text, description: "States, separated by commas."}
-        - {name: task, in: query, schema: *text}
+        - &task {name: task, in: query, schema: *text}
+        - &since {name: since, in: query, schema: *text, description: "A duration back from now, a date or a time."}
+        - &until {name: until, in: query, schema: *text, description: "The same. A time is left out, and a date taken in."}
         - {name: closed, in: query, schema: {type: boolean, default: false}}
         - &limit {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1}}
-        - {name: cursor, in: query, schema: *text}
+        - &cursor {name: cursor, in: query, schema: *text, description: The previous page's `next`.}
       responses:
         "200":
           description: A page.
@@ -107,8 +111,8 @@ paths:
     post: {summary: Stop watching a run., responses: *a-run}
   /v1/incidents:
     get:
-      summary: The latest incidents.
-      parameters: [{name: closed, in: query, schema: {type: boolean}}, *limit]
+      summary: The latest incidents. `since` and `until` apply to `opened_at`.
+      parameters: [{name: closed, in: query, schema: {type: boolean}}, *task, *since, *until, *limit, *cursor]
       responses:
         "200":
           description: Newest first.
@@ -116,8 +120,17 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [incidents]
-                properties: {incidents: &incidents {type: array, items: {$ref: "#/components/schemas/Incident"}}}
+                required: [incidents, next]
+                properties:
+                  incidents: &incidents {type: array, items: {$ref: "#/components/schemas/Incident"}}
+                  next: *maybe
+        default: *error
+  /v1/report:
+    get:
+      summary: Finished turns, by task and by day. The period is at most 1,000 days, and by default the last 7.
+      parameters: [*since, *until, {name: timezone, in: query, schema: {type: string, default: UTC}}, *task]
+      responses:
+        "200": {description: The report., content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
         default: *error
   /v1/approvals:
     get:
@@ -183,6 +196,8 @@ paths:
       responses: {"200": {description: They are.}, "503": {description: They are not.}}
   /metrics:
     get: {summary: Prometheus metrics., security: [], responses: {"200": {description: The text format.}}}
+  /metrics/tasks:
+    get: {summary: Prometheus metrics of each task., responses: {"200": {description: The text format.}, default: *error}}
 
 components:
   securitySchemes:
@@ -263,6 +278,8 @@ components:
             output_tokens: {type: [integer, "null"]}
             cost_usd: {type: [number, "null"]}
             cost_estimated: *flag
+            unpriced_calls: *count
+            unpriced_model: *maybe
         versions: *texts-by-name
         history:
           type: array
@@ -283,6 +300,8 @@ components:
               reason: *text
               summary: *text
               cost_usd: {type: [number, "null"]}
+              cost_estimated: *flag
+              unpriced_calls: *count
               actions: *texts
               recovered: *count
         incidents: *incidents
@@ -292,6 +311,7 @@ components:
         id: *text
         run: *text
         name: {type: string, description: Its run's. Only in /v1/incidents.}
+        task: {type: [string, "null"], description: Only in /v1/incidents.}
         cause: {anyOf: [*state, {const: repeating}]}
         opened_at: *time
         closed_at: *maybe
@@ -321,7 +341,7 @@ components:
         name: *text
         host: *maybe
         folder: *maybe
-        directory: {type: [string, "null"], description: Only in /v1/approvals and /v1/status.}
+        directory: {type: [string, "null"], description: "Only in /v1/approvals and /v1/status, and null for a viewer."}
         cause: *state
         kind: *kind
         action: *text
@@ -330,6 +350,44 @@ components:
         expires_at: *time
         decided_by: *maybe
         decided_at: *maybe
+    Figures:
+      type: object
+      properties:
+        turns: *count
+        complete: *count
+        false_success: *count
+        failed: *count
+        unverified: *count
+        actions: *count
+        recovered: *count
+        cost_usd: {type: [number, "null"]}
+        wasted_usd: {type: [number, "null"]}
+        cost_estimated: *flag
+        unknown_cost: *count
+    Report:
+      type: object
+      required: [since, until, timezone, total, days, tasks, costliest_failures]
+      properties:
+        since: *time
+        until: *time
+        timezone: *text
+        total: {$ref: "#/components/schemas/Figures"}
+        days: {type: array, items: {$ref: "#/components/schemas/Figures", properties: {day: {type: string, format: date}}}}
+        tasks: {type: array, items: {$ref: "#/components/schemas/Figures", properties: {task: *maybe}}}
+        costliest_failures:
+          type: array
+          maxItems: 5
+          items:
+            type: object
+            properties:
+              run: *text
+              task: *maybe
+              ended_at: *time
+              state: *state
+              summary: *text
+              cost_usd: {type: number}
+              cost_estimated: *flag
+              unpriced_calls: *count
     Silence:
       type: object
       properties: {id: *text, task: *maybe, run: *maybe, name: *maybe, until: *time, reason: *text, by: *text}

@@ -98,6 +98,8 @@ def test_every_record_is_kept_and_read_whole(release, tmp_path):
 
 
 def test_the_api_says_what_it_said(upgraded, expected):
+    # 0.1.0 left the order of incidents that opened at the same time to the database. A cursor needs one: by id.
+    expected["shown"]["incidents"].sort(key=lambda each: (each["opened_at"], each["id"]), reverse=True)
     both = [expected["shown"], to_jsonable_python(history.shown(upgraded, expected["shown"]["runs"]))]
     # Open runs are judged again, by a default policy whose version may have risen and whose hash changes with any edit.
     assert losses(*json.loads(re.sub(r"default/\d+\+\w{6}", "default", json.dumps(both)))) == []

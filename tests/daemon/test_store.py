@@ -12,6 +12,7 @@ from watchd.recovery.response import Entry, Notice
 from watchd.runs.incident import Approval, Incident, Proposal
 from watchd.runs.lifecycle import run_for
 from watchd.store.database import Store, read_key, reading
+from watchd.store.listing import Filters
 from watchd.store.schema import metadata
 
 NOW = time.time()
@@ -62,7 +63,7 @@ class TestAnyDatabase:
             runs[1].closed, runs[0].progress.gains = True, 2**40
             store.runs.save(runs)
             store.runs.add_events(events, {"key": "r1"}, NOW)
-        assert store.runs.page(states=["starting"], task=None, closed=False, after="r1", limit=5) == ["r3"]
+        assert store.runs.page(Filters(), states=["starting"], closed=False, after="r1", limit=5) == ["r3"]
         assert store.runs.known(["key", "other"]) == {"key": "r1"}
         assert list(store.runs.some(["r1", "r9"])) == runs[:1]
         with reading(database) as (_, stored):
@@ -79,7 +80,7 @@ class TestAnyDatabase:
 
     def test_a_name_with_nul_finds_nothing(self, store):
         assert store.runs.get("a\0b") is None and store.incidents.approval("\0") is None
-        assert store.runs.page(states=["\0"], task="\0", closed=False, after="\0", limit=5) == []
+        assert store.runs.page(Filters("\0"), states=["\0"], closed=False, after="\0", limit=5) == []
 
     def test_facts_are_replaced_and_deleted(self, store):
         store.key_values.write("cursors.native", {"one": 1, "two": 2})

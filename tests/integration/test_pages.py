@@ -45,7 +45,7 @@ def daemon(live):
 
 def sign_in(page, url, token="operator-token"):
     page.goto(url)
-    page.get_by_label("Operator token").fill(token)
+    page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
 
 
@@ -53,7 +53,7 @@ def test_an_operator_signs_in_finds_a_stuck_run_reads_why_approves_and_sees_it_v
     addresses = []
     page.on("request", lambda request: addresses.append(request.url))
     sign_in(page, daemon.url, "ingest-token")
-    expect(page.get_by_role("alert")).to_have_text("That is not an operator's token.")
+    expect(page.get_by_role("alert")).to_have_text("That is not the token of an operator or a viewer.")
     sign_in(page, daemon.url)
     expect(page.get_by_role("heading", level=1)).to_have_text("Nothing needs you")
 

@@ -155,7 +155,7 @@ class Home:
         self.sql(AGENT_DB, "UPDATE session_windows SET status = ?, ended_at = ?", status, ended)
 
     def runs(self):
-        return self.t.read(queries.list_runs, states=(), task=None, closed=False, cursor="", limit=100)["runs"]
+        return self.t.read(queries.list_runs, limit=100)["runs"]
 
     def run(self):
         (run,) = (each for each in self.runs() if not each["run"].endswith(":chores"))

@@ -61,8 +61,18 @@ class Remote:
         except StoreError as error:
             raise click.ClickException(f"{error}. Give a token with --token or $WATCHD_TOKEN") from None
 
+    @property
+    def reading_token(self) -> str | None:
+        """On a viewer's machine, the config gives no operator's token, and there is no database."""
+        auth = self.service.auth if self.service and not self.given_token else None
+        if auth and auth.viewers and not auth.operators:
+            return next(iter(auth.viewers.values()))
+        return self.operator_token(deciding=False)
+
     def call(self, method: str, path: str, body: Any = None) -> Any:
-        return self.send(method, path, body, self.operator_token(deciding=path.startswith("/v1/approvals/")))
+        deciding = path.startswith("/v1/approvals/")
+        token = self.reading_token if method == "GET" else self.operator_token(deciding=deciding)
+        return self.send(method, path, body, token)
 
     def send(self, method: str, path: str, body: Any, token: str | None, seconds: float = 15) -> Any:
         if not self.url.lower().startswith(("http://", "https://")):

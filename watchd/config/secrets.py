@@ -34,7 +34,7 @@ def _written(value: Any, key: str, section: str) -> Iterator[str]:
         for each in value:
             yield from _written(each, key, section)
     elif isinstance(value, str):
-        if section in ("operators", "workers") or (_SECRET_KEY.search(key) and section != "labels"):
+        if section in ("operators", "viewers", "workers") or (_SECRET_KEY.search(key) and section != "labels"):
             yield from (value, value.removeprefix("Bearer "))
         with contextlib.suppress(ValueError):
             if password := urlsplit(value).password:

@@ -34,11 +34,12 @@ Token = Annotated[str, AfterValidator(_usable_in_a_header)]
 class Auth(Model):
     ingest_token: Token | None = None
     operators: dict[str, Token] = Field(default_factory=dict)
+    viewers: dict[str, Token] = Field(default_factory=dict)
     workers: dict[NodeName, Token] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _all_different(self) -> Self:
-        tokens = [self.ingest_token, *self.operators.values(), *self.workers.values()]
+        tokens = [self.ingest_token, *self.operators.values(), *self.viewers.values(), *self.workers.values()]
         if len(set(tokens)) < len(tokens):
             raise ValueError("two tokens are the same, so one could act as the other: give each its own")
         return self

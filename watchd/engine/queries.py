@@ -1,6 +1,7 @@
 """What pages and listings ask, through `Engine.read`. Nothing here changes anything."""
 
 import heapq
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict
@@ -15,6 +16,7 @@ from watchd.runs import timers
 from watchd.runs.incident import Approval
 from watchd.runs.names import name_and_id, searchable, who
 from watchd.runs.record import RunRecord
+from watchd.store.listing import Filters
 from watchd.units import timestamp
 from watchd.verdicts.judge import judge
 from watchd.views import BY_ATTENTION, approval_view, incident_view, result_view, run_view
@@ -23,6 +25,7 @@ PAGE = 50
 _NEEDING = 8
 _CANDIDATES = 5
 _WEEK = 7 * 86400
+_ALL = Filters()
 _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 
 
@@ -84,8 +87,16 @@ def _fresh_view(engine: Engine, run: RunRecord) -> dict[str, Any]:
     return view_of(engine, run if copy.take_verdict(*judge(copy, engine.catalog, downtime)) else copy)
 
 
-def list_runs(engine: Engine, *, states: Sequence[str], task: str | None, closed: bool, cursor: str, limit: int) -> Any:
-    names = engine.store.runs.page(states=states, task=task, closed=closed, after=cursor, limit=limit + 1)
+def list_runs(
+    engine: Engine,
+    filters: Filters = _ALL,
+    *,
+    states: Sequence[str] = (),
+    closed: bool = False,
+    cursor: str = "",
+    limit: int,
+) -> dict[str, Any]:
+    names = engine.store.runs.page(filters, states=states, closed=closed, after=cursor, limit=limit + 1)
     runs = [view_of(engine, run) for name in names[:limit] if (run := engine.find(name))]
     return {"runs": runs, "next": names[limit - 1] if len(names) > limit else None}
 
@@ -102,13 +113,26 @@ def show_run(engine: Engine, name: str, *, traces: bool = False, prefix: bool = 
     }
 
 
-def list_incidents(engine: Engine, *, closed: bool | None, limit: int) -> dict[str, Any]:
-    found = engine.store.incidents.latest(closed=closed, limit=limit)
-    return {"incidents": [incident_view(each) | {"name": _name_of(engine, each.run)} for each in found]}
+def list_incidents(
+    engine: Engine, filters: Filters = _ALL, *, closed: bool | None = None, cursor: str = "", limit: int
+) -> dict[str, Any]:
+    found = engine.store.incidents.page(filters, closed=closed, after=_place(cursor), limit=limit + 1)
+    shown = [incident_view(each) | {"name": _name_of(engine, each.run), "task": task} for each, task in found[:limit]]
+    last = found[limit - 1][0] if len(found) > limit else None
+    return {"incidents": shown, "next": last and f"{last.opened_at!r}_{last.id}"}
+
+
+def _place(cursor: str) -> tuple[float, str] | None:
+    """It names no row, so it still holds when its incident has been deleted."""
+    if not cursor:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,12}\.[0-9]{1,20})_(\w+)", cursor):
+        return float(match[1]), match[2]
+    raise RefusedError(400, "cursor: give the `next` of the previous page")
 
 
 def list_approvals(engine: Engine, *, status: str | None, limit: int) -> dict[str, Any]:
-    """Only operators get this list, so it alone has whole directories."""
+    """This list alone has whole directories, which are for operators."""
     found = engine.store.incidents.approvals(status=status, limit=limit)
     return {"approvals": [approval_view(each) | {"directory": each.directory} for each in found]}
 

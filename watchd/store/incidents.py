@@ -9,6 +9,7 @@ from sqlalchemy import func, select, text
 
 from watchd.recovery.response import Entry
 from watchd.runs.incident import Approval, Incident
+from watchd.store.listing import Filters
 from watchd.store.records import Records
 from watchd.store.schema import actions, approvals, incidents, trail
 from watchd.units import timestamp
@@ -40,6 +41,19 @@ class Incidents(Records):
         if closed is not None:
             query = query.where(incidents.c.closed == closed)
         return [_INCIDENT.validate_json(data) for data in self._db.scalars(query)]
+
+    def page(
+        self, filters: Filters, *, closed: bool | None, after: tuple[float, str] | None, limit: int
+    ) -> list[tuple[Incident, str | None]]:
+        """Each with its task, the latest first. `after` is the opening time and the id of the previous page's last."""
+        at, name = incidents.c.at, incidents.c.id
+        query = select(incidents.c.data, incidents.c.task).where(*filters.on(incidents.c.task, at))
+        if closed is not None:
+            query = query.where(incidents.c.closed == closed)
+        if after:
+            query = query.where(at <= after[0], (at < after[0]) | (name < after[1]))
+        rows = self._db.execute(query.order_by(at.desc(), name.desc()).limit(limit))
+        return [(_INCIDENT.validate_json(data), task) for data, task in rows]
 
     def add_trail(self, now: float, entries: Iterable[tuple[str, Entry]]) -> None:
         """Each entry comes after its run."""

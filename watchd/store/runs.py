@@ -19,6 +19,7 @@ from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
 from watchd.store.key_values import KeyValues
+from watchd.store.listing import Filters
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
@@ -53,13 +54,12 @@ class Runs(Records):
     def open_runs(self) -> list[RunRecord]:
         return [_RUN.validate_json(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
 
-    def page(self, *, states: Sequence[str], task: str | None, closed: bool, after: str, limit: int) -> list[str]:
+    def page(self, filters: Filters, *, states: Sequence[str], closed: bool, after: str, limit: int) -> list[str]:
+        """By id, as a run's times can change between two pages."""
         query = select(runs.c.id).where(runs.c.closed == closed, runs.c.id > after).order_by(runs.c.id).limit(limit)
         if states:
             query = query.where(runs.c.state.in_(states))
-        if task:
-            query = query.where(runs.c.task == task)
-        return list(self._db.scalars(query))
+        return list(self._db.scalars(query.where(*filters.on(runs.c.task, runs.c.started_at))))
 
     def beginning_with(self, prefix: str, *, limit: int) -> list[str]:
         """The ids of some open or closed runs, in no order."""

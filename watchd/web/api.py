@@ -1,11 +1,12 @@
-"""The operators' routes. docs/api.md describes them."""
+"""The routes of operators and viewers. docs/api.md describes them."""
 
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -14,16 +15,18 @@ from starlette.routing import Route
 from watchd.daemon.service import Daemon
 from watchd.engine import controls, queries
 from watchd.engine.engine import Engine
+from watchd.reports.period import parse_moment
 from watchd.rules.window import State
 from watchd.runs.incident import ApprovalStatus
+from watchd.store.listing import Filters
 from watchd.tasks.types import Model, Period
-from watchd.units import parse_time
+from watchd.units import parse_time, timestamp
 from watchd.web.access import Access, bearer
 from watchd.web.intake import SMALL_BODY, read_body
 
 M = TypeVar("M", bound=Model)
 Job = Callable[[Engine], Any]
-Handler = Callable[[Request, str], Awaitable[Job]]  # is given the operator's name
+Handler = Callable[[Request, str], Awaitable[Job]]  # is given the caller's name
 
 
 class _Listing(Model):
@@ -34,14 +37,34 @@ class _Listing(Model):
         return min(self.limit, 1000)
 
 
-class _RunListing(_Listing):
-    state: Annotated[list[State], BeforeValidator(lambda text: text.split(","))] = Field(default_factory=list)
+class _FilteredListing(_Listing):
     task: str | None = None
-    closed: bool = False
+    since: float | None = None
+    until: float | None = None
     cursor: str = ""
 
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _as_for_a_report(cls, text: str, info: ValidationInfo) -> float:
+        return parse_moment(text, time.time(), ZoneInfo("UTC"), whole_day=info.field_name == "until")
 
-class _IncidentListing(_Listing):
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since is not None and self.until is not None and self.since >= self.until:
+            raise ValueError(f"since ({timestamp(self.since)}) must be earlier than until ({timestamp(self.until)})")
+        return self
+
+    @property
+    def filters(self) -> Filters:
+        return Filters(self.task, self.since, self.until)
+
+
+class _RunListing(_FilteredListing):
+    state: Annotated[list[State], BeforeValidator(lambda text: text.split(","))] = Field(default_factory=list)
+    closed: bool = False
+
+
+class _IncidentListing(_FilteredListing):
     closed: bool | None = None
 
 
@@ -95,8 +118,8 @@ def _by_prefix(request: Request) -> bool:
 
 async def _runs(request: Request, _: str) -> Job:
     asked = _query(_RunListing, request)
-    filters: dict[str, Any] = {"states": asked.state, "task": asked.task, "closed": asked.closed}
-    return partial(queries.list_runs, **filters, cursor=asked.cursor, limit=asked.count)
+    which: dict[str, Any] = {"filters": asked.filters, "states": asked.state, "closed": asked.closed}
+    return partial(queries.list_runs, **which, cursor=asked.cursor, limit=asked.count)
 
 
 async def _run(request: Request, _: str) -> Job:
@@ -110,7 +133,9 @@ async def _close(request: Request, by: str) -> Job:
 
 async def _incidents(request: Request, _: str) -> Job:
     asked = _query(_IncidentListing, request)
-    return partial(queries.list_incidents, closed=asked.closed, limit=asked.count)
+    return partial(
+        queries.list_incidents, filters=asked.filters, closed=asked.closed, cursor=asked.cursor, limit=asked.count
+    )
 
 
 async def _approvals(request: Request, _: str) -> Job:
@@ -138,24 +163,39 @@ async def _unsilence(request: Request, _: str) -> Job:
     return partial(controls.remove_silence, name=request.path_params["id"])
 
 
+def _for_a_viewer(reply: dict[str, Any]) -> dict[str, Any]:
+    for approval in reply.get("approvals", ()):
+        approval["directory"] = None
+    if reply.get("reload_error"):  # it may quote a token that is about to be added, which nothing masks yet
+        reply["reload_error"] = "an operator can see why"
+    return reply
+
+
 def api_routes(daemon: Daemon, access: Access) -> list[Route]:
     async def status(request: Request, _: str) -> Job:
         return lambda engine: queries.status(engine) | {"reload_error": daemon.reload_error}
 
+    def reading(path: str, job_for: Handler) -> Route:
+        async def endpoint(request: Request) -> Response:
+            person = access.reader(request)
+            reply = await daemon.queue.read(await job_for(request, person.name))
+            return JSONResponse(reply if person.is_operator else _for_a_viewer(reply))
+
+        return Route(path, endpoint)
+
     def route(methods: str, path: str, job_for: Handler, who: Callable[[Request], str] = access.operator) -> Route:
         async def endpoint(request: Request) -> Response:
-            do = daemon.queue.read if methods == "GET" else daemon.queue.do
-            return JSONResponse(await do(await job_for(request, who(request))))
+            return JSONResponse(await daemon.queue.do(await job_for(request, who(request))))
 
         return Route(path, endpoint, methods=methods.split())
 
     return [
-        route("GET", "/v1/status", status),
-        route("GET", "/v1/runs", _runs),
+        reading("/v1/status", status),
+        reading("/v1/runs", _runs),
         route("POST", "/v1/runs/{run:path}/close", _close),
-        route("GET", "/v1/runs/{run:path}", _run),
-        route("GET", "/v1/incidents", _incidents),
-        route("GET", "/v1/approvals", _approvals),
+        reading("/v1/runs/{run:path}", _run),
+        reading("/v1/incidents", _incidents),
+        reading("/v1/approvals", _approvals),
         route("POST", "/v1/approvals/{id}", _decide, lambda it: access.approver(bearer(it), it.path_params["id"])),
         route("POST DELETE", "/v1/pause", _pause),
         route("POST", "/v1/silences", _silence),

@@ -1,4 +1,4 @@
-"""Who is at the browser. A cookie is signed over the operator's token, so changing the token signs them out."""
+"""Who is at the browser. A cookie is signed over their token, and has the rights that this token has now."""
 
 import hmac
 import time
@@ -16,6 +16,7 @@ _LIFETIME_S = 7 * 86400
 @dataclass(frozen=True)
 class Visitor:
     name: str
+    is_operator: bool  # if not, a viewer
     signed_in: bool
     form_token: str  # every form carries it, and another site cannot know it
 
@@ -28,17 +29,17 @@ class Sessions:
 
     def visitor(self, request: Request) -> Visitor | None:
         if self._access.is_open:
-            return Visitor(self._access.operator(request), False, self._sign("form"))
+            return Visitor(self._access.operator(request), True, False, self._sign("form"))
         cookie = request.cookies.get(self._cookie, "")
         expires = cookie.partition(".")[0]
         if expires.isascii() and expires.isdecimal() and float(expires) > time.time():
-            for name, token in self._access.operators.items():
+            for token, person in self._access.people.items():
                 if hmac.compare_digest(cookie.encode(), self._value(expires, token).encode()):
-                    return Visitor(name, True, self._sign(f"form {cookie}"))
+                    return Visitor(person.name, person.is_operator, True, self._sign(f"form {cookie}"))
         return None
 
     def sign_in(self, token: str, response: Response, *, secure: bool) -> bool:
-        if self._access.operator_with(token) is None:
+        if not self._access.may_sign_in(token):
             return False
         value = self._value(str(int(time.time() + _LIFETIME_S)), token)
         # Lax, so that the link in a notice opens signed in.
@@ -56,6 +57,9 @@ class Sessions:
 
 
 def check_form(request: Request, form: dict[str, str], visitor: Visitor | None) -> None:
+    """Every form goes through this, so a new one is closed to viewers."""
+    if visitor and not visitor.is_operator and request.scope["path"] != "/do/signout":
+        raise HTTPException(403, "a viewer can only read: sign in with an operator's token")
     foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     forged = visitor and not hmac.compare_digest(form.get("form_token", "").encode(), visitor.form_token.encode())
     if foreign or forged:
