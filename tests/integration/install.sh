@@ -1,5 +1,5 @@
 # Installs what the integration tests need into .tools, and says what it cannot install.
-# Each install-*.sh beside this file installs one agent program.
+# Each install-*.sh beside this file installs one program.
 set -eu
 missing=""
 for pair in curl:curl git:git ip:iproute2 unshare:util-linux tmux:tmux mosquitto:mosquitto chromium:chromium npm:npm \

@@ -33,8 +33,10 @@ class Remote:
     def now(self):
         return self.timeline.now + self.ahead
 
-    def reload(self, task):
-        self.path.write_text(f"version: 1\ntasks:\n  job:\n{textwrap.indent(textwrap.dedent(task), '    ')}\n")
+    def reload(self, task, others=()):
+        """`others` names more tasks, which have no keys."""
+        keys, more = textwrap.indent(textwrap.dedent(task), "    "), "".join(f"  {name}:\n" for name in others)
+        self.path.write_text(f"version: 1\ntasks:\n  job:\n{keys}\n{more}")
         self.config = load_worker_config(self.path)
         self.hasher = self.config.hasher(self.journal.key)
         self.adapters = self.config.adapters(self.hasher)
