@@ -19,7 +19,7 @@ outcome: {file: out.md}
 workdir: .
 recovery: {false_success: {command: [redo]}, max_per_day: 1, approval_ttl: 9d}
 """
-TWO_DAYS = "retention: 2d"
+TWO_DAYS = "retention: 2d\nkeep_results: 2d"
 
 
 def later(t, duration):

@@ -38,6 +38,8 @@ def test_each_turn_has_a_result_with_its_own_times_cost_and_actions(timeline):
         "cost_usd": 0.25,
         "actions": ["nudge"],
         "recovered": 1,
+        "cost_estimated": False,
+        "unpriced_calls": 0,
     }
     assert (second["state"], second["cost_usd"], second["actions"]) == ("failed", 1, [])
 
@@ -219,8 +221,8 @@ def test_after_a_restart_last_nights_action_waits_for_news_of_tonights_run(timel
     assert (t.verbs(), t.results()) == ([], ["failed"])
 
 
-def test_results_go_with_retention(timeline):
-    t = timeline(more="retention: 1d")
+def test_results_go_when_they_have_been_kept_long_enough(timeline):
+    t = timeline(more="retention: 1d\nkeep_results: 1d")
     t.send("end")
     t.restart(down="2d")
     while t.do(controls.sweep):

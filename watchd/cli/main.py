@@ -19,6 +19,7 @@ _COMMANDS = {
     "emit": ("emit", "Send one event, from a shell script."),
     "status": ("status", "Show what needs attention."),
     "explain": ("explain", "Show why a run has its verdict, and what was done."),
+    "report": ("report", "Show what was done, what it cost, and what was wasted."),
     "approve": ("decisions", "Approve an action."),
     "deny": ("decisions", "Deny an action."),
     "pause": ("decisions", "Stop all recovery."),

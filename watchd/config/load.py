@@ -11,6 +11,7 @@ from watchd.adapter import Adapter, adapter_classes
 from watchd.config.channels import Channels
 from watchd.config.document import ConfigError, Document, Location, read_document
 from watchd.config.policies import load_policy
+from watchd.config.reports import ScheduledReport
 from watchd.config.secrets import secrets_of
 from watchd.config.service import Service
 from watchd.config.validation import suggest, validate
@@ -22,6 +23,8 @@ from watchd.tasks.recovery import Brake
 from watchd.tasks.task import Task
 from watchd.tasks.types import HttpUrl, Model, Period
 from watchd.units import is_loopback
+
+SHORTEST_RETENTION_S = 86400
 
 
 class Heartbeat(Model):
@@ -38,6 +41,8 @@ class Settings(Service):
     brake: Brake = Field(default_factory=lambda: Brake())
     heartbeat: Heartbeat | None = None
     retention: Period = 30 * 86400
+    keep_results: Period = 400 * 86400  # or for `retention`, if that is longer
+    reports: list[ScheduledReport] = Field(default_factory=list)
     prices: dict[str, Price] = Field(default_factory=dict)
     defaults: dict[str, Any] = Field(default_factory=dict)
     tasks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
@@ -52,7 +57,7 @@ class Settings(Service):
     @field_validator("retention")
     @classmethod
     def _at_least_a_day(cls, retention: float) -> float:
-        if retention < 86400:
+        if retention < SHORTEST_RETENTION_S:
             raise ValueError("write 1d or more: `max_per_day` counts the actions of the last day")
         return retention
 
@@ -141,19 +146,26 @@ def _disagreements(settings: Settings, tasks: Mapping[Any, Task]) -> Iterator[tu
         yield ("listen",), f"off loopback, anyone could send evidence and approve actions: {fix}"
     if "match" in settings.defaults:
         yield ("defaults", "match"), "defaults cover the runs that match no task: move `match` into a task"
+    for index, report in enumerate(settings.reports):
+        if report.owner not in settings.owners:
+            yield ("reports", index, "owner"), _no_owner(report.owner, settings)
     runtimes = list(adapter_classes())
     for where, task in tasks.items():
         for key in ("owner", "escalate_to"):
             owner = getattr(task, key)
             inherited = where != ("defaults",) and owner == settings.defaults.get(key)
             if owner is not None and owner not in settings.owners and not inherited:
-                hint = suggest(owner, list(settings.owners)) if settings.owners else "add it under `owners`"
-                yield (*where, key), f"there is no owner `{owner}`: {hint}"
+                yield (*where, key), _no_owner(owner, settings)
         if task.node not in (None, settings.node) and not settings.is_shared:
             yield (*where, "node"), "with SQLite there is no other node: remove this, or give `database` a PostgreSQL"
         if task.match and task.match.runtime not in (None, *runtimes):
             hint = suggest(task.match.runtime or "", runtimes)
             yield (*where, "match", "runtime"), f"there is no runtime `{task.match.runtime}`: {hint}"
+
+
+def _no_owner(owner: str, settings: Settings) -> str:
+    hint = suggest(owner, list(settings.owners)) if settings.owners else "add it under `owners`"
+    return f"there is no owner `{owner}`: {hint}"
 
 
 def _policies(tasks: Mapping[Any, Task], document: Document) -> dict[str, Policy]:

@@ -18,8 +18,9 @@ from watchd.cluster.postgres import Postgres
 from watchd.cluster.single import Single
 from watchd.config.load import Config, reload_config
 from watchd.daemon.polls import Polls
+from watchd.daemon.report_reader import ReportReader
 from watchd.daemon.systemd import Systemd
-from watchd.engine import controls, ingest
+from watchd.engine import controls, ingest, report_schedules
 from watchd.engine.engine import Effects, Engine
 from watchd.engine.queue import JobQueue
 from watchd.engine.run_status import status_of
@@ -39,6 +40,7 @@ _TICK_S = 0.5
 _LOOK_S = 1
 _STALLED_S = 10
 _SWEEP_S = 60
+_REPORTS_S = 5
 
 
 class Daemon:
@@ -51,7 +53,7 @@ class Daemon:
         self._engine = Engine(config, self._store, self.worker.adapters, self.cluster)
         self.queue = JobQueue(self._engine, time.time, self._perform)
         self._deliveries = Deliveries(self.key, self.queue, self._http)
-        self.polls = Polls()
+        self.polls, self.reports = Polls(), ReportReader(settings.database)
         self.reload_error: str | None = None
         self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
         self.evaluated_at = time.time()
@@ -75,6 +77,7 @@ class Daemon:
         await self._tick()
         self._deliveries.start(self.config)
         self._background.start(self._sweep())
+        self._background.start(self._send_reports())
         for name in self.config.sources:
             self._background.start(self.worker.sources.listen(self.worker.adapters[name], intake))
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
@@ -124,6 +127,18 @@ class Daemon:
         while True:
             if not await self.queue.insist(controls.sweep):
                 await asyncio.sleep(_SWEEP_S)
+
+    async def _send_reports(self) -> None:
+        config = None
+        while True:
+            with contextlib.suppress(UnavailableError):  # a report stays due until its notice is committed
+                if (current := self.config) is not config:
+                    await self.queue.do(report_schedules.forget_removed)
+                    config = current
+                for due in await self.queue.do(report_schedules.due_reports) if current.settings.reports else ():
+                    report = await self.reports.read(due.period)
+                    await self.queue.do(partial(report_schedules.send_report, due=due, report=report))
+            await asyncio.sleep(_REPORTS_S)
 
     async def _tick(self) -> None:
         with contextlib.suppress(UnavailableError, asyncio.CancelledError):
@@ -176,6 +191,7 @@ class Daemon:
         await self._deliveries.stop()
         with contextlib.suppress(UnavailableError):
             await self.queue.do(self.cluster.leave)
+        self.reports.close()
         await self.queue.close()
         await self._http.close()
         self._store.close()

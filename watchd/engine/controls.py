@@ -75,6 +75,7 @@ def remove_silence(engine: Engine, name: str) -> dict[str, Any]:
 
 
 def sweep(engine: Engine) -> bool:
-    """Deletes some of what has outlived `retention`, and returns whether there is more to do."""
+    """Deletes some of what is no longer to be kept, and returns whether there is more to do."""
     engine.flush()  # a run that this transaction has reopened must not be taken for a closed one
-    return engine.store.retention.sweep(engine.now, engine.config.settings.retention)
+    settings = engine.config.settings
+    return engine.store.retention.sweep(engine.now, settings.retention, max(settings.keep_results, settings.retention))

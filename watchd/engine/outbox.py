@@ -9,7 +9,7 @@ from watchd.store.notices import Notices
 from watchd.units import clock_time
 
 PER_MINUTE = 20
-_NEVER_HELD = ("approval.requested", "brake.on", "digest")
+_NEVER_HELD = ("approval.requested", "brake.on", "report", "digest")
 _CALM_S = 5
 _LONGEST_HOLD_S = 60
 _LISTED = 100  # keeps a usual digest under the 20 kB that webhook receivers expect

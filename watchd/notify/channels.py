@@ -75,13 +75,13 @@ def _ask_apprise(url: str, notice: Notice) -> None:
 
     from watchd.notify.apprise_requests import network_faults
 
-    good_news = notice.type == "incident.resolved"
+    tones = {"incident.resolved": apprise.NotifyType.SUCCESS, "report": apprise.NotifyType.INFO}
     with network_faults() as faults:
         delivered = apprise.Apprise(url).notify(
             title=notice.data["title"],
             body=notice.data["text"],
             body_format=apprise.NotifyFormat.TEXT,
-            notify_type=apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.WARNING,
+            notify_type=tones.get(notice.type, apprise.NotifyType.WARNING),
         )
     if not delivered:
         why = faults[-1] if faults else "the service did not accept it: try the address with `apprise -vv -b test`"

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
+from urllib.parse import urlencode
 
 import structlog
 
@@ -26,12 +27,19 @@ log = structlog.get_logger()
 BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
 
 
+def _page_of(notice: Notice) -> str | None:
+    data = notice.data
+    if notice.type == "report":
+        return f"/report?{urlencode({name: data[name] for name in ('since', 'until', 'timezone')}, safe=':/')}"
+    return f"/runs/{path_segment(data['run'])}" if data.get("run") and notice.type != "approval.requested" else None
+
+
 def with_links(notice: Notice, key: bytes, service: Service) -> Notice:
     """Links, and an approval's token, join a notice only here, on the way out."""
     data = notice.data
-    if data.get("run") and notice.type != "approval.requested":
+    if path := _page_of(notice):
         # Without `auth`, pages open only on watchd's own host.
-        url = f"{service.link_url if service.auth else service.local_url}/runs/{path_segment(data['run'])}"
+        url = f"{service.link_url if service.auth else service.local_url}{path}"
         data = data | {"url": url, "text": f"{data['text']}\n{url}"}
     if notice.type == "approval.requested":
         name = data["approval"]["id"]

@@ -26,6 +26,8 @@ class Result:
     cost_usd: float | None
     actions: list[ActionKind]
     recovered: int  # how many of the actions worked
+    cost_estimated: bool = False
+    unpriced_calls: int = 0  # model calls that are not in `cost_usd`
 
 
 def take_verdict(run: RunRecord, task: Task) -> bool:
@@ -106,6 +108,8 @@ def result_of(run: RunRecord, window: Window, verdict: Verdict) -> Result:
         reason=reason,
         summary=summary,
         cost_usd=cost.of_result(run),
+        cost_estimated=run.cost.totals.cost_estimated and run.cost.share.estimated_calls > 0,
+        unpriced_calls=run.cost.share.unpriced_calls,
         actions=list(run.handling.actions),
         recovered=run.handling.recovered or int(bool(who.retry_of) and state == "complete"),  # a retry is an action's
     )

@@ -4,17 +4,21 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from json import JSONDecodeError
+from typing import Any
 
 from pydantic import ValidationError
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
 
 from watchd.config.service import POSTGRESQL
 from watchd.errors import NewerFormatError, StoreError
+from watchd.reports.period import Period
 from watchd.store import postgresql, sqlite
 from watchd.store.changes import Changes
 from watchd.store.incidents import Incidents
 from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
+from watchd.store.reports import Reports
 from watchd.store.results import Results
 from watchd.store.retention import Retention
 from watchd.store.runs import Runs
@@ -115,10 +119,8 @@ class Store:
 
 
 @contextmanager
-def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
-    """For reading a database that a daemon may be using."""
-    from watchd.store.migrations.run import UPGRADES, revisions
-
+def snapshot(url: str) -> Iterator[Connection]:
+    """A connection of its own, which sees the database as of one commit and holds up no writer."""
     with _as_store_error(url), ExitStack() as stack:
         if url.startswith(POSTGRESQL):
             engine = postgresql.engine(url)
@@ -127,7 +129,20 @@ def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
             (path := sqlite.path_of(url)).stat()
             engine = sqlite.engine(path)
         stack.callback(engine.dispose)
-        db = stack.enter_context(engine.connect())
+        yield stack.enter_context(engine.connect())
+
+
+def read_report(url: str, period: Period, task: str | None = None) -> dict[str, Any]:
+    with snapshot(url) as db:
+        return Reports(db).report(period, task)
+
+
+@contextmanager
+def reading(url: str) -> Iterator[tuple[KeyValues, Runs]]:
+    """For reading a database that a daemon may be using."""
+    from watchd.store.migrations.run import UPGRADES, revisions
+
+    with snapshot(url) as db:
         runs = Runs(db)
         runs.upgrades = UPGRADES.get(revisions(db), [])
         yield KeyValues(db), runs

@@ -1,4 +1,4 @@
-"""Compresses old events, and deletes what has outlived `retention`, a little at a time.
+"""Compresses old events, and deletes what has outlived `retention` or `keep_results`, a little at a time.
 
 Nothing that a decision can still need is deleted: an open run, its latest verdict, an open incident with its
 trail and action, a pending approval, or a notice that is still to be sent.
@@ -17,9 +17,10 @@ ROWS = 2000  # of each table in one transaction, which evidence has to wait for
 
 
 class Retention(Records):
-    def sweep(self, now: float, retention: float) -> bool:
+    def sweep(self, now: float, retention: float, keep_results: float) -> bool:
         """Whether there is more to do."""
-        return self._pack(now - PACK_AFTER_S) or any(self._delete(*each) for each in _expired(now - retention))
+        expired = _expired(now - retention, now - keep_results)
+        return self._pack(now - PACK_AFTER_S) or any(self._delete(*each) for each in expired)
 
     def _pack(self, before: float) -> bool:
         """A run's newer rows go along with its old ones, so it is packed once an hour and the packs are large."""
@@ -42,7 +43,7 @@ class Retention(Records):
         return self._db.execute(table.delete().where(key.in_(some), *conditions)).rowcount == ROWS
 
 
-def _expired(before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...]]]:
+def _expired(before: float, results_before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...]]]:
     """In an order in which each deletion frees the next."""
     later = verdicts.alias()
     superseded = exists().where(later.c.run == verdicts.c.run, later.c.seq > verdicts.c.seq)
@@ -52,7 +53,7 @@ def _expired(before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...
         (schema.seen, schema.seen.c.at < before),
         (packs, packs.c.at < before),
         (runs, runs.c.closed_at < before),
-        (schema.results, schema.results.c.ended_at < before),
+        (schema.results, schema.results.c.ended_at < results_before),
         (verdicts, verdicts.c.at < before, superseded | ~exists().where(runs.c.id == verdicts.c.run)),
         (incidents, incidents.c.at < before, incidents.c.closed, ~recent),
         (trail, trail.c.at < before, ~exists().where(incidents.c.id == trail.c.incident)),

@@ -71,6 +71,15 @@ results = Table(
     Column("cost_usd", Double),
     Column("actions", Text, nullable=False),  # their kinds, as a JSON list
     Column("recovered", Integer, nullable=False),
+    Column("utc_day", Integer, nullable=False, server_default="0"),  # of `ended_at`, counted from 1970
+    Column("cost_estimated", Boolean, nullable=False, server_default=false()),
+    Column("unpriced_calls", Integer, nullable=False, server_default="0"),
+    # All that a report reads: first what it groups by, in that order.
+    Index(
+        "ix_results_report",
+        *("utc_day", "task", "state", "actions", "recovered", "cost_estimated"),
+        *("ended_at", "cost_usd", "unpriced_calls"),
+    ),
     Index("ix_results_complete", "task", "ended_at", sqlite_where=IS_COMPLETE, postgresql_where=IS_COMPLETE),
 )
 # What each task has spent, for `day_usd`. A run of no task counts under "".

@@ -13,7 +13,9 @@ from watchd.web.intake import HttpIntake
 from watchd.web.metrics import metrics_route
 from watchd.web.pages import Pages, approval_page
 from watchd.web.rendering import page
+from watchd.web.report import report_route
 from watchd.web.sessions import Sessions
+from watchd.web.task_metrics import task_metrics_route
 from watchd.web.worker_routes import WorkerRoutes
 
 
@@ -23,7 +25,9 @@ def build_app(daemon: Daemon) -> Starlette:
     routes = [
         *WorkerRoutes(daemon, access, intake.backlog).routes(),
         *api_routes(daemon, access),
+        report_route(daemon, access),
         metrics_route(daemon),
+        task_metrics_route(daemon, access),
         *Pages(daemon, Sessions(access, daemon.key)).routes(),
         approval_page(daemon.queue, access),
         Mount("/static", StaticFiles(packages=[("watchd.web", "static")])),

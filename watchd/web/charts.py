@@ -1,7 +1,7 @@
-"""The geometry of a run's two charts, in percent of their width and height."""
+"""The geometry of the charts, in percent of their width and height."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 from watchd.units import dollars, parse_time, span
@@ -37,3 +37,24 @@ def progress_plot(curve: Sequence[Sequence[float]], started_at: float, end: floa
         "x_end": dollars(cost) if cost else span(width),
         "y_end": f"{progress:g}",
     }
+
+
+def by_day(days: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """A report's turns by result, and its dollars by whether they were wasted."""
+    results = ("complete", "unverified", "false_success", "failed")
+    spent = [(day["cost_usd"] or 0, day["wasted_usd"] or 0) for day in days]
+    return {
+        "turns": _stacked([{name: day[name] for name in results} for day in days]),
+        "cost": _stacked([{"other": max(0, cost - wasted), "wasted": max(0, wasted)} for cost, wasted in spent]),
+    }
+
+
+def _stacked(bars: Sequence[Mapping[str, float]]) -> dict[str, Any]:
+    """Each bar's parts from the bottom up, with `y` counted from the top."""
+    highest = max(sum(bar.values()) for bar in bars)
+    stacks = []
+    for bar in bars:
+        heights = {name: 100 * value / highest for name, value in bar.items() if value > 0}
+        tops = zip(heights.items(), accumulate(heights.values()), strict=True)
+        stacks.append([{"name": name, "y": 100 - top, "height": height} for (name, height), top in tops])
+    return {"highest": highest, "bars": stacks}

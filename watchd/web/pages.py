@@ -1,5 +1,6 @@
-"""The status page, a run's page, an approval's page, signing in, and the forms on them."""
+"""The status page, a run's page, the report, an approval's page, signing in, and the forms on them."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,12 +15,13 @@ from watchd.daemon.service import Daemon
 from watchd.engine import controls, queries
 from watchd.engine.engine import Engine
 from watchd.engine.queue import JobQueue
-from watchd.errors import RefusedError
-from watchd.units import parse_duration, parse_time
+from watchd.errors import BadInputError, RefusedError
+from watchd.units import parse_duration, parse_time, timestamp
 from watchd.views import path_segment, signal_values
 from watchd.web import charts
 from watchd.web.access import Access
 from watchd.web.rendering import page, read_form
+from watchd.web.report import PARAMETERS, read_report
 from watchd.web.sessions import Sessions, Visitor, check_form
 
 _LONGEST_SILENCE_S = 366 * 86400
@@ -28,7 +30,7 @@ _LONGEST_SILENCE_S = 366 * 86400
 def _back(form: dict[str, str]) -> Response:
     """To the page that the form was on, and never to another site."""
     path = form.get("back", "")
-    return RedirectResponse(path if path.startswith(("/?", "/runs/")) else "/", 303)
+    return RedirectResponse(path if path.startswith(("/?", "/runs/", "/report")) else "/", 303)
 
 
 def _here(request: Request) -> str:
@@ -62,13 +64,14 @@ class Pages:
 
     def routes(self) -> list[Route]:
         return [
-            Route("/", self._for_operators(self._overview)),
-            Route("/runs/{run:path}", self._for_operators(self._run)),
-            Route("/do/{action}", self._for_operators(self._do), methods=["POST"]),
+            Route("/", self._for_visitors(self._overview)),
+            Route("/runs/{run:path}", self._for_visitors(self._run)),
+            Route("/report", self._for_visitors(self._report)),
+            Route("/do/{action}", self._for_visitors(self._do), methods=["POST"]),
             Route("/signin", self._sign_in, methods=["POST"]),
         ]
 
-    def _for_operators(
+    def _for_visitors(
         self, handle: Callable[[Request, Visitor], Awaitable[Response]]
     ) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
@@ -111,6 +114,17 @@ class Pages:
             timeline=charts.timeline(run["history"], end),
             plot=charts.progress_plot(curve, parse_time(run["started_at"]), end),
         )
+
+    async def _report(self, request: Request, visitor: Visitor) -> Response:
+        asked, config = {name: request.query_params.get(name, "") for name in PARAMETERS}, self._daemon.config
+        shown = {"visitor": visitor, "here": _here(request), "asked": asked, "tasks": list(config.catalog.tasks)}
+        try:
+            report = await read_report(self._daemon, request)
+        except BadInputError as error:  # beside the form, where it can be put right
+            return page("report.html", 400, **shown, report=None, problem=str(error))
+        shown |= {"report": report, "charts": charts.by_day(report["days"])}
+        shown["runs_since"] = timestamp(time.time() - config.settings.retention)  # an older one may have no page
+        return await asyncio.to_thread(page, "report.html", **shown)  # it may have a thousand days
 
     async def _do(self, request: Request, visitor: Visitor) -> Response:
         form, action = await read_form(request), request.path_params["action"]

@@ -9,9 +9,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from watchd.privacy.scrub import printable
+from watchd.reports import wording
 from watchd.runs.names import name_and_id
 from watchd.units import clock_time, dollars, parse_time, span
-from watchd.views import BY_ATTENTION, path_segment, where_it_runs, whereabouts, workers_in_brief
+from watchd.views import BY_ATTENTION, cost_in_brief, path_segment, where_it_runs, whereabouts, workers_in_brief
 from watchd.web.intake import read_body
 
 _HEADERS = {
@@ -29,10 +30,11 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
-_TEMPLATES.globals["STATES"] = BY_ATTENTION
+_TEMPLATES.globals.update(STATES=BY_ATTENTION, wording=wording)
 _TEMPLATES.filters.update(
     when=lambda text: clock_time(parse_time(text)),
     ago=lambda text: span(time.time() - parse_time(text)),
+    cost_in_brief=cost_in_brief,
     dollars=dollars,
     span=span,
     name_and_id=name_and_id,
