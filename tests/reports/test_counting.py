@@ -169,13 +169,14 @@ def test_a_transcript_that_is_read_again_after_its_run_was_deleted_adds_only_its
 
     def read(run, *starts):
         turns = [(kind, at + seconds) for at in starts for seconds, kind in enumerate(["turn", "tool", "claim"])]
-        t.ingest([Event(run=run, kind=kind, at=at, origin=f"{kind} {at}") for kind, at in turns], followed=True)
+        events = [Event(run=run, kind=kind, task="job", at=at, origin=f"{kind} {at}") for kind, at in turns]
+        t.ingest(events, followed=True)
 
     read("r1", first := t.now - 20, second := t.now - 10)
     t.wait("70s")
     later(t, "2d")
     assert t.read(lambda engine: engine.find("r1")) is None
-    read(run, first, second, t.now - 3 * 86400, t.now - 10)
+    read(run, first, second, t.now - 30 * 3600, t.now - 10)
     assert total(t, "turns") == (4,)
 
 

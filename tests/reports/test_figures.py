@@ -8,6 +8,7 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
+from alembic import command
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +17,9 @@ from watchd.errors import BadInputError
 from watchd.reports import wording
 from watchd.reports.figures import Tally, add_up
 from watchd.reports.period import Period, parse_period
-from watchd.store.database import Store
+from watchd.store import postgresql, sqlite
+from watchd.store.database import Store, read_report
+from watchd.store.migrations.run import _migrations
 from watchd.units import parse_time, timestamp
 
 NOW = parse_time("2026-12-29T12:00:00Z")
@@ -69,6 +72,10 @@ def database(tmp_path):
     return f"sqlite:///{tmp_path}/watchd.db"
 
 
+# One database serves all the examples, and the test runs once for each kind of database.
+SHARED = [HealthCheck.function_scoped_fixture, HealthCheck.differing_executors]
+
+
 class TestAnyDatabase:
     """tests/integration runs these on PostgreSQL."""
 
@@ -77,7 +84,7 @@ class TestAnyDatabase:
         with closing(Store(database)) as store:
             yield lambda *arguments: report_of(store, database, *arguments)
 
-    @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+    @settings(max_examples=60, suppress_health_check=SHARED)
     @given(turns=st.lists(TURNS, max_size=40), change=st.sampled_from(CHANGES), task=st.sampled_from([None, None, "a"]))
     def test_every_row_is_the_sum_of_its_turns(self, read, turns, change, task):
         zone, middle = change[0], parse_time(f"{change[1]}T12:00:00Z")
@@ -98,6 +105,17 @@ class TestAnyDatabase:
         ]
         costs = sorted((it.cost_usd for it in inside if is_wasted(it) and it.cost_usd), reverse=True)
         assert [each["cost_usd"] for each in found["costliest_failures"]] == costs[:5]
+
+    def test_results_from_before_an_upgrade_are_counted_on_their_days(self, database):
+        engine = sqlite.engine(sqlite.path_of(database)) if "sqlite" in database else postgresql.engine(database)
+        with engine.begin() as db:
+            command.upgrade(_migrations(db), "0007")
+            for at in (NOW + 43199.9, NOW + 43200):
+                values = f"'{at}', 'r1', 'job', NULL, 'native', 0, {at}, 'failed', '', '', 2, '[]', 0"
+                db.exec_driver_sql(f"INSERT INTO results VALUES ({values})")
+        engine.dispose()
+        Store(database).close()
+        assert [day["wasted_usd"] for day in read_report(database, Period(NOW, NOW + 86400))["days"]] == [2, 2]
 
     def test_a_cost_that_is_estimated_partial_or_unknown_is_shown_so(self, read):
         turns = [

@@ -117,7 +117,8 @@ def test_its_text_is_plain_sentences(scheduled):
     (notice,) = t.notices("report")
     assert notice["title"] == "watchd report, 2026-10-19 09:00 to 2026-10-26 09:00 (Europe/Berlin)"
     assert notice["text"].splitlines() == [
-        "1 of 3 turns complete. $5.50+ spent, $1.50+ of it on work that was not done. 1 action recovered 1 turn.",
+        "1 of 3 turns complete. At least $5.50 spent, $1.50 of it on work that was not done. "
+        "1 action recovered 1 turn.",
         "",
         "fix: 1 of 2 complete, 1 false success. 1 action recovered 1. Cost $5.50, wasted $1.50.",
         "(no task): 0 of 1 complete, 1 unverified. Cost unknown.",

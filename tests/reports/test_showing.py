@@ -8,9 +8,11 @@ import time
 from contextlib import closing
 
 import pytest
+from rich.console import Console
 
 from tests.live import Live, eventually
 from tests.reports.figures import result
+from watchd.cli import display
 from watchd.daemon import report_reader
 from watchd.errors import UnavailableError
 from watchd.reports.period import Period
@@ -48,7 +50,8 @@ def report(daemon, cli):
 def test_the_terminal_shows_tasks_days_and_the_costliest_failures(report):
     assert [" ".join(line.split()) for line in report(*DECEMBER).stdout.splitlines() if line][:-2] == [
         "2025-12-01 00:00 to 2025-12-04 00:00 (Europe/Berlin)",
-        "1 of 3 turns complete. $12.50+ spent, $2.50+ of it on work that was not done. 2 actions recovered 1 turn.",
+        "1 of 3 turns complete. At least $12.50 spent, $2.50 of it on work that was not done. "
+        "2 actions recovered 1 turn.",
         "TASK TURNS COMPLETE FALSE SUCCESS FAILED UNVERIFIED ACTIONS RECOVERED COST WASTED",
         "fix 2 1 1 0 0 2 1 (50%) $12.50 $2.50",
         "(no task) 1 0 0 0 1 0 0 unknown $0.00",
@@ -62,6 +65,14 @@ def test_the_terminal_shows_tasks_days_and_the_costliest_failures(report):
     ]
     assert "$2.50  false_success  2025-12-02 00:30  fix" in report(*DECEMBER).stdout
     assert report(*DECEMBER, "--task", "other").stdout.endswith("No turn finished.\n")
+
+
+def test_a_narrow_terminal_gets_every_figure_within_its_width(report, monkeypatch):
+    wide = report(*DECEMBER, "--by", "task").stdout
+    monkeypatch.setattr(display, "console", lambda: Console(width=80))
+    narrow = report(*DECEMBER, "--by", "task").stdout
+    assert max(map(len, narrow.splitlines())) <= 80 and set(narrow.split()) == set(wide.split())
+    assert narrow.count("Total") == 2
 
 
 def test_json_and_csv_have_the_figures_of_the_route(daemon, report):

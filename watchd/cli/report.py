@@ -83,16 +83,19 @@ def _show(found: Figures, by: str | None, task: str | None) -> None:
 
 
 def _show_table(heading: str, names: Sequence[str], rows: Sequence[Figures], total: Figures) -> None:
-    """No figure is cut or wrapped, however narrow the terminal."""
+    """No figure is cut or wrapped: a narrow terminal gets the table in two parts."""
     lines = [[heading, *(name.upper() for name in wording.COLUMNS)]]
     lines += [[name, *cells] for name, cells in zip(names, wording.cells(rows), strict=True)]
     lines.append(["Total", *wording.cells([total])[0]])
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     out = display.console()
-    out.print()
-    for number, (name, *cells) in enumerate(lines):
-        line = "  ".join([set_cell_size(name, widths[0]), *map(str.rjust, cells, widths[1:])])
-        out.print(display.text(line, "bold" if number in (0, len(lines) - 1) else ""), soft_wrap=True)
+    fits = sum(widths) + 2 * len(wording.COLUMNS) <= out.width
+    split = 1 + wording.COLUMNS.index("Actions")
+    for part in [slice(1, None)] if fits else [slice(1, split), slice(split, None)]:
+        out.print()
+        for number, cells in enumerate(lines):
+            line = "  ".join([set_cell_size(cells[0], widths[0]), *map(str.rjust, cells[part], widths[part])])
+            out.print(display.text(line, "bold" if number in (0, len(lines) - 1) else ""), soft_wrap=True)
 
 
 def _show_failures(found: Figures) -> None:

@@ -1,6 +1,6 @@
 """A report's figures. Every row is a sum of the same whole numbers, so days and tasks both add up to the total."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -62,21 +62,15 @@ def add_up(tallies: Iterable[Tally]) -> Tally:
 
 
 def report_of(
-    period: Period, days: Mapping[date, Sequence[tuple[str | None, Tally]]], failures: Iterable[Failure]
+    period: Period, days: Mapping[date, Tally], tasks: Mapping[str | None, Tally], failures: Iterable[Failure]
 ) -> dict[str, Any]:
-    """`days` has one or more tallies for each task that finished a turn on the day."""
-    of_task: dict[str | None, list[Tally]] = {}
-    for tallies in days.values():
-        for task, tally in tallies:
-            of_task.setdefault(task, []).append(tally)
-    tasks = {task: add_up(tallies) for task, tallies in of_task.items()}
     order = sorted(tasks, key=lambda task: (-tasks[task].cost, -tasks[task].turns, task or ""))
     return {
         "since": timestamp(period.since),
         "until": timestamp(period.until),
         "timezone": period.timezone,
         "total": add_up(tasks.values()).figures(),
-        "days": [{"day": day.isoformat()} | add_up(it for _, it in own).figures() for day, own in days.items()],
+        "days": [{"day": day.isoformat()} | tally.figures() for day, tally in days.items()],
         "tasks": [{"task": task} | tasks[task].figures() for task in order],
         "costliest_failures": [each._asdict() | {"ended_at": timestamp(each.ended_at)} for each in failures],
     }

@@ -44,7 +44,8 @@ def counted(number: int, noun: str) -> str:
 def summary(total: Figures) -> str:
     if not total["turns"]:
         return "No turn finished."
-    ((cost, wasted),) = amounts([total])
+    cost, wasted = (each.removesuffix("+") for each in amounts([total])[0])
+    cost = f"At least {cost}" if total["unknown_cost"] else cost
     text = f"{total['complete']:,} of {counted(total['turns'], 'turn')} complete."
     if total["cost_usd"] is None:
         text += " The cost is unknown."

@@ -1,11 +1,14 @@
-"""Adds up the stored results. Every query walks `ix_results_report` in its own order, so none has to sort the rows."""
+"""Adds up the stored results. The queries follow the order of `ix_results_report`, so that SQLite need not sort."""
 
+import heapq
 from collections.abc import Iterator
+from datetime import date
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 
-from watchd.reports.figures import FAILED, MICRO, WASTED, Failure, Tally, report_of
+from watchd.reports.figures import FAILED, MICRO, WASTED, Failure, Tally, add_up, report_of
 from watchd.reports.period import Period
 from watchd.store.records import Records
 from watchd.store.results import utc_day
@@ -64,21 +67,22 @@ def _by_utc_day(start: float, end: float) -> Iterator[dict[str, float]]:
 
 class Reports(Records):
     def report(self, period: Period, task: str | None = None) -> dict[str, Any]:
+        """It adds up between its queries, as a long stretch of Python would hold up the daemon's other threads."""
         query = _tallies() if task is None else _tallies(_r.task == task)
-        days: dict[Any, list[tuple[str | None, Tally]]] = {}
-        dearest = []
+        days: dict[date, Tally] = {}
+        tasks: dict[str | None, Tally] = {}
+        # The costliest failures can only be among those of the tasks and days that have the costliest.
+        places: list[tuple[float, str | None, dict[str, float]]] = []
         for day, start, end in period.days():
-            tallies = days[day] = []
+            tallies = []
             for part in _by_utc_day(start, end):
                 for name, most, *sums in self._db.execute(query, part).all():
-                    tallies.append((name, Tally(*map(int, sums))))
-                    if most:
-                        dearest.append((most, name, part))
-        # The costliest failures can only be among those of the tasks and days that have the costliest.
-        dearest.sort(key=lambda each: -each[0])
-        failures = [failure for _, name, part in dearest[:_COSTLIEST] for failure in self._costliest(name, **part)]
-        failures.sort(key=lambda each: (-each.cost_usd, each.ended_at))
-        return report_of(period, days, failures[:_COSTLIEST])
+                    tallies.append(tally := Tally(*map(int, sums)))
+                    tasks[name] = add_up([tasks.get(name, Tally()), tally])
+                    places.append((most or 0, name, part))
+            days[day], places = add_up(tallies), heapq.nlargest(_COSTLIEST, places, key=itemgetter(0))
+        failures = [failure for _, name, part in places for failure in self._costliest(name, **part)]
+        return report_of(period, days, tasks, heapq.nlargest(_COSTLIEST, failures, key=attrgetter("cost_usd")))
 
     def _costliest(self, task: str | None, day: float, start: float, end: float) -> list[Failure]:
         query = (
