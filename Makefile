@@ -28,7 +28,7 @@ simulate: .venv/dev.ok
 fuzz: .venv/dev.ok
 	$(BIN)/python -m tests.fuzz
 
-bench: .venv/run.ok
+bench: .venv/dev.ok
 	@$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/dev.ok

@@ -16,6 +16,10 @@ owners:
   docs:
     - {webhook: "https://example.com/hook", secret: "${HOOK_SECRET}"}
 
+reports:
+  - {cron: "0 9 * * 1", timezone: Europe/Berlin, owner: docs}  # see docs/reports.md
+keep_results: 400d
+
 defaults:
   owner: docs
   window: 15m
