@@ -39,6 +39,7 @@ class ClaudeMemory(TurnMemory):
     retrying: bool = False
     message: str | None = None
     output_tokens: int = 0
+    counted: dict[str, Any] = field(default_factory=dict)  # what else of that message's price may yet change
     tools: dict[str, list[str | None]] = field(default_factory=dict)
     worktree: str | None = None
     outside: str | None = None  # where leaving it leads
@@ -194,12 +195,14 @@ class ClaudeTranscript:
         output = call.output_tokens or 0
         if memory.message != request:
             yield record.event("usage", request, call=request, **call._asdict())
-            memory.message, memory.output_tokens = request, output
-        elif (more := output - memory.output_tokens) > 0:
-            recount = [(call._replace(output_tokens=memory.output_tokens), -1), (call, 1)]
-            key = f"{request}+{output}"
-            yield record.event("usage", key, call=request, calls=0, output_tokens=more, recount=recount)
-            memory.output_tokens = output
+        elif output > memory.output_tokens:  # the last line may also be the first to say which cache was written
+            counted = call._replace(output_tokens=memory.output_tokens, **memory.counted)
+            growth = {"output_tokens": output - memory.output_tokens, "recount": [(counted, -1), (call, 1)]}
+            yield record.event("usage", f"{request}+{output}", call=request, calls=0, **growth)
+        else:
+            return
+        memory.message, memory.output_tokens = request, output
+        memory.counted = {"tier": call.tier, "cache_write_1h_tokens": call.cache_write_1h_tokens}
 
     def _retry(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         status = row.get("subtype") == "api_error" and row["error"].get("status")

@@ -78,3 +78,18 @@ def test_a_self_hosted_model_gets_no_hosted_price(cost, sign):
 def test_the_same_model_elsewhere_or_a_local_proxy_is_priced(cost, hosted):
     dollars, estimated = cost(hosted)
     assert dollars > 0 and estimated
+
+
+def test_prices_in_the_config_apply_to_a_self_hosted_model(sender):
+    sending = sender()
+    sending.timeline.reload("", "prices: {deepseek-r1: {input: 1, output: 2}}")
+    sending.send(traces(span(None, 1, SONNET | {"llm.model_name": "deepseek-r1", "server.port": 11434})))
+    assert sending.totals("cost_usd", "cost_estimated") == {"cost_usd": 0.0102, "cost_estimated": True}
+
+
+@pytest.mark.parametrize("names", [("claude-sonnet-4-5", "alias"), ("alias", "claude-sonnet-4-5")])
+def test_of_two_spans_of_one_call_the_one_with_a_listed_model_gives_the_estimate(sender, names):
+    sending, (outer, inner) = sender(), (SONNET | {"llm.model_name": name} for name in names)
+    sending.send(traces(span(None, 4, inner, parent="0a" * 8)))
+    sending.send(traces(span(None, 9, outer, took=8, spanId="0a" * 8)))
+    assert sending.totals("cost_usd", "unpriced_calls") == {"cost_usd": 0.0315, "unpriced_calls": 0}

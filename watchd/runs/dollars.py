@@ -21,7 +21,7 @@ def take(arrival: Arrival, prices: Mapping[str, Price]) -> None:
     if event.series is not None:
         known = _take_running_total(arrival)
     elif event.kind == "cost":
-        known = _take_cost(cost, event)
+        known = _take_cost(arrival)
     else:
         known = not _is_covered(arrival) and _take_usage(arrival, prices)
     _add_up(cost, known=known)
@@ -30,7 +30,7 @@ def take(arrival: Arrival, prices: Mapping[str, Price]) -> None:
 def _add_up(cost: Cost, *, known: bool) -> None:
     """Where two accounts of the same money cannot be matched call by call, the larger counts."""
     totals, guessed = cost.totals, cost.estimated_usd
-    all_reported = cost.unmatched_calls >= cost.estimated_calls + cost.unpriced_calls
+    all_reported = cost.unmatched_calls >= max(1, cost.estimated_calls + cost.unpriced_calls)
     instead = cost.unmatched_usd if all_reported else max(cost.unmatched_usd, guessed)
     by_call, running = cost.calls_usd - guessed + instead + cost.offset_usd, sum(cost.series_usd.values())
     totals.unpriced_calls = 0 if all_reported else max(0, cost.unpriced_calls)
@@ -84,8 +84,9 @@ def _count(cost: Cost, usd: float | None, calls: int) -> None:
         cost.estimated_calls += calls
 
 
-def _take_cost(cost: Cost, event: Event) -> bool:
-    if event.cost_usd is None:
+def _take_cost(arrival: Arrival) -> bool:
+    event, cost = arrival.event, arrival.run.cost
+    if event.cost_usd is None or (not event.call and _may_be_covered(arrival)):
         return False
     if not (key := _key(event)):
         cost.unmatched_usd, cost.unmatched_calls = cost.unmatched_usd + event.cost_usd, cost.unmatched_calls + 1
@@ -119,11 +120,15 @@ def _take_running_total(arrival: Arrival) -> bool:
 def _is_covered(arrival: Arrival) -> bool:
     """Whether a usage is in a running total that came before it, such as a subagent's whose file was read later."""
     cost, tokens = arrival.run.cost, _tokens(arrival.event)
-    of_later_turn = cost.covered_at < arrival.run.turn.at <= arrival.at
-    if of_later_turn or not 0 < tokens <= cost.covered_tokens:
-        return False
-    cost.covered_tokens -= tokens
-    return True
+    if covered := 0 < tokens <= cost.covered_tokens and _may_be_covered(arrival):
+        cost.covered_tokens -= tokens
+    return covered
+
+
+def _may_be_covered(arrival: Arrival) -> bool:
+    """A total's date is only that of the record before it, so nothing but a new turn is sure to be later."""
+    covered_at = arrival.run.cost.covered_at
+    return covered_at is not None and not covered_at < arrival.run.turn.at <= arrival.at
 
 
 def is_reported_already(arrival: Arrival) -> bool:

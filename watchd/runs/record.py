@@ -227,7 +227,7 @@ class Cost:
     series_tokens: dict[str, int] = field(default_factory=dict)
     # From the latest running total that covered every call so far.
     offset_usd: float = 0  # how far it was from their sum
-    covered_at: SentTime = 0
+    covered_at: SentTime | None = None
     covered_tokens: int = 0  # those of calls that it covers, and that have not arrived
     turn_usd: float = 0  # what the turn is known to have spent itself
     share: Share = field(default_factory=Share)
