@@ -1,8 +1,13 @@
 """Caps, as timelines: what counts, what holds a stop, the ways of stopping, and who is told."""
 
+from functools import partial
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.hooks import claude_events
+from tests.timeline import Timeline
 from tests.workers.remote import Remote
 from watchd.engine import controls
 from watchd.events import STOPPABLE, Event
@@ -116,6 +121,23 @@ class TestAProcess:
         t.ingest([Event(run="r1", kind="usage", cost_usd=2), Event(run="r1", kind="claim")])
         t.wait("1m")
         assert (t.state(), t.orders, t.told()) == ("complete", [], ["cap.reached"])
+
+    def test_one_that_claims_and_goes_on_calling_is_stopped(self, t):
+        t.outcome = "pass"
+        for _ in range(4):
+            assert t.orders == []
+            spend(t, 0.3)
+            t.send("claim") if not t.orders else t.process("gone")
+            t.wait("2s")
+        assert (t.verdict(), t.verbs(), t.told()) == (CAPPED, ["terminate"], ["cap.reached"])
+
+    def test_usage_that_is_summed_up_after_the_claim_is_no_further_work(self, t):
+        t.outcome = "pass"
+        t.send("claim")
+        for _ in range(3):
+            spend(t, 1)
+        t.wait("1m")
+        assert (t.state(), t.orders) == ("complete", [])
 
     def test_past_its_cap_a_false_claim_gets_no_nudge(self, t):
         t.ingest([Event(run="r1", kind="usage", cost_usd=2), Event(run="r1", kind="claim")])
@@ -361,3 +383,36 @@ class TestOnAWorker:
         remote.send("start")
         t.engine.open.runs["r1"].identity.route[STOPPABLE] = "yes"
         assert remote.send("usage", cost_usd=1) == ["The run has reached its cap."]
+
+
+STEPS = ["spend", "spend", "tool", "claim", "wait", "resume", "pause", "unpause", "restart", "time", "die", "fail"]
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(["recover", "recover", "notify", "observe"]), st.lists(st.sampled_from(STEPS), min_size=10))
+def test_whatever_happens_only_a_run_past_its_cap_is_signalled_and_none_is_acted_on(tmp_path_factory, mode, steps):
+    t = Timeline(tmp_path_factory.mktemp("caps"), TASK.replace("recover\n", f"{mode}\n"))
+    t.send("start", pid=42)
+    spent, paused = 0, False
+    for step in steps:
+        spent, paused = spent + 0.5 * (step == "spend"), {"pause": True, "unpause": False}.get(step, paused)
+        orders, nudges = len(t.orders), len(t.nudges)
+        {
+            "spend": lambda: spend(t, 0.5),
+            "tool": lambda: t.send("tool", name="edit", args=len(t.probed)),
+            "wait": lambda: t.send("wait", dependency="approval"),
+            "pause": lambda: t.do(controls.pause, on=True, reason=None, by="oncall"),
+            "unpause": lambda: t.do(controls.pause, on=False, reason=None, by="oncall"),
+            "restart": t.restart,
+            "time": lambda: t.wait("11s"),
+            "die": lambda: t.process("gone"),
+            "fail": lambda: t.send("end", status="error"),
+        }.get(step, partial(t.send, step))()
+        new, run = set(t.verbs()[orders:]), t.engine.open.runs["r1"]
+        if new & {"terminate", "kill"}:
+            assert (mode, spent >= 1, paused, run.is_waiting) == ("recover", True, False, False)
+        assert spent < 1 or not ("start" in new or t.nudges[nudges:])
+        if mode == "recover" and spent >= 1 and not (paused or run.is_waiting or run.stopped or run.gone):
+            assert "terminate" in t.verbs() or not run.liveness.processes
+    assert max(map(t.verbs().count, ("terminate", "kill"))) <= 1 and len(t.notices("cap.reached")) <= 1
+    t.store.close()

@@ -20,7 +20,7 @@ _GRACE_S, _CALLS = 10, 2
 _MESSAGE_GRACE_S = 120  # a push may be slow, and a reply waits for the tool in hand, which spends no dollars
 _COST_DUE_S, _PRICE_DUE_S, _PRICE_DUE_CALLS = 60, 10, 3  # dollars may come by another channel than steps and tokens
 _NOT_STOPPED = {
-    "over": "It has stopped by itself, and watchd will not retry it.",
+    "over": "It is no longer at work, and watchd will not retry it.",
     "mode": "watchd did not stop it, as a cap stops a run only under `mode: recover`.",
     "paused": "watchd has not stopped it, as recovery is paused. It will when the pause ends.",
     "waiting": "watchd has not stopped it, as it is waiting for a person. It will if the run goes on.",
@@ -42,10 +42,7 @@ def limit_reached(response: Response) -> tuple[Limit, str] | None:
     if limits.duration and cap.worked_s(run) >= limits.duration:
         return "duration", f"It has worked for its `duration` of {span(limits.duration)}."
     if limits.day_usd and (spent := response.world.caps.spent_in_a_day(run.task, response.now)) >= limits.day_usd:
-        return (
-            "day_usd",
-            f"Its task has spent {dollars(spent)} in 24 hours, and `day_usd` is {dollars(limits.day_usd)}.",
-        )
+        return "day_usd", f"Its task has spent {dollars(spent)} in 24h, and `day_usd` is {dollars(limits.day_usd)}."
     return None
 
 
@@ -124,7 +121,7 @@ def _note_limit(response: Response) -> None:
         if reached and not (cap.is_being_stopped(run) and reached.tried and reached.tried.way in ("terminate", "kill")):
             run.cap.reached, response.changed = None, True
     elif reached is None:
-        at_work = not (run.stopped or run.gone or run.waits.idle)
+        at_work = cap.is_at_work(run) and not run.waits.idle
         if at_work or (found[0] != "day_usd" and _is_recent(response)):
             run.cap.reached, response.changed = Reached(*found), True
     elif reached.limit != found[0]:
@@ -139,7 +136,7 @@ def _is_held(response: Response, reached: Reached) -> str | None:
 
 def _why_not_now(response: Response, reached: Reached) -> str | None:
     run = response.run
-    if reached.obeyed or run.gone or (run.stopped and not run.is_capped):
+    if reached.obeyed or not (run.is_capped or cap.is_at_work(run)):
         return "over"
     if held := _is_held(response, reached):
         return held
@@ -196,7 +193,5 @@ def _has_had_its_time(response: Response, reached: Reached, tried: Try) -> bool:
 def _order(response: Response, verb: Verb, target: tuple[int, float | None] | None = None) -> None:
     run, who = response.run, response.run.identity
     name = response.world.hasher.exact(f"{CAP} {run.turn.id} {response.now} {target}", size=6)
-    order = ActionOrder(
-        verb, run.id, who.runtime, name, "interrupt", route=dict(who.route), target=target, ref=ref_of(run)
-    )
-    response.orders.append(order)
+    what = verb, run.id, who.runtime, name
+    response.orders.append(ActionOrder(*what, "interrupt", route=dict(who.route), target=target, ref=ref_of(run)))

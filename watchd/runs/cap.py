@@ -4,23 +4,29 @@ The count goes on through turns that follow one another, so that an agent cannot
 """
 
 from watchd.events import OWN_CAP
+from watchd.runs import liveness
 from watchd.runs.cap_record import CapUse
 from watchd.runs.ordering import HISTORY_S, Arrival
 from watchd.runs.record import RunRecord, Stop
 from watchd.tasks.task import Task
 
 _REST_S = 600  # after it, a turn is another piece of work, as with a session that a timer wakes each night
+_SUMMING_UP_S = 2  # an agent may report its usage right after its claim
 
 
 def note_event(arrival: Arrival) -> None:
     use = arrival.run.cap
     use.since, use.old = use.since or arrival.happened_at, arrival.lag_s > HISTORY_S
+    if not arrival.run.stopped:
+        use.calls_after_claim = None
 
 
-def note_dollars(arrival: Arrival, usd: float) -> None:
-    """A source reads a resumed session from its beginning."""
-    if arrival.lag_s > 0 and arrival.at < arrival.run.cap.since - 1:
-        arrival.run.cap.usd += usd
+def note_usage(arrival: Arrival, usd: float) -> None:
+    use, event = arrival.run.cap, arrival.event
+    if arrival.lag_s > 0 and arrival.at < use.since - 1:  # a source reads a resumed session from its beginning
+        use.usd += usd
+    if arrival.run.stopped and event.kind == "usage" and event.calls and arrival.after(arrival.stopped_at):
+        use.calls_after_claim = (use.calls_after_claim or [arrival.now])[0], arrival.now
 
 
 def begin_turn(arrival: Arrival, *, new_execution: bool) -> None:
@@ -55,12 +61,19 @@ def limits_dollars(run: RunRecord, task: Task) -> bool:
     return OWN_CAP in run.identity.route or bool(task.cap and (task.cap.run_usd or task.cap.day_usd))
 
 
+def is_at_work(run: RunRecord) -> bool:
+    """A model call reopens no turn, but an agent that claims and then goes on calling still spends."""
+    first, latest = run.cap.calls_after_claim or (0, 0)
+    lost = run.timers.down_since is not None and not liveness.living(run)
+    return not (run.gone or lost or run.ended) and (not run.stopped or latest - first >= _SUMMING_UP_S)
+
+
 def is_being_stopped(run: RunRecord) -> bool:
     reached = run.cap.reached
     return bool(reached and reached.tried and not reached.gave_up)
 
 
-def caused(run: RunRecord, stop: Stop) -> bool:
-    """Whether that stop is the cap's doing. A program may well answer a signal by reporting success."""
+def caused(run: RunRecord, stop: Stop | None) -> bool:
+    """Whether that stop, or a death without one, is the cap's doing. A program may answer a signal with a claim."""
     tried = run.cap.reached.tried if run.cap.reached and is_being_stopped(run) else None
-    return tried is not None and (not stop.claimed or tried.way in ("terminate", "kill"))
+    return tried is not None and (not (stop and stop.claimed) or tried.way in ("terminate", "kill"))

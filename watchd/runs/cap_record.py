@@ -36,4 +36,6 @@ class CapUse:
     usd: float = 0
     worked_s: float = 0
     old: bool = False  # its latest event is history from a source
+    # When the first and the latest model call arrived that it has made since it claimed to be done.
+    calls_after_claim: tuple[HostTime, HostTime] | None = None
     reached: Reached | None = None

@@ -65,7 +65,7 @@ def _take(arrival: Arrival, catalog: Catalog) -> None:
     elif event.kind in ("usage", "cost"):
         earlier = run.cost.totals.cost_usd or 0
         cost.take_usage(arrival, catalog.prices)
-        cap.note_dollars(arrival, (run.cost.totals.cost_usd or 0) - earlier)
+        cap.note_usage(arrival, (run.cost.totals.cost_usd or 0) - earlier)
     elif handle := _HANDLERS.get(event.kind):
         handle(arrival)
 

@@ -206,7 +206,7 @@ def take_death(run: RunRecord, task: Task, now: float) -> None:
     """Its last process has left. A prompt or a tool dies with it, and a declared wait does not."""
     waits.keep(run, lambda wait: wait.declared)
     timers.forget_tools(run)
-    if cap.is_being_stopped(run) and not run.stopped:
+    if cap.caused(run, run.turn.stop):
         stop_at_cap(run, task, now)
     cap.note_end(run)
 

@@ -12,6 +12,8 @@ from watchd.system.processes import is_this_host
 from watchd.tasks.probes import FileOutcome, HttpOutcome
 from watchd.tasks.task import Task
 
+ELSEWHERE = "it is on another host"
+
 
 @dataclass(frozen=True)
 class Question:
@@ -32,7 +34,7 @@ def inode_of(directory: Path) -> tuple[int, int] | None:
 
 async def why_not(config: Config, question: Question, *, local: bool) -> str | None:
     if not (local and is_this_host(question.host)):
-        return "it is on another host"
+        return ELSEWHERE
     who = Identity("native", "", 0, local=True, named_task=question.task, workdir=question.workdir, host=question.host)
     who.labels = question.labels
     config.catalog.assign(run := lifecycle.new_run("", who, 0))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import tempfile
 import threading
 import time
@@ -18,7 +19,7 @@ from watchd.link.daemon_client import LinkError
 from watchd.runs import pricing
 from watchd.tasks.offers import TypedTask
 from watchd.wire import RunStatus
-from watchd.worker.can_check import Question, inode_of
+from watchd.worker.can_check import ELSEWHERE, Question, inode_of
 from watchd.wrapper import account, hosting
 from watchd.wrapper.account import say
 from watchd.wrapper.job import Job
@@ -77,7 +78,7 @@ class Checked:
                 return "worker", stack.enter_context(worker)
             except (LinkError, BadInputError) as error:
                 say(f"{error}. The daemon will not hear of this run")
-        elif self._can_the_daemon_check() if self.job.verify else ask(self.daemon, "/v1/can-check", {"task": ""}):
+        elif self._can_the_daemon_check() if self.job.verify else self._can_the_daemon_count():
             return "daemon", self.daemon
         config = self.config if self.job.verify else self._observing()
         return "here", stack.enter_context(hosting.own_engine(self.job, config, folder))
@@ -92,6 +93,15 @@ class Checked:
             if (why := json.loads(answer or "")["why_not"]) is None:
                 return True
             say(f"the daemon cannot check this run ({why}), so it is judged here, and the daemon will not hear of it")
+        return False
+
+    def _can_the_daemon_count(self) -> bool:
+        """For `--cap-usd`. An agent's tokens are in files on this host."""
+        answer = ask(self.daemon, "/v1/can-check", asdict(Question("", host=socket.gethostname())), seconds=2)
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            if json.loads(answer or "")["why_not"] != ELSEWHERE or not self.job.is_an_agent:
+                return True
+            say(f"the daemon cannot see this run's cost ({ELSEWHERE}), so it is counted here, and not reported")
         return False
 
     def _watch(self, where: Where, endpoint: Endpoint, folder: Path) -> tuple[Ending, RunStatus | None]:
