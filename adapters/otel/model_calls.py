@@ -9,12 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from watchd.adapter import Event
+from watchd.adapter.model_call import ModelCall
 
 from . import dialects, usage
 from .dialects import SpanRole
 from .records import Span, first, name
 from .tree import Node, Tree
 from .usage import NOTHING, PER_DOLLAR, Usage
+
+_NO_CALL = ModelCall()
 
 
 @dataclass(slots=True)
@@ -25,6 +28,8 @@ class _Account:
     inner: Usage = NOTHING
     change: Usage = NOTHING  # kept, because a request that could not be committed comes again
     scope: str = ""
+    call: ModelCall = _NO_CALL  # as the span itself has it
+    dollars: float | None = None
     response: str | None = None  # only on the first span with this response id
 
     @property
@@ -61,18 +66,18 @@ class ModelCalls:
 
     def event(self, span: Span, run: str) -> Event | None:
         """Every model span has one, even if it changed nothing: after a restart, a copy of it must not count."""
-        node, attributes = self.tree.nodes[span.id], span.attributes
+        node = self.tree.nodes[span.id]
         account = self._accounts.get(node)
         if account is None or (node.role is None and not any(account.change)):
             return None
-        change, call = account.change, usage.call_of(attributes)
+        change, call = account.change, account.call
         event = Event(run=run, kind="usage", calls=change.calls, **call._asdict())
         # Usage that is not reported is unknown, not zero.
         if change.input or call.input_tokens is not None:
             event.input_tokens = change.input
         if change.output or call.output_tokens is not None:
             event.output_tokens = change.output
-        if change.cost or usage.reported_dollars(attributes) is not None:
+        if change.cost or account.dollars is not None:
             event.cost_usd = change.cost / PER_DOLLAR
         is_whole_call = change[:3] == (1, call.input_tokens or 0, call.output_tokens or 0)
         if not is_whole_call or change.unreported != ({call: 1} if event.cost_usd is None else {}):
@@ -89,8 +94,10 @@ class ModelCalls:
         inner = usage.total([self._accounts[child].total for child in inside])
         if node.role is None and inner is NOTHING:
             return False
-        own = usage.read(span) if node.role else NOTHING
-        account = self._accounts[node] = _Account(own, inner, scope=span.scope)
+        account = self._accounts[node] = _Account(inner=inner, scope=span.scope)
+        if node.role:
+            account.call, account.dollars = usage.call_of(span.attributes), usage.reported_dollars(span.attributes)
+            account.own = usage.read(account.call, account.dollars)
         account.change = self._pass_up(node, account.total).minus(inner)
         return True
 

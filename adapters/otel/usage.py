@@ -8,7 +8,7 @@ from typing import NamedTuple
 from watchd.adapter.model_call import SELF_HOSTED, ModelCall, is_listed, names_own_server
 
 from . import dialects
-from .records import Attributes, Span, amount, first, name
+from .records import Attributes, amount, first, name
 
 PER_DOLLAR = 10**12  # whole numbers, so that sums and differences are exact
 _OLLAMA_PORT = (11434, "11434")
@@ -59,8 +59,7 @@ def total(parts: Sequence[Usage]) -> Usage:
     return Usage._make([*map(sum, zip(*(each[:-1] for each in parts), strict=True)), unreported])
 
 
-def read(span: Span) -> Usage:
-    call, dollars = call_of(span.attributes), reported_dollars(span.attributes)
+def read(call: ModelCall, dollars: float | None) -> Usage:
     tokens = call.input_tokens or 0, call.output_tokens or 0
     cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
     if dollars is None:
