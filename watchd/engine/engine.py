@@ -334,6 +334,7 @@ class Engine:
                 self.effects.lines.append((line.stage, {"run": run.id, "incident": line.incident, "code": line.code}))
             self.open.put(run)
             self.world.others.note(run)
+            self._credit_retry(response)
         if response.started and run.incident:
             self.store.incidents.add_action(run.incident.id, run.task, self.now)
         if response.good_nudge:
@@ -351,6 +352,15 @@ class Engine:
             self._schedule(response)
         elif role:
             self.open.wake[run.id] = self.now + response.task.interval
+
+    def _credit_retry(self, response: Response) -> None:
+        """A run that a retry has replaced gets no result from its action, so the recovery is the retry's."""
+        for incident in response.incidents.values():
+            if incident.resolution == "replaced" and incident.action and response.verdict.state != "complete":
+                good = (name for name, it in incident.action.retries.items() if it.progressed or it.state == "complete")
+                if retry := self.find(next(good)):
+                    retry.handling.recovered += 1
+                    self.unwritten.runs[retry.id] = retry
 
     def _order(self, run: RunRecord, order: ActionOrder | ProbeOrder) -> None:
         if worker := run.identity.worker:

@@ -12,7 +12,7 @@ from watchd.engine.run_ids import find_own
 from watchd.events import MAX_RUNS, Event, WorkerId
 from watchd.privacy.scrub import scrub
 from watchd.recovery import caps, gate, notices, recheck
-from watchd.runs import cap, cost, identity, lifecycle, probe_results
+from watchd.runs import cap, cost, identity, lifecycle, ordering, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
 
@@ -79,6 +79,8 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
                 unwritten[key] = event.run
         if not earlier:
             run = engine.find(event.run) or lifecycle.run_for(event, sender, engine.now)
+            if keys and ordering.is_forgotten(run, event, engine.now - engine.config.settings.retention):
+                continue
             identity.take_worker(run, worker, given_ids[event.run])
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)

@@ -60,6 +60,12 @@ class Arrival:
         return bool(self.run.turn.number) and self.before(self.run.turn.at)
 
 
+def is_forgotten(run: RunRecord, event: Event, before: float) -> bool:
+    """Whether it is from a time that the run has been told of, and from which no event's id is remembered."""
+    known_until = max(run.turn.stepped_at, run.turn.stop.at if run.turn.stop else 0)
+    return event.at is not None and run.liveness.arrived_at < before and event.at <= min(known_until, before)
+
+
 def _stop(arrival: Arrival) -> bool:
     turn = arrival.run.turn
     return arrival.before(turn.stepped_at) or bool(turn.stop and not turn.stop.guessed and arrival.before(turn.stop.at))

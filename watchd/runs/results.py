@@ -111,5 +111,5 @@ def result_of(run: RunRecord, window: Window, verdict: Verdict) -> Result:
         cost_estimated=run.cost.totals.cost_estimated and run.cost.share.estimated_calls > 0,
         unpriced_calls=run.cost.share.unpriced_calls,
         actions=list(run.handling.actions),
-        recovered=run.handling.recovered or int(bool(who.retry_of) and state == "complete"),  # a retry is an action's
+        recovered=run.handling.recovered,
     )
