@@ -130,6 +130,7 @@ class ActionOrder:
     act_by: float | None = None  # nothing is started later: by then another node may have taken the run over
     target: tuple[int, float | None] | None = None  # the pid and birth of the run's process, if the action names it
     ref: ActionRef | None = None
+    spared: list[int] = field(default_factory=list)  # other runs' processes, which a signal must not reach
 
     @property
     def given_id(self) -> str:

@@ -27,7 +27,7 @@ def events_route(adapter: Adapter, intake: Intake) -> Route:
         if isinstance(events, Response):
             return events
         wait_s, route = _wait_s(request, events), _route(request)
-        for event in (each for each in events if route and each.kind == "start"):
+        for event in (each for each in events if route and (each.kind == "start" or WRAPPED in route)):
             event.route = (event.route or {}) | route
         accepted = await intake.accept(adapter, events, local=intake.is_local(request))
         runs = [] if request.query_params.get("nudges") == "false" else list(dict.fromkeys(each.run for each in events))

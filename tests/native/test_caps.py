@@ -1,5 +1,6 @@
 """Custom agents that run away, against one real daemon."""
 
+import signal
 import subprocess
 import sys
 
@@ -63,6 +64,20 @@ def test_the_python_client_raises_and_its_cleanup_runs(daemon):
     assert (done.returncode, "cleaned up" in done.stdout, "CapReached" in done.stderr) == (1, True, True)
 
 
+def test_one_that_swallows_that_gets_a_signal(daemon):
+    script = CLIENT.replace("except Exception", "except BaseException").replace('"client"', '"deaf"')
+    done = launch(daemon, sys.executable, "-c", script.replace("sleep(2)", "sleep(1)"))
+    assert (done.returncode, daemon.view("deaf")["reasons"]) == (-signal.SIGTERM, ["cap_reached"])
+
+
+def test_the_signal_spares_another_run_that_it_has_started(daemon, tmp_path):
+    child = f"""post '"kind": "start", "pid": '$$; touch {tmp_path}/up; sleep 8; touch {tmp_path}/done"""
+    script = f"""(WATCHD_RUN=child sh -c "$CHILD" >/dev/null 2>&1 &  wait) & post '"kind": "start", "pid": '$$
+        until [ -e {tmp_path}/up ]; do sleep 0.1; done; post '"kind": "usage", "cost_usd": 2'; wait"""
+    assert launch(daemon, "sh", "-c", POST + script, WATCHD_RUN="parent", CHILD=POST + child).returncode < 0
+    eventually((tmp_path / "done").exists)
+
+
 def test_one_that_names_its_process_gets_a_signal(daemon):
     start = POST + """post "\\"kind\\": \\"start\\", \\"pid\\": $$"; trap 'echo saved; exit' TERM; """
     done = launch(daemon, "sh", "-c", start + LOOP, WATCHD_RUN="script")
@@ -96,12 +111,33 @@ def test_past_the_days_cap_watchd_run_does_not_start_its_command(daemon, shell, 
     options = ["--verify", "-c", daemon.config] if verify else []
     done = shell.run("--task", "daily", *options, script="echo started", env={"WATCHD_URL": daemon.url})
     assert (done.returncode, done.stdout) == (5, "") and "`day_usd` is $1.00" in done.stderr
+    eventually(lambda: any("stopped at its start" in each["data"]["text"] for each in daemon.hook.notices()))
+    (row,) = daemon.http.get("/v1/report?task=daily").json()["tasks"]
+    assert (row["failed"] > 0, row["unknown_cost"]) == (True, 0)
+
+
+@pytest.mark.parametrize("options", [["--done", "true"], ["--cap-usd", "50"]])
+def test_with_no_daemon_it_takes_the_tasks_cap_from_the_config(daemon, shell, options):
+    script = "while :; do watchd emit usage --cost-usd 0.6; sleep 1; done"
+    done = shell.run("-c", daemon.config, "--url", shell.env["WATCHD_URL"], "--task", "job", *options, script=script)
+    assert done.returncode == 5 and "`run_usd` is $1.00" in done.stderr
 
 
 class TestCapUsd:
     def test_it_needs_no_daemon(self, shell):
         done = shell.run("--cap-usd", "1", script="while :; do watchd emit usage --cost-usd 0.6; sleep 1; done")
         assert done.returncode == 5 and "--cap-usd is $1.00" in done.stderr
+
+    @pytest.mark.parametrize("each_round", ["watchd emit start; USAGE; watchd emit end", "watchd emit end; USAGE"])
+    def test_starts_and_ends_inside_the_command_do_not_get_around_it(self, shell, each_round):
+        script = f"for _ in $(seq 20); do {each_round}; done".replace("USAGE", "watchd emit usage --cost-usd 0.4")
+        assert shell.run("--cap-usd", "1", script=script).returncode == 5
+
+    def test_it_says_when_a_pause_holds_it(self, shell, live):
+        (daemon := live()).cli("pause")
+        script = "watchd emit usage --cost-usd 2; sleep 2"
+        done = shell.run("--cap-usd", "1", script=script, env={"WATCHD_URL": daemon.url})
+        assert done.returncode == 0 and "recovery is paused" in done.stderr
 
     def test_a_command_within_it_keeps_its_status(self, shell):
         done = shell.run("--cap-usd", "1", script="watchd emit usage --cost-usd 0.6; exit 7")

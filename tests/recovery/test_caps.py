@@ -307,6 +307,16 @@ class TestDay:
             t.send("usage", id="call-1", cost_usd=6)
         assert t.orders == []
 
+    def test_dollars_count_by_their_date_and_for_the_task_that_the_run_turns_out_to_have(self, timeline):
+        t = timeline(DAY)
+        t.send("usage", "last-week", cost_usd=50, at=t.now - 7 * 86400)
+        t.send("usage", "unnamed", task=None, cost_usd=7)
+        t.send("end", "unnamed")
+        assert [t.read(lambda it, name: it.store.spending.of_the_day(name, t.now), name) for name in ("job", "")] == [
+            7,
+            0,
+        ]
+
     def test_many_stops_are_no_outage(self, timeline):
         t = timeline(DAY)
         spend(t, 10)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import jmespath
+import psutil
 from pydantic import Field, create_model
 
 from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts, adapter_classes
@@ -361,7 +362,8 @@ class HookAdapter(Adapter):
         return {}
 
 
-def is_shared_server(command: list[str]) -> bool:
+def is_shared_server(process: psutil.Process) -> bool:
+    command = process.cmdline()
     return any(each._is_shared_server(command) for each in _hook_adapters())
 
 

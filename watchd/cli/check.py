@@ -68,6 +68,8 @@ def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json
             click.echo(f"    next firings: {', '.join(firings[name])}")
         for line in check_caps.lines(task, config, adapters):
             click.echo(f"    {line}")
+    for number, line in enumerate(check_caps.lines(defaults, config, adapters)):
+        click.echo(f"    {line}" if number else f"  runs of no task: mode {defaults.mode}, {line}")
     for warning in warnings:
         click.echo(f"Warning: {warning}")
     for trial in trials:

@@ -14,7 +14,7 @@ def lines(task: Task, config: Config, adapters: Mapping[str, Adapter]) -> Iterat
         return
     limits = [f"{dollars(it)} a {each}" for each, it in (("run", cap.run_usd), ("day", cap.day_usd)) if it]
     limits += [f"{span(cap.duration)} of work"] if cap.duration else []
-    yield f"cap: {', '.join(limits) or 'none'}"
+    yield f"cap: {', '.join(limits)}"
     for adapter in _runtimes_of(task, config, adapters) if task.mode == "recover" else ():
         if how := _how(adapter, task, config):
             yield f"a run of {adapter.name} is stopped by {how}"
@@ -25,6 +25,8 @@ def warnings(task: Task, config: Config, adapters: Mapping[str, Adapter]) -> Ite
         return
     if task.mode != "recover":
         yield "its cap stops a run only with `mode: recover`"
+    if task is config.catalog.defaults and task.owner is None and task.mode != "observe":
+        yield "it has no `owner`, so nobody is notified"
     for adapter in _runtimes_of(task, config, adapters):
         if task.mode == "recover" and not _how(adapter, task, config):
             yield f"watchd has no way to stop a run of {adapter.name} at its cap, unless `watchd run` starts it"
@@ -35,7 +37,7 @@ def warnings(task: Task, config: Config, adapters: Mapping[str, Adapter]) -> Ite
 
 def _runtimes_of(task: Task, config: Config, adapters: Mapping[str, Adapter]) -> list[Adapter]:
     named = task.match and task.match.runtime
-    return [adapters[name] for name in ([named] if named else config.sources)]
+    return [adapters[name] for name in ([named] if named else config.sources or ["native"])]
 
 
 def _how(adapter: Adapter, task: Task, config: Config) -> str | None:

@@ -138,10 +138,10 @@ def _config(
 
     _require_a_directory()
     if done or files:
-        if name and task.has_outcome(remote.config_path, name):
-            say(f"only what follows --done and --done-file is checked, not the outcome of `{name}` in the config")
+        reads_config = name or capped
         config, name = task.typed(done, files, name)
-        config = task.with_prices(config, remote.config_path) if capped and remote.config_path else config
+        if reads_config and remote.config_path:
+            config = task.with_limits(config, name, remote.config_path, needs_prices=capped)
     else:
         config = task.configured(remote.config_path, name) if verify else task.if_configured(remote.config_path, name)
     for warning in task.warnings_for(config.catalog.tasks.get(name or "", config.catalog.defaults)):

@@ -16,10 +16,16 @@ class CapFacts:
         self._store, self._open = store, open_runs
         self._unwritten: defaultdict[tuple[str, int], float] = defaultdict(float)  # dollars by task and minute
         self._sums: dict[str, float] = {}
-        self._users: dict[tuple[object, int], set[str]] | None = None  # the runs that may still need each process
+        self._users: dict[object, list[tuple[str, int]]] | None = None  # by host, the unfinished runs with their pids
 
-    def add_spending(self, task: str | None, at: float, usd: float) -> None:
-        self._unwritten[task or "", minute_of(at)] += usd
+    def note_spending(self, run: RunRecord, earlier_task: str | None, earlier_usd: float, at: float) -> None:
+        """After an event of that date."""
+        if spent := (run.cost.totals.cost_usd or 0) - earlier_usd:
+            self._unwritten[run.task or "", minute_of(at)] += spent
+        if earlier_usd and earlier_task is None and run.task:  # its first dollars came before its description
+            began = minute_of(run.identity.started_at)
+            self._unwritten["", began] -= earlier_usd
+            self._unwritten[run.task, began] += earlier_usd
 
     def refresh(self, now: float) -> None:
         """Call it before runs are judged."""
@@ -32,14 +38,16 @@ class CapFacts:
             self._sums[name] = round(self._store.spending.of_the_day(name, now), 6)
         return self._sums[name]
 
-    def shares_a_process(self, run: RunRecord) -> bool:
+    def pids_of_others(self, run: RunRecord) -> list[int]:
+        """Those that other runs on its host may still need."""
         if self._users is None:
             self._users = {}
             for other in self._open.runs.values():
                 if not other.stopped or other.identity.interactive or other.waits.open:
-                    for process in _processes_of(other):
-                        self._users.setdefault(process, set()).add(other.id)
-        return any(self._users.get(process, set()) - {run.id} for process in _processes_of(run))
+                    self._users.setdefault(_host_of(other), []).extend(
+                        (other.id, pid) for pid, _ in liveness.living(other)
+                    )
+        return [pid for name, pid in self._users.get(_host_of(run), ()) if name != run.id]
 
     def is_first_in_a_day(self, notice: str, now: float) -> bool:
         sent: dict[str, float] = self._store.key_values.read(_DAILY)
@@ -49,5 +57,5 @@ class CapFacts:
         return first
 
 
-def _processes_of(run: RunRecord) -> list[tuple[object, int]]:
-    return [(run.identity.worker or run.identity.node, pid) for pid, _ in liveness.living(run)]
+def _host_of(run: RunRecord) -> object:
+    return run.identity.worker or run.identity.node

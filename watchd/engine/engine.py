@@ -358,7 +358,7 @@ class Engine:
         for incident in response.incidents.values():
             if incident.resolution == "replaced" and incident.action and response.verdict.state != "complete":
                 good = (name for name, it in incident.action.retries.items() if it.progressed or it.state == "complete")
-                if retry := self.find(next(good)):
+                if retry := self.find(next(good, "")):
                     retry.handling.recovered += 1
                     self.unwritten.runs[retry.id] = retry
 

@@ -84,11 +84,10 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
             identity.take_worker(run, worker, given_ids[event.run])
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)
-            was_looping, cost_before = run.progress.loop.rule, run.cost.totals.cost_usd or 0
+            was_looping, before = run.progress.loop.rule, (run.task, run.cost.totals.cost_usd or 0)
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
-            if spent := (run.cost.totals.cost_usd or 0) - cost_before:
-                at = min(event.at or engine.now, engine.now) if sender.followed else engine.now
-                engine.world.caps.add_spending(run.task, at, spent)
+            at = min(event.at or engine.now, engine.now) if sender.local else engine.now  # else its clock may be wrong
+            engine.world.caps.note_spending(run, *before, at)
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)

@@ -38,7 +38,7 @@ def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> 
         age_s=engine.now - min(run.turn.at, run.identity.started_at),
         cap=_cap(response),
         capped=run.is_capped,
-        cap_note=run.cap.reached.text if run.cap.reached else caps.unknown_cost(response),
+        cap_note=caps.note(response),
         unpriced_model=run.cost.unpriced_model if run.cost.totals.unpriced_calls else None,
         has_cost=run.cost.totals.cost_usd is not None,
     )

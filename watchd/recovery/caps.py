@@ -3,7 +3,9 @@
 This is no action: it needs no incident and no approval, spends no attempt, and only a pause holds it.
 """
 
-from watchd.events import STOPPABLE, WRAPPED
+from dataclasses import replace
+
+from watchd.events import STOPPABLE
 from watchd.orders import CAP, ActionOrder, ActionRef, Message, Verb
 from watchd.recovery import notices
 from watchd.recovery.response import Response
@@ -23,7 +25,7 @@ _NOT_STOPPED = {
     "over": "It is no longer at work, and watchd will not retry it.",
     "mode": "watchd did not stop it, as a cap stops a run only under `mode: recover`.",
     "paused": "watchd has not stopped it, as recovery is paused. It will when the pause ends.",
-    "waiting": "watchd has not stopped it, as it is waiting for a person. It will if the run goes on.",
+    "waiting": "watchd has not stopped it, as it is waiting for a person. It will once that wait ends.",
     "cut_off": "watchd cannot stop it while its worker is out of contact.",
     "no_way": "watchd has no way to stop it. Stop it yourself.",
     "ignored": "watchd has tried to stop it, but it has not stopped. Stop it yourself.",
@@ -33,7 +35,7 @@ _NOT_STOPPED = {
 def limit_reached(response: Response) -> tuple[Limit, str] | None:
     """With that in words."""
     run, limits = response.run, response.task.cap
-    if (own := cap.own_cap_usd(run)) and cap.spent(run) >= own:
+    if (own := run.cap.own_usd) and cap.spent(run) >= own:
         return "cap_usd", f"It has spent {dollars(cap.spent(run))}, and --cap-usd is {dollars(own)}."
     if limits is None:
         return None
@@ -81,6 +83,14 @@ def hand_over(response: Response) -> bool:
 def must_be_stopped_by_its_wrapper(run: RunRecord) -> bool:
     tried = run.cap.reached and run.cap.reached.tried
     return bool(tried and _WAYS.index(tried.way) >= _WAYS.index("wrapper"))
+
+
+def note(response: Response) -> str | None:
+    """For whoever is watching `watchd run`."""
+    if (reached := response.run.cap.reached) is None:
+        return unknown_cost(response)
+    why_not = _why_not_now(response, reached)
+    return reached.text if why_not in (None, "over") else f"{reached.text} {_NOT_STOPPED[str(why_not)]}"
 
 
 def ref_of(run: RunRecord) -> ActionRef:
@@ -136,7 +146,7 @@ def _is_held(response: Response, reached: Reached) -> str | None:
 
 def _why_not_now(response: Response, reached: Reached) -> str | None:
     run = response.run
-    if reached.obeyed or not (run.is_capped or cap.is_at_work(run)):
+    if not (cap.is_at_work(run) or (run.is_capped and not reached.obeyed)):
         return "over"
     if held := _is_held(response, reached):
         return held
@@ -150,18 +160,23 @@ def _ways(response: Response) -> list[Way]:
     run, route = response.run, response.run.identity.route
     message = "reply" if STOPPABLE in route else response.world.message_path(run, "halt")
     # A script would take its halted agent for one that has finished, and go on with the half-done work.
-    ways: list[Way] = [message] if message and route.get(WRAPPED) != "command" else []
-    return [*ways, "wrapper"] if WRAPPED in route else ways
+    ways: list[Way] = [message] if message and run.cap.wrapper != "command" else []
+    return [*ways, "wrapper"] if run.cap.wrapper else ways
 
 
 def _next_way(response: Response, reached: Reached) -> Way | None:
     run, ways = response.run, _ways(response)
     if run.identity.interactive and ways[:1] in (["reply"], ["push"]):
         del ways[1:]  # a person's session stays open
-    elif response.task.mode == "recover" and liveness.living(run) and not response.world.caps.shares_a_process(run):
+    elif response.task.mode == "recover" and _has_own_processes(response):
         ways += ["terminate", "kill"]
     later = _WAYS[_WAYS.index(reached.tried.way) + 1 :] if reached.tried else _WAYS
     return next((way for way in ways if way in later), None)
+
+
+def _has_own_processes(response: Response) -> bool:
+    own = {pid for pid, _ in liveness.living(response.run)}
+    return bool(own) and own.isdisjoint(response.world.caps.pids_of_others(response.run))
 
 
 def _try_next_way(response: Response, reached: Reached) -> str | None:
@@ -184,7 +199,7 @@ def _try_next_way(response: Response, reached: Reached) -> str | None:
 
 
 def _has_had_its_time(response: Response, reached: Reached, tried: Try) -> bool:
-    if response.run.is_capped and WRAPPED not in response.run.identity.route:
+    if response.run.is_capped and not response.run.cap.wrapper:
         return False  # its process may stay, as a host of further turns
     slow = tried.way == "push" or (tried.way == "reply" and reached.limit != "duration")
     return response.wake_at(response.downtime.after_uptime(tried.at, _MESSAGE_GRACE_S if slow else _GRACE_S))
@@ -193,5 +208,6 @@ def _has_had_its_time(response: Response, reached: Reached, tried: Try) -> bool:
 def _order(response: Response, verb: Verb, target: tuple[int, float | None] | None = None) -> None:
     run, who = response.run, response.run.identity
     name = response.world.hasher.exact(f"{CAP} {run.turn.id} {response.now} {target}", size=6)
-    what = verb, run.id, who.runtime, name
-    response.orders.append(ActionOrder(*what, "interrupt", route=dict(who.route), target=target, ref=ref_of(run)))
+    order = ActionOrder(verb, run.id, who.runtime, name, "interrupt", route=dict(who.route), ref=ref_of(run))
+    spared = response.world.caps.pids_of_others(run) if target else []
+    response.orders.append(replace(order, target=target, spared=spared))

@@ -3,6 +3,7 @@
 import shlex
 
 from watchd.rules.summary import describe
+from watchd.runs import cap
 from watchd.runs.incident import Action, Execution
 from watchd.runs.record import RunRecord
 from watchd.units import dollars
@@ -102,6 +103,7 @@ _ADVICE = {
     "unreachable": "Check the host and the agent's process.",
     "false_success": "Do not rely on its result yet.",
     "cap": "Look at what it was doing. To go on, resume it by hand, or raise the cap.",
+    "day_usd": "The task's runs are stopped until that spending is 24 hours old, or you raise the cap.",
     "failed": "Read the agent's log, then run it again.",
 }
 _RESULTS = {
@@ -128,13 +130,15 @@ def trouble(run: RunRecord, cause: str) -> str:
     """For a loop, the alert's words: the verdict's may well say that the run is making progress."""
     if run.verdict and run.window and cause in run.verdict.alert_summaries:
         return describe(run.verdict.alert_summaries[cause], run.window)
-    return f"{summary_of(run)} {run.cap.reached.text}" if run.is_capped and run.cap.reached else summary_of(run)
+    summary = "It was stopped at its start." if cap.was_refused(run) else summary_of(run)
+    return f"{summary} {run.cap.reached.text}" if run.is_capped and run.cap.reached else summary
 
 
 def advice(run: RunRecord, state: str) -> str:
     wait = run.window and run.window.dependency
     key = "external" if state == "waiting" and wait and wait.kind == "external" else state
-    key = "cap" if run.is_capped else key
+    if run.is_capped:
+        key = "day_usd" if run.cap.reached and run.cap.reached.limit == "day_usd" else "cap"
     return f"{_ADVICE.get(key, '')} Details: watchd explain {shlex.quote(run.id)}".strip()
 
 
@@ -144,7 +148,8 @@ def result(subject: str, execution: Execution) -> str:
 
 def tried(run: RunRecord, action: Action) -> str:
     cost = action.spent(run.cost.totals.cost_usd)
-    spent = "Its cost is unknown, so only time bounded it." if cost is None else f"It cost {dollars(cost)}."
+    about = "an estimated " if run.cost.totals.cost_estimated else ""
+    spent = "Its cost is unknown, so only time bounded it." if cost is None else f"It cost {about}{dollars(cost)}."
     undo = f" {result('The undo', action.undo)}" if action.undo else ""
     return f"Tried: {action.proposal.shown}\n{result('It', action.execution)} {spent}{undo}"
 

@@ -3,7 +3,9 @@
 The count goes on through turns that follow one another, so that an agent cannot pass its cap in many small ones.
 """
 
-from watchd.events import OWN_CAP
+from dataclasses import replace
+
+from watchd.events import OWN_CAP, WRAPPED
 from watchd.runs import liveness
 from watchd.runs.cap_record import CapUse
 from watchd.runs.ordering import HISTORY_S, Arrival
@@ -12,13 +14,17 @@ from watchd.tasks.task import Task
 
 _REST_S = 600  # after it, a turn is another piece of work, as with a session that a timer wakes each night
 _SUMMING_UP_S = 2  # an agent may report its usage right after its claim
+_WRAPPER_SILENT_S = 60  # it sends heartbeats, so it has been killed
 
 
 def note_event(arrival: Arrival) -> None:
-    use = arrival.run.cap
+    use, event, route = arrival.run.cap, arrival.event, arrival.event.route or {}
     use.since, use.old = use.since or arrival.happened_at, arrival.lag_s > HISTORY_S
     if not arrival.run.stopped:
-        use.calls_after_claim = None
+        use.late_call_at, use.goes_on = None, False
+    if WRAPPED in route:
+        use.wrapper = {"start": route[WRAPPED], "end": None}.get(event.kind, use.wrapper)
+        use.wrapper_at, use.own_usd = arrival.now, float(route[OWN_CAP]) if OWN_CAP in route else use.own_usd
 
 
 def note_usage(arrival: Arrival, usd: float) -> None:
@@ -26,14 +32,20 @@ def note_usage(arrival: Arrival, usd: float) -> None:
     if arrival.lag_s > 0 and arrival.at < use.since - 1:  # a source reads a resumed session from its beginning
         use.usd += usd
     if arrival.run.stopped and event.kind == "usage" and event.calls and arrival.after(arrival.stopped_at):
-        use.calls_after_claim = (use.calls_after_claim or [arrival.now])[0], arrival.now
+        use.late_call_at = use.late_call_at or arrival.now
+        use.goes_on = arrival.now - use.late_call_at >= _SUMMING_UP_S
 
 
 def begin_turn(arrival: Arrival, *, new_execution: bool) -> None:
     """Call it while the earlier turn is still in place. Whoever goes on after a cap's stop has a whole cap again."""
-    run, stop = arrival.run, arrival.run.turn.stop
+    run, stop, earlier = arrival.run, arrival.run.turn.stop, arrival.run.cap
+    wrapped_anew = WRAPPED in (arrival.event.route or {})
+    if _is_a_command_under_way(run) and not wrapped_anew:
+        return  # all that it starts is a part of it
     if new_execution or run.is_capped or (stop and arrival.at - stop.at >= _REST_S):
-        run.cap = CapUse(arrival.happened_at, run.cost.totals.cost_usd or 0, run.timers.worked_s, run.cap.old)
+        run.cap = CapUse(arrival.happened_at, run.cost.totals.cost_usd or 0, run.timers.worked_s)
+        if earlier.wrapper and arrival.event.kind != "start":
+            run.cap = replace(run.cap, wrapper=earlier.wrapper, wrapper_at=earlier.wrapper_at, own_usd=earlier.own_usd)
 
 
 def note_end(run: RunRecord) -> None:
@@ -49,23 +61,29 @@ def worked_s(run: RunRecord) -> float:
     return run.timers.worked_s - run.cap.worked_s
 
 
-def own_cap_usd(run: RunRecord) -> float | None:
-    return float(run.identity.route[OWN_CAP]) if OWN_CAP in run.identity.route else None
-
-
 def applies(run: RunRecord, task: Task) -> bool:
-    return bool(task.cap or run.cap.reached or OWN_CAP in run.identity.route)
+    return bool(task.cap or run.cap.reached or run.cap.own_usd)
 
 
 def limits_dollars(run: RunRecord, task: Task) -> bool:
-    return OWN_CAP in run.identity.route or bool(task.cap and (task.cap.run_usd or task.cap.day_usd))
+    return bool(run.cap.own_usd or (task.cap and (task.cap.run_usd or task.cap.day_usd)))
 
 
 def is_at_work(run: RunRecord) -> bool:
-    """A model call reopens no turn, but an agent that claims and then goes on calling still spends."""
-    first, latest = run.cap.calls_after_claim or (0, 0)
-    lost = run.timers.down_since is not None and not liveness.living(run)
-    return not (run.gone or lost or run.ended) and (not run.stopped or latest - first >= _SUMMING_UP_S)
+    """A model call reopens no turn, but an agent that has reported its end and goes on calling still spends."""
+    lost = run.gone or (run.timers.down_since is not None and not liveness.living(run))
+    return _is_a_command_under_way(run) or (not lost and (not run.stopped or run.cap.goes_on))
+
+
+def _is_a_command_under_way(run: RunRecord) -> bool:
+    """Whatever the programs inside it have reported of their own starts and ends."""
+    return run.cap.wrapper == "command" and run.timers.clock - run.cap.wrapper_at < _WRAPPER_SILENT_S
+
+
+def was_refused(run: RunRecord) -> bool:
+    """Past `day_usd`, before it had done anything."""
+    past_the_day = run.is_capped and run.cap.reached and run.cap.reached.limit == "day_usd"
+    return bool(past_the_day) and not (run.turn.has_steps or spent(run)) and worked_s(run) < _SUMMING_UP_S
 
 
 def is_being_stopped(run: RunRecord) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from watchd.units import HostTime
+from watchd.units import HostTime, SentTime
 
 Limit = Literal["cap_usd", "run_usd", "day_usd", "duration"]  # the first is that of `watchd run --cap-usd`
 # The ways to stop a run, gentlest first.
@@ -31,11 +31,14 @@ class Reached:
 
 @dataclass(slots=True)
 class CapUse:
-    since: float = 0  # the date from which it counts
+    since: SentTime = 0  # the date from which it counts
     # The part of the run's totals that does not count.
     usd: float = 0
     worked_s: float = 0
     old: bool = False  # its latest event is history from a source
-    # When the first and the latest model call arrived that it has made since it claimed to be done.
-    calls_after_claim: tuple[HostTime, HostTime] | None = None
+    late_call_at: HostTime | None = None  # of the first model call since its turn stopped
+    goes_on: bool = False  # more have followed
+    wrapper: str | None = None  # while `watchd run` is there: whether it started an `agent`, or another `command`
+    wrapper_at: HostTime = 0  # when that was last heard from
+    own_usd: float | None = None  # its `--cap-usd`
     reached: Reached | None = None

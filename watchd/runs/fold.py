@@ -29,7 +29,6 @@ def fold(
         if event.kind == "start":
             _begin_execution(arrival, sender)
     timers.note_contact(run)
-    cap.note_event(arrival)
     if identity.take_event(run, event, sender) or new_turn or run.verdict is None:
         results.forget(run)
         catalog.assign(run)
@@ -39,6 +38,7 @@ def fold(
         lifecycle.begin_turn(arrival)
     elif run.closed:
         lifecycle.open_on_news(arrival)
+    cap.note_event(arrival)
     if event.reports_steps or event.kind in ("tool_start", "tool"):
         progress.expect_steps(run)
     if not (new_turn and event.kind == "turn"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
-from watchd.events import OWN_CAP, STOPPABLE, WRAPPED, Event, Sender, WorkerId
+from watchd.events import STOPPABLE, Event, Sender, WorkerId
 from watchd.rules.policy import Policy
 from watchd.runs.record import KEPT, Identity, RunRecord
 from watchd.tasks.prices import Price
@@ -129,7 +129,7 @@ def begin_execution(run: RunRecord, event: Event, sender: Sender, at: float) -> 
     who.workdir, who.worktree, who.retry_of = event.workdir or who.workdir, None, None
     who.branch = None if event.workdir else who.branch
     who.labels = who.labels | (event.labels or {})
-    who.route = {key: value for key, value in who.route.items() if key not in (STOPPABLE, WRAPPED, OWN_CAP)}
+    who.route.pop(STOPPABLE, None)
 
 
 def _describe(who: Identity, event: Event, sender: Sender) -> None:

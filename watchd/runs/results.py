@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from watchd.orders import ActionKind
 from watchd.rules.summary import summarize
 from watchd.rules.window import UNDER_WAY, State, Verdict, Window
-from watchd.runs import cost
+from watchd.runs import cap, cost
 from watchd.runs.identity import directory_of
 from watchd.runs.record import Basis, RunRecord
 from watchd.tasks.task import Task
@@ -107,7 +107,7 @@ def result_of(run: RunRecord, window: Window, verdict: Verdict) -> Result:
         state=state,
         reason=reason,
         summary=summary,
-        cost_usd=cost.of_result(run),
+        cost_usd=0 if cap.was_refused(run) else cost.of_result(run),
         cost_estimated=run.cost.totals.cost_estimated and run.cost.share.estimated_calls > 0,
         unpriced_calls=run.cost.share.unpriced_calls,
         actions=list(run.handling.actions),

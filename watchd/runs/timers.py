@@ -51,7 +51,7 @@ def _count(run: RunRecord, task: Task, until: float, downtime: Downtime) -> None
     timers = run.timers
     since, timers.clock = timers.clock, until
     seconds = downtime.uptime(since, until)
-    if not (run.turn.stop or run.waits.idle):
+    if not (run.turn.stop or run.waits.idle) or run.cap.wrapper == "command":
         asking_until = waits.for_a_person_until(run, task, downtime) if run.waits.open else 0
         timers.worked_s += seconds if asking_until <= since else downtime.uptime(min(asking_until, until), until)
     if run.liveness.source_error:

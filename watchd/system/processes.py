@@ -46,17 +46,17 @@ def state_of(pid: int, expected_birth: float | None) -> ProcessState:
 
 
 def family_of(
-    pid: int | None, is_shared: Callable[[list[str]], bool], more: Iterable[psutil.Process] = ()
+    pid: int | None, is_spared: Callable[[psutil.Process], bool], more: Iterable[psutil.Process] = ()
 ) -> set[psutil.Process]:
-    """The process and all that it has started, without a server that others share. `is_shared` gets a command line."""
-    family, shared = set(more), set()
+    """The process and all that it has started, without those that are spared and all that they have started."""
+    family, spared = set(more), set()
     with contextlib.suppress(psutil.Error):
         family |= {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)} if pid else set()
     for process in family:
         with contextlib.suppress(psutil.Error):
-            if process.pid != pid and is_shared(process.cmdline()):
-                shared |= {process, *process.children(recursive=True)}
-    return family - shared
+            if process.pid != pid and is_spared(process):
+                spared |= {process, *process.children(recursive=True)}
+    return family - spared
 
 
 def signal_all(family: Iterable[psutil.Process], number: int) -> int:

@@ -149,7 +149,7 @@ class ActionRunner:
         """The engine sees from the process whether it worked, so a failure is only logged."""
         if order.target and not _is_late(order) and processes.state_of(*order.target) != "gone":
             number = signal.SIGTERM if order.verb == "terminate" else signal.SIGKILL
-            family = processes.family_of(order.target[0], is_shared_server)
+            family = processes.family_of(order.target[0], lambda it: it.pid in order.spared or is_shared_server(it))
             # Nor may watchd end itself, or what it runs under.
             if os.getpid() in (each.pid for each in family) or not processes.signal_all(family, number):
                 log.warning("signal_failed", run=order.run, pid=order.target[0])

@@ -18,6 +18,7 @@ from watchd.link import credentials
 from watchd.link.daemon_client import LinkError
 from watchd.runs import pricing
 from watchd.tasks.offers import TypedTask
+from watchd.tasks.recovery import Recovery
 from watchd.wire import RunStatus
 from watchd.worker.can_check import ELSEWHERE, Question, inode_of
 from watchd.wrapper import account, hosting
@@ -80,7 +81,9 @@ class Checked:
                 say(f"{error}. The daemon will not hear of this run")
         elif self._can_the_daemon_check() if self.job.verify else self._can_the_daemon_count():
             return "daemon", self.daemon
-        config = self.config if self.job.verify else self._observing()
+        if (task := self.config.catalog.tasks.get(self.job.task or "")) and task.cap and task.cap.day_usd:
+            say("no daemon judges this run, so other runs do not count toward its `day_usd`, nor it toward theirs")
+        config = self.config if self.job.verify else self._without_actions()
         return "here", stack.enter_context(hosting.own_engine(self.job, config, folder))
 
     def _can_the_daemon_check(self) -> bool:
@@ -119,7 +122,7 @@ class Checked:
             threading.Thread(target=pricing.load, daemon=True).start()
         with contextlib.closing(Judge(endpoint, self.job)) as judge:
             ending = watch(self.job, judge, folder, apart=where != "daemon", hold_s=max(task.hold, 60))
-            if ending.status == 0 and self.job.verify:
+            if ending.status == 0 and self.job.verify and not ending.capped:
                 self._claim_anew(judge)
             if not judge.end(ending.event) or ending.stopped_by or (where != "worker" and not self.job.verify):
                 return ending, None
@@ -138,11 +141,13 @@ class Checked:
 
     def _check_afterwards(self, ending: Ending, folder: Path) -> RunStatus | None:
         """It takes no action, as the daemon may have taken one."""
-        engine = hosting.own_engine(self.job, self._observing(), folder)
+        engine = hosting.own_engine(self.job, self._without_actions(), folder)
         with engine as endpoint, contextlib.closing(Judge(endpoint, self.job)) as judge:
             judge.reporter.send("start", **self.job.description(), at=self.job.began_at)
             verdict = judge.last_word(ending.event, lambda _: False) if judge.end(ending.event) else None
         return replace(verdict, steps=[]) if verdict else None
 
-    def _observing(self) -> Config:
-        return self.config.with_tasks({name: it.but(mode="observe") for name, it in self.config.catalog.tasks.items()})
+    def _without_actions(self) -> Config:
+        tasks = {name: it.but(recovery=Recovery()) for name, it in self.config.catalog.tasks.items()}
+        defaults = self.config.catalog.defaults.but(recovery=Recovery())
+        return replace(self.config, catalog=replace(self.config.catalog, tasks=tasks, defaults=defaults))

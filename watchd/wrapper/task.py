@@ -41,25 +41,25 @@ def typed(lines: Sequence[str], files: Sequence[str], name: str | None) -> tuple
     return replace(load_config(None).with_tasks({name: task}), secrets=secrets_in(env)), name
 
 
-def with_prices(config: Config, path: Path) -> Config:
-    """For a typed task, which takes nothing else from a config. A slip in that must not cancel the job."""
+def with_limits(config: Config, name: str, path: Path, *, needs_prices: bool) -> Config:
+    """A typed task takes only prices and its namesake's cap from a config. A slip in that must not cancel the job."""
+    typed_task, prices = config.catalog.tasks[name], config.catalog.prices
+    with contextlib.suppress(BadInputError):
+        named = load_run_config(path, name).catalog.tasks[name]
+        if named.outcome:
+            say(f"only what follows --done and --done-file is checked, not the outcome of `{name}` in the config")
+        typed_task = typed_task.but(cap=named.cap if named.mode == "recover" else None)
     try:
-        return replace(config, catalog=replace(config.catalog, prices=load_prices(path)))
+        prices = load_prices(path) if needs_prices or typed_task.cap else prices
     except BadInputError as error:
         say(str(error))
-        return config
+    return replace(config, catalog=replace(config.catalog, tasks={name: typed_task}, prices=prices))
 
 
 def warnings_for(task: Task) -> Iterator[str]:
     if isinstance(task, TypedTask):  # its directory and its checks' names were not written by anyone
         task = task.but(workdir=None, outcome=[each.model_copy(update={"name": None}) for each in task.outcome])
     return warnings(task)
-
-
-def has_outcome(path: Path | None, name: str) -> bool:
-    with contextlib.suppress(BadInputError):
-        return bool(path and load_run_config(path, name).catalog.tasks[name].outcome)
-    return False
 
 
 def configured(path: Path | None, name: str | None) -> Config:
