@@ -34,6 +34,9 @@ def shell_status(status: int) -> int:
 
 
 def tell(config: "Config", task: str, verdict: RunStatus | None, status: int) -> None:
+    if verdict and verdict.capped:  # nothing was checked, and the cap has been named already
+        say(f"result: {verdict.state}. {verdict.summary} (exit {status})")
+        return
     for predicate in config.catalog.tasks[task].outcome:
         say(f"check: {mask(_name_of(predicate), config.secrets)}")
     for step in [each for each in verdict.steps if each != verdict.summary] if verdict else ():
