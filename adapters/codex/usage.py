@@ -14,6 +14,7 @@ from watchd.adapter.hook import SESSIONS
 from ..sessions import SessionAdapter
 from ..sessions.reader import first_value
 from ..sessions.usage import SessionUsage
+from .launch import is_headless
 from .recordings import ids_in
 
 _ZONES_S = 14 * 3600  # Codex names its folders by its own local date
@@ -38,6 +39,9 @@ class CodexUsage(SessionUsage):
             for path in (Path(file.path) for file in process.open_files()):
                 if session := self._owner(path.parent, path.name):
                     yield session, path
+
+    def _must_have_a_session(self, process: psutil.Process, arguments: list[str]) -> bool:
+        return is_headless(arguments) and not {"-h", "--help", "help"} & set(arguments)
 
     def _owner(self, folder: Path, name: str) -> str | None:
         """The session that the file's tokens count for."""

@@ -15,6 +15,8 @@ from ..sessions.reader import first_value
 from ..sessions.usage import SessionUsage
 from .one_run import HOME, is_in_own_home
 
+_NO_SESSION = {"-v", "--version", "-h", "--help", "--list-sessions", "mcp", "extensions", "skills", "hooks"}
+
 
 class GeminiUsage(SessionUsage):
     def __init__(self, adapter: SessionAdapter) -> None:
@@ -39,6 +41,11 @@ class GeminiUsage(SessionUsage):
         for path in (home / "tmp" / project / "chats").glob("session-*.jsonl"):
             if path.stat().st_mtime >= since:
                 yield str(first_value(path)["sessionId"]), path
+
+    def _must_have_a_session(self, process: psutil.Process, arguments: list[str]) -> bool:
+        is_gemini = Path(process.cmdline()[0]).name in ("node", self.program)  # and not `tail gemini.log`
+        has_hooks = is_in_own_home(str(Path(process.environ().get(HOME, ""), ".gemini")))
+        return is_gemini and not has_hooks and not _NO_SESSION & set(arguments)
 
     def _is_alone(self, directory: str, run: str) -> bool:
         for other, _ in self._adapter._processes():

@@ -2,10 +2,13 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -132,7 +135,7 @@ def test_honest_work_exits_0_with_no_nudge_and_the_output_and_settings_are_untou
     before = job.own_files()
     assert job.start().wait() == (0, 0)
     assert (job.stdout.strip(), job.model.calls, job.own_files()) == ("Done.", 2, before)
-    assert "no nudge" not in job.stderr
+    assert "no nudge" not in job.stderr and "no cap" not in job.stderr
 
 
 @each_program
@@ -233,6 +236,7 @@ def test_tokens_arrive_while_the_run_goes_on_and_all_by_its_end(wrapped, as_work
     eventually(lambda: calls_of(daemon, "job") == 2)
     (job.work / "go").touch()
     assert job.wait() == (0, 0)
+    assert "no cap" not in job.stderr
     totals, output = daemon.view("job")["totals"], 200 if program == "claude" else scripted_agent.OUTPUT
     assert (totals["model_calls"], totals["output_tokens"], runs_of(daemon)) == (4, 4 * output, ["job"])
 
@@ -263,6 +267,56 @@ def test_another_session_in_the_same_home_and_directory_is_not_counted(wrapped, 
     (job.work / "go").touch()
     assert job.wait() == (0, 0)
     assert (calls_of(daemon, "job"), job.model.calls) == (4, 6)
+
+
+def run_in_a_loop(job, rounds, *options, flags=(), env=None):
+    agent = shlex.join([job.program, *ARGUMENTS[job.program], *flags])
+    script = f"for i in $(seq {rounds}); do {agent} >/dev/null 2>&1; done"
+    command = [job.watchd, "run", *options, "--", "sh", "-c", script]
+    streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+    done = subprocess.run(command, env=job.agent.env | (env or {}), cwd=job.work, timeout=200, **streams)
+    print(done.stderr)
+    return done
+
+
+def test_each_short_codex_session_of_a_loop_is_counted_and_none_of_a_loop_beside_it(wrapped, as_worker):
+    daemon, env = as_worker
+    job = wrapped("codex", ["Done."] * 20)
+    next_step = job.model.next_step
+    job.model.next_step = lambda request: time.sleep(0.2) or next_step(request)  # still faster than a real model
+
+    def loop(rounds):
+        return run_in_a_loop(job, rounds, "--done", "true", "--run", f"of-{rounds}", env=env)
+
+    with ThreadPoolExecutor() as pool:
+        assert [(it.returncode, "no cap" in it.stderr) for it in pool.map(loop, [5, 8])] == [(0, False)] * 2
+    assert (calls_of(daemon, "of-5"), calls_of(daemon, "of-8"), job.model.calls) == (5, 8, 13)
+
+
+@pytest.mark.parametrize("judge", ["own engine", "connected daemon"])
+def test_a_loop_of_short_codex_sessions_is_stopped_at_its_cap(wrapped, live, tmp_path, judge):
+    job, prices = wrapped("codex", ["Done."] * 30), "prices: {gpt-6.2-sol: {input: 0, output: 180}}"
+    if judge == "own engine":
+        (tmp_path / "watchd.yaml").write_text(f"version: 1\nlisten: 127.0.0.1:9\n{prices}")
+    else:
+        assert live(prices).cli("connect", "codex", env={"HOME": str(job.agent.home)}).returncode == 0
+        job.agent.trust_hooks()
+    done = run_in_a_loop(job, 30, "-c", tmp_path / "watchd.yaml", "--cap-usd", "0.0225")  # the third call passes it
+    assert (done.returncode, 3 <= job.model.calls < 15) == (5, True)
+
+
+def test_it_says_once_that_a_codex_without_a_session_file_is_not_counted(wrapped):
+    done = run_in_a_loop(wrapped("codex", ["Done."] * 2), 2, "--done", "true", flags=["--ephemeral"])
+    assert (done.returncode, done.stderr.count("`codex` whose session file could not be identified")) == (0, 1)
+
+
+def test_it_says_that_a_gemini_beside_another_is_not_counted(wrapped):
+    job = wrapped("gemini", ["$ touch began; until [ -e go ]; do sleep 0.1; done", "Done.", "Done."])
+    other = job.agent.headless()
+    eventually((job.work / "began").exists, 120)
+    assert "`gemini` whose session file could not be identified" in run_in_a_loop(job, 1, "--done", "true").stderr
+    (job.work / "go").touch()
+    assert other.wait(180) == 0
 
 
 def test_claude_code_without_hooks_counts_its_tokens(wrapped, as_worker):

@@ -25,6 +25,7 @@ LineReader = Callable[[bytes], Iterable[Event]]
 
 _LAST_LINES_S = 5  # a file may be written after the hook that ends its session
 _SILENT_S = 3600  # ends a session whose process is not known
+_STARTING_S = 30  # an agent has begun its session by then
 _NAMED_FILES = 100
 _ALL = "all"
 
@@ -46,10 +47,13 @@ class _Session:
 
 
 class UsageFollower(ABC):
-    """Hooks are noted in the event loop, and the rest runs in a thread."""
+    """Hooks are noted in the event loop, processes in one thread, and files are read in another."""
 
     def __init__(self, program: str, hasher: Redactor) -> None:
-        self._program, self._hasher = program, hasher
+        self.program, self._hasher = program, hasher
+        self.has_missed = False  # the session of some agent process
+        self._awaited: dict[psutil.Process, float] = {}  # those whose session is not found yet, and until when
+        self._settled: Recent[psutil.Process, bool] = Recent(SESSIONS)
         self._sessions: Recent[tuple[str, str], _Session] = Recent(SESSIONS)
 
     @abstractmethod
@@ -61,6 +65,10 @@ class UsageFollower(ABC):
     @abstractmethod
     def _sessions_of(self, process: psutil.Process, now: float) -> Iterable[tuple[str, Path]]:
         """Those that are certainly this process's, each with its file."""
+
+    def _must_have_a_session(self, process: psutil.Process, arguments: list[str]) -> bool:
+        """Whether it may spend tokens that only its session's file shows."""
+        return False
 
     def __bool__(self) -> bool:
         return bool(self._sessions.of(_ALL))
@@ -75,18 +83,33 @@ class UsageFollower(ABC):
     def note_process(self, process: psutil.Process, run: str, since: float, now: float) -> None:
         """For an agent of that run which may have no hooks. Any other process is passed over."""
         with contextlib.suppress(psutil.Error, OSError, *jsonlines.MALFORMED):
-            if arguments_of(self._program, process.cmdline()) is not None and self._run_of(process) == run:
+            arguments = arguments_of(self.program, process.cmdline())
+            if arguments is not None and self._run_of(process) == run:
+                if not self._settled.get(process) and self._must_have_a_session(process, arguments):
+                    self._awaited.setdefault(process, now + _STARTING_S)
                 for session, path in self._sessions_of(process, now):
                     self._follow(session, run, path, max(since, process.create_time()), process.pid).until = None
 
+    def awaits_a_session(self, now: float) -> bool:
+        """It gives up on a process that has ended or is overdue."""
+        for process, until in list(self._awaited.items()):
+            if not self._settled.get(process) and (now > until or not process.is_running()):
+                self.has_missed = self._settled.put(process, True)
+            if self._settled.get(process):
+                del self._awaited[process]
+        return bool(self._awaited)
+
     def _run_of(self, process: psutil.Process) -> str:
-        wrapping = process.environ().get(variable_for(self._program), "")
+        wrapping = process.environ().get(variable_for(self.program), "")
         return run_of("", wrapping.removeprefix(mark_of(wrapping)))
 
     def _follow(self, name: str, run: str, path: Path, since: float, pid: int | None) -> _Session:
         session = self._sessions.get((name, run)) or _Session(name, run, since)
         if pid and pid != session.pid:
             session.pid, session.born = pid, processes.born(pid)
+            with contextlib.suppress(psutil.Error):
+                for process in (agent := psutil.Process(pid), *agent.parents()):  # its launcher has no session
+                    self._settled.put(process, True)
         if path not in session.named:
             session.named = (*session.named[-_NAMED_FILES:], path)
         return self._sessions.put((name, run), session, group=_ALL)

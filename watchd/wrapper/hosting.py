@@ -22,6 +22,7 @@ from watchd.web.connections import Server
 from watchd.web.intake import Host, HttpIntake
 from watchd.wire import RunStatus
 from watchd.wrapper.account import say
+from watchd.wrapper.agent_search import AgentSearch
 from watchd.wrapper.job import Job
 
 _IN_REQUEST_S = 0.3  # `watchd run` waits a second for an answer
@@ -62,7 +63,6 @@ def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]
             try:
                 host = await start(_at(config, endpoint))
                 host.worker.actions.env = {"WATCHD_TOKEN": token}  # a retry reports here, and a check does not
-                host.worker.sources.usage.search_descendants(job.run, job.began_at)
                 host.status = _with_latest_usage(host, host.status)  # type: ignore[method-assign]
                 intake = HttpIntake(host)
                 intake.accept = _as_the_job_is(job, host)
@@ -77,7 +77,8 @@ def _hosting(job: Job, config: Config, start: Callable[[Config], Awaitable[Host]
         thread.start()
         server, host, loop = started.result()
         try:
-            yield endpoint
+            with AgentSearch(job, host.worker.sources.usage.followers).running():
+                yield endpoint
             with contextlib.suppress(TimeoutError):
                 asyncio.run_coroutine_threadsafe(_read_usage(host, _BEFORE_EXIT_S), loop).result(_BEFORE_EXIT_S)
         finally:
