@@ -124,10 +124,17 @@ def test_its_text_is_plain_sentences(scheduled):
         "(no task): 0 of 1 complete, 1 unverified. Cost unknown.",
         "",
         "Costliest failures:",
-        "fix, 2026-10-21 14:00, $1.50: It is false_success.",
-        "",
-        "The cost of 1 turn is not fully known, so amounts with + may be higher.",
+        f"fix, run {turns[1].run}, 2026-10-21 14:00, $1.50: It is false_success.",
     ]
+
+
+def test_a_plus_after_an_amount_is_explained(scheduled):
+    t = scheduled()
+    t.do(lambda engine: engine.store.results.save([result(t.now, cost_usd=4), result(t.now, cost_usd=None)]))
+    go_to(t, "2026-10-26T08:00Z")
+    assert t.notices("report")[0]["text"].endswith(
+        "Cost $4.00+.\n\nThe cost of 1 turn is not fully known, so amounts with + may be higher."
+    )
 
 
 def test_a_report_of_many_tasks_stays_short(scheduled):

@@ -23,6 +23,7 @@ NAMES = ["=1+1", "@a;-2+3", "\t+1", "<b>[red]\x1b[31m"]
 DECEMBER = ["--since", "2025-12-01", "--until", "2025-12-03", "--timezone", "Europe/Berlin"]
 CONFIG = """
 keep_results: 5000w
+tasks: {publish: }
 auth: {ingest_token: ingest-token, operators: {oncall: operator-token}, viewers: {board: viewer-token}}
 """
 
@@ -67,6 +68,21 @@ def test_the_terminal_shows_tasks_days_and_the_costliest_failures(report):
     assert report(*DECEMBER, "--task", "other").stdout.endswith("No turn finished.\n")
 
 
+@pytest.mark.parametrize(
+    ("task", "hint"), [("pubish", " Did you mean `publish`?"), ("=1+2", " Did you mean `=1+1`?"), ("zzz", "")]
+)
+def test_a_task_that_is_not_known_is_named_with_the_nearest(report, task, hint):
+    shown = report("--task", task, "--json")
+    assert (shown.exit_code, json.loads(shown.stdout)["tasks"]) == (0, [])
+    assert shown.stderr == f"The task `{task}` is neither in the config nor in the results.{hint}\n"
+
+
+@pytest.mark.parametrize("task", ["publish", "=1+1"])
+def test_a_known_task_may_have_an_empty_period(report, task):
+    shown = report(*DECEMBER, "--task", task)
+    assert (shown.stdout.endswith("No turn finished.\n"), shown.stderr) == (True, "")
+
+
 def test_a_narrow_terminal_gets_every_figure_within_its_width(report, monkeypatch):
     wide = report(*DECEMBER, "--by", "task").stdout
     monkeypatch.setattr(display, "console", lambda: Console(width=80))
@@ -102,6 +118,8 @@ def test_bad_input_is_refused_and_says_why(daemon, report):
     for arguments, why in [(["--since", "soon"], "since: not a duration"), (["--json", "--csv"], "leave out --csv")]:
         refused = report(*arguments)
         assert refused.exit_code == 2 and why in refused.stderr
+    queries = ("task=zzz", "task=zzz&check_task=true", "task=fix&check_task=true", "check_task=1")
+    assert [daemon.http.get(f"/v1/report?{query}").status_code for query in queries] == [200, 400, 200, 400]
     assert "only these parameters" in daemon.http.get("/v1/report?tz=UTC").json()["error"]
     for token, status in [("", 401), ("Bearer ingest-token", 403), ("Bearer operator-token", 200)]:
         assert daemon.http.get("/v1/report", headers={"authorization": token}).status_code == status

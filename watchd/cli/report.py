@@ -36,14 +36,28 @@ def report(remote: Remote, by: str | None, as_json: bool, as_csv: bool, **asked:
     """
     if as_json and (as_csv or by):
         raise BadInputError("--json prints the whole report: leave out --csv and --by")
-    query = urlencode({name: value for name, value in asked.items() if value}, errors="replace")
-    found = remote.send("GET", f"/v1/report?{query}", None, remote.operator_token(deciding=False), seconds=120)
+    found = _read(remote, **asked)
     if as_json:
         echo_json(found)
     elif as_csv:
         _write_csv(found, by or "task")
     else:
         _show(found, by, asked["task"])
+    if asked["task"] and not found["tasks"]:
+        _say_if_unknown(remote, asked["task"])
+
+
+def _read(remote: Remote, **asked: str | None) -> Any:
+    query = urlencode({name: value for name, value in asked.items() if value}, errors="replace")
+    return remote.send("GET", f"/v1/report?{query}", None, remote.reading_token, seconds=120)
+
+
+def _say_if_unknown(remote: Remote, task: str) -> None:
+    """A mistyped name would otherwise read as a task that cost nothing."""
+    try:
+        _read(remote, task=task, since="1s", check_task="true")
+    except BadInputError as error:
+        click.echo(wording.one_line(str(error)), err=True)
 
 
 def _write_csv(found: Figures, by: str) -> None:

@@ -14,11 +14,13 @@ _RESULTS = {"false_success": "false success", "failed": "failed", "unverified": 
 
 def notice_data(report: Figures) -> dict[str, Any]:
     tasks, summary = report["tasks"], wording.summary(report["total"])
-    lines = list(map(_task_line, tasks[:_TASKS_IN_TEXT], wording.amounts(tasks)))
+    amounts = wording.amounts(tasks)[:_TASKS_IN_TEXT]
+    lines = list(map(_task_line, tasks, amounts))
+    note = wording.unknown_cost(report) if any(cost.endswith("+") for cost, _ in amounts) else None
     if more := len(tasks[_TASKS_IN_TEXT:]):
         lines.append(f"And {counted(more, 'more task')}.")
     failures = [_failure_line(each, report) for each in report["costliest_failures"][:_FAILURES_IN_TEXT]]
-    parts = [[summary], lines, failures and ["Costliest failures:", *failures], [wording.unknown_cost(report) or ""]]
+    parts = [[summary], lines, failures and ["Costliest failures:", *failures], [note or ""]]
     return {
         "run": None,
         "task": None,
@@ -40,5 +42,6 @@ def _task_line(row: Figures, amounts: tuple[str, str]) -> str:
 
 
 def _failure_line(failure: Figures, report: Figures) -> str:
-    what = f"{wording.task_name(failure['task'])}, {wording.local_time(failure['ended_at'], report)}"
-    return f"{what}, {cost_in_brief(failure)}: {wording.one_line(failure['summary'])}"
+    what = f"{wording.task_name(failure['task'])}, run {wording.one_line(failure['run'])}"
+    when = wording.local_time(failure["ended_at"], report)
+    return f"{what}, {when}, {cost_in_brief(failure)}: {wording.one_line(failure['summary'])}"

@@ -84,6 +84,9 @@ class Reports(Records):
         failures = [failure for _, name, part in places for failure in self._costliest(name, **part)]
         return report_of(period, days, tasks, heapq.nlargest(_COSTLIEST, failures, key=attrgetter("cost_usd")))
 
+    def task_names(self) -> list[str]:
+        return list(self._db.scalars(select(_r.task).where(_r.task.is_not(None)).distinct()))
+
     def _costliest(self, task: str | None, day: float, start: float, end: float) -> list[Failure]:
         query = (
             select(*(_r[name] for name in Failure._fields))
