@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.claude_code.playback import write_transcripts
+from tests.claude_code.test_transcripts import prompt, write
 from tests.cli.test_scan import LOGIN, looping, record, waiting  # noqa: F401
 from watchd.config.load import load_config
 from watchd.events import Event, Sender
@@ -78,7 +80,30 @@ def test_an_unpriced_model_is_never_free_and_the_advice_prices_it(report, tmp_pa
     assert report(events + run("r2", "/srv/site", usage(2)))[0].startswith("At least $2.00 for 2 runs")
 
     (tmp_path / "prices.yaml").write_text(next(line for line in lines if "prices:" in line).replace("USD", "2"))
-    assert report(events, "-c", "prices.yaml")[0].startswith("$18.00 for 1 run")
+    assert report(events, "-c", "prices.yaml")[0].startswith("≈$18.00 for 1 run")
+
+
+def test_only_amounts_that_hold_an_estimate_are_marked(report):
+    listed = usage(model="claude-sonnet-4-6", input_tokens=100_000, output_tokens=0)
+    events = run("r1", "/srv/shop", *[listed, LOGIN] * 10) + run("r2", "/srv/site", usage(1, model="large"))
+    lines = report(events)
+    assert lines[0].startswith("≈$4.00 for 2 runs") and "≈$4.00 100% 11 2025-03" in lines
+    assert {"≈$3.00 75% 1 shop", "$1.00 25% 1 site", "≈$3.00 75% 10 claude-sonnet-4-6", "$1.00 25% 1 large"} < {*lines}
+    assert "Spent on loops: ≈$" in " ".join(lines) and "and spent ≈$" in " ".join(lines)
+
+
+def test_an_estimate_that_a_reported_total_replaces_is_not_marked(cli, tmp_path):
+    write_transcripts("working", tmp_path / "projects/p")
+    shown = cli("scan", "projects").stdout
+    assert "$0.05" in shown and "≈" not in shown
+
+
+def test_a_total_of_nothing_with_no_call_is_not_shown_as_free(cli, tmp_path):
+    total = {"type": "cost-state", "startTime": 1, "totalCostUSD": 0, "modelUsage": {}}
+    write(tmp_path / "projects/p/s1.jsonl", [prompt(), total])
+    assert json.loads(cli("scan", "--json", "projects").stdout)["totals"]["cost_usd"] == 0
+    shown = cli("scan", "--all", "projects").stdout
+    assert "$" not in shown and "1 run that recorded no model call and no cost" in shown
 
 
 def test_what_no_price_would_help_is_said_apart(report):

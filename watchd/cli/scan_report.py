@@ -67,8 +67,8 @@ def _headline(runs: Sequence[ScannedRun], total: Amount) -> str:
 
 
 def _about_total(runs: Sequence[ScannedRun], models: Mapping[str, Amount], spending: Spending) -> Iterator[str]:
-    if any(run.estimated for run in runs):
-        yield "Where no cost was recorded, it is estimated from tokens, at pay-per-use prices."
+    if any(run.amount.estimated for run in runs):
+        yield "Amounts with ≈ include estimates from tokens, at pay-per-use prices."
     unpriced = Counter({name: it.unpriced_calls for name, it in models.items() if it.unpriced_calls > 0})
     if fixable := [name for name, _ in unpriced.most_common() if name in spending.models_without_price]:
         calls, more = sum(unpriced.pop(name) for name in fixable), len(fixable[_ROWS:])
@@ -110,17 +110,18 @@ def _share(usd: float, total: Amount) -> str:
 
 
 def _losses(runs: Sequence[ScannedRun], total: Amount) -> Iterator[str]:
-    def spent(each: Iterable[Spent]) -> str:
-        whole = reduce(Spent.plus, each)
-        return spent_text(whole) + (f" ({_share(whole.usd, total)} of the total)" if 0 < whole.usd <= total.usd else "")
+    def spent(each: Sequence[tuple[ScannedRun, Spent]]) -> str:
+        whole = reduce(Spent.plus, (part for _, part in each))
+        text = spent_text(whole, estimated=any(run.amount.estimated for run, _ in each))
+        return text + (f" ({_share(whole.usd, total)} of the total)" if 0 < whole.usd <= total.usd else "")
 
     found = [run.findings for run in runs]
-    if looped := [it for it in found if it.loop]:
-        lasted = f", for {span(seconds)}" if (seconds := sum(it.looped_s for it in looped)) >= 1 else ""
-        yield f"Spent on loops: {spent(it.on_loops for it in looped)} in {count_of(len(looped), 'run')}{lasted}."
+    if looped := [(run, run.findings.on_loops) for run in runs if run.findings.loop]:
+        lasted = f", for {span(seconds)}" if (seconds := sum(run.findings.looped_s for run, _ in looped)) >= 1 else ""
+        yield f"Spent on loops: {spent(looped)} in {count_of(len(looped), 'run')}{lasted}."
     else:
         yield "Spent on loops: nothing, as no run looped."
-    if idle := [it.without_progress for it in found if any(it.without_progress)]:
+    if idle := [(run, run.findings.without_progress) for run in runs if any(run.findings.without_progress)]:
         yield f"Also spent without progress: {spent(idle)} in {count_of(len(idle), 'run')}."
     if stuck := [it.stuck_s for it in found if it.stuck_s]:
         yield f"Time stuck: {span(sum(stuck))} in {count_of(len(stuck), 'run')}."

@@ -3,6 +3,7 @@
 import heapq
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, zip_longest
 
 from rich.text import Text
@@ -34,14 +35,15 @@ def date_of(at: float) -> str:
 
 def cost_text(amount: Amount) -> str:
     usd = round(amount.usd, 6) + 0.0 if amount.known else None  # never -0.0
-    text = cost_in_brief({"cost_usd": usd, "unpriced_calls": max(0, amount.unpriced_calls)})
-    return "<$0.001" if text == "$0.000" else text  # which would read as free
+    unpriced = max(0, amount.unpriced_calls)
+    text = cost_in_brief({"cost_usd": usd, "unpriced_calls": unpriced, "cost_estimated": amount.estimated})
+    return "<$0.001" if text.removeprefix("≈") == "$0.000" else text  # which would read as free
 
 
-def spent_text(spent: Spent) -> str:
+def spent_text(spent: Spent, *, estimated: bool) -> str:
     """With no dollars, it is not known to have been free."""
     if spent.usd:
-        return cost_text(Amount(spent.usd, unpriced_calls=spent.unpriced_calls, known=True))
+        return cost_text(Amount(spent.usd, unpriced_calls=spent.unpriced_calls, known=True, estimated=estimated))
     return f"{spent.tokens:,} tokens" if spent.tokens else "an unknown amount"
 
 
@@ -80,14 +82,14 @@ def show_all(runs: Sequence[ScannedRun]) -> None:
 
 
 def _troubles(run: ScannedRun) -> Iterator[str]:
-    found = run.findings
+    found, spent = run.findings, partial(spent_text, estimated=run.amount.estimated)
     if found.loop:
         lasted = f" for {span(found.looped_s)}" if found.looped_s >= 1 else ""
         yield f"It repeated {found.loop}{lasted}" + (
-            f", and spent {spent_text(found.on_loops)} on that." if any(found.on_loops) else "."
+            f", and spent {spent(found.on_loops)} on that." if any(found.on_loops) else "."
         )
     if any(found.without_progress):
-        yield f"It spent {spent_text(found.without_progress)} without progress."
+        yield f"It spent {spent(found.without_progress)} without progress."
     if found.stuck_s:
         yield f"It was stuck for {span(found.stuck_s)}."
     if found.person_s >= 1:

@@ -23,7 +23,6 @@ class ScannedRun:
     summary: str
     alerts: tuple[str, ...]  # all that it ever raised
     amount: Amount
-    estimated: bool
     claimed: bool
     unfinished: bool
     findings: Findings
@@ -50,7 +49,6 @@ def scanned_runs(
             summary=view["summary"],
             alerts=tuple(dict.fromkeys(name for each in view["history"] for name in each["alerts"])),
             amount=amount_of(run.cost.totals),
-            estimated=run.cost.totals.cost_estimated,
             claimed=claimed,
             unfinished=not (claimed or window["ended"]),
             findings=findings,

@@ -18,14 +18,18 @@ class Amount:
     calls: int = 0
     unpriced_calls: int = 0  # their dollars are not in `usd`
     known: bool = False  # some dollars are, even 0
+    estimated: bool = False  # some of them are
 
     def add(self, other: "Amount") -> None:
         self.usd, self.calls, self.known = self.usd + other.usd, self.calls + other.calls, self.known or other.known
         self.unpriced_calls += other.unpriced_calls
+        self.estimated |= other.estimated
 
 
 def amount_of(totals: Totals) -> Amount:
-    return Amount(totals.cost_usd or 0, totals.model_calls, totals.unpriced_calls, totals.cost_usd is not None)
+    """A total of 0 with no call is what a runtime writes when it has counted nothing, as after an API error."""
+    known = totals.cost_usd is not None and bool(totals.cost_usd or totals.model_calls)
+    return Amount(totals.cost_usd or 0, totals.model_calls, totals.unpriced_calls, known, totals.cost_estimated)
 
 
 class Spending:
@@ -48,7 +52,8 @@ class Spending:
             for part, share in shares:
                 part.add(Amount(usd * share, known=bool(usd * share)))
         else:
-            own.add(Amount(usd, calls, unpriced, bool(usd) or (after.known and unpriced <= 0)))
+            estimated = bool(usd) and (event.cost_usd is None or bool(event.estimated))
+            own.add(Amount(usd, calls, unpriced, bool(usd) or (after.known and unpriced <= 0), estimated))
             parts.pop(key, own)
             parts[key] = own
             if unpriced > 0 and event.model and event.input_tokens is not None:
@@ -56,6 +61,9 @@ class Spending:
         if before.unpriced_calls and not after.unpriced_calls:  # a reported cost has covered them
             for part in parts.values():
                 part.unpriced_calls, part.known = 0, after.known
+        if before.estimated and not after.estimated:
+            for part in parts.values():
+                part.estimated = False
 
     def parts(self) -> Iterator[tuple[Key, Amount]]:
         return (item for parts in self._runs.values() for item in parts.items())
