@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 from genai_prices import Usage, calc_price
+from pydantic import TypeAdapter
 
 from tests.timeline import START
 from watchd.events import ModelCall
 from watchd.runs.pricing import estimate
-from watchd.tasks.prices import Price
+from watchd.tasks.prices import Price, Prices
 
 SONNET = "claude-sonnet-4-6"  # $3 in, $15 out, $0.30 to read the cache, $3.75 to write it, $6 for an hour
 MILLION = 10**6
@@ -94,6 +95,14 @@ def test_a_cache_price_that_is_left_out_follows_the_input(model, keys, expected)
     prices = {model: {"input": 1.5, "output": 0} | keys}
     found = [dollars(model, prices, **{f"cache_{kind}_tokens": MILLION}) for kind in ("read", "write", "write_1h")]
     assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "why"), [(["gpt-*"], "is no pattern here"), (["m", "other", "M"], "`m` and `M` are the same model")]
+)
+def test_a_name_that_could_never_apply_is_refused(names, why):
+    with pytest.raises(ValueError, match=why):
+        TypeAdapter(Prices).validate_python({name: {"input": 1, "output": 1} for name in names})
 
 
 def test_the_list_is_not_read_until_it_is_needed():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from watchd.tasks.types import Conditions
 
@@ -22,6 +22,19 @@ class Price(Conditions):
     cache_read: Rate | None = None
     cache_write: Rate | None = None
     cache_write_1h: Rate | None = None
+
+
+def _check_names(prices: dict[str, Price]) -> dict[str, Price]:
+    by_lower: dict[str, str] = {}
+    for name in prices:
+        if "*" in name:
+            raise ValueError(f"`{name}` would match no model, as `*` is no pattern here: name each model")
+        if (other := by_lower.setdefault(name.lower(), name)) != name:
+            raise ValueError(f"`{other}` and `{name}` are the same model, as case does not matter: remove one")
+    return prices
+
+
+Prices = Annotated[dict[str, Price], AfterValidator(_check_names)]
 
 
 def price_for(model: str, provider: str, prices: Mapping[str, Price]) -> Price | None:
