@@ -23,7 +23,8 @@ def show(request, timeline, cli, monkeypatch):
             nothing = {"runs": [], "next": None}
             monkeypatch.setattr(Remote, "call", lambda *it: found["status"] if it[2] == "/v1/status" else nothing)
             return cli("status").stdout
-        visitor, filters = SimpleNamespace(form_token="", signed_in=False), dict.fromkeys(("state", "task", "q"), "")
+        visitor = SimpleNamespace(form_token="", signed_in=False, is_operator=True)
+        filters = dict.fromkeys(("state", "task", "q"), "")
         html = page("overview.html", visitor=visitor, here="/", filters=filters, **found).body.decode()
         assert "<b>[red]" not in html
         return html
