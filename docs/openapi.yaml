@@ -128,7 +128,12 @@ paths:
   /v1/report:
     get:
       summary: Finished turns, by task and by day. The period is at most 1,000 days, and by default the last 7.
-      parameters: [*since, *until, {name: timezone, in: query, schema: {type: string, default: UTC}}, *task]
+      parameters:
+        - *since
+        - *until
+        - {name: timezone, in: query, schema: {type: string, default: UTC}}
+        - *task
+        - {name: check_task, in: query, schema: {type: boolean, default: false}, description: An unknown task gets 400.}
       responses:
         "200": {description: The report., content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
         default: *error

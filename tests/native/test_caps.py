@@ -174,3 +174,13 @@ def test_check_says_how_a_cap_would_stop_a_run(cli, tmp_path, keys, said):
     (tmp_path / "watchd.yaml").write_text(f"version: 1\ntasks: {{job: {{cap: {{run_usd: 5, duration: 2h}}, {keys}}}}}")
     output = cli("check").output
     assert "cap: $5.00 a run, 2h of work" in output and said in output
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [("defaults: {cap: {}}", "give `run_usd`"), ("prices: {gpt-*: {input: 1, output: 2}}", "*")],
+)
+def test_a_limit_or_price_that_would_do_nothing_is_refused(cli, tmp_path, keys, said):
+    (tmp_path / "watchd.yaml").write_text(f"version: 1\n{keys}")
+    done = cli("check")
+    assert done.exit_code == 2 and said in done.output

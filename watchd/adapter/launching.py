@@ -52,6 +52,11 @@ def prepare(launch: Launch) -> None:
             for each in hooked
             if each.program in named
         ]
+        launch.notes += [
+            f"The daemon sees its cost only if `watchd connect {each._dashed_name}` has been run."
+            for each in hooked
+            if each.program in named and not launch.apart
+        ]
 
 
 def _drop_watchds_exporter(env: dict[str, str]) -> None:

@@ -18,7 +18,7 @@ from watchd.config.validation import suggest, validate
 from watchd.privacy.redactor import Redactor
 from watchd.rules.policy import Policy
 from watchd.runs.identity import Catalog
-from watchd.tasks.prices import Price
+from watchd.tasks.prices import Prices
 from watchd.tasks.recovery import Brake
 from watchd.tasks.task import Task
 from watchd.tasks.types import HttpUrl, Model, Period
@@ -43,7 +43,7 @@ class Settings(Service):
     retention: Period = 30 * 86400
     keep_results: Period = 400 * 86400  # or for `retention`, if that is longer
     reports: list[ScheduledReport] = Field(default_factory=list)
-    prices: dict[str, Price] = Field(default_factory=dict)
+    prices: Prices = Field(default_factory=dict)
     defaults: dict[str, Any] = Field(default_factory=dict)
     tasks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
 
