@@ -29,10 +29,12 @@ class PostgreSQL:
         if "user" in self._as:
             shutil.chown(folder, "postgres")
         options = ["--no-sync", "--encoding=UTF8", "--no-locale", "--auth=scram-sha-256", "--pwfile=password"]
-        subprocess.run([program("initdb"), *options, "-U", "admin", "data"], check=True, **self._as)
+        subprocess.run(
+            [program("initdb"), *options, "-U", "admin", "data"], check=True, stdout=subprocess.DEVNULL, **self._as
+        )
 
     def start(self):
-        where = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        where = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "log_min_messages=fatal"]
         self.process = subprocess.Popen([program("postgres"), *where], **self._as)
         ready = [program("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "admin", "-d", "postgres"]
         eventually(lambda: subprocess.run(ready).returncode == 0, 60)
