@@ -28,17 +28,18 @@ RECORDED_BY = 1_798_218_000.0  # soon after the last capture, so that none is st
 NAMES = {
     "native": "a-key run task retry_of host team name call model reason owner",
     "claude_hooks": "session_id agent_id tool_name tool_use_id host task retry-of wrapping",
-    "claude_logs": "session.id model watchd.task",
-    "claude_home": "id name model error requestId tool_use_id backgroundTaskId startTime waitingFor",
+    "claude_logs": "session.id model request_id watchd.task",
+    "claude_home": "id name model error requestId tool_use_id backgroundTaskId startTime waitingFor taskId agentId uuid",
     "codex_hooks": "session_id tool_name tool_use_id task",
-    "codex_home": "id call_id name model server tool turn_id agent_thread_id codex_error_info",
+    "codex_home": "id call_id name model server tool turn_id agent_thread_id codex_error_info model_provider",
     "gemini_hooks": "session_id tool_name task",
     "gemini_home": "id sessionId name model",
-    "openclaw": "id name model sessionId session_id jobId job_id toolCallId version",
+    "openclaw": "id name model sessionId session_id jobId job_id toolCallId version provider",
     "graph_tool_call": "trace_id tool stage reason_codes",
     "otel": """session.id gen_ai.conversation.id traceloop.association.properties.thread_id service.name host.name
         model llm.model_name gen_ai.request.model gen_ai.response.model tool.name gen_ai.tool.name ai.toolCall.name
         error.type exception.type graph_tool_call.trace_id graph_tool_call.tool graph_tool_call.stage
+        gen_ai.system gen_ai.provider.name llm.system request_id
         watchd.run.id watchd.task watchd.retry_of watchd.wait watchd.wait.owner""",
 }
 DEFAULTS = 'defaults: {owner: ops, notify_after: 0s, env: {KEY: "${KEY}"}, outcome: [{file: /missing}]}\n'
