@@ -29,7 +29,8 @@ NAMES = {
     "native": "a-key run task retry_of host team name call model reason owner",
     "claude_hooks": "session_id agent_id tool_name tool_use_id host task retry-of wrapping",
     "claude_logs": "session.id model request_id watchd.task",
-    "claude_home": "id name model error requestId tool_use_id backgroundTaskId startTime waitingFor taskId agentId uuid",
+    "claude_home": """id name model error requestId tool_use_id backgroundTaskId startTime waitingFor
+        taskId agentId uuid""",
     "codex_hooks": "session_id tool_name tool_use_id task",
     "codex_home": "id call_id name model server tool turn_id agent_thread_id codex_error_info model_provider",
     "gemini_hooks": "session_id tool_name task",
