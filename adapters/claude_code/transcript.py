@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from watchd.adapter import Event, Redactor, jsonlines, toolkit
-from watchd.adapter.jsonlines import amount_field, text_field
+from watchd.adapter.jsonlines import amount_field, count_field, text_field
 from watchd.adapter.model_call import ModelCall
 from watchd.adapter.records import MARK, Record, without_description
 
@@ -224,15 +224,15 @@ def _call_of(message: Mapping[str, Any]) -> ModelCall:
     model, usage = text_field(message.get("model")), message.get("usage")
     if not usage:
         return ModelCall(model)
-    read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+    read, written = (count_field(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
     return ModelCall(
         model,
         tier=records.tier_of(usage.get("speed")),
-        input_tokens=_count(usage, "input_tokens") + read + written,
-        output_tokens=_count(usage, "output_tokens"),
+        input_tokens=count_field(usage.get("input_tokens")) + read + written,
+        output_tokens=count_field(usage.get("output_tokens")),
         cache_read_tokens=read,
         cache_write_tokens=written,
-        cache_write_1h_tokens=_count(usage.get("cache_creation") or {}, "ephemeral_1h_input_tokens"),
+        cache_write_1h_tokens=count_field((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")),
     )
 
 
@@ -244,10 +244,6 @@ def _running_total(record: Record, row: Mapping[str, Any]) -> Event:
         "cost",
         series=str(row["startTime"]),
         cost_usd=amount_field(row["totalCostUSD"]),
-        input_tokens=sum(_count(each, key) for each in models for key in inputs),
-        output_tokens=sum(_count(each, "outputTokens") for each in models),
+        input_tokens=sum(count_field(each.get(key)) for each in models for key in inputs),
+        output_tokens=sum(count_field(each.get("outputTokens")) for each in models),
     )
-
-
-def _count(usage: Mapping[str, Any], key: str) -> int:
-    return int(amount_field(usage.get(key) or 0))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from watchd.adapter import Event, toolkit
-from watchd.adapter.jsonlines import amount_field, text_field
+from watchd.adapter.jsonlines import amount_field, count_field, text_field
 from watchd.adapter.records import MARK
 
 from ..sessions.reader import Memory, SessionReader
@@ -256,8 +256,8 @@ class CodexSession(SessionReader[CodexMemory]):
             model=text_field(model) or memory.model,
             provider=memory.provider,
             tier=memory.tier,
-            cache_read_tokens=int(amount_field(usage.get("cached_input_tokens") or 0)),
-            cache_write_tokens=int(amount_field(usage.get("cache_write_input_tokens") or 0)),
+            cache_read_tokens=count_field(usage.get("cached_input_tokens")),
+            cache_write_tokens=count_field(usage.get("cache_write_input_tokens")),
             **_tokens(usage),
         )
 
@@ -267,7 +267,7 @@ class CodexSession(SessionReader[CodexMemory]):
 
 def _tokens(usage: Mapping[str, Any]) -> dict[str, int]:
     """The input includes what was cached, and the output includes reasoning."""
-    return {key: int(amount_field(usage.get(key) or 0)) for key in ("input_tokens", "output_tokens")}
+    return {key: count_field(usage.get(key)) for key in ("input_tokens", "output_tokens")}
 
 
 def _step_of(item: Mapping[str, Any]) -> tuple[str, object, object] | None:

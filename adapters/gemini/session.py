@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from watchd.adapter import Event, jsonlines, toolkit
-from watchd.adapter.jsonlines import amount_field, text_field
+from watchd.adapter.jsonlines import count_field, text_field
 from watchd.adapter.records import MARK, without_description
 
 from ..sessions.reader import Memory, SessionReader, first_value
@@ -83,7 +83,7 @@ class GeminiSession(SessionReader[Memory]):
     def _reply(self, message: Mapping[str, Any], text: str, key: str) -> Iterator[Event]:
         memory, tokens = self.memory, message.get("tokens")
         if tokens:
-            count = {name: int(amount_field(tokens.get(name) or 0)) for name in _TOKENS}
+            count = {name: count_field(tokens.get(name)) for name in _TOKENS}
             used = {
                 "input_tokens": count["input"] + count["tool"],
                 "output_tokens": count["output"] + count["thoughts"],

@@ -88,9 +88,10 @@ class Gateway:
             raise OSError(str(error)) from None
         own_turn = f"watchd-{message.incident}"  # OpenClaw names a turn by its idempotency key
         if message.kind == "halt":
-            await (
-                self._call("sessions.abort", key=key, runId=own_turn) if message.incident else self._abort(key, turn)
-            )
+            if message.incident:
+                await self._call("sessions.abort", key=key, runId=own_turn)
+            else:
+                await self._abort(key, turn)
             return
         try:
             if message.kind == "interrupt" and message.run in self.busy:

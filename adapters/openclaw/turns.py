@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from watchd.adapter import Event, Redactor, toolkit
-from watchd.adapter.jsonlines import amount_field, text_field
+from watchd.adapter.jsonlines import amount_field, count_field, text_field
 
 from .storage import Session
 
@@ -211,7 +211,7 @@ class Turns:
     def _usage(self, message: Mapping[str, Any]) -> Iterator[Event]:
         usage = message.get("usage") or {}
         keys = ("input", "output", "cacheRead", "cacheWrite")
-        fresh, output, read, written = (int(amount_field(usage.get(key) or 0)) for key in keys)
+        fresh, output, read, written = (count_field(usage.get(key)) for key in keys)
         cost = amount_field((usage.get("cost") or {}).get("total") or 0)
         model = text_field(message.get("model"))
         if fresh or output or read or written:

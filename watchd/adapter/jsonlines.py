@@ -124,6 +124,11 @@ def amount_field(value: Any) -> float:
     return amount
 
 
+def count_field(value: Any) -> int:
+    """One that is left out is 0."""
+    return int(amount_field(value or 0))
+
+
 def kind_name(value: object) -> str:
     """A record's own word for its kind, if that is fit for a log."""
     return value if isinstance(value, str) and re.fullmatch(r"[A-Za-z$][A-Za-z_./-]{0,49}\d?", value) else "unnamed"

@@ -64,17 +64,13 @@ def show(table: Table) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def show_runs(runs: Iterable[Mapping[str, Any]], now: float | None) -> None:
-    """With no time given, the runs are recorded ones, shown with their start."""
-    narrow, since = is_narrow(), "FOR" if now else "STARTED"
-    table = grid("STATE", since, "COST", "RUN") if narrow else grid("STATE", "RUN", "ID", since, "COST", "WHY")
+def show_runs(runs: Iterable[Mapping[str, Any]], now: float) -> None:
+    narrow = is_narrow()
+    table = grid("STATE", "FOR", "COST", "RUN") if narrow else grid("STATE", "RUN", "ID", "FOR", "COST", "WHY")
     for column in table.columns:
-        column.no_wrap = column.header in ("STATE", since, "COST")
+        column.no_wrap = column.header in ("STATE", "FOR", "COST")
     for run in sorted(runs, key=lambda each: (BY_ATTENTION.index(each["state"]), each["started_at"])):
-        when = span(now - parse_time(run["state_since"])) if now else run["started_at"][:16].replace("T", " ")
-        raised = run["alerts"] if now else dict.fromkeys(name for each in run["history"] for name in each["alerts"])
-        reason = why({"summary": run["summary"], "alerts": raised})
-        totals = run["totals"]
+        when, reason, totals = span(now - parse_time(run["state_since"])), why(run), run["totals"]
         cost = cost_in_brief(totals) if totals["cost_usd"] is not None or totals["model_calls"] else "-"
         if narrow:
             table.add_row(state(run["state"]), when, cost, who(run) + "\n" + reason)

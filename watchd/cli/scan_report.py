@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
 from watchd.cli import display
-from watchd.cli.scan_runs import cost_text, count_of, date_of, line, show_all, show_worth_a_look, spent_text
+from watchd.cli.scan_runs import cost_text, date_of, line, show_all, show_worth_a_look, spent_text
 from watchd.offline.findings import Spent
 from watchd.offline.scanned import ScannedRun
 from watchd.offline.spending import Amount, Spending
+from watchd.reports.wording import counted
 from watchd.units import dollars, span
 
 _ROWS, _MONTHS = 6, 12
@@ -63,7 +64,7 @@ def _headline(runs: Sequence[ScannedRun], total: Amount) -> str:
     first, last = date_of(min(run.began_at for run in runs)), date_of(max(run.last_at for run in runs))
     cost = cost_text(total)
     what = "Unknown cost" if cost == dollars(None) else cost[0].upper() + cost[1:]
-    return f"{what} for {count_of(len(runs), 'run')}, " + (f"on {last}" if first == last else f"from {first} to {last}")
+    return f"{what} for {counted(len(runs), 'run')}, " + (f"on {last}" if first == last else f"from {first} to {last}")
 
 
 def _about_total(runs: Sequence[ScannedRun], models: Mapping[str, Amount], spending: Spending) -> Iterator[str]:
@@ -72,32 +73,30 @@ def _about_total(runs: Sequence[ScannedRun], models: Mapping[str, Amount], spend
     unpriced = Counter({name: it.unpriced_calls for name, it in models.items() if it.unpriced_calls > 0})
     if fixable := [name for name, _ in unpriced.most_common() if name in spending.models_without_price]:
         calls, more = sum(unpriced.pop(name) for name in fixable), len(fixable[_ROWS:])
-        names = ", ".join(fixable[:_ROWS]) + (f" and {count_of(more, 'other model')}" if more else "")
-        yield f"Not counted: {count_of(calls, 'call')}, as there is no price for {names}."
+        names = ", ".join(fixable[:_ROWS]) + (f" and {counted(more, 'other model')}" if more else "")
+        yield f"Not counted: {counted(calls, 'call')}, as there is no price for {names}."
         yield "Put the dollars for a million tokens in a file, and scan with -c FILE:"
         yield f"  {{version: 1, prices: {{{json.dumps(fixable[0], ensure_ascii=False)}: {{input: USD, output: USD}}}}}}"
     if unpriced:
-        yield f"Not counted: {count_of(unpriced.total(), 'call')} whose model or tokens were not recorded."
+        yield f"Not counted: {counted(unpriced.total(), 'call')} whose model or tokens were not recorded."
     if silent := sum(not (run.amount.known or run.amount.calls) for run in runs):
-        yield f"Not counted: {count_of(silent, 'run')} that recorded no model call and no cost."
+        yield f"Not counted: {counted(silent, 'run')} that recorded no model call and no cost."
 
 
 def _show_table(
     kind: str, rows: list[tuple[str, Amount]], total: Amount, limit: int | None, runs: Mapping[str, int] | None = None
 ) -> None:
     """Rows past the limit are added up in one."""
-    counted = [
-        (name, it, runs[name] if runs else it.calls) for name, it in rows if runs or it.calls or round(it.usd, 6)
-    ]
-    if limit and len(rest := counted[limit:]) > 1:
+    shown = [(name, it, runs[name] if runs else it.calls) for name, it in rows if runs or it.calls or round(it.usd, 6)]
+    if limit and len(rest := shown[limit:]) > 1:
         name = f"{len(rest):,} {'earlier' if kind == 'month' else 'other'} {kind}s"
-        counted[limit:] = [(name, _sum(it for _, it, _ in rest), sum(count for *_, count in rest))]
+        shown[limit:] = [(name, _sum(it for _, it, _ in rest), sum(count for *_, count in rest))]
     table = display.grid("COST", "SHARE", "RUNS" if runs else "CALLS", kind.upper())
     for column, width in zip(table.columns, (len(cost_text(total)), 0, 0), strict=False):
         column.justify, column.no_wrap, column.min_width = "right", True, width
-    for name, amount, count in counted:
+    for name, amount, count in shown:
         table.add_row(cost_text(amount), _share(amount.usd, total), f"{count:,}", line(name))
-    if counted:
+    if shown:
         _say("")
         display.show(table)
 
@@ -118,15 +117,15 @@ def _losses(runs: Sequence[ScannedRun], total: Amount) -> Iterator[str]:
     found = [run.findings for run in runs]
     if looped := [(run, run.findings.on_loops) for run in runs if run.findings.loop]:
         lasted = f", for {span(seconds)}" if (seconds := sum(run.findings.looped_s for run, _ in looped)) >= 1 else ""
-        yield f"Spent on loops: {spent(looped)} in {count_of(len(looped), 'run')}{lasted}."
+        yield f"Spent on loops: {spent(looped)} in {counted(len(looped), 'run')}{lasted}."
     else:
         yield "Spent on loops: nothing, as no run looped."
     if idle := [(run, run.findings.without_progress) for run in runs if any(run.findings.without_progress)]:
-        yield f"Also spent without progress: {spent(idle)} in {count_of(len(idle), 'run')}."
+        yield f"Also spent without progress: {spent(idle)} in {counted(len(idle), 'run')}."
     if stuck := [it.stuck_s for it in found if it.stuck_s]:
-        yield f"Time stuck: {span(sum(stuck))} in {count_of(len(stuck), 'run')}."
+        yield f"Time stuck: {span(sum(stuck))} in {counted(len(stuck), 'run')}."
     waits = [it.person_s for it in found if it.person_s >= 1]
-    waited = f"{span(sum(waits))} in {count_of(len(waits), 'run')}" if waits else "none was recorded"
+    waited = f"{span(sum(waits))} in {counted(len(waits), 'run')}" if waits else "none was recorded"
     yield f"Time waiting for a person: {waited}."
 
 
@@ -136,5 +135,5 @@ def _unknowns(runs: Sequence[ScannedRun]) -> Iterator[str]:
         "What became of {} whose recording stops before an end.": sum(run.unfinished for run in runs),
         "Whether a long silence was work, a wait or a crash, in {}.": sum(run.findings.unknown_s > 0 for run in runs),
     }
-    yield from (text.format(count_of(count, "run")) for text, count in counts.items() if count)
+    yield from (text.format(counted(count, "run")) for text, count in counts.items() if count)
     yield "Waits that the runtime does not record, such as most permission prompts."

@@ -25,10 +25,6 @@ def line(value: str, style: str = "") -> Text:
     return display.text(value.replace("\t", " ").translate(dict.fromkeys(map(ord, "\n\u2028\u2029"), " ")), style)
 
 
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def date_of(at: float) -> str:
     return time.strftime("%Y-%m-%d", time.localtime(at))
 

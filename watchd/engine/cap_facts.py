@@ -15,7 +15,7 @@ class CapFacts:
     def __init__(self, store: Store, open_runs: OpenRuns) -> None:
         self._store, self._open = store, open_runs
         self._unwritten: defaultdict[tuple[str, int], float] = defaultdict(float)  # dollars by task and minute
-        self._sums: dict[str, float] = {}
+        self._sums: dict[str | None, float] = {}
         self._users: dict[object, list[tuple[str, int]]] | None = None  # by host, the unfinished runs with their pids
 
     def note_spending(self, run: RunRecord, earlier_task: str | None, earlier_usd: float, at: float) -> None:
@@ -34,9 +34,9 @@ class CapFacts:
         self._sums, self._users = {}, None
 
     def spent_in_a_day(self, task: str | None, now: float) -> float:
-        if (name := task or "") not in self._sums:
-            self._sums[name] = round(self._store.spending.of_the_day(name, now), 6)
-        return self._sums[name]
+        if task not in self._sums:
+            self._sums[task] = self._store.spending.of_the_day(task, now)
+        return self._sums[task]
 
     def pids_of_others(self, run: RunRecord) -> list[int]:
         """Those that other runs on its host may still need."""

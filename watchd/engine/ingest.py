@@ -12,7 +12,7 @@ from watchd.engine.run_ids import find_own
 from watchd.events import MAX_RUNS, Event, WorkerId
 from watchd.privacy.scrub import scrub
 from watchd.recovery import caps, gate, notices, recheck
-from watchd.runs import cap, cost, identity, lifecycle, ordering, probe_results
+from watchd.runs import cost, identity, lifecycle, ordering, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
 
@@ -184,7 +184,7 @@ def hand_over_messages(
     """Also says which stopping runs to hold. A message passes the gate when it is handed over, not before."""
     as_given, messages = {find_own(engine, engine.world.hasher.name(name), worker)[0]: name for name in names}, []
     known = filter(None, map(engine.open.runs.get, as_given))
-    runs = [run for run in known if run.incident or run.stopped or cap.applies(run, engine.catalog.task_of(run))]
+    runs = [run for run in known if run.incident or run.stopped or run.cap.reached]
     for run in runs:
         engine.mark(run, changed=False)
     if runs:

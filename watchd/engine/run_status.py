@@ -39,7 +39,7 @@ def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> 
         cap=_cap(response),
         capped=run.is_capped,
         cap_note=caps.note(response),
-        unpriced_model=run.cost.unpriced_model if run.cost.totals.unpriced_calls else None,
+        unpriced_model=run.cost.unpriced_model,
         has_cost=run.cost.totals.cost_usd is not None,
     )
 

@@ -128,7 +128,7 @@ def _note_limit(response: Response) -> None:
     """A limit can also cease to be reached: a reload raises it, or the day's spending grows old."""
     run, found, reached = response.run, limit_reached(response), response.run.cap.reached
     if found is None:
-        if reached and not (cap.is_being_stopped(run) and reached.tried and reached.tried.way in ("terminate", "kill")):
+        if reached and not cap.is_being_signalled(run):
             run.cap.reached, response.changed = None, True
     elif reached is None:
         at_work = cap.is_at_work(run) and not run.waits.idle

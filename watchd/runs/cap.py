@@ -6,8 +6,9 @@ The count goes on through turns that follow one another, so that an agent cannot
 from dataclasses import replace
 
 from watchd.events import OWN_CAP, WRAPPED
+from watchd.orders import SIGNALS
 from watchd.runs import liveness
-from watchd.runs.cap_record import CapUse
+from watchd.runs.cap_record import CapUse, Way
 from watchd.runs.ordering import HISTORY_S, Arrival
 from watchd.runs.record import RunRecord, Stop
 from watchd.tasks.task import Task
@@ -86,12 +87,15 @@ def was_refused(run: RunRecord) -> bool:
     return bool(past_the_day) and not (run.turn.has_steps or spent(run)) and worked_s(run) < _SUMMING_UP_S
 
 
-def is_being_stopped(run: RunRecord) -> bool:
+def _way_in_hand(run: RunRecord) -> Way | None:
     reached = run.cap.reached
-    return bool(reached and reached.tried and not reached.gave_up)
+    return reached.tried.way if reached and reached.tried and not reached.gave_up else None
+
+
+def is_being_signalled(run: RunRecord) -> bool:
+    return _way_in_hand(run) in SIGNALS
 
 
 def caused(run: RunRecord, stop: Stop | None) -> bool:
     """Whether that stop, or a death without one, is the cap's doing. A program may answer a signal with a claim."""
-    tried = run.cap.reached.tried if run.cap.reached and is_being_stopped(run) else None
-    return tried is not None and (not (stop and stop.claimed) or tried.way in ("terminate", "kill"))
+    return is_being_signalled(run) if stop and stop.claimed else _way_in_hand(run) is not None

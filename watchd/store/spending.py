@@ -34,5 +34,6 @@ class Spending(Records):
             self._swept = minute_of(now)
             self._db.execute(spending.delete().where(spending.c.minute <= self._swept - _DAY))
 
-    def of_the_day(self, task: str, now: float) -> float:
-        return self._db.scalar(_SUM, {"task": task, "after": minute_of(now) - _DAY}) or 0
+    def of_the_day(self, task: str | None, now: float) -> float:
+        usd: float = self._db.scalar(_SUM, {"task": task or "", "after": minute_of(now) - _DAY}) or 0
+        return round(usd, 6)

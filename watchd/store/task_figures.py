@@ -17,7 +17,7 @@ class TaskFigures(Records):
         return {row.pop("task"): row for row in Reports(self._db).report(Period(now - 86400, now))["tasks"]}
 
     def spent(self, task: str | None, now: float) -> float:
-        return round(Spending(self._db).of_the_day(task or "", now), 6)
+        return Spending(self._db).of_the_day(task, now)
 
     def last_complete(self, task: str | None) -> float | None:
         latest: float | None = self._db.scalar(
