@@ -149,10 +149,12 @@ class ActionRunner:
         """The engine sees from the process whether it worked, so a failure is only logged."""
         if order.target and not _is_late(order) and processes.state_of(*order.target) != "gone":
             number = signal.SIGTERM if order.verb == "terminate" else signal.SIGKILL
-            family = processes.family_of(order.target[0], lambda it: it.pid in order.spared or is_shared_server(it))
+            pid = order.target[0]
+            found = processes.family_of(pid, lambda it: it.pid in order.spared or is_shared_server(it))
+            family = sorted(found, key=lambda it: it.pid != pid)  # a script would go on if its child died first
             # Nor may watchd end itself, or what it runs under.
             if os.getpid() in (each.pid for each in family) or not processes.signal_all(family, number):
-                log.warning("signal_failed", run=order.run, pid=order.target[0])
+                log.warning("signal_failed", run=order.run, pid=pid)
 
     async def _halt(self, order: ActionOrder) -> None:
         """The engine does not wait for it, so a failure is only logged."""
