@@ -9,9 +9,10 @@ from watchd.daemon.service import Daemon
 from watchd.web import listener
 from watchd.web.api import api_routes
 from watchd.web.connections import Server
+from watchd.web.forms import Forms
 from watchd.web.intake import HttpIntake
 from watchd.web.metrics import metrics_route
-from watchd.web.pages import Pages, approval_page
+from watchd.web.pages import Pages
 from watchd.web.rendering import page
 from watchd.web.report import report_route
 from watchd.web.sessions import Sessions
@@ -22,14 +23,15 @@ from watchd.web.worker_routes import WorkerRoutes
 def build_app(daemon: Daemon) -> Starlette:
     intake = HttpIntake(daemon)
     access = intake.access
+    sessions = Sessions(access, daemon.key)
     routes = [
         *WorkerRoutes(daemon, access, intake.backlog).routes(),
         *api_routes(daemon, access),
         report_route(daemon, access),
         metrics_route(daemon),
         task_metrics_route(daemon, access),
-        *Pages(daemon, Sessions(access, daemon.key)).routes(),
-        approval_page(daemon.queue, access),
+        *Pages(daemon, sessions).routes(),
+        *Forms(daemon, access, sessions).routes(),
         Mount("/static", StaticFiles(packages=[("watchd.web", "static")])),
     ]
     return listener.build(daemon, intake, routes, lambda status, problem: page("problem.html", status, problem=problem))
