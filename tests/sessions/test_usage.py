@@ -2,12 +2,15 @@
 
 import json
 import os
+import subprocess
 
+import psutil
 import pytest
 
 from tests.hooks import hook_of
 from tests.sessions import playback
 from watchd.adapter import Redactor, adapter_classes
+from watchd.adapter.wrapping import variable_for
 
 
 class Wrapped:
@@ -108,3 +111,18 @@ def test_claude_code_counts_its_subagents_but_not_its_history_or_a_later_use(tmp
     hook("SessionEnd", 30)
     call(main, 5, 31)
     assert [(it.run, it.output_tokens) for it in adapter._usage_follower.read(32)] == [("job", 2), ("job", 3)]
+
+
+def test_a_command_that_an_agent_is_starting_is_not_taken_for_another_agent(tmp_path):
+    (program := tmp_path / "codex").write_text("(echo forked; read -r _; :); echo over; read -r _")
+    follower = Wrapped(tmp_path, "codex/success").adapter._usage_follower
+    env, streams = {variable_for("codex"): "whole:job"}, {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["/bin/sh", program, "exec"], env=env, bufsize=0, **streams) as agent:
+        agent.stdout.readline()
+        parent = psutil.Process(agent.pid)
+        for process in (parent, *parent.children()):
+            follower.note_process(process, "job", 0, 0)
+        agent.stdin.write(b"\n")
+        agent.stdout.readline()
+        assert follower.awaits_a_session(1) and not follower.has_missed
+    assert not follower.awaits_a_session(2) and follower.has_missed

@@ -46,6 +46,12 @@ class _Session:
         return processes.state_of(self.pid, self.born) == "gone" if self.pid else now > self.heard_at + _SILENT_S
 
 
+def _is_fork(process: psutil.Process, command: list[str]) -> bool:
+    """Each command that an agent runs has the agent's own command line for a moment."""
+    parent = process.parent()
+    return parent is not None and parent.cmdline() == command
+
+
 class UsageFollower(ABC):
     """Hooks are noted in the event loop, processes in one thread, and files are read in another."""
 
@@ -83,9 +89,10 @@ class UsageFollower(ABC):
     def note_process(self, process: psutil.Process, run: str, since: float, now: float) -> None:
         """For an agent of that run which may have no hooks. Any other process is passed over."""
         with contextlib.suppress(psutil.Error, OSError, *jsonlines.MALFORMED):
-            arguments = arguments_of(self.program, process.cmdline())
+            arguments = arguments_of(self.program, command := process.cmdline())
             if arguments is not None and self._run_of(process) == run:
-                if not self._settled.get(process) and self._must_have_a_session(process, arguments):
+                is_new = not (self._settled.get(process) or _is_fork(process, command))
+                if is_new and self._must_have_a_session(process, arguments):
                     self._awaited.setdefault(process, now + _STARTING_S)
                 for session, path in self._sessions_of(process, now):
                     self._follow(session, run, path, max(since, process.create_time()), process.pid).until = None
