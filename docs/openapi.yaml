@@ -125,6 +125,15 @@ paths:
                   incidents: &incidents {type: array, items: {$ref: "#/components/schemas/Incident"}}
                   next: *maybe
         default: *error
+  /v1/incidents/{id}/ack:
+    parameters: [{name: id, in: path, required: true, schema: *text}]
+    post:
+      summary: Acknowledge an open incident, which stops its reminders.
+      responses:
+        "200":
+          description: The incident, with whoever acknowledged it first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Incident"}}}
+        default: *error
   /v1/report:
     get:
       summary: Finished turns, by task and by day. The period is at most 1,000 days, and by default the last 7.
@@ -323,6 +332,8 @@ components:
         resolution: {enum: [resolved, replaced, superseded, ended, expired, closed, null]}
         decision: *maybe
         escalated: *maybe
+        acknowledged_by: *maybe
+        acknowledged_at: *maybe
         approval: {anyOf: [{$ref: "#/components/schemas/Approval"}, {type: "null"}]}
         action:
           type: [object, "null"]

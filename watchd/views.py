@@ -145,6 +145,8 @@ def incident_view(incident: Incident) -> dict[str, Any]:
         "resolution": incident.resolution,
         "decision": incident.decision,
         "escalated": incident.escalated,
+        "acknowledged_by": incident.acknowledged_by,
+        "acknowledged_at": _when(incident.acknowledged_at),
         "approval": incident.approval and approval_view(incident.approval),
         "action": action
         and {

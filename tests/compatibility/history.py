@@ -2,8 +2,8 @@
 
 from watchd.adapter import Batch
 from watchd.engine import controls, queries
-from watchd.notify.channels import UndeliveredError
 from watchd.notify.delivery import next_delivery
+from watchd.notify.errors import UndeliveredError
 
 TASK = """
 mode: recover

@@ -6,8 +6,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.live import eventually, free_port
 from watchd.engine import queries
-from watchd.notify.channels import UndeliveredError
 from watchd.notify.delivery import note_failure
+from watchd.notify.errors import UndeliveredError
 
 SECRET = "whsec_d2F0Y2hkLXRlc3RzLXNpZ25pbmcta2V5LTAxMjM0NQ=="
 JOB = "\ntasks: {job: {owner: ops}}"

@@ -10,7 +10,8 @@ import pytest
 from tests.live import free_port
 from tests.network.servers import NAME, Proxy, Site
 from watchd.config.channels import AppriseChannel, MqttChannel, WebhookChannel
-from watchd.notify.channels import UndeliveredError, send
+from watchd.notify.channels import send
+from watchd.notify.errors import UndeliveredError
 from watchd.recovery.response import Notice
 from watchd.system import httpclient
 from watchd.system.httpclient import Http, NoReplyError

@@ -4,8 +4,8 @@ from functools import partial
 
 from watchd.engine import controls, ingest
 from watchd.errors import RefusedError
-from watchd.notify.channels import UndeliveredError
 from watchd.notify.delivery import next_delivery
+from watchd.notify.errors import UndeliveredError
 from watchd.orders import ActionEnded
 
 from .agents import Agent

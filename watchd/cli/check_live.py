@@ -17,7 +17,8 @@ from watchd.adapter import Adapter, BadInputError, HookAdapter
 from watchd.cli.check_routes import hook_problems, is_connected, try_routes
 from watchd.config.channels import Channel
 from watchd.config.load import Config
-from watchd.notify.channels import UndeliveredError, send
+from watchd.notify.channels import send
+from watchd.notify.errors import UndeliveredError
 from watchd.orders import Check, Pins, Probe, ProbeOrder, Reading
 from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import mask, printable
@@ -26,6 +27,7 @@ from watchd.system.branch import branch_of
 from watchd.system.httpclient import Http
 from watchd.tasks.filling import Filler, UnusableValueError
 from watchd.tasks.task import Task
+from watchd.units import number
 from watchd.worker.probes.dispatch import Prober
 
 
@@ -49,9 +51,9 @@ async def try_everything(config: Config) -> list[LiveCheck]:
     for name, task in (config.catalog.tasks or {"defaults": config.catalog.defaults}).items():
         checks += [LiveCheck(f"task {name}, {it}", ok, text) for it, ok, text in try_routes(task, config, adapters)]
     sending = [
-        _channel(f"owner {owner}, channel {number}", channel, http)
+        _channel(f"owner {owner}, channel {position}", channel, http)
         for owner, channels in config.settings.owners.items()
-        for number, channel in enumerate(channels, 1)
+        for position, channel in enumerate(channels, 1)
     ]
     checks += await asyncio.gather(*sending)
     await http.close()
@@ -121,7 +123,7 @@ def _explain(what: str, kind: Probe, found: Check | Reading | Pins, fix: str) ->
     if kind == "reachable":
         up = bool(found.value)
         return LiveCheck(what, up, "up" if up else "down. Start the agent, or correct `reachable`.")
-    return LiveCheck(what, True, "it can be read" if found.value is None else f"it reads {abs(found.value):g}")
+    return LiveCheck(what, True, "it can be read" if found.value is None else f"it reads {number(abs(found.value))}")
 
 
 async def _channel(what: str, channel: Channel, http: Http) -> LiveCheck:

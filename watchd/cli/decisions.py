@@ -17,6 +17,24 @@ def _say(reply: Any, as_json: bool, sentence: str) -> None:
 
 
 @click.command()
+@click.argument("run")
+@json_option
+@with_remote
+def ack(remote: Remote, run: str, as_json: bool) -> None:
+    """Say that you have RUN's incident. Its reminders stop, and others see your name.
+
+    RUN is a run's id, or enough of its beginning to tell it from the others.
+    """
+    view = remote.call("GET", f"/v1/runs/{path_segment(run)}?prefix=true")
+    name = name_and_id(view.get("name"), view["run"])
+    if not view["incident"]:
+        raise click.ClickException(printable(f"{name} has no open incident, so there is nothing to acknowledge"))
+    reply = remote.call("POST", f"/v1/incidents/{view['incident']['id']}/ack")
+    since = clock_time(parse_time(reply["acknowledged_at"]))
+    _say(reply, as_json, f"Acknowledged by {reply['acknowledged_by']} at {since}: {name}. No reminder will be sent.")
+
+
+@click.command()
 @click.argument("approval", metavar="ID")
 @json_option
 @with_remote

@@ -20,6 +20,7 @@ _COMMANDS = {
     "status": ("status", "Show what needs attention."),
     "explain": ("explain", "Show why a run has its verdict, and what was done."),
     "report": ("report", "Show what was done, what it cost, and what was wasted."),
+    "ack": ("decisions", "Say that you have an incident, which stops its reminders."),
     "approve": ("decisions", "Approve an action."),
     "deny": ("decisions", "Deny an action."),
     "pause": ("decisions", "Stop all recovery."),

@@ -1,12 +1,15 @@
 """The ways in which an owner can be told."""
 
 import base64
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
+from watchd.config.quiet_hours import QuietHours
 from watchd.system.mqttclient import broker_url
 from watchd.tasks.types import ByFirstKey, ConfigPath, HttpUrl, Model
+
+When = Literal["always", "needs_person"]
 
 
 def signing_key(secret: str) -> bytes:
@@ -17,6 +20,8 @@ def signing_key(secret: str) -> bytes:
 class WebhookChannel(Model):
     webhook: HttpUrl
     secret: str | None = Field(None, min_length=1)
+    when: When = "always"
+    quiet_hours: QuietHours | None = None
 
     @field_validator("secret")
     @classmethod
@@ -31,6 +36,8 @@ class WebhookChannel(Model):
 
 class AppriseChannel(Model):
     apprise: str
+    when: When = "always"
+    quiet_hours: QuietHours | None = None
 
     @field_validator("apprise")
     @classmethod
@@ -46,6 +53,8 @@ class MqttChannel(Model):
     mqtt: Annotated[str, AfterValidator(broker_url)]
     topic: str = Field("", pattern=r"^[^#+]*$")
     ca_file: ConfigPath | None = None
+    when: When = "always"
+    quiet_hours: QuietHours | None = None
 
 
 Channel = Annotated[WebhookChannel | AppriseChannel | MqttChannel, ByFirstKey]

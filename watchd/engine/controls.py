@@ -10,7 +10,7 @@ from watchd.privacy.scrub import scrub
 from watchd.recovery import approvals, incidents
 from watchd.runs.record import RunRecord
 from watchd.units import clock_time
-from watchd.views import approval_view
+from watchd.views import approval_view, incident_view
 
 
 def _judged(engine: Engine, run: RunRecord) -> RunRecord:
@@ -32,6 +32,22 @@ def decide(engine: Engine, name: str, *, approve: bool, by: str) -> dict[str, An
     engine.apply(response)
     engine.flush()
     return approval_view(queries.find_approval(engine, name))
+
+
+def acknowledge(engine: Engine, name: str, by: str) -> dict[str, Any]:
+    """Whoever came first keeps it, and the reply names them."""
+    engine.flush()
+    if (stored := engine.store.incidents.get(name)) is None:
+        raise RefusedError(404, f"there is no incident `{engine.world.hasher.name(name)}`")
+    run = engine.find(stored.run)
+    if not (run and (incident := run.incident) and incident.id == name):
+        raise RefusedError(409, f"incident {name} has closed, so there is nothing to acknowledge")
+    if incident.acknowledged_by is None:
+        incident.acknowledged_by, incident.acknowledged_at = by, engine.now
+        (response := engine.response(run)).record(incident, "decision", "acknowledged", f"{by} has it.")
+        engine.mark(run)
+        engine.apply(response)
+    return incident_view(incident)
 
 
 def close_run(engine: Engine, name: str, by: str, *, prefix: bool = False) -> dict[str, Any]:

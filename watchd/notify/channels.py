@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote, urlsplit
 
 from watchd.config.channels import AppriseChannel, Channel, MqttChannel, WebhookChannel, signing_key
+from watchd.notify.errors import UndeliveredError
 from watchd.recovery.response import Notice
 from watchd.system.certificates import certificate_trouble
 from watchd.system.httpclient import Http, NoReplyError
@@ -19,18 +20,8 @@ _SECONDS = 15  # for one try
 _LONGEST_PAUSE_S = 3600
 
 
-class UndeliveredError(Exception):
-    """The message is shown in `watchd status`, so it never holds the channel's address.
-
-    With `needs_setup`, a proxy or a certificate is at fault, and the message names the fix.
-    """
-
-    def __init__(self, message: str, *, final: bool = False, retry_after: float = 0, needs_setup: bool = False) -> None:
-        super().__init__(message)
-        self.final, self.retry_after, self.needs_setup = final, retry_after, needs_setup
-
-
-async def send(channel: Channel, notice: Notice, http: Http) -> None:
+async def send(channel: Channel, notice: Notice, http: Http, reached: str | None = None) -> None:
+    """`reached` is that of the latest error for this notice that had one."""
     if isinstance(channel, WebhookChannel):
         await _to_webhook(channel, notice, http, time.time())
     elif isinstance(channel, AppriseChannel):
@@ -57,8 +48,8 @@ async def _to_webhook(channel: WebhookChannel, notice: Notice, http: Http, now: 
         raise UndeliveredError(str(error), needs_setup=error.needs_setup) from None
     if not reply.ok:
         asked = reply.headers.get("retry-after", "")
-        pause = min(float(asked), _LONGEST_PAUSE_S) if asked.isdecimal() else 0
-        raise UndeliveredError(f"HTTP {reply.status}", final=reply.status == 410, retry_after=pause)
+        pause = min(float(asked), _LONGEST_PAUSE_S) if asked.isdecimal() else None
+        raise UndeliveredError(f"HTTP {reply.status}", gone=reply.status == 410, retry_after=pause)
 
 
 async def _to_apprise(channel: AppriseChannel, notice: Notice) -> None:

@@ -14,7 +14,8 @@ from watchd.config.load import Config
 from watchd.config.service import Service
 from watchd.engine.engine import Engine
 from watchd.engine.queue import JobQueue
-from watchd.notify.channels import UndeliveredError, send
+from watchd.notify.channels import send
+from watchd.notify.errors import UndeliveredError
 from watchd.privacy.redactor import approval_token
 from watchd.privacy.scrub import scrub
 from watchd.recovery.response import Notice
@@ -51,8 +52,8 @@ def with_links(notice: Notice, key: bytes, service: Service) -> Notice:
 
 
 def note_failure(engine: Engine, delivery: Delivery, error: UndeliveredError) -> None:
-    given_up = error.final or delivery.tries >= len(BACK_OFF_S)
-    due = None if given_up else engine.now + max(BACK_OFF_S[delivery.tries], error.retry_after)
+    given_up = error.final or error.gone or delivery.tries >= len(BACK_OFF_S)
+    due = None if given_up else engine.now + max(BACK_OFF_S[delivery.tries], error.retry_after or 0)
     engine.store.notices.failed(delivery, scrub(str(error), engine.config.secrets, limit=200), due)
 
 

@@ -104,6 +104,12 @@ class Incident:
     notified: list[str] = field(default_factory=list)
     wait_noticed: HostTime | None = None  # when the latest wait that had a notice began
     told: list[str] = field(default_factory=list)  # the owners who had a notice
+    notices: int = 0  # how many it has had
+    needed: list[str] = field(default_factory=list)  # the owners who have been told that it needs a person
+    needed_at: HostTime = 0  # when one of them was last told so
+    reminders: int = 0
+    acknowledged_by: str | None = None
+    acknowledged_at: HostTime | None = None
     decision: str | None = None  # the gate's latest reason code
     ready_at: HostTime | None = None  # since when a message has waited for the run to collect it
     released_at: HostTime = 0  # when a pause, a silence or the like last stopped blocking it

@@ -34,6 +34,10 @@ class Incidents(Records):
         if rows:
             self._db.execute(_SAVE, rows)
 
+    def get(self, name: str) -> Incident | None:
+        data = self._db.scalar(select(incidents.c.data).where(incidents.c.id == name))
+        return None if data is None else _INCIDENT.validate_json(data)
+
     def latest(self, *, limit: int, run: str | None = None, closed: bool | None = None) -> list[Incident]:
         query = select(incidents.c.data).order_by(incidents.c.at.desc()).limit(limit)
         if run is not None:

@@ -141,6 +141,10 @@ notices = Table(
     Column("at", Double, nullable=False),
     Column("status", Text, nullable=False, index=True),  # posted, held (for a digest) or digested
     Column("data", Text, nullable=False),
+    Column("incident", Text, index=True),
+    Column("number", Integer, nullable=False, server_default="0"),  # its place among the incident's notices
+    Column("audience", Text, nullable=False, server_default="all"),
+    Column("digest", Text, index=True),  # the one that took it
     Index("ix_notices_owner", "owner", "status", "at"),
 )
 # What each transaction changed, for the other nodes to read. It stays empty on SQLite.
@@ -160,5 +164,7 @@ deliveries = Table(
     Column("due", Double, nullable=True),  # null once watchd has given up; the row goes when it is delivered
     Column("tries", Integer, nullable=False),
     Column("error", Text),
+    Column("reached", Text),  # what an earlier try did deliver
+    Index("ix_deliveries_notice", "notice"),
     Index("ix_deliveries_due", "owner", "channel", "due"),
 )

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 from functools import cached_property
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import field_validator
+from pydantic import AfterValidator, field_validator
 
 from watchd.privacy.redactor import version_of
 from watchd.tasks.types import Model, Period
@@ -14,9 +15,20 @@ _HOUR = 3600
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"there is no time zone `{name}`: write it like Europe/Berlin") from None
+    return name
+
+
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+
+
 class Schedule(Model):
     cron: str
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     grace: Period = 300
 
     @field_validator("cron")
@@ -29,15 +41,6 @@ class Schedule(Model):
             why = str(error).lower() or "it never fires"
             raise ValueError(f'not a cron line ({why}): write five fields, like "0 6 * * 1-5"') from None
         return cron
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"there is no time zone `{name}`: write it like Europe/Berlin") from None
-        return name
 
     @cached_property
     def version(self) -> str:

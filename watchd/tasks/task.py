@@ -66,6 +66,7 @@ class Task(Model):
     wait_due: Period = 3600
     tool_timeout: Period = 1800
     notify_after: Duration = 60
+    remind: Period | None = None
     settle: Duration = 0
     hold: Duration = Field(10, le=60)
     expire: Period = 86400

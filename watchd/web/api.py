@@ -138,6 +138,10 @@ async def _incidents(request: Request, _: str) -> Job:
     )
 
 
+async def _acknowledge(request: Request, by: str) -> Job:
+    return partial(controls.acknowledge, name=request.path_params["id"], by=by)
+
+
 async def _approvals(request: Request, _: str) -> Job:
     asked = _query(_ApprovalListing, request)
     return partial(queries.list_approvals, status=asked.status, limit=asked.count)
@@ -195,6 +199,7 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
         route("POST", "/v1/runs/{run:path}/close", _close),
         reading("/v1/runs/{run:path}", _run),
         reading("/v1/incidents", _incidents),
+        route("POST", "/v1/incidents/{id}/ack", _acknowledge),
         reading("/v1/approvals", _approvals),
         route("POST", "/v1/approvals/{id}", _decide, lambda it: access.approver(bearer(it), it.path_params["id"])),
         route("POST DELETE", "/v1/pause", _pause),
