@@ -1,15 +1,31 @@
 """The open runs, held in memory with what is asked of them all the time, so that no page or decision sorts them."""
 
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterable
 from math import inf, nextafter
 
+from watchd.events import NEEDS_PERSON
 from watchd.runs.record import RunRecord
+from watchd.store.closed_runs import ALERT
 from watchd.tasks.recovery import FAILING
 from watchd.views import BY_ATTENTION
 
 _RANKS = {state: rank for rank, state in enumerate(BY_ATTENTION)}
 SortKey = tuple[int, float, str]  # the worst state first, then the latest to enter its state, then the run's id
+FOR_A_PERSON = "waiting_for_person"
+
+
+def _groups_of(run: RunRecord) -> tuple[str, ...]:
+    """What pages count it under, and find it by: its state, and perhaps `FOR_A_PERSON` and `ALERT`."""
+    assert run.verdict
+    wait = run.window.dependency if run.window and run.verdict.state == "waiting" else None
+    for_a_person = [FOR_A_PERSON] if wait and wait.kind in NEEDS_PERSON else []
+    return (run.verdict.state, *for_a_person, *([ALERT] if run.verdict.alerts or is_past_its_cap(run) else []))
+
+
+def is_past_its_cap(run: RunRecord) -> bool:
+    return run.cap.reached is not None and not run.stopped
 
 
 class OpenRuns:
@@ -24,6 +40,9 @@ class OpenRuns:
         self._worker_of: dict[str, str] = {}
         self.order: list[SortKey] = []  # that of the status page
         self.places: dict[str, SortKey] = {}
+        self.groups: dict[str, tuple[str | None, tuple[str, ...]]] = {}  # each run's, after its task
+        self.of_task: dict[str | None, Counter[str]] = {}  # how many of its runs are in each group
+        self.with_alert: set[str] = set()
 
     def add(self, run: RunRecord) -> None:
         self.runs[run.id] = run
@@ -44,6 +63,12 @@ class OpenRuns:
         (self.in_incident.add if run.incident else self.in_incident.discard)(run.id)
         verifying_an_error = run.ended == "error" and run.verdict and "verifying" in run.verdict.reasons
         (self.about_to_fail.add if verifying_an_error else self.about_to_fail.discard)(run.id)
+        if run.verdict and (grouped := (run.task, _groups_of(run))) != self.groups.get(run.id):
+            self._ungroup(run.id)
+            self.groups[run.id] = grouped
+            self.of_task.setdefault(run.task, Counter()).update(grouped[1])
+            if ALERT in grouped[1]:
+                self.with_alert.add(run.id)
         if run.verdict and (place := (_RANKS[run.verdict.state], -run.verdict_at, run.id)) != self.places.get(run.id):
             self._unplace(run.id)
             self.places[run.id] = place
@@ -62,6 +87,15 @@ class OpenRuns:
         self.in_incident.discard(name)
         self._leave_worker(name)
         self._unplace(name)
+        self._ungroup(name)
+
+    def _ungroup(self, name: str) -> None:
+        self.with_alert.discard(name)
+        if name in self.groups:
+            task, groups = self.groups.pop(name)
+            self.of_task[task].subtract(groups)
+            if not self.of_task[task].total():
+                del self.of_task[task]
 
     def _unplace(self, name: str) -> None:
         if place := self.places.pop(name, None):

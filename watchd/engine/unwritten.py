@@ -5,9 +5,11 @@ from typing import Any
 
 from watchd.config.load import SHORTEST_RETENTION_S
 from watchd.events import Event
+from watchd.privacy.redactor import Redactor
 from watchd.recovery.response import Entry
 from watchd.rules.window import Verdict, Window
 from watchd.runs.incident import Incident
+from watchd.runs.names import searchable
 from watchd.runs.record import RunRecord
 from watchd.runs.results import Result, result_of
 from watchd.store.database import Store
@@ -29,11 +31,11 @@ class Unwritten:
         if run.turn.arrived_at - run.began_at > SHORTEST_RETENTION_S:
             self.late.add(run.turn.id)
 
-    def write(self, store: Store, now: float) -> None:
+    def write(self, store: Store, now: float, hasher: Redactor | None = None) -> None:
         for run in self.runs.values():
             if (run.basis or run.closed) and run.window and run.verdict:
                 self.keep_result(run, run.window, run.verdict)
-        store.runs.save(self.runs.values())
+        store.runs.save(self.runs.values(), lambda run: searchable(run, hasher or Redactor(store.key)))
         store.runs.add_events(self.events, self.keys, now)
         store.runs.add_verdicts(self.verdicts)
         store.results.save(self.results.values(), self.late)

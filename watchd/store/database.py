@@ -15,6 +15,7 @@ from watchd.errors import NewerFormatError, StoreError
 from watchd.reports.period import Period
 from watchd.store import postgresql, sqlite
 from watchd.store.changes import Changes
+from watchd.store.closed_runs import ClosedRuns
 from watchd.store.incidents import Incidents
 from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
@@ -75,6 +76,7 @@ class Store:
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
             self.key_values, self.changes = KeyValues(db, node if shared else None), Changes(db)
             self.results, self.retention, self.spending = Results(db), Retention(db), Spending(db)
+            self.closed_runs = ClosedRuns(db)
             with self.transaction():
                 if shared:
                     self.take_lock()

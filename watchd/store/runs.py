@@ -18,6 +18,7 @@ from sqlalchemy import bindparam, select
 from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
+from watchd.store.closed_runs import words_of
 from watchd.store.key_values import KeyValues
 from watchd.store.listing import Filters
 from watchd.store.records import Records
@@ -51,6 +52,10 @@ class Runs(Records):
         for start in range(0, len(names), _KEYS_PER_QUERY):
             yield from map(_RUN.validate_json, self._db.scalars(_SOME, {"ids": names[start : start + _KEYS_PER_QUERY]}))
 
+    def kept(self, names: Sequence[str]) -> set[str]:
+        """Those of a few ids whose runs have not been deleted."""
+        return set(self._db.scalars(select(runs.c.id).where(runs.c.id.in_(names))))
+
     def open_runs(self) -> list[RunRecord]:
         return [_RUN.validate_json(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
 
@@ -69,7 +74,8 @@ class Runs(Records):
             matches = runs.c.id.like(re.sub(r"[\\%_]", r"\\\g<0>", prefix) + "%")
         return list(self._db.scalars(select(runs.c.id).where(matches).limit(limit)))
 
-    def save(self, changed: Iterable[RunRecord]) -> None:
+    def save(self, changed: Iterable[RunRecord], searchable: Callable[[RunRecord], str] = attrgetter("id")) -> None:
+        """`searchable` gives what a search finds a closed run by."""
         rows = [
             {
                 "id": run.id,
@@ -80,6 +86,7 @@ class Runs(Records):
                 "started_at": run.identity.started_at,
                 "updated_at": run.liveness.contact_at,
                 "data": _RUN.dump_json(run).decode(),
+                "words": words_of(searchable(run), has_alert=bool(run.verdict and run.verdict.alerts)) if run.closed else None,
             }
             for run in changed
         ]

@@ -17,6 +17,7 @@ from sqlalchemy import (
 
 metadata = MetaData()
 IS_COMPLETE = text("state = 'complete'")  # a query must spell it so to use the index of complete results
+_CLOSED = text("closed_at IS NOT NULL")
 
 
 def _journal(name: str, *columns: Column[str], data: type[Text | LargeBinary] = Text) -> Table:
@@ -47,11 +48,13 @@ runs = Table(
     Column("task", Text),
     Column("state", Text, nullable=False),
     Column("closed", Boolean, nullable=False),
-    Column("closed_at", Double, index=True),
+    Column("closed_at", Double),
     Column("updated_at", Double, nullable=False),
     Column("data", Text, nullable=False),
     Column("started_at", Double, nullable=False, server_default="0"),
+    Column("words", Text),  # of a closed run: what a search finds it by
     Index("ix_runs_closed", "closed", "id", "task", "state", "started_at"),  # a list's filters need read no row
+    Index("ix_runs_search", "closed_at", "task", "state", "words", sqlite_where=_CLOSED, postgresql_where=_CLOSED),
     # Under most locales, PostgreSQL cannot use the key to find an id by its beginning.
     Index("ix_runs_prefix", "id", postgresql_ops={"id": "text_pattern_ops"}),
 )
@@ -80,6 +83,7 @@ results = Table(
         *("utc_day", "task", "state", "actions", "recovered", "cost_estimated"),
         *("ended_at", "cost_usd", "unpriced_calls"),
     ),
+    Index("ix_results_task", "task", "ended_at"),
     Index("ix_results_complete", "task", "ended_at", sqlite_where=IS_COMPLETE, postgresql_where=IS_COMPLETE),
 )
 # What each task has spent, for `day_usd`. A run of no task counts under "".
