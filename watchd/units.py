@@ -1,9 +1,10 @@
-"""Durations, times, dollars and addresses: read as people type them, written as people read them."""
+"""Durations, times, numbers, dollars and addresses: read as people type them, written as people read them."""
 
 import ipaddress
 import math
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated
 
@@ -26,6 +27,7 @@ _SECONDS = {
 _PART = r"(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]+)\s*"
 _CENTURY = 36525 * 86400
 YEAR_3000 = 32_503_680_000
+CLOCK_TIME = re.compile(r"\b\d{1,2} [A-Z][a-z]{2} \d{4} \d\d:\d\d UTC\b")  # finds a `clock_time` in a sentence
 
 
 def parse_duration(value: object) -> float:
@@ -35,7 +37,7 @@ def parse_duration(value: object) -> float:
     parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART}){{1,9}}", text) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError("not a duration: write it like 90s, 5m or 1h30m")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    seconds = sum(float(count) * _SECONDS[unit] for count, unit in parts)
     if seconds > _CENTURY:
         raise ValueError("longer than the limit of 100 years")
     return seconds
@@ -64,7 +66,9 @@ def timestamp(seconds: float) -> str:
 
 
 def clock_time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%d %b %H:%M} UTC"
+    """Such as 5 Jan 2027 09:30 UTC. Pages find this form in a sentence, and show it in the reader's zone."""
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return f"{moment.day} {moment:%b %Y %H:%M} UTC"
 
 
 def span(seconds: float) -> str:
@@ -77,10 +81,18 @@ def span(seconds: float) -> str:
     return f"{whole}s"
 
 
+def number(value: float) -> str:
+    """Such as 1,234,567 or 0.25: every whole digit, six digits in all if there is a fraction, and no exponent."""
+    rounded = f"{value:.0f}" if abs(value) >= 100_000 else f"{value + 0.0:.6g}"
+    return f"{Decimal(rounded):,f}"
+
+
 def dollars(amount: float | None) -> str:
+    """In cents, or to its first digit if it is less than a cent, so that nothing that was paid for reads as free."""
     if amount is None:
         return "unknown"
-    return f"${amount:.3f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+    amount = round(amount, 6) + 0.0  # as costs are stored
+    return f"${number(float(f'{amount:.1g}'))}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 @lru_cache(256)  # asked several times for each request

@@ -38,7 +38,9 @@ def test_a_run_is_explained_and_exported_with_nothing_private_and_replays_withou
     daemon.send("claim")
     daemon.until("false_success")
     words = " ".join(cli("explain", "r1").stdout.split())
-    assert "out.md does not exist" in words and "outcome_failed holds claimed && outcome == 'fail'" in words
+    assert "out.md does not exist" in words and "&&" not in words and "--rules" in words
+    with_rules = " ".join(cli("explain", "r1", "--rules").stdout.split())
+    assert "outcome_failed holds claimed && outcome == 'fail'" in with_rules
     exported = cli("explain", "r1", "--json").stdout
     assert not [text for text in ("private words", "ann@", "abcdef123456", str(tmp_path)) if text in exported]
     daemon.stop()

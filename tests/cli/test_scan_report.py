@@ -139,7 +139,7 @@ def test_only_a_recent_run_is_under_way(report, last, state, summary):
 
 def test_a_tiny_cost_is_not_shown_as_free(report):
     lines = report(run("r1", "/srv/shop", usage(1)) + run("r2", "/srv/site", usage(0.0002)))
-    assert {"$1.00 >99% 1 shop", "<$0.001 <1% 1 site"} <= set(lines)
+    assert {"$1.00 >99% 1 shop", "$0.0002 <1% 1 site"} <= set(lines)
 
 
 def test_a_copied_file_counts_once(cli, record, tmp_path):  # noqa: F811

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import scrub
-from watchd.units import parse_duration, parse_time
+from watchd.units import CLOCK_TIME, clock_time, dollars, number, parse_duration, parse_time
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1h30m", 5400), ("5 Min", 300), ("1.5h", 5400), ("0s", 0)])
@@ -31,6 +31,44 @@ def test_times(text):
 def test_an_ambiguous_time_is_refused(text, hint):
     with pytest.raises(ValueError, match=hint):
         parse_time(text)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (1234567, "1,234,567"),
+        (1234567.8, "1,234,568"),
+        (1234.5, "1,234.5"),
+        (40.0, "40"),
+        (-0.0, "0"),
+        (0.1 + 0.2, "0.3"),
+        (4e-7, "0.0000004"),
+        (-2500, "-2,500"),
+    ],
+)
+def test_a_number_is_written_out(value, text):
+    assert number(value) == text
+
+
+@pytest.mark.parametrize(
+    ("amount", "text"),
+    [
+        (0.0004, "$0.0004"),
+        (0.000012, "$0.00001"),
+        (0.009, "$0.009"),
+        (0.0099, "$0.01"),
+        (0, "$0.00"),
+        (-1e-12, "$0.00"),
+        (1234.5, "$1,234.50"),
+    ],
+)
+def test_a_small_cost_does_not_read_as_free(amount, text):
+    assert dollars(amount) == text
+
+
+def test_a_time_has_its_date_and_zone_and_can_be_found_in_a_sentence():
+    sentence = f"From {clock_time(1798192800)}, until {clock_time(1799141400)}."
+    assert CLOCK_TIME.findall(sentence) == ["25 Dec 2026 10:00 UTC", "5 Jan 2027 09:30 UTC"]
 
 
 @given(st.text(st.characters(), max_size=700))

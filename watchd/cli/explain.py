@@ -14,12 +14,13 @@ from watchd.views import cost_in_brief, path_segment, signal_values, whereabouts
 
 @click.command()
 @click.argument("run")
+@click.option("--rules", is_flag=True, help="Also list the policy's rules that were tried for the latest verdict.")
 @click.option("--replay", is_flag=True, help="RUN is an exported file: judge its windows again, offline.")
 @click.option("--otlp", is_flag=True, help="Print the traces as OpenTelemetry spans, in OTLP/JSON.")
 @json_option
 @with_remote
-def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -> None:
-    """Show why RUN has its verdict: its signals, its history, each incident's audit trail, and the rules tried.
+def explain(remote: Remote, run: str, rules: bool, replay: bool, otlp: bool, as_json: bool) -> None:
+    """Show why RUN has its verdict: its signals, its history, and each incident's audit trail.
 
     RUN is a run's id, or enough of its beginning to tell it from the others. --json exports
     the run with its decision traces.
@@ -29,15 +30,18 @@ def explain(remote: Remote, run: str, replay: bool, otlp: bool, as_json: bool) -
     if otlp:
         echo_json(otlp_request(export.traces))
     elif view is None:
-        _replay(export, as_json)
+        _replay(export, rules, as_json)
     elif as_json:
         echo_json(view)
     else:
         show(view)
-        traces.show_decision(export)
+        if rules:
+            traces.show_decision(export)
+        else:
+            display.console().print(display.text("Add --rules to see the policy's rules that were tried.", "dim"))
 
 
-def _replay(export: traces.TraceExport, as_json: bool) -> None:
+def _replay(export: traces.TraceExport, rules: bool, as_json: bool) -> None:
     results = traces.replay(export)
     same = sum(result["same"] for result in results)
     if as_json:
@@ -51,7 +55,8 @@ def _replay(export: traces.TraceExport, as_json: bool) -> None:
             why = display.why(trace.model_dump(include={"summary", "alerts"}))
             table.add_row(display.text(_time(trace.at)), display.state(trace.state), display.text(replayed), why)
         display.show(table)
-        traces.show_decision(export)
+        if rules:
+            traces.show_decision(export)
         click.echo(f"\n{same} of {len(results)} verdicts replay as they were recorded.")
     if same < len(results):
         raise SystemExit(1)

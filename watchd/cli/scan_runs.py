@@ -32,8 +32,7 @@ def date_of(at: float) -> str:
 def cost_text(amount: Amount) -> str:
     usd = round(amount.usd, 6) + 0.0 if amount.known else None  # never -0.0
     unpriced = max(0, amount.unpriced_calls)
-    text = cost_in_brief({"cost_usd": usd, "unpriced_calls": unpriced, "cost_estimated": amount.estimated})
-    return "<$0.001" if text.removeprefix("≈") == "$0.000" else text  # which would read as free
+    return cost_in_brief({"cost_usd": usd, "unpriced_calls": unpriced, "cost_estimated": amount.estimated})
 
 
 def spent_text(spent: Spent, *, estimated: bool) -> str:

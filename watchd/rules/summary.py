@@ -1,8 +1,8 @@
 """Fills a rule's summary, so that a verdict reads as a sentence."""
 
-from watchd.rules.window import Verdict, Window
+from watchd.rules.window import Dependency, Verdict, Window
 from watchd.tasks.placeholders import fill
-from watchd.units import dollars, span
+from watchd.units import dollars, number, span
 
 _DOWN = {
     "process_gone": "its process is gone",
@@ -13,12 +13,12 @@ _DOWN = {
     "never_started": "it never started",
 }
 _AWAITED = {
-    "approval": "an approval",
-    "input": "an answer",
-    "external": "something external",
-    "tool": "a tool",
+    "approval": "{who} to approve its next step",
+    "input": "{who} to answer it",
+    "external": "an outside event",
+    "tool": "a tool call to finish",
     "background": "background work",
-    "rate_limit": "the model provider",
+    "rate_limit": "its model provider to take requests again",
 }
 _STEPS = {
     "repeats": "the same {} call",
@@ -51,22 +51,29 @@ def summarize(verdict: Verdict, window: Window) -> str:
     return " ".join(sentences)
 
 
+def _awaited(wait: Dependency) -> str:
+    """The owner of any other wait than a question or an approval is only told of it, and has nothing to give."""
+    awaited = _AWAITED[wait.kind].format(who=wait.owner or "a person")
+    if not wait.reason:
+        return awaited
+    return (
+        f'{awaited} (it gave the reason "{wait.reason}")' if wait.kind == "external" else f"{awaited} ({wait.reason})"
+    )
+
+
 def describe(summary: str, window: Window) -> str:
     wait = window.dependency
-    awaited = _AWAITED[wait.kind] if wait else "nothing"
-    if wait and wait.owner:
-        awaited += f" from {wait.owner}"
-    if wait and wait.reason:
-        awaited += f" ({wait.reason})"
     values = {
+        "age": span(window.since_progress_s if window.age_s is None else window.age_s),
+        "window": span(window.window_s),
         "since_progress": span(window.since_progress_s),
         "contact_age": span(window.contact_age_s or window.since_progress_s),
-        "delta": f"{window.progress_delta or 0:g}",
+        "delta": number(window.progress_delta or 0),
         "step": step_name(window),
         "repeating": f" It is repeating {step_name(window)}." if window.repeating else "",
         "down": _DOWN.get(window.down_reason or "", "it does not answer"),
         "unseen": _UNSEEN if window.unseen else "",
-        "awaited": awaited,
+        "awaited": _awaited(wait) if wait else "nothing",
         "waited": span(wait.waited_s if wait else 0),
         "missing": window.missing or "no detail was given",
         "end_reason": f" ({window.end_reason})" if window.end_reason else "",

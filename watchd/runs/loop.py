@@ -58,13 +58,12 @@ class Memory:
         del self.calls[:-kept], self.steps[:-kept], self.errors[:-kept], self.recent[: -thresholds.recent]
         return repeated
 
-    def find_loop(self, thresholds: LoopThresholds) -> tuple[LoopRule | None, str | None]:
-        """The rule that holds, and the tool that repeats most. In a tie, that is the latest."""
+    def find_loop(self, thresholds: LoopThresholds) -> tuple[LoopRule | None, Counter[str]]:
+        """The rule that holds, and how often each tool repeats, the latest first."""
         rule, suspects = self._long_loop(thresholds), self.recent
         if not rule and thresholds.short_loops and self._is_in_short_loop():
             rule, suspects = "repeats", self.recent[-self.exact :]
-        tools = Counter(filter(None, reversed(suspects))) if rule or self.recent[-1] else None
-        return rule, tools.most_common(1)[0][0] if tools else None
+        return rule, Counter(filter(None, reversed(suspects)) if rule or self.recent[-1] else None)
 
     def _long_loop(self, thresholds: LoopThresholds) -> LoopRule | None:
         if self.failures >= thresholds.failures and len(set(self.steps[-self.failures :])) > 1:
@@ -90,15 +89,22 @@ class Memory:
         return all(each[-length * rounds :] == each[-length:] * rounds for each in (self.calls, self.steps))
 
 
+def _cycle(tools: Counter[str]) -> list[str]:
+    """Sorted, so that a cycle has the same name at each of its steps. A tool that repeats far less is no part of it."""
+    names = sorted(name for name, count in tools.items() if count * 3 >= max(tools.values()))
+    return names if len(names) > 1 else []
+
+
 @dataclass(slots=True)
 class Loop(Memory):
     """The main agent's memory, those of its subagents, and what they say of the run."""
 
     subagents: dict[str, Memory] = field(default_factory=dict)  # the latest to take a step is last
     rule: LoopRule | None = None  # the one that holds
-    step: str | None = None  # the tool that repeats
+    step: str | None = None  # the tool that repeats most; in a tie, the latest
+    cycle: list[str] = field(default_factory=list)  # the tools that repeat, if there are several
     streak: int = 0  # repetitions in a row
-    agent: str | None = None  # the one that these three are about
+    agent: str | None = None  # the one that these four are about
     steps_by_others: int = 0  # how many steps the others have taken since its last
 
     def has_called(self, name: str, args: str | None) -> bool:
@@ -116,10 +122,11 @@ class Loop(Memory):
         if agent is not None:
             self.subagents[agent] = memory
             self._forget_subagents(thresholds)
-        rule, tool = memory.find_loop(thresholds)
+        rule, tools = memory.find_loop(thresholds)
         if rule or not self._is_another_looping(agent, thresholds):
             self.streak = (self.streak if agent == self.agent else 0) + 1 if memory.recent[-1] else 0
-            self.rule, self.step, self.agent, self.steps_by_others = rule, tool, agent, 0
+            self.rule, self.agent, self.steps_by_others = rule, agent, 0
+            self.step, self.cycle = max(tools, key=tools.__getitem__, default=None), _cycle(tools)
         else:
             self.steps_by_others += 1
         return repeated
@@ -148,4 +155,4 @@ class Loop(Memory):
         """Measured progress shows that the repetition is work."""
         for each in self._memories():
             each.recent, each.errors, each.failures, each.exact = [], [], 0, 0
-        self.streak, self.rule, self.step = 0, None, None
+        self.streak, self.rule, self.step, self.cycle = 0, None, None, []
