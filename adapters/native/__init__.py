@@ -52,7 +52,7 @@ class Native(Adapter):
         if settings.mqtt:
             from .mqtt import try_broker
 
-            problems += await try_broker(settings.mqtt, settings.mqtt_ca_file)
+            problems += await try_broker(settings.mqtt, settings.mqtt_prefix, settings.mqtt_ca_file)
         return problems
 
     def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:

@@ -1,12 +1,14 @@
 """Takes events from `<prefix>/events`, and sends nudges to `<prefix>/nudges/<run>`."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import json
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import aiomqtt
@@ -16,26 +18,35 @@ from watchd.adapter import Adapter, Event, Intake, Message, toolkit
 from .route import nudge_json
 from .schema import MAX_EVENTS, read_events
 
+if TYPE_CHECKING:
+    from watchd.adapter.toolkit import MqttConnection as Connection
+
 VIA_MQTT = {"via": "mqtt"}
 _RECONNECT_S = 1
 _FAILING_S = 60
+_ECHO_S = 5
 _DRAIN_AGAIN_S = 5  # a node that is back takes its session, and must not lose it again before that is known
 _CATCH_UP_S = 10  # for agents to reconnect too, before their silence counts again
 
 
-async def try_broker(url: str, ca_file: Path | None) -> list[str]:
+async def try_broker(url: str, prefix: str, ca_file: Path | None) -> list[str]:
+    advice = "Check the broker's address, the credentials and `mqtt_ca_file`"
     try:
-        async with toolkit.mqttclient.connect(url, ca_file=ca_file):
+        async with toolkit.mqttclient.connect(url, ca_file=ca_file) as client:
+            advice = f"Let watchd's login read {prefix}/events/#"
+            await client.listen_to(f"{prefix}/events/#")
+            if await client.withholds(f"{prefix}/events", _ECHO_S):
+                raise aiomqtt.MqttError("the broker took a test message, and did not pass it on")
             return []
     except (aiomqtt.MqttError, OSError) as error:
-        return [f"the MQTT broker: {error}. Check its address, the credentials and `mqtt_ca_file`"]
+        return [f"MQTT: {error}. {advice}"]
 
 
 class Link:
     def __init__(self, adapter: Adapter, url: str, prefix: str, ca_file: Path | None) -> None:
         self._adapter, self._url, self._prefix, self._ca_file = adapter, url, prefix, ca_file
         self._events = f"{prefix}/events/#"
-        self._client: aiomqtt.Client | None = None
+        self._client: Connection | None = None
 
     @property
     def is_up(self) -> bool:
@@ -57,13 +68,10 @@ class Link:
                     draining[node] = group.create_task(self._drain(node, topic, intake))
                 await asyncio.sleep(_RECONNECT_S / 4)
 
-    def _session_of(self, node: str | None) -> aiomqtt.Client:
+    def _session_of(self, node: str | None) -> contextlib.AbstractAsyncContextManager[Connection]:
         # A fixed id and a kept session make the broker hold what comes while watchd is away.
         session = self._adapter.hasher.exact(f"mqtt {node}" if node else "mqtt")
-        client = toolkit.mqttclient.connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
-        # aiomqtt would acknowledge a message before it is stored, and has no public way to stop that.
-        client._client.manual_ack_set(True)
-        return client
+        return toolkit.mqttclient.connect(self._url, ca_file=self._ca_file, session=f"watchd-{session}")
 
     async def _drain(self, node: str, topic: str, intake: Intake) -> None:
         """The broker goes on giving an absent node its share, until its session leaves the group."""
@@ -83,18 +91,16 @@ class Link:
             except (aiomqtt.MqttError, OSError) as error:
                 # A node's first failure may only mean that its stand-in had the session, so it tries again at once.
                 if node is None or time.monotonic() - failed_at < _FAILING_S:
-                    await intake.report(self._adapter, f"the MQTT broker: {error}")
+                    await intake.report(self._adapter, f"MQTT: {error}")
                     await asyncio.sleep(_RECONNECT_S)
                 failed_at = time.monotonic()
 
-    async def _serve(self, client: aiomqtt.Client, topic: str, intake: Intake) -> None:
+    async def _serve(self, client: Connection, topic: str, intake: Intake) -> None:
         async def caught_up() -> None:
             await asyncio.sleep(_CATCH_UP_S)
             await intake.report(self._adapter, None)
 
-        granted: Any = await client.subscribe(topic, qos=1)
-        if granted[0].is_failure:
-            raise aiomqtt.MqttError("it refuses the subscription")
+        await client.listen_to(topic)
         self._client, catching_up = client, asyncio.create_task(caught_up())
         try:
             await self._take(client, intake)
@@ -102,11 +108,11 @@ class Link:
             self._client = None
             catching_up.cancel()
 
-    async def _take(self, client: aiomqtt.Client, intake: Intake) -> None:
+    async def _take(self, client: Connection, intake: Intake) -> None:
         async for message in client.messages:
             if not message.retain:  # a retained message comes again with every subscription
                 await self._store(bytes(message.payload), intake)
-            client._client.ack(message.mid, message.qos)
+            client.acknowledge(message)
 
     async def _store(self, payload: bytes, intake: Intake) -> None:
         events, skipped = read_events(payload, self._adapter.hasher, "mqtt", MAX_EVENTS)
@@ -128,4 +134,4 @@ class Link:
                 raise aiomqtt.MqttError("not connected")
             await self._client.publish(topic, json.dumps(nudge_json(message)), qos=1)
         except aiomqtt.MqttError as error:
-            raise OSError(f"the MQTT broker: {error}") from None
+            raise OSError(f"MQTT: {error}") from None

@@ -4,6 +4,8 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
+from typing import TYPE_CHECKING
+
 from watchd.errors import TooManyRunsError, UnavailableError
 from watchd.events import (
     MAX_ID_LENGTH,
@@ -25,3 +27,6 @@ from watchd.system.commands import CannotRunError, run_probe
 from watchd.system.httpclient import Http, NoReplyError
 from watchd.tasks.types import Command, ConfigPath, HttpUrl
 from watchd.units import is_loopback, parse_duration, parse_time
+
+if TYPE_CHECKING:  # aiomqtt is loaded only for those who use it
+    from watchd.system.mqtt_connection import Connection as MqttConnection

@@ -132,6 +132,6 @@ async def _channel(what: str, channel: Channel, http: Http) -> LiveCheck:
     try:
         await send(channel, Notice("test", "", data, f"msg_{uuid.uuid4().hex}", time.time()), http)
     except UndeliveredError as error:
-        advice = "" if error.needs_setup else " Check the channel's address and credentials."
+        advice = "" if error.needs_setup or error.final else " Check the channel's address and credentials."
         return LiveCheck(what, False, f"{error}.{advice}")
     return LiveCheck(what, True, "a test notice was accepted")

@@ -1,6 +1,8 @@
 """The ways in which an owner can be told."""
 
 import base64
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
@@ -10,6 +12,14 @@ from watchd.system.mqttclient import broker_url
 from watchd.tasks.types import ByFirstKey, ConfigPath, HttpUrl, Model
 
 When = Literal["always", "needs_person"]
+
+# These take only a body of their own shape. Slack's workflow addresses, under /workflows and /triggers, take any JSON.
+_CHAT_SERVICES = {
+    "Slack": re.compile(r"https?://hooks\.slack(-gov)?\.com(:443)?/services/", re.IGNORECASE),
+    "Discord": re.compile(r"https?://(\w+\.)?discord(app)?\.com(:443)?/api(/v\d+)?/webhooks/", re.IGNORECASE),
+}
+_SHORTEST_KEY = 24  # bytes, by Standard Webhooks
+_MAKE_SECRET = 'make one with `echo "whsec_$(openssl rand -base64 32)"`'
 
 
 def signing_key(secret: str) -> bytes:
@@ -29,9 +39,15 @@ class WebhookChannel(Model):
         try:
             signing_key(secret or "")
         except ValueError:
-            fix = 'make one with `echo "whsec_$(openssl rand -base64 32)"`'
-            raise ValueError(f"a secret is whsec_ and base64: {fix}") from None
+            raise ValueError(f"a secret is whsec_ and base64: {_MAKE_SECRET}") from None
         return secret
+
+    def mistake(self) -> str | None:
+        """Why no notice can arrive at this address, with the fix."""
+        for name, pattern in _CHAT_SERVICES.items():
+            if pattern.match(self.webhook):
+                return f"{name} cannot read watchd's JSON, so nothing arrives: write `apprise:` in place of `webhook:`"
+        return None
 
 
 class AppriseChannel(Model):
@@ -59,3 +75,16 @@ class MqttChannel(Model):
 
 Channel = Annotated[WebhookChannel | AppriseChannel | MqttChannel, ByFirstKey]
 Channels = Annotated[list[Channel], BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)]
+
+
+def channel_warnings(owners: Mapping[str, Sequence[Channel]]) -> Iterator[str]:
+    """No errors, as a daemon must still start with a config that it once accepted. None holds an address."""
+    for owner, channels in owners.items():
+        for position, channel in enumerate(channels, 1):
+            if not isinstance(channel, WebhookChannel):
+                continue
+            where = f"owner {owner}, channel {position}"
+            if mistake := channel.mistake():
+                yield f"{where}: {mistake}"
+            elif channel.secret and len(signing_key(channel.secret)) < _SHORTEST_KEY:
+                yield f"{where}: its secret is under {_SHORTEST_KEY} bytes, and so weak: {_MAKE_SECRET}"

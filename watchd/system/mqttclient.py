@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 if TYPE_CHECKING:
-    import aiomqtt
+    from contextlib import AbstractAsyncContextManager
+
+    from watchd.system.mqtt_connection import Connection
 
 _SECONDS = 15
 
@@ -26,20 +28,21 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (record.exc_info and record.exc_info[0] is OSError and ".add_writer(" in record.getMessage())
 
 
-def connect(url: str, *, ca_file: Path | None = None, session: str | None = None) -> aiomqtt.Client:
+def connect(
+    url: str, *, ca_file: Path | None = None, session: str | None = None
+) -> AbstractAsyncContextManager[Connection]:
     """It connects when it is entered. With a `session`, the broker keeps messages for it while it is away."""
-    import aiomqtt
+    from watchd.system.mqtt_connection import connected
 
     logging.getLogger("asyncio").addFilter(_is_news)
     broker = urlsplit(url)
     tls = broker.scheme == "mqtts"
-    return aiomqtt.Client(
+    return connected(
         broker.hostname or "",
         broker.port or (8883 if tls else 1883),
+        session,
         username=broker.username and unquote(broker.username),
         password=broker.password and unquote(broker.password),
-        identifier=session,
-        clean_session=session is None,
         tls_context=ssl.create_default_context(cafile=ca_file) if tls else None,
         timeout=_SECONDS,
         keepalive=_SECONDS,
