@@ -4,6 +4,7 @@ import asyncio
 import email
 import email.policy
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
@@ -21,10 +22,13 @@ SILENCE = "takes the request, and never answers"
 
 
 def deliver(channel, text="It ended in error.", title="job failed", reached=None, kind="run.failed"):
+    links = [{"url": url} for url in re.findall(r"https://watchd\.\S+", text)]
+    data = {"title": title, "text": text, "approvals": links}
+
     async def once():
         http = Http()
         try:
-            await send(channel, Notice(kind, "ops", {"title": title, "text": text}, "msg_1", 0), http, reached)
+            await send(channel, Notice(kind, "ops", data, "msg_1", 0), http, reached)
         finally:
             await http.close()
 

@@ -9,6 +9,7 @@ from apprise.plugins.slack import NotifySlack
 from apprise.plugins.telegram import NotifyTelegram
 
 from tests.channels.stand_ins import deliver
+from tests.live import eventually
 from watchd.config.channels import AppriseChannel
 
 LINK = "https://watchd.my-company.example/approvals/5f0c1d2e3a4b?token=" + "0123456789" * 4
@@ -52,7 +53,7 @@ def sent(service, monkeypatch):
 @pytest.mark.parametrize("address", CHATS.values(), ids=CHATS)
 def test_mentions_markup_and_links_stay_text_and_watchds_link_works(sent, address):
     written = " ".join(ACTIVE)
-    whole = json.dumps(sent(address, f"{written} https://bad.example\n{ENDING}", written), ensure_ascii=False)
+    whole = json.dumps(sent(address, f"{written}\nApprove: https://bad.example\n{ENDING}", written), ensure_ascii=False)
     assert LINK in whole and "everyone" in whole
     assert [each for each in (*ACTIVE, "https://bad", "allow_mentions") if each in whole] == []
 
@@ -125,3 +126,12 @@ def test_a_service_for_short_messages_gets_a_whole_link_or_none(sent, monkeypatc
 )
 def test_each_type_has_its_tone(sent, kind, tone):
     assert sent("json://HOST/", kind=kind)["type"] == tone
+
+
+def test_a_daemons_own_links_reach_a_chat_service_whole(live, service):
+    task = "{owner: ops, mode: recover, recovery: {failed: {command: [wipe]}}}"
+    daemon = live(f'owners: {{ops: [{{apprise: "mmost://{service.host}/token"}}]}}\ntasks: {{job: {task}}}')
+    daemon.send("end", status="error", reason="@channel see https://bad.example")
+    eventually(lambda: f"{daemon.url}/approvals/" in str(service.got))
+    assert service.got[0]["text"].endswith(f"\n{daemon.url}/runs/r1")
+    assert not any(each in str(service.got) for each in ("@channel", "https://bad"))

@@ -26,7 +26,7 @@ def send_through_apprise(url: str, notice: Notice, reached: str | None, seconds:
     The error is not raised: its traceback would carry the plugin out of the thread, and some log out as they are freed.
     """
     service = _service_at(url, seconds)
-    message = message_for(service, notice.data["title"], notice.data["text"])
+    message = message_for(service, notice.data)
     receipts = Receipts(service, message["body"], reached)
     vars(service).update(is_delivered=receipts.is_delivered, mark_delivered=receipts.mark_delivered)
     RECEIPTS.set(receipts)

@@ -6,7 +6,7 @@ end the last lines of the text. They stay whole, and are the last thing to go wh
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from apprise import NotifyBase, NotifyFormat, OverflowMode
@@ -25,7 +25,6 @@ _ACTIVE = re.compile(
     r"|`(?=``)|~(?=~~)",  # a block of code, which would take in the links after it
     re.IGNORECASE,
 )
-_LINK_LINE = re.compile(r"(.*\s|)(https?://\S+)")
 _NTFY_BYTES = 4096  # its server's default. Past that, or past about twice that as JSON, the text becomes a file
 _FOR_JOINING = 64  # what a plugin may add as it joins title and text
 _NARROWEST = 80  # lines are cut to this before any is left out
@@ -37,9 +36,9 @@ class _Line(NamedTuple):
     link: str = ""
 
 
-def message_for(service: NotifyBase, title: str, text: str) -> dict[str, Any]:
-    """The arguments for `Apprise.notify`."""
-    body, ending = _lines_of(text)
+def message_for(service: NotifyBase, data: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments for `Apprise.notify`, from a notice's data."""
+    title, (body, ending) = data["title"], _lines_of(data)
     if service.overflow_mode == OverflowMode.SPLIT:  # the address asks for several messages
         return _written(service, title, body + ending)
     for width in _widths(len(title), 10) if service.title_maxlen > 0 else ():
@@ -51,16 +50,15 @@ def message_for(service: NotifyBase, title: str, text: str) -> dict[str, Any]:
     return message
 
 
-def _lines_of(text: str) -> tuple[list[_Line], list[_Line]]:
-    """The body and the ending. That is the last lines that end in a link, and one more line that may follow them."""
-    lines = text.split("\n")
-    links = [_LINK_LINE.fullmatch(each) for each in lines]
-    start = end = len(lines) if links[-1] else len(lines) - 1
-    while start > 1 and links[start - 1]:  # the first line says what happened, in a check's own words
-        start -= 1
-    start = start if start < end else len(lines)
-    ending = [_Line(*it.groups()) if it else _Line(line) for line, it in zip(lines[start:], links[start:], strict=True)]
-    return [_Line(each) for each in lines[:start]], ending
+def _lines_of(data: Mapping[str, Any]) -> tuple[list[_Line], list[_Line]]:
+    """The body, and the ending, which starts at the first line that ends in one of watchd's links."""
+    links = {each["url"] for each in (data, data.get("approval", {}), *data.get("approvals", ())) if "url" in each}
+    lines = []
+    for line in data["text"].split("\n"):
+        last_word = line.rpartition(" ")[2]
+        lines.append(_Line(line.removesuffix(last_word), last_word) if last_word in links else _Line(line))
+    start = next((number for number, line in enumerate(lines) if line.link and number), len(lines))
+    return lines[:start], lines[start:]
 
 
 def _ever_shorter(title: str, body: list[_Line], ending: list[_Line]) -> Iterator[tuple[str, list[_Line]]]:
