@@ -2,7 +2,7 @@
 
 from watchd.adapter import Batch
 from watchd.engine import controls, queries
-from watchd.notify.delivery import next_delivery
+from watchd.notify.backlog import next_attempt
 from watchd.notify.errors import UndeliveredError
 
 TASK = """
@@ -67,8 +67,8 @@ def _troubled(t):
 def _switches(t):
     for number in range(20):  # enough for some notices to be held for a digest
         t.send("wait", f"crowd-{number}", dependency="input")
-    first, _ = t.do(next_delivery, "ops", 0)
-    t.do(next_delivery, "ops", 0, first, UndeliveredError("HTTP 500"))
+    first = t.do(next_attempt, "ops", 0)
+    t.do(next_attempt, "ops", 0, first, UndeliveredError("HTTP 500"))
     t.look(t.adapters["native"], Batch(cursors={"/var/log/agent.ndjson": {"offset": 10}}))
     t.do(controls.add_silence, task=None, run="busy", until=t.now + 3600, reason="a slow build", by="oncall")
     t.do(controls.pause, on=True, reason="an upgrade", by="oncall")

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from tests.timeline import Timeline
 from watchd.engine import controls, queries
 from watchd.errors import StoreError
-from watchd.notify.delivery import next_delivery
+from watchd.notify.backlog import next_attempt
 from watchd.store.database import Store
 
 from . import history
@@ -109,7 +109,7 @@ def test_the_daemon_goes_on_where_the_release_stopped(upgraded):
     t = upgraded
     t.send("tool", "done", id="step-1", name="edit")
     assert t.view("done")["totals"]["tool_calls"] == 1
-    assert t.do(next_delivery, "ops", 0)[0].notice.type.startswith(("run.", "incident."))
+    assert t.do(next_attempt, "ops", 0).notice.type.startswith(("run.", "incident."))
     t.do(controls.pause, on=False, reason=None, by="oncall")
     t.send("claim", "nudged")
     t.decide(name=t.read(queries.status)["approvals"][0]["id"])

@@ -7,6 +7,7 @@ import pytest
 from watchd.engine import controls, queries
 from watchd.errors import RefusedError
 from watchd.events import Event
+from watchd.views import approval_view
 
 ASKING = "mode: recover\nmatch: {workdir: /srv}\nrecovery: {failed: {command: [redo]}}"
 NAME = "job on build-2 in shop (main) [ticket=42]"
@@ -24,7 +25,7 @@ def start(t, run="r1", **fields):
 
 
 def found(t, search):
-    return sorted(run["run"] for run in t.read(queries.overview, state="", task="", search=search, page=1)["runs"])
+    return sorted(run["run"] for run in t.read(queries.open_runs, search=search)["runs"])
 
 
 def test_a_view_a_notice_and_an_incident_name_the_run_and_hold_no_path(timeline):
@@ -90,7 +91,7 @@ def test_a_digest_names_its_runs(timeline):
         t.send("wait", f"r{number:02}", reason="review")
     t.wait("10s")
     (digest,) = t.notices("digest")
-    assert f"job: 2 run.waiting, first {NAME}" in digest["text"] and digest["notices"][0]["name"] == NAME
+    assert f"- {NAME} is waiting for you: " in digest["text"] and digest["notices"][0]["name"] == NAME
 
 
 def test_an_approval_says_where_it_would_run_and_only_operators_see_the_path(timeline):
@@ -99,9 +100,11 @@ def test_an_approval_says_where_it_would_run_and_only_operators_see_the_path(tim
     t.wait("3s")
     t.restart()
     (notice,), (listed,) = t.notices("approval.requested"), t.read(queries.status)["approvals"]
-    assert "It would run on watchd's own host, in shop." in notice["text"]
+    assert ", on watchd's own host, in shop." in notice["text"]
     assert (listed["name"], listed["host"], listed["directory"]) == (NAME, None, "/srv/acme/shop")
-    assert "acme" not in json.dumps([notice, t.view(), t.read(queries.show_approval, listed["id"]), t.decide()])
+    assert "acme" not in json.dumps(
+        [notice, t.view(), approval_view(t.read(queries.find_approval, listed["id"])), t.decide()]
+    )
 
 
 def test_an_approval_names_the_tasks_directory_when_the_run_was_elsewhere(timeline):

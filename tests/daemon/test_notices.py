@@ -5,9 +5,6 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.live import eventually, free_port
-from watchd.engine import queries
-from watchd.notify.delivery import note_failure
-from watchd.notify.errors import UndeliveredError
 
 SECRET = "whsec_d2F0Y2hkLXRlc3RzLXNpZ25pbmcta2V5LTAxMjM0NQ=="
 JOB = "\ntasks: {job: {owner: ops}}"
@@ -27,9 +24,10 @@ def test_a_notice_is_signed_and_retried_under_one_id_across_a_restart(live):
     requests = daemon.hook.requests
     assert len(requests) > 1 and len({headers["webhook-id"] for _, headers, _ in requests}) == 1
     (notice,) = {json.dumps(Webhook(SECRET).verify(body, headers)) for _, headers, body in requests}
-    what, facts, advice, link = json.loads(notice)["data"]["text"].splitlines()
+    what, facts, did, advice, link = json.loads(notice)["data"]["text"].splitlines()
     assert what == "It ended in error (Größe überschritten)."
     assert facts.startswith("Run: job, id r1, since ") and facts.endswith("Cost so far: $0.42.")
+    assert did == "watchd has taken no action."
     assert advice.endswith("watchd explain r1") and link == f"{daemon.url}/runs/r1"
     with pytest.raises(WebhookVerificationError):
         Webhook(SECRET).verify(requests[0][2].replace(b"r1", b"r2"), requests[0][1])
@@ -53,20 +51,3 @@ def test_dead_channels_delay_no_other_and_one_arrives_through_apprise(live):
         assert [each["channel"] for each in failing] == [1]  # the hung one is still on its first try
     message = json.loads(daemon.hook.requests[0][2])
     assert (message["title"], message["message"].splitlines()[0]) == ("job failed", "It ended in error.")
-
-
-@pytest.mark.parametrize(
-    ("error", "tries", "hours"),
-    [(UndeliveredError("HTTP 500"), 33, 23), (UndeliveredError("HTTP 410", final=True), 1, 0)],
-)
-def test_a_delivery_backs_off_and_is_given_up_in_the_open(timeline, error, tries, hours):
-    t = timeline()
-    t.send("end", status="error")
-    began, tried = t.now, 0
-    while delivery := t.do(lambda engine: engine.store.notices.next_delivery("ops", 0)):
-        t.now, tried = delivery.due, tried + 1
-        t.do(note_failure, delivery, error)
-    assert (tried, (t.now - began) // 3600) == (tries, hours)
-    assert t.read(queries.status)["undelivered"] == [
-        {"owner": "ops", "channel": 0, "retrying": 0, "given_up": 1, "error": str(error)}
-    ]

@@ -40,8 +40,8 @@ def events(t, run="r1"):
 
 
 def deliver(engine):
-    while delivery := engine.store.notices.next_delivery("ops", 0):
-        engine.store.notices.delivered(delivery)
+    while delivery := engine.store.notices.first_due("ops", 0):
+        engine.store.notices.remove([delivery])
 
 
 def false_claim(t, run="r1"):
@@ -117,7 +117,7 @@ def test_an_open_incident_is_not_acted_on_again_however_old_its_action(timeline)
 def test_a_notice_that_was_given_up_goes_with_its_delivery(timeline):
     t = timeline("", TWO_DAYS)
     t.send("wait", reason="review", due="20d")
-    t.do(lambda e: e.store.notices.failed(e.store.notices.next_delivery("ops", 0), "HTTP 410", None))
+    t.do(lambda e: e.store.notices.failed([e.store.notices.first_due("ops", 0)], "HTTP 410", None, None))
     later(t, "1d")
     assert {"notices", "deliveries"} <= set(rows(t))
     later(t, "2d")

@@ -105,15 +105,28 @@ class TestAnyDatabase:
         assert (records.approvals(limit=5, status="pending"), records.approval("a1")) == ([], approval)
         assert [entry["code"] for entry in records.trails("r1")["i1"]] == ["pending", "void"]
 
+    def test_deliveries_that_tell_of_one_incident_are_found_also_through_a_digest(self, store):
+        notices = store.notices
+        for name, incident in ("first", "i1"), ("other", "i2"), ("of none", None):
+            notices.add(Notice("run.stuck", "ops", {"incident": incident}, name, NOW), channels=1)
+        notices.hold([Notice("run.failed", "ops", {"incident": "i1"}, "held", NOW)])
+        assert notices.has_held("ops") and [each.id for each in notices.take_held("ops", "digest")] == ["held"]
+        notices.add(Notice("digest", "ops", {}, "digest", NOW), channels=1)
+        first, other, of_none, digest = notices.posted_before("ops", 0, NOW + 1)
+        assert [notices.first_before(each) for each in (first, other, of_none, digest)] == [None, None, None, first]
+        assert [notices.has_followers([each]) for each in (first, other, of_none)] == [True, False, False]
+        notices.put_off_followers([first], "HTTP 500", NOW + 5)
+        assert [each.due - NOW for each in notices.posted_before("ops", 0, NOW + 1)] == [0, 0, 0, 5]
+
     def test_a_failed_delivery_waits_behind_the_next(self, store):
         notices = store.notices
         for name in ("first", "second"):
             notices.add(Notice("run.stuck", "ops", {}, name, NOW), channels=1)
-        notices.failed(notices.next_delivery("ops", 0), "HTTP 500", NOW + 1)
-        second = notices.next_delivery("ops", 0)
+        notices.failed([notices.first_due("ops", 0)], "HTTP 500", NOW + 1, None)
+        second = notices.first_due("ops", 0)
         assert second.notice.id == "second"
-        notices.delivered(second)
-        assert notices.next_delivery("ops", 0).tries == 1
+        notices.remove([second])
+        assert notices.first_due("ops", 0).tries == 1
         assert [(each["retrying"], each["error"]) for each in notices.undelivered(0)] == [(1, "HTTP 500")]
 
 

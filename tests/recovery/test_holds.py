@@ -33,6 +33,7 @@ def test_approval_requests_never_go_into_a_digest(timeline):
         t.send("end", run=f"r{number}", status="error")
     t.wait("10s")
     assert (len(t.notices("approval.requested")), t.notices("digest")[0]["count"]) == (30, 10)
+    assert t.told().index("digest") == 20 + 20  # before the first request of a run that it tells of
 
 
 def test_held_notices_survive_a_restart(timeline):

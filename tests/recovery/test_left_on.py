@@ -38,7 +38,7 @@ def test_a_loop_is_nudged_at_once_and_resolves_when_it_ends(timeline):
     t.repeat("90s")
     assert t.nudges == ["Stop the same login call."]
     (notice,) = t.notices()
-    assert notice["type"] == "alert.repeating" and "watchd will deliver" in notice["text"]
+    assert notice["type"] == "alert.repeating" and "watchd is about to nudge it" in notice["text"]
     for number in range(5):
         t.send("tool", name="edit", args=number)
     assert (t.trail("closed"), t.told()[-1], t.states()) == (["resolved"], "incident.resolved", ["working"])

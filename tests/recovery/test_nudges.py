@@ -36,7 +36,8 @@ def test_a_second_false_done_escalates_once_with_what_was_tried_its_cost_and_wha
     assert len(t.nudges) == 1
     (escalation,) = t.notices("incident.escalated")
     assert (escalation["owner"], escalation["action_cost_usd"]) == ("lead", 0.25)
-    assert 'Tried: nudge "Not done yet' in escalation["text"]
+    assert escalation["tried"].startswith('nudge "Not done yet')
+    assert "watchd nudged it with a message. Since then the run has cost $0.25." in escalation["text"]
     assert "out.md does not exist" in escalation["missing"]
 
 
@@ -48,7 +49,7 @@ def test_a_nudge_that_changes_nothing_escalates_after_a_window(timeline):
     assert t.notices("incident.escalated") == []
     t.repeat("5m")
     assert (t.state(), len(t.nudges), len(t.notices("incident.escalated"))) == ("stuck", 1, 1)
-    assert "only time bounded it" in t.notices("incident.escalated")[0]["text"]
+    assert "Cost so far: unknown." in t.notices("incident.escalated")[0]["text"]
 
 
 def test_a_second_incident_in_a_turn_gets_no_action_but_a_new_turn_does(timeline):

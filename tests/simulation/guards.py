@@ -12,7 +12,7 @@ from watchd.cluster.single import Single
 from watchd.engine import controls
 from watchd.engine.engine import Engine
 from watchd.errors import StoreError
-from watchd.notify import delivery
+from watchd.notify.backlog import Backlog
 from watchd.orders import Work
 from watchd.recovery import approvals, gate, incidents, notices, recheck
 from watchd.recovery.response import Response
@@ -94,9 +94,9 @@ def _keep_memory(transact, engine, *arguments):
         engine.loaded = hasattr(engine, "open")
 
 
-def _give_up_at_once(note_failure, engine, delivery, error):
+def _give_up_at_once(note_failure, backlog, attempt, error):
     error.final = True
-    note_failure(engine, delivery, error)
+    note_failure(backlog, attempt, error)
 
 
 def _escalate_no_failure(escalate, response, incident, code):
@@ -155,7 +155,7 @@ GUARDS = {
         instead(Downtime, "uptime", lambda real, downtime, start, end: real(Downtime(), start, end)),
     ),
     "a step back of the clock": ("healthy_left_alone", always(Single, "_follow_the_clock_back", None)),
-    "a failed notice is sent again": ("owner_hears", instead(delivery, "note_failure", _give_up_at_once)),
+    "a failed notice is sent again": ("owner_hears", instead(Backlog, "note_failure", _give_up_at_once)),
     "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
     "an action that fails escalates": ("comes_to_rest", instead(Response, "escalate", _escalate_no_failure)),
     **SHARED_GUARDS,

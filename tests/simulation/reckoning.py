@@ -47,7 +47,7 @@ def _everything_has_come_to_rest(world):
     ledger = world.ledger
     for name, record in ledger.incidents.items():
         observed = world.tasks[world.agents[record.run].task]["mode"] == "observe"
-        if not (record.observed or observed or (record.silenced and record.closed)):
+        if not (record.observed or observed or (record.silenced and record.closed) or _is_no_longer_news(world, name)):
             for channel in ("ops", 0), ("ops", 1):
                 told = any(_tells_of(each, name, record.run) for each in ledger.notices[channel].values())
                 ledger.check(told, "owner_hears", f"{channel} has not heard of {record.run}'s incident {name}")
@@ -60,6 +60,13 @@ def _everything_has_come_to_rest(world):
             ledger.check(over, "comes_to_rest", f"{run.id}'s action has neither worked nor escalated")
         pending = incident and incident.approval and incident.approval.status == "pending"
         ledger.check(not pending, "comes_to_rest", f"{run.id}'s approval has not expired")
+
+
+def _is_no_longer_news(world, name):
+    """Its notice may have waited for a dead channel until the run had moved on, with no work lost."""
+    incident = world.daemon.ask(lambda engine: engine.store.incidents.get(name))
+    passing = incident.cause in ("waiting", "stuck", "uncertain", "repeating") and not incident.action
+    return incident.resolution == "closed" or (passing and incident.resolution in ("ended", "superseded"))
 
 
 def _tells_of(notice, incident, run):

@@ -4,7 +4,7 @@ from functools import partial
 
 from watchd.engine import controls, ingest
 from watchd.errors import RefusedError
-from watchd.notify.delivery import next_delivery
+from watchd.notify.backlog import Attempt, next_attempt
 from watchd.notify.errors import UndeliveredError
 from watchd.orders import ActionEnded
 
@@ -94,15 +94,15 @@ class Channel:
 
     def _ask(self, **outcome):
         self.busy, self.news = True, False
-        job = partial(next_delivery, owner=self.owner, position=self.position, **outcome)
+        job = partial(next_attempt, owner=self.owner, position=self.position, **outcome)
         self.world.daemon.insist(job, self.life, replied=self._take)
 
     def _take(self, reply):
-        world, (delivery, pause), channel = self.world, reply, (self.owner, self.position)
+        world, delivery, channel = self.world, reply, (self.owner, self.position)
         self.busy = False
-        if not delivery or pause:
-            if self.news or delivery:
-                world.clock.after(0 if self.news else pause, self.wake)
+        if not isinstance(reply, Attempt):
+            if self.news or reply is not None:
+                world.clock.after(0 if self.news else reply, self.wake)
         elif world.faults.raging and world.clock.true < world.faults.dead_until[channel]:
             self._ask(sent=delivery, failure=UndeliveredError("HTTP 500"))
         else:

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from watchd.privacy.scrub import printable
+from watchd.recovery.wording import HEADLINES
 from watchd.tasks.recovery import FAILING
 from watchd.units import parse_time, span
 from watchd.views import BY_ATTENTION, cost_in_brief, workers_in_brief
@@ -47,7 +48,9 @@ def who(run: Mapping[str, Any], between: str = "  ") -> Text:
 
 
 def why(verdict: Mapping[str, Any]) -> Text:
-    return text(verdict["summary"] + (f" Alerts: {', '.join(verdict['alerts'])}." if verdict["alerts"] else ""))
+    alerts = " and ".join(HEADLINES.get(name, f"raised the alert {name}") for name in verdict["alerts"])
+    turn = "However, it" if verdict.get("state") in ("starting", "working", "complete") else "It also"
+    return text(verdict["summary"] + (f" {turn} {alerts}." if alerts else ""))
 
 
 def grid(*headers: str) -> Table:

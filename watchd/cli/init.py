@@ -24,7 +24,9 @@ auth:
 
 # Who is told. Slack, e-mail, ntfy and others work through `apprise`.
 # owners:
-#   me: [{{apprise: "ntfys://ntfy.sh/a-topic-of-your-own"}}]
+#   me:
+#     - apprise: "ntfys://ntfy.sh/a-topic-of-your-own"
+#       when: needs_person  # leaves out what watchd fixes by itself
 
 defaults:
   mode: observe  # records only; `notify` also tells the owner; `recover` also acts

@@ -32,12 +32,12 @@ class QuietHours(Model):
             raise ValueError("`from` and `to` are the same, so the channel would never be sent anything")
         return self
 
-    def latest_end(self, now: float) -> float:
-        """When the quiet hours that began last are over. If that is after `now`, it is quiet now."""
+    def latest(self, now: float) -> tuple[float, float]:
+        """The start and the end of those that began last. If the end is after `now`, it is quiet now."""
         day = datetime.fromtimestamp(now, ZoneInfo(self.timezone)).date()
         if self._moment(day, self.start) > now:
             day -= timedelta(days=1)
-        return self._moment(day + timedelta(days=self.to < self.start), self.to)
+        return self._moment(day, self.start), self._moment(day + timedelta(days=self.to < self.start), self.to)
 
     def _moment(self, day: date, clock: time) -> float:
         """When the clocks first show that time, or jump past it."""

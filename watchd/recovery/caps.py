@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from watchd.events import STOPPABLE
 from watchd.orders import CAP, ActionOrder, ActionRef, Message, Verb
-from watchd.recovery import notices
+from watchd.recovery import cap_notices
 from watchd.recovery.response import Response
 from watchd.runs import cap, lifecycle, liveness, waits
 from watchd.runs.cap_record import Limit, Reached, Try, Way
@@ -63,7 +63,7 @@ def enforce(response: Response) -> None:
     if why_not and reached.tried and reached.tried.way in ("reply", "wrapper") and not run.is_capped:
         reached.tried, reached.gave_up, response.changed = None, False, True  # what it has not collected is withdrawn
     if (why_not := why_not or _try_next_way(response, reached)) and not (reached.told or run.is_capped):
-        notices.cap_not_enforced(response, reached, _NOT_STOPPED[why_not])
+        cap_notices.not_enforced(response, reached, _NOT_STOPPED[why_not])
 
 
 def hand_over(response: Response) -> bool:
@@ -121,7 +121,7 @@ def _is_recent(response: Response) -> bool:
 
 def _warn_of_unknown_cost(response: Response) -> None:
     if _is_recent(response) and (why := unknown_cost(response)):
-        notices.cost_unknown(response, why)
+        cap_notices.cost_unknown(response, why)
 
 
 def _note_limit(response: Response) -> None:

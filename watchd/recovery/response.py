@@ -17,6 +17,7 @@ from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
 MessagePath = Literal["reply", "push"]
+Audience = Literal["all", "always", "needs_person"]  # the channels that get a notice, by their `when`
 TrailStage = Literal["verdict", "notice", "decision", "approval", "action", "recheck", "undo", "escalation", "closed"]
 
 
@@ -36,6 +37,7 @@ class World(Protocol):
     @property
     def caps(self) -> CapFacts: ...
     def has_owner(self, name: str) -> bool: ...
+    def leaves_out_notices(self, owner: str) -> bool: ...
     def is_paused(self) -> bool: ...
     def is_silenced(self, run: RunRecord, now: float) -> bool: ...
     def is_cut_off(self, run: RunRecord, now: float) -> bool: ...
@@ -58,6 +60,13 @@ class Notice:
     id: str = ""
     at: float = 0
     held: bool = False  # for a digest
+
+    number: int = 0  # its place among its incident's notices
+    audience: Audience = "all"
+
+    @property
+    def incident(self) -> str | None:
+        return self.data.get("incident")
 
 
 @dataclass(frozen=True, slots=True)

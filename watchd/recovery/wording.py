@@ -1,12 +1,10 @@
 """The sentences behind the reason codes of incidents."""
 
-import shlex
-
+from watchd.events import NO_RESUME
 from watchd.rules.summary import describe
 from watchd.runs import cap
-from watchd.runs.incident import Action, Execution
+from watchd.runs.incident import Execution
 from watchd.runs.record import RunRecord
-from watchd.units import dollars
 from watchd.views import summary_of
 
 HEADLINES = {
@@ -48,6 +46,7 @@ REFUSALS = {
     "action_unknown": "the action's result is unknown",
     "action_not_started": "the action never started",
     "not_shown_to_fail": "the re-check could not show that the action failed",
+    "reopened": "an operator closed the run and opened it again, so this turn is left to a person",
     "action_changed": "the configured action has changed",
 }
 _STEPS = {
@@ -73,6 +72,7 @@ ESCALATIONS = {
     "no_recovery": "The action did not help.",
     "time_limit": "The action reached its time limit without a recovery.",
     "cost_limit": "The action reached its cost limit without a recovery.",
+    "interrupted": "watchd or its worker stopped while the action ran, so it may not have finished.",
     "not_started": "The action could not be started.",
     "not_delivered": "The message could not be delivered.",
     "not_collected": "The run never collected the message, so no attempt was spent.",
@@ -94,18 +94,6 @@ NOTICES = {
     "observe_mode": "Would have sent {kind} to {owner}.",
     "no_owner": "Nobody was sent {kind}: the task has no owner.",
 }
-ALERT_ADVICE = "watchd takes no action on an alert. Look at the run before it spends more."
-_ADVICE = {
-    "waiting": "Answer it, and it will go on.",
-    "external": "It will go on when that comes. Check that it is on its way.",
-    "stuck": "Look at what it is doing, then redirect or stop it.",
-    "repeating": "If it goes on, look at what it is doing, then redirect or stop it.",
-    "unreachable": "Check the host and the agent's process.",
-    "false_success": "Do not rely on its result yet.",
-    "cap": "Look at what it was doing. To go on, resume it by hand, or raise the cap.",
-    "day_usd": "The task's runs are stopped until that spending is 24 hours old, or you raise the cap.",
-    "failed": "Read the agent's log, then run it again.",
-}
 _RESULTS = {
     "sent": "was sent, but was not seen to arrive",
     "seen": "reached the agent",
@@ -126,6 +114,10 @@ def decision(code: str, shown: str = "", why_approval: str | None = None) -> str
     return f"watchd did not act: {REFUSALS[code]}." + (f" It would have run: {shown}" if shown else "")
 
 
+def why_no_resume(run: RunRecord) -> str:
+    return f" The reason: {detail}." if (detail := run.identity.route.get(NO_RESUME)) else ""
+
+
 def trouble(run: RunRecord, cause: str) -> str:
     """For a loop, the alert's words: the verdict's may well say that the run is making progress."""
     if run.verdict and run.window and cause in run.verdict.alert_summaries:
@@ -134,24 +126,8 @@ def trouble(run: RunRecord, cause: str) -> str:
     return f"{summary} {run.cap.reached.text}" if run.is_capped and run.cap.reached else summary
 
 
-def advice(run: RunRecord, state: str) -> str:
-    wait = run.window and run.window.dependency
-    key = "external" if state == "waiting" and wait and wait.kind == "external" else state
-    if run.is_capped:
-        key = "day_usd" if run.cap.reached and run.cap.reached.limit == "day_usd" else "cap"
-    return f"{_ADVICE.get(key, '')} Details: watchd explain {shlex.quote(run.id)}".strip()
-
-
 def result(subject: str, execution: Execution) -> str:
     return f"{subject} {_RESULTS[execution.result]}" + (f" ({execution.detail})." if execution.detail else ".")
-
-
-def tried(run: RunRecord, action: Action) -> str:
-    cost = action.spent(run.cost.totals.cost_usd)
-    about = "an estimated " if run.cost.totals.cost_estimated else ""
-    spent = "Its cost is unknown, so only time bounded it." if cost is None else f"It cost {about}{dollars(cost)}."
-    undo = f" {result('The undo', action.undo)}" if action.undo else ""
-    return f"Tried: {action.proposal.shown}\n{result('It', action.execution)} {spent}{undo}"
 
 
 def still_missing(run: RunRecord) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, bindparam, func, select
+from sqlalchemy import ColumnElement, Row, Select, bindparam, exists, func, select
 
 from watchd.recovery.response import Notice
 from watchd.store.records import Records
@@ -14,23 +14,55 @@ from watchd.store.schema import deliveries, notices
 _POSTED = select(notices.c.type).where(
     notices.c.owner == bindparam("owner"), notices.c.status == "posted", notices.c.at > bindparam("since")
 )
+_ROWS = 500  # in one statement
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """One notice on its way to one channel."""
+
     seq: int
+    channel: int
     due: float
     tries: int
+    reached: str | None
     notice: Notice
 
 
 def _notice(row: Row[Any]) -> Notice:
-    return Notice(row.type, row.owner, json.loads(row.data), row.id, row.at)
+    return Notice(row.type, row.owner, json.loads(row.data), row.id, row.at, number=row.number, audience=row.audience)
 
 
 def _row(notice: Notice, status: str) -> dict[str, Any]:
-    row = {"id": notice.id, "owner": notice.owner, "type": notice.type, "at": notice.at}
+    row = {name: getattr(notice, name) for name in ("id", "owner", "type", "at", "incident", "number", "audience")}
     return row | {"status": status, "data": json.dumps(notice.data)}
+
+
+def _waiting(owner: str, channel: int) -> list[ColumnElement[bool]]:
+    return [deliveries.c.owner == owner, deliveries.c.channel == channel, deliveries.c.due.is_not(None)]
+
+
+def _deliveries(owner: str, channel: int) -> Select[Any]:
+    columns = (deliveries.c[name] for name in ("seq", "channel", "due", "tries", "reached"))
+    return select(notices, *columns).join(notices, notices.c.id == deliveries.c.notice).where(*_waiting(owner, channel))
+
+
+def _in_parts(some: Sequence[Delivery]) -> list[ColumnElement[bool]]:
+    return [deliveries.c.seq.in_([each.seq for each in some[at : at + _ROWS]]) for at in range(0, len(some), _ROWS)]
+
+
+def _followers(some: Sequence[Delivery]) -> list[ColumnElement[bool]]:
+    """The deliveries that must go after these."""
+    later = deliveries.c.seq > some[-1].seq
+    return [*_waiting(some[0].notice.owner, some[0].channel), later, _of_the_same_incidents(some[-_ROWS:])]
+
+
+def _of_the_same_incidents(some: Sequence[Delivery]) -> ColumnElement[bool]:
+    """A digest is of every incident that it holds a notice of."""
+    own, other, names = notices.alias(), notices.alias(), [each.notice.id for each in some]
+    incidents = select(own.c.incident).where(own.c.id.in_(names) | own.c.digest.in_(names))
+    carriers = select(func.coalesce(other.c.digest, other.c.id)).where(other.c.incident.in_(incidents))
+    return deliveries.c.notice.in_(carriers)
 
 
 class Notices(Records):
@@ -46,34 +78,63 @@ class Notices(Records):
         kinds = self._db.scalars(_POSTED, {"owner": owner, "since": since})
         return sum(kind not in but for kind in kinds)
 
+    def has_held(self, owner: str, incident: str | None = None) -> bool:
+        held = exists().where(notices.c.owner == owner, notices.c.status == "held")
+        return bool(self._db.scalar(select(held.where(notices.c.incident == incident) if incident else held)))
+
     def held_spans(self) -> list[tuple[str, float, float]]:
         """For each owner with notices held: when the first and the last came."""
         query = select(notices.c.owner, func.min(notices.c.at), func.max(notices.c.at))
         rows = self._db.execute(query.where(notices.c.status == "held").group_by(notices.c.owner))
         return [(owner, first, last) for owner, first, last in rows]
 
-    def take_held(self, owner: str) -> list[Notice]:
+    def take_held(self, owner: str, digest: str) -> list[Notice]:
         held = (notices.c.owner == owner, notices.c.status == "held")
-        found = [_notice(row) for row in self._db.execute(select(notices).where(*held).order_by(notices.c.at))]
-        self._db.execute(notices.update().where(*held).values(status="digested"))
-        return found
+        self._db.execute(notices.update().where(*held).values(status="digested", digest=digest))
+        return self.in_digest(digest)
 
-    def next_delivery(self, owner: str, channel: int) -> Delivery | None:
-        query = (
-            select(notices, deliveries.c.seq, deliveries.c.due, deliveries.c.tries)
-            .join(notices, notices.c.id == deliveries.c.notice)
-            .where(deliveries.c.owner == owner, deliveries.c.channel == channel, deliveries.c.due.is_not(None))
-            .order_by(deliveries.c.due, deliveries.c.seq)
-        )
-        row = self._db.execute(query.limit(1)).first()
-        return None if row is None else Delivery(row.seq, row.due, row.tries, _notice(row))
+    def in_digest(self, digest: str) -> list[Notice]:
+        query = select(notices).where(notices.c.digest == digest).order_by(notices.c.at, notices.c.number)
+        return list(map(_notice, self._db.execute(query)))
 
-    def delivered(self, delivery: Delivery) -> None:
-        self._db.execute(deliveries.delete().where(deliveries.c.seq == delivery.seq))
+    def has_later(self, notice: Notice, but: Sequence[str]) -> bool:
+        """Of the same incident, for the same owner."""
+        same = notices.c.incident == notice.incident, notices.c.owner == notice.owner
+        later = notices.c.number > notice.number, notices.c.type.not_in(but)
+        return bool(self._db.scalar(select(exists().where(*same, *later))))
 
-    def failed(self, delivery: Delivery, error: str, due: float | None) -> None:
-        changes = {"tries": delivery.tries + 1, "error": error, "due": due}
-        self._db.execute(deliveries.update().where(deliveries.c.seq == delivery.seq).values(changes))
+    def first_due(self, owner: str, channel: int) -> Delivery | None:
+        query = _deliveries(owner, channel).order_by(deliveries.c.due, deliveries.c.seq)
+        return next(iter(self._read(query.limit(1))), None)
+
+    def first_before(self, delivery: Delivery) -> Delivery | None:
+        """The first of those that must go before it, as they tell of the same incident."""
+        earlier = deliveries.c.seq < delivery.seq, _of_the_same_incidents([delivery])
+        query = _deliveries(delivery.notice.owner, delivery.channel).where(*earlier).order_by(deliveries.c.seq)
+        return next(iter(self._read(query.limit(1))), None)
+
+    def posted_before(self, owner: str, channel: int, moment: float) -> list[Delivery]:
+        return self._read(_deliveries(owner, channel).where(notices.c.at < moment).order_by(deliveries.c.seq))
+
+    def _read(self, query: Select[Any]) -> list[Delivery]:
+        rows = self._db.execute(query)
+        return [Delivery(row.seq, row.channel, row.due, row.tries, row.reached, _notice(row)) for row in rows]
+
+    def remove(self, done: Sequence[Delivery]) -> None:
+        for which in _in_parts(done):
+            self._db.execute(deliveries.delete().where(which))
+
+    def failed(self, tried: Sequence[Delivery], error: str, due: float | None, reached: str | None) -> None:
+        """With no `due`, watchd has given up."""
+        changes = {"tries": deliveries.c.tries + 1, "error": error, "due": due, "reached": reached}
+        for which in _in_parts(tried):
+            self._db.execute(deliveries.update().where(which).values(changes))
+
+    def has_followers(self, some: Sequence[Delivery]) -> bool:
+        return bool(self._db.scalar(select(exists().where(*_followers(some)))))
+
+    def put_off_followers(self, some: Sequence[Delivery], error: str, due: float) -> None:
+        self._db.execute(deliveries.update().where(*_followers(some)).values(due=due, error=error))
 
     def rewind(self, seconds: float, now: float) -> None:
         """The clock has stepped back, and nothing should wait for it to catch up."""
