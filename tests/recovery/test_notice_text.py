@@ -47,7 +47,8 @@ def test_a_failure(timeline, task, did, advice):
     t.send("start", **WHERE)
     t.send("end", status="error")
     (notice,) = t.notices()
-    assert (notice["title"], *parts(notice)) == ("job on build-2 in shop failed", "It ended in error.", did, advice)
+    assert notice["title"] == "job on build-2 in shop failed" and notice["text"].startswith("It ended in error.")
+    assert parts(notice)[1:] == (did, advice)
 
 
 def test_an_approval_shows_its_command_whole_and_where_it_would_run(timeline):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.recovery.channel import Channel, with_pager
+from tests.workers.remote import Remote
 from watchd.engine import controls
 from watchd.errors import RefusedError
 from watchd.notify.errors import UndeliveredError
@@ -125,6 +126,14 @@ def test_reminders_do_not_pile_up_behind_a_dead_channel(timeline, acknowledged, 
     assert (len(t.notices("incident.reminder")), channel.types()) == (3, heard)
 
 
+def test_a_workers_run_is_reminded_of_as_the_daemons_task_says(timeline):
+    t = timeline(REMIND)
+    worker = Remote(t, "window: 1h")
+    worker.send("end", status="error")
+    t.wait("6m", "5s", worker.sync)
+    assert t.told() == ["run.failed", "incident.reminder"]
+
+
 def both_channels(t):
     return Channel(t, "pager", 0), Channel(t, "pager", 1)
 
@@ -137,6 +146,8 @@ def test_what_watchd_fixes_by_itself_reaches_only_the_channels_that_want_everyth
     t.outcome = "pass"
     t.send("claim")
     assert (pager.types(), log.types()) == ([], ["run.false_success", "incident.resolved"])
+    last = t.view()["incidents"][0]["trail"][-1]
+    assert last["text"] == "Sent incident.resolved to pager's channels with `when: always`."
 
 
 def test_a_fix_that_fails_needs_a_person_who_then_hears_of_its_end_too(timeline):

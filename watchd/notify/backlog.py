@@ -65,6 +65,8 @@ class Backlog:
             deliveries = self._first_in_order(delivery)
             if (notice := self._as_of_now(deliveries)) is None:
                 self._notices.remove(deliveries)
+                facts = {"owner": self._owner, "channel": self._position, "type": deliveries[0].notice.type}
+                self._engine.effects.lines.append(("notice_left_out", facts | {"count": len(deliveries)}))
             elif answer := self._engine.outbox.gone_endpoints.get(self._endpoint):
                 self._notices.failed(deliveries, answer, None, None)
             else:

@@ -25,7 +25,9 @@ def send(
     sent = owner is not None and response.task.mode != "observe"
     if incident:
         outcome = "sent" if sent else "no_owner" if owner is None else "observe_mode"
-        response.record(incident, "notice", outcome, wording.NOTICES[outcome].format(kind=kind, owner=owner))
+        to_some = owner and audience != "all" and response.world.leaves_out_notices(owner)
+        to = f"{owner}'s channels with `when: {audience}`" if to_some else owner
+        response.record(incident, "notice", outcome, wording.NOTICES[outcome].format(kind=kind, owner=to))
     if not sent or owner is None:
         return
     if incident:
