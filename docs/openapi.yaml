@@ -109,6 +109,9 @@ paths:
   /v1/runs/{run}/close:
     parameters: [*run, *prefix]
     post: {summary: Stop watching a run., responses: *a-run}
+  /v1/runs/{run}/reopen:
+    parameters: [*run, *prefix]
+    post: {summary: Watch a run again that an operator closed., responses: *a-run}
   /v1/incidents:
     get:
       summary: The latest incidents. `since` and `until` apply to `opened_at`.
@@ -169,7 +172,11 @@ paths:
           application/json:
             schema: {type: object, required: [decision], properties: {decision: {enum: [approve, deny]}}}
       responses:
-        "200": {description: Decided., content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        "200":
+          description: Decided. `held` says why an approved action cannot start yet.
+          content:
+            application/json:
+              schema: {allOf: [{$ref: "#/components/schemas/Approval"}, {properties: {held: *maybe}}]}
         default: *error
   /v1/status:
     get:
@@ -270,7 +277,9 @@ components:
         runtime: *text
         started_at: &time {type: string, format: date-time}
         updated_at: *time
+        turn: {type: integer}
         closed: *flag
+        closed_by: *maybe
         state: &state
           enum: [starting, working, waiting, stuck, unreachable, false_success, failed, complete, ended, uncertain]
         state_since: *time
@@ -415,6 +424,7 @@ components:
         paused: {type: [object, "null"], properties: {at: *time, reason: *maybe, by: *text}}
         braked: *flag
         silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
+        channel_warnings: *texts
         undelivered:
           type: array
           items: {type: object, properties: {owner: *text, channel: *count, retrying: *count, given_up: *count, error: *text}}

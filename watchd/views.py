@@ -12,7 +12,7 @@ from watchd.runs.incident import Approval, Execution, Incident
 from watchd.runs.names import who
 from watchd.runs.record import RunRecord
 from watchd.runs.results import Result
-from watchd.units import clock_time, dollars, parse_time, span, timestamp
+from watchd.units import clock_time, dollars, number, parse_time, span, timestamp
 
 BY_ATTENTION = "false_success failed unreachable stuck uncertain waiting working starting complete ended".split()  # noqa: SIM905
 _WORKER_STATES = ("gone", "away", "up")
@@ -21,6 +21,11 @@ _WORKERS_SHOWN = 10
 
 def path_segment(name: str) -> str:
     return quote(name, safe="", errors="replace").replace("..", "%2E%2E")
+
+
+def page_of(kind: str, name: str) -> str:
+    """The path of a run's or a task's page. A browser or a proxy would resolve dots and slashes in a path."""
+    return f"/{kind}/{'?id=' if '/' in name or name in ('.', '..') else ''}{path_segment(name)}"
 
 
 def _when(seconds: float | None) -> str | None:
@@ -44,7 +49,9 @@ def run_view(run: RunRecord, hasher: Redactor) -> dict[str, Any]:
         "runtime": run.identity.runtime,
         "started_at": timestamp(run.identity.started_at),
         "updated_at": timestamp(run.liveness.contact_at),
+        "turn": run.turn.number,
         "closed": run.closed,
+        "closed_by": (run.handling.closed_by or "an operator") if run.dismissed else None,
         "state": verdict.state,
         "state_since": timestamp(run.verdict_at),
         "reasons": list(verdict.reasons),
@@ -101,7 +108,7 @@ def signal_values(window: Mapping[str, Any], totals: Mapping[str, Any]) -> dict[
     tokens = "" if used is None else f"tokens {used + (totals['output_tokens'] or 0):,}, "
     return {
         "reachability": window["reachability"] + (f" ({down})" if down else ""),
-        "progress": progress if delta is None else f"+{delta:g} in a window of {span(window['window_s'])}",
+        "progress": progress if delta is None else f"+{number(delta)} in a window of {span(window['window_s'])}",
         "dependency": f"{wait['kind']}, owner {wait['owner'] or 'none'}, due {due}" if wait else "none",
         "outcome": window["outcome"] + (f": {window['missing']}" if window["missing"] else judged),
         "cost": f"{cost}; {tokens}model calls {totals['model_calls']}, tool calls {totals['tool_calls']}",
@@ -177,6 +184,14 @@ def approval_view(approval: Approval) -> dict[str, Any]:
         "decided_by": approval.decided_by,
         "decided_at": _when(approval.decided_at),
     }
+
+
+def running_action(run: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Of a run's view, the action or the undo that closing the run would stop."""
+    action = run["incident"] and run["incident"]["action"]
+    if action and action["undo"]:
+        action = action["undo"] | {"action": f"the undo of {action['action']}"}
+    return action if action and action["result"] == "running" else None
 
 
 def where_it_runs(approval: Mapping[str, Any]) -> str:

@@ -24,10 +24,11 @@ AUTH = f"ingest_token: token-to-send, workers: {{ci: token-to-work}}, operators:
 TASKS = "tasks: {job: {owner: ops, mode: recover, workdir: FOLDER/shop, recovery: {failed: {command: [wipe]}}}}"
 # All else must refuse a viewer. A new route belongs here only if it changes nothing.
 READS = {
-    *("/", "/runs/{run:path}", "/report", "/healthz", "/readyz", "/metrics", "/metrics/tasks"),
+    *("/", "/runs", "/runs/{run:path}", "/tasks/{task:path}", "/report"),
+    *("/healthz", "/readyz", "/metrics", "/metrics/tasks"),
     *("/v1/status", "/v1/runs", "/v1/runs/{run:path}", "/v1/incidents", "/v1/approvals", "/v1/report"),
 }
-FORMS = ("approve", "deny", "pause", "unpause", "silence", "unsilence", "close", "one-of-a-later-release")
+FORMS = ("approve", "deny", "pause", "unpause", "silence", "unsilence", "close", "reopen", "ack", "one-of-a-later-release")
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def form_token(client):
 
 def addresses(daemon, path):
     name = daemon.silence["id"] if "silences" in path else daemon.approval["id"]
-    path = path.replace("{run:path}", "r1").replace("{id}", name)
+    path = path.replace("{run:path}", "r1").replace("{task:path}", "job").replace("{id}", name)
     return [path.replace("{action}", action) for action in FORMS] if "{action}" in path else [path]
 
 

@@ -9,7 +9,7 @@ from tests.timeline import OWNERS, START, Timeline
 from watchd.adapter import Batch
 from watchd.cluster.postgres import Postgres
 from watchd.config.load import load_config
-from watchd.engine import controls, ingest, queries
+from watchd.engine import controls, form_jobs, ingest, queries, signed_out
 from watchd.engine.engine import Engine
 from watchd.errors import RefusedError, StoreError
 from watchd.events import Event
@@ -158,9 +158,26 @@ def test_a_pause_and_a_silence_hold_on_every_node(nodes):
     c.do(controls.pause, on=False, reason=None, by="oncall")
     cluster.wait(10)
     assert cluster.started() == []
-    a.do(controls.remove_silence, silence["id"])
+    a.do(controls.remove_silence, silence["id"], "oncall")
     cluster.wait(2)
     assert [run for run, _ in cluster.started()] == sorted(RUNS)
+
+
+def test_a_form_works_once_and_a_session_ends_on_every_node(nodes):
+    a, b, c = nodes(RETRY)
+    a.send("start")
+
+    def on_each(job, *arguments, **fields):
+        return [node.do(job, *arguments, by=node.name, seen=0, **fields) for node in (a, b)]
+
+    assert on_each(form_jobs.pause, on=True, reason=None) == [None, "already_paused"]
+    assert on_each(form_jobs.silence, task="job", run=None, seconds=60, reason="\0") == [None, "already_silenced"]
+    assert on_each(form_jobs.close, "r1", turn=0, stop=None) == [None, "already_closed"]
+    c.do(controls.reopen_run, "r1", "c")
+    assert on_each(form_jobs.close, "r1", turn=0, stop=None) == ["closing_changed"] * 2
+    assert [run["run"] for run in b.read(queries.list_runs, limit=9)["runs"]] == list(b.engine.open.runs) == ["r1"]
+    a.do(signed_out.add, "session", a.now + 60)
+    assert (b.read(signed_out.has, "session"), b.read(signed_out.has, "another")) == (True, False)
 
 
 def test_an_approval_works_once_on_any_node_and_the_action_runs_on_the_tasks_own(nodes):

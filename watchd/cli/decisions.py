@@ -1,5 +1,7 @@
 """The commands by which an operator decides something."""
 
+import sys
+import time
 from typing import Any
 
 import click
@@ -9,7 +11,9 @@ from watchd.cli.remote import Remote, with_remote
 from watchd.privacy.scrub import printable
 from watchd.runs.names import name_and_id
 from watchd.units import clock_time, parse_time
-from watchd.views import path_segment, where_it_runs
+from watchd.views import path_segment, running_action, where_it_runs
+
+_TIME_TO_THINK_S = 5
 
 
 def _say(reply: Any, as_json: bool, sentence: str) -> None:
@@ -41,7 +45,13 @@ def ack(remote: Remote, run: str, as_json: bool) -> None:
 def approve(remote: Remote, approval: str, as_json: bool) -> None:
     """Approve the action that ID names. `watchd status` lists those that wait."""
     reply = remote.call("POST", f"/v1/approvals/{path_segment(approval)}", {"decision": "approve"})
-    _say(reply, as_json, f"Approved: {reply['action']}\nIt runs once, {where_it_runs(reply)}, if it is still needed.")
+    lines = [f"Approved: {reply['action']}", f"It runs once, {where_it_runs(reply)}, if it is still needed."]
+    if reply.get("held"):
+        expires = clock_time(parse_time(reply["expires_at"]))
+        lines.append(f"It is held, because {reply['held']}. If it is still held at {expires}, nothing runs.")
+    elif reply["status"] == "void":
+        lines[1] = "It is no longer needed, so nothing ran."
+    _say(reply, as_json, "\n".join(lines))
 
 
 @click.command()
@@ -104,7 +114,30 @@ def silence(remote: Remote, remove: str | None, as_json: bool, **fields: str | N
 def close(remote: Remote, run: str, as_json: bool) -> None:
     """Stop watching RUN. It keeps its verdict, and its incident closes unresolved.
 
+    An action that is running for it is stopped. The command warns of that, and in a terminal waits 5 seconds first.
+
     RUN is a run's id, or enough of its beginning to tell it from the others.
     """
-    reply = remote.call("POST", f"/v1/runs/{path_segment(run)}/close?prefix=true")
+    view = remote.call("GET", f"/v1/runs/{path_segment(run)}?prefix=true")
+    if running := running_action(view):
+        click.echo(
+            printable(f"Warning: closing the run stops its running action midway: {running['action']}"), err=True
+        )
+        if sys.stderr.isatty():  # a question would hold up a script for ever
+            click.echo(f"Press Ctrl-C within {_TIME_TO_THINK_S} seconds to let it finish.", err=True)
+            time.sleep(_TIME_TO_THINK_S)
+    reply = remote.call("POST", f"/v1/runs/{path_segment(view['run'])}/close")
     _say(reply, as_json, f"Closed {name_and_id(reply.get('name'), reply['run'])}, as {reply['state']}.")
+
+
+@click.command()
+@click.argument("run")
+@json_option
+@with_remote
+def reopen(remote: Remote, run: str, as_json: bool) -> None:
+    """Watch RUN again, after `watchd close`. If it had failed, watchd reports that again, but takes no action.
+
+    RUN is a run's id, or enough of its beginning to tell it from the others.
+    """
+    reply = remote.call("POST", f"/v1/runs/{path_segment(run)}/reopen?prefix=true")
+    _say(reply, as_json, f"Watching {name_and_id(reply.get('name'), reply['run'])} again. It is {reply['state']}.")

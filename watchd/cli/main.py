@@ -27,6 +27,7 @@ _COMMANDS = {
     "unpause": ("decisions", "Allow recovery again."),
     "silence": ("decisions", "Hold the notices and actions of a task or a run."),
     "close": ("decisions", "Stop watching a run."),
+    "reopen": ("decisions", "Watch a run again that an operator closed."),
     "backup": ("daemon", "Copy the database, also while the daemon runs."),
     "scan": ("scan", "Judge recorded runs, offline."),
     "classify": ("classify", "Judge windows with a policy, offline."),

@@ -89,6 +89,8 @@ def _remarks(overview: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         what = f"task {each['task']}" if each["task"] else name_and_id(each.get("name"), each["run"])
         until = clock_time(parse_time(each["until"]))
         yield f"Silence {each['id']}: {what}, until {until}, by {each['by']}: {each['reason']}", ""
+    for warning in overview.get("channel_warnings", ()):
+        yield f"Warning: {warning}", "yellow"
     for each in overview["undelivered"]:
         counts = f"{each['retrying']} being retried, {each['given_up']} given up"
         whose = f"{each['owner']}, channel {each['channel'] + 1}"

@@ -69,6 +69,9 @@ class EngineWorld:
     def has_owner(self, name: str) -> bool:
         return name in self._settings.owners
 
+    def leaves_out_notices(self, owner: str) -> bool:
+        return any(channel.when == "needs_person" for channel in self._settings.owners.get(owner, ()))
+
     def is_paused(self) -> bool:
         return self.pause is not None
 

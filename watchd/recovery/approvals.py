@@ -24,8 +24,10 @@ def review(response: Response, incident: Incident) -> None:
     approval = live(incident)
     if approval is None:
         return
-    if incident.cause != approval.cause or incident.turn != response.run.turn.number:
-        void(response, incident, "the incident has changed")
+    if incident.turn != response.run.turn.number:
+        void(response, incident, "a new turn has begun")
+    elif incident.cause != approval.cause:
+        void(response, incident, f"the run has become {incident.cause}")
     elif response.wake_at(approval.expires_at):
         approval.status = "expired"
         response.record(incident, "approval", "expired", f"Approval {approval.id} expired.")
@@ -38,7 +40,7 @@ def review(response: Response, incident: Incident) -> None:
 
 def void(response: Response, incident: Incident, why: str) -> None:
     if approval := live(incident):
-        approval.status = "void"
+        approval.status, approval.why_void = "void", why
         response.record(incident, "approval", "void", f"Approval {approval.id} is void: {why}.")
 
 
@@ -74,6 +76,7 @@ def request(response: Response, incident: Incident, proposal: Proposal, why: str
         requested_at=response.now,
         expires_at=response.now + task.recovery.approval_ttl,
         why=why,
+        owner=task.owner,
         name=who(run, world.hasher)["name"],
         host=worker.host if worker else world.node and (task.node or run.identity.node),
         directory=path and scrub(path, world.secrets),

@@ -127,6 +127,7 @@ def _needs_approval(it: Candidate) -> bool:
 CHECKS: dict[str, Callable[[Candidate], bool]] = {
     "already_acted": lambda it: it.incident.action is not None,
     "already_escalated": lambda it: it.incident.phase == "escalated",
+    "reopened": lambda it: it.run.handling.reopened,
     "cap_reached": _cap_reached,
     "attempts_spent": _attempts_spent,
     "old_news": _old_news,
@@ -170,7 +171,7 @@ def should_hold(response: Response) -> bool:
     undecided = response.verifying or bool(run.incident and run.incident.decision in STEPS)
     if not (undecided and it.message and response.window.claimed) or run.waits.open:
         return False
-    possible = not refusal(it, ("cap_reached", "attempts_spent", "observe_mode", "notify_mode"))
+    possible = not refusal(it, ("reopened", "cap_reached", "attempts_spent", "observe_mode", "notify_mode"))
     in_time = response.now < run.turn.checkable_at + response.task.hold
     return possible and in_time and response.world.message_path(run, "nudge") == "reply"
 

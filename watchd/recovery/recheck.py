@@ -157,8 +157,14 @@ def _command_failure(response: Response, action: Action) -> str | None:
     answered = execution.result in ("failed", "stopped") or (run.stopped and response.task.outcome)
     due = response.downtime.after_uptime(ended, response.task.window)
     if answered or (response.wake_at(due) and response.ask_probes(due)):
-        return execution.limit or "no_recovery"
+        return execution.limit or ("interrupted" if _was_interrupted(response, execution) else "no_recovery")
     return None
+
+
+def _was_interrupted(response: Response, execution: Execution) -> bool:
+    """By a stop of watchd or of a worker. Then nothing shows whether the action would have helped."""
+    in_time = (execution.ended_at or 0) < execution.started_at + response.task.recovery.max_duration
+    return execution.orphan or (execution.result == "stopped" and in_time)
 
 
 def _undo(response: Response, incident: Incident, action: Action) -> bool:

@@ -37,6 +37,8 @@ class Approval:
     decided_at: HostTime | None = None
     why: str | None = None  # the code of the reason why the action needs one
     name: str | None = None  # the run's
+    owner: str | None = None  # who is sent its link
+    why_void: str | None = None
     # Where the action would run. No host means watchd's own.
     host: str | None = None
     directory: str | None = None  # for operators alone
@@ -107,6 +109,7 @@ class Incident:
     notices: int = 0  # how many it has had
     needed: list[str] = field(default_factory=list)  # the owners who have been told that it needs a person
     needed_at: HostTime = 0  # when one of them was last told so
+    left_out: list[str] = field(default_factory=list)  # the owners whose latest notice needed no person
     reminders: int = 0
     acknowledged_by: str | None = None
     acknowledged_at: HostTime | None = None
@@ -148,6 +151,9 @@ class Handling:
     alerted: list[str] = field(default_factory=list)  # in this turn
     actions: list[ActionKind] = field(default_factory=list)  # in this turn
     recovered: int = 0  # how many of those worked
+    closed_by: str | None = None  # the latest operator to close the run
+    reopened: bool = False  # in this turn, after a failure or an action
 
     def begin_turn(self, *, refill: bool) -> None:
         self.attempts, self.alerted, self.actions, self.recovered = 0 if refill else self.attempts, [], [], 0
+        self.reopened = False

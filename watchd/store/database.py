@@ -19,6 +19,7 @@ from watchd.store.closed_runs import ClosedRuns
 from watchd.store.incidents import Incidents
 from watchd.store.key_values import KeyValues
 from watchd.store.notices import Notices
+from watchd.store.operator_log import OperatorLog
 from watchd.store.reports import Reports
 from watchd.store.results import Results
 from watchd.store.retention import Retention
@@ -76,6 +77,7 @@ class Store:
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
             self.key_values, self.changes = KeyValues(db, node if shared else None), Changes(db)
             self.results, self.retention, self.spending = Results(db), Retention(db), Spending(db)
+            self.operator_log = OperatorLog(db)
             self.closed_runs = ClosedRuns(db)
             with self.transaction():
                 if shared:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import func, select, text
 
+from watchd.privacy.scrub import is_plain
 from watchd.recovery.response import Entry
 from watchd.runs.incident import Approval, Incident
 from watchd.store.listing import Filters
@@ -35,7 +36,7 @@ class Incidents(Records):
             self._db.execute(_SAVE, rows)
 
     def get(self, name: str) -> Incident | None:
-        data = self._db.scalar(select(incidents.c.data).where(incidents.c.id == name))
+        data = self._db.scalar(select(incidents.c.data).where(incidents.c.id == name)) if is_plain(name) else None
         return None if data is None else _INCIDENT.validate_json(data)
 
     def latest(self, *, limit: int, run: str | None = None, closed: bool | None = None) -> list[Incident]:
@@ -89,7 +90,7 @@ class Incidents(Records):
         self._upsert(approvals, rows)
 
     def approval(self, name: str) -> Approval | None:
-        data = self._db.scalar(select(approvals.c.data).where(approvals.c.id == name))
+        data = self._db.scalar(select(approvals.c.data).where(approvals.c.id == name)) if is_plain(name) else None
         return None if data is None else _APPROVAL.validate_json(data)
 
     def approvals(self, *, limit: int, status: str | None = None) -> list[Approval]:

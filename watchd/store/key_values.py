@@ -27,6 +27,9 @@ class KeyValues(Records):
         rows = self._db.execute(_READ, {"scope": self._stored_as(scope)})
         return {json.loads(f'"{name}"'): json.loads(data) for name, data in rows}
 
+    def has(self, scope: str, name: str) -> bool:
+        return self._db.scalar(_READ.where(facts.c.name == name), {"scope": self._stored_as(scope)}) is not None
+
     def write(self, scope: str, values: Mapping[str, Any]) -> None:
         """None deletes a value."""
         if values:

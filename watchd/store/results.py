@@ -47,6 +47,10 @@ class Results(Records):
         rows = [asdict(it) | {"actions": json.dumps(it.actions), "utc_day": utc_day(it.ended_at)} for it in new]
         self._upsert(results, rows)
 
+    def forget(self, turn: str) -> None:
+        """For a turn that goes on after all."""
+        self._db.execute(results.delete().where(results.c.id == turn))
+
     def _is_repeat(self, result: Result) -> bool:
         """Whether the turn has a result already: in its own run, or in a deleted one of which its run is a copy."""
         stored = results.c
@@ -73,4 +77,4 @@ class Results(Records):
 
     def tasks(self) -> dict[str, float]:
         """Each that has a result, with the time of its latest."""
-        return {task: at for task, at in self._db.execute(_TASKS)}
+        return {row[0]: row[1] for row in self._db.execute(_TASKS)}

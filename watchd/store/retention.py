@@ -51,6 +51,7 @@ def _expired(before: float, results_before: float) -> list[tuple[Table, *tuple[C
     old_notice = exists().where(notices.c.id == deliveries.c.notice, notices.c.at < before)
     return [
         (schema.seen, schema.seen.c.at < before),
+        (schema.operator_log, schema.operator_log.c.at < before),
         (packs, packs.c.at < before),
         (runs, runs.c.closed_at < before),
         (schema.results, schema.results.c.ended_at < results_before),

@@ -136,6 +136,18 @@ approvals = Table(
     Column("at", Double, nullable=False),
     Column("data", Text, nullable=False),
 )
+# Who changed what. A form carries the latest `seq` that its page knew of, so none may be used twice.
+operator_log = Table(
+    "operator_log",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("subject", Text, nullable=False),
+    Column("run", Text, index=True),
+    Column("task", Text),
+    Column("data", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
 notices = Table(
     "notices",
     metadata,

@@ -105,10 +105,11 @@ class Access:
             return Person(name, False)
         return Person(self._one_of(bearer(request), self._operators, "an operator's token, or a viewer's"), True)
 
-    def approver(self, token: str, approval: str) -> str:
-        """Deciding always takes a token, even where nothing else does."""
-        tokens = self._operators | {"the notice's token": approval_token(self._key, approval)}
-        return self._one_of(token, tokens, "an operator's token, or the one in this approval's notice")
+    def approver(self, token: str, approval: str) -> str | None:
+        """The operator's name, or None for the holder of its link. Deciding takes a token where nothing else does."""
+        if hmac.compare_digest(token.encode(), approval_token(self._key, approval).encode()):
+            return None
+        return self._one_of(token, self._operators, "an operator's token, or the one in this approval's notice")
 
     def _one_of(self, token: str, tokens: Mapping[str, str], needed: str) -> str:
         if name := _holder(token, tokens):

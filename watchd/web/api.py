@@ -131,6 +131,10 @@ async def _close(request: Request, by: str) -> Job:
     return partial(controls.close_run, name=request.path_params["run"], by=by, prefix=_by_prefix(request))
 
 
+async def _reopen(request: Request, by: str) -> Job:
+    return partial(controls.reopen_run, name=request.path_params["run"], by=by, prefix=_by_prefix(request))
+
+
 async def _incidents(request: Request, _: str) -> Job:
     asked = _query(_IncidentListing, request)
     return partial(
@@ -147,11 +151,6 @@ async def _approvals(request: Request, _: str) -> Job:
     return partial(queries.list_approvals, status=asked.status, limit=asked.count)
 
 
-async def _decide(request: Request, by: str) -> Job:
-    approve = (await _body(_DecisionBody, request)).decision == "approve"
-    return partial(controls.decide, name=request.path_params["id"], approve=approve, by=by)
-
-
 async def _pause(request: Request, by: str) -> Job:
     return partial(controls.pause, on=request.method == "POST", reason=(await _body(_PauseBody, request)).reason, by=by)
 
@@ -163,8 +162,8 @@ async def _silence(request: Request, by: str) -> Job:
     return partial(controls.add_silence, **which, until=until, reason=asked.reason, by=by)
 
 
-async def _unsilence(request: Request, _: str) -> Job:
-    return partial(controls.remove_silence, name=request.path_params["id"])
+async def _unsilence(request: Request, by: str) -> Job:
+    return partial(controls.remove_silence, name=request.path_params["id"], by=by)
 
 
 def _for_a_viewer(reply: dict[str, Any]) -> dict[str, Any]:
@@ -179,6 +178,11 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
     async def status(request: Request, _: str) -> Job:
         return lambda engine: queries.status(engine) | {"reload_error": daemon.reload_error}
 
+    async def decide(request: Request) -> Response:
+        by = access.approver(bearer(request), name := request.path_params["id"])
+        approve = (await _body(_DecisionBody, request)).decision == "approve"
+        return JSONResponse(await daemon.queue.do(partial(controls.decide, name=name, approve=approve, by=by)))
+
     def reading(path: str, job_for: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
             person = access.reader(request)
@@ -187,9 +191,9 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
 
         return Route(path, endpoint)
 
-    def route(methods: str, path: str, job_for: Handler, who: Callable[[Request], str] = access.operator) -> Route:
+    def route(methods: str, path: str, job_for: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
-            return JSONResponse(await daemon.queue.do(await job_for(request, who(request))))
+            return JSONResponse(await daemon.queue.do(await job_for(request, access.operator(request))))
 
         return Route(path, endpoint, methods=methods.split())
 
@@ -197,11 +201,12 @@ def api_routes(daemon: Daemon, access: Access) -> list[Route]:
         reading("/v1/status", status),
         reading("/v1/runs", _runs),
         route("POST", "/v1/runs/{run:path}/close", _close),
+        route("POST", "/v1/runs/{run:path}/reopen", _reopen),
         reading("/v1/runs/{run:path}", _run),
         reading("/v1/incidents", _incidents),
         route("POST", "/v1/incidents/{id}/ack", _acknowledge),
         reading("/v1/approvals", _approvals),
-        route("POST", "/v1/approvals/{id}", _decide, lambda it: access.approver(bearer(it), it.path_params["id"])),
+        Route("/v1/approvals/{id}", decide, methods=["POST"]),
         route("POST DELETE", "/v1/pause", _pause),
         route("POST", "/v1/silences", _silence),
         route("DELETE", "/v1/silences/{id}", _unsilence),

@@ -1,8 +1,10 @@
 """Puts the daemon's routes together, and serves them."""
 
 from starlette.applications import Starlette
+from starlette.responses import Response
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from watchd.config.load import Config
 from watchd.daemon.service import Daemon
@@ -20,10 +22,18 @@ from watchd.web.task_metrics import task_metrics_route
 from watchd.web.worker_routes import WorkerRoutes
 
 
+class _Static(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        """A browser asks whether its copy still holds, or an upgrade would leave it with the old script."""
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
 def build_app(daemon: Daemon) -> Starlette:
     intake = HttpIntake(daemon)
     access = intake.access
-    sessions = Sessions(access, daemon.key)
+    sessions = Sessions(access, daemon)
     routes = [
         *WorkerRoutes(daemon, access, intake.backlog).routes(),
         *api_routes(daemon, access),
@@ -32,7 +42,7 @@ def build_app(daemon: Daemon) -> Starlette:
         task_metrics_route(daemon, access),
         *Pages(daemon, sessions).routes(),
         *Forms(daemon, access, sessions).routes(),
-        Mount("/static", StaticFiles(packages=[("watchd.web", "static")])),
+        Mount("/static", _Static(packages=[("watchd.web", "static")])),
     ]
     return listener.build(daemon, intake, routes, lambda status, problem: page("problem.html", status, problem=problem))
 

@@ -1,9 +1,8 @@
-"""What the forms on the pages do, and signing in."""
+"""What the forms on the pages do, and signing in. Each form is answered with a redirect, so a reload sends nothing."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -11,57 +10,69 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from watchd.daemon.service import Daemon
-from watchd.engine import controls
+from watchd.engine import controls, form_jobs, queries
 from watchd.engine.engine import Engine
+from watchd.privacy.scrub import is_plain
 from watchd.units import parse_duration
+from watchd.views import page_of, path_segment, running_action
 from watchd.web.access import Access
+from watchd.web.addresses import go_to, here, local, sign_in_page, with_answer
 from watchd.web.approval_page import approval_page
 from watchd.web.rendering import page, read_form
-from watchd.web.sessions import Sessions, Visitor, check_form
+from watchd.web.sessions import Sessions, Visitor, check_form, mark_as_sent, need_operator
 
 _LONGEST_SILENCE_S = 366 * 86400
-
-
-def _back(form: dict[str, str]) -> Response:
-    """To the page that the form was on, and never to another site."""
-    path = form.get("back", "")
-    return RedirectResponse(path if path.startswith(("/?", "/runs/", "/report")) else "/", 303)
-
-
-def here(request: Request) -> str:
-    query = request.scope["query_string"].decode(errors="replace")
-    return f"{request.scope['raw_path'].decode(errors='replace')}{query and '?'}{query}"
-
-
-def _job(action: str, form: dict[str, str], visitor: Visitor) -> Callable[[Engine], Any]:
-    by = visitor.name
-    if action in ("approve", "deny"):
-        if not visitor.signed_in:  # any process on this host can open the page, the agent included
-            raise HTTPException(403, "deciding takes a token: use the link in the notice, or `watchd approve`")
-        return partial(controls.decide, name=form["id"], approve=action == "approve", by=by)
-    if action in ("pause", "unpause"):
-        return partial(controls.pause, on=action == "pause", reason=None, by=by)
-    if action == "silence":
-        kind, _, name = form["what"].partition(":")
-        task, run = (name, None) if kind == "task" else (None, name)
-        until = time.time() + min(parse_duration(form["duration"]), _LONGEST_SILENCE_S)
-        return partial(controls.add_silence, task=task, run=run, until=until, reason=form["reason"], by=by)
-    if action == "unsilence":
-        return partial(controls.remove_silence, name=form["id"])
-    if action == "close":
-        return partial(controls.close_run, name=form["id"], by=by)
-    raise HTTPException(404)
+_LOG_PAGE = 50
+_DECISIONS = ("approve", "deny")
 
 
 def for_visitors(
     sessions: Sessions, handle: Callable[[Request, Visitor], Awaitable[Response]]
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        if visitor := sessions.visitor(request):
+        if visitor := await sessions.visitor(request):
             return await handle(request, visitor)
-        return page("signin.html", 401, back=here(request), wrong=False)
+        return sign_in_page(here(request))
 
     return endpoint
+
+
+def _number(text: str | None) -> int | None:
+    if text is not None and not (text.isascii() and text.isdecimal() and len(text) < 10):
+        raise HTTPException(400, "a number in that request has been changed: reload the page, and try again")
+    return None if text is None else int(text)
+
+
+def _job(action: str, form: dict[str, str], visitor: Visitor) -> Callable[[Engine], str | None]:
+    by, seen, reason = visitor.name, _number(form.get("seen")), form.get("reason", "").strip()
+    if action in _DECISIONS:
+        if not visitor.signed_in:  # any process on this host can open the page, the agent included
+            raise HTTPException(403, "deciding takes a token: use the link in the notice, or `watchd approve`")
+        return partial(form_jobs.decide, name=form["id"], approve=action == "approve", by=by)
+    if action == "ack":
+        return partial(form_jobs.acknowledge, name=form["id"], by=by)
+    if action in ("pause", "unpause"):
+        return partial(form_jobs.pause, on=action == "pause", reason=reason or None, by=by, seen=seen)
+    if action == "silence":
+        kind, _, name = form["what"].partition(":")
+        task, run = (name, None) if kind == "task" else (None, name)
+        seconds = min(parse_duration(form["duration"]), _LONGEST_SILENCE_S)
+        if not reason:
+            raise HTTPException(400, "a silence needs a reason")
+        return partial(form_jobs.silence, task=task, run=run, seconds=seconds, reason=reason, by=by, seen=seen)
+    if action == "unsilence":
+        return partial(form_jobs.unsilence, name=form["id"], by=by)
+    if action == "close":
+        turn, stop = _number(form.get("turn")), form.get("stop")
+        return partial(form_jobs.close, name=form["id"], turn=turn, stop=stop, by=by, seen=seen)
+    if action == "reopen":
+        return partial(form_jobs.reopen, name=form["id"], by=by, seen=seen)
+    raise HTTPException(404)
+
+
+def _next_page(action: str, form: dict[str, str]) -> str:
+    deciding = action in _DECISIONS and "id" in form
+    return f"/approvals/{path_segment(form['id'])}" if deciding else form.get("back", "")
 
 
 class Forms:
@@ -70,16 +81,28 @@ class Forms:
 
     def routes(self) -> list[Route]:
         return [
-            Route("/do/{action}", for_visitors(self._sessions, self._do), methods=["POST"]),
-            Route("/signin", self._sign_in, methods=["POST"]),
-            approval_page(self._daemon.queue, self._access),
+            Route("/controls", for_visitors(self._sessions, self._controls)),
+            Route("/controls/close", for_visitors(self._sessions, self._confirm_close)),
+            Route("/do/{action}", self._do, methods=["GET", "POST"]),
+            Route("/signin", self._sign_in, methods=["GET", "POST"]),
+            approval_page(self._daemon, self._access, self._sessions),
         ]
 
-    async def _do(self, request: Request, visitor: Visitor) -> Response:
-        form, action = await read_form(request), request.path_params["action"]
+    async def _do(self, request: Request) -> Response:
+        action, visitor = request.path_params["action"], await self._sessions.visitor(request)
+        if request.method != "POST":  # a refused form leaves this address in the bar
+            if visitor:
+                need_operator(visitor)
+            return go_to("/")
+        form = await read_form(request)
+        if visitor is None and action == "signout":
+            return go_to("/")
+        if visitor is None:
+            code = {"approve": "not_approved", "deny": "not_denied"}.get(action, "signed_out")
+            return sign_in_page(with_answer(_next_page(action, form), code))
         check_form(request, form, visitor)
         if action == "signout":
-            self._sessions.sign_out(response := _back({}))
+            await self._sessions.sign_out(request, response := go_to("/"))
             return response
         try:
             job = _job(action, form, visitor)
@@ -87,13 +110,41 @@ class Forms:
             raise HTTPException(400, f"the form needs its {error.args[0]}") from None
         except ValueError as error:
             raise HTTPException(400, str(error)) from None
-        await self._daemon.queue.do(job)
-        return _back(form)
+        if (unchanged := await self._daemon.queue.do(job)) == "action_running":
+            return mark_as_sent(go_to(f"/controls/close?{urlencode({'run': form['id']})}"))
+        return mark_as_sent(go_to(_next_page(action, form), unchanged))
 
     async def _sign_in(self, request: Request) -> Response:
-        form = await read_form(request)
+        form = await read_form(request) if request.method == "POST" else {}
+        back = form.get("back") or request.query_params.get("back", "")
+        response = RedirectResponse(local(back), 303)
+        if request.method != "POST":
+            return response  # which asks for the token, if it must
         check_form(request, form, None)
-        response, secure = _back(form), request.headers.get("origin", "").startswith("https://")
-        if self._sessions.sign_in(form.get("token", "").strip(), response, secure=secure):
+        if self._sessions.sign_in(request, form.get("token", "").strip(), response):
             return response
-        return page("signin.html", 401, back=form.get("back", ""), wrong=True)
+        return sign_in_page(back, wrong=True)
+
+    async def _controls(self, request: Request, visitor: Visitor) -> Response:
+        need_operator(visitor)
+        only = {name: request.query_params.get(name, "") for name in ("run", "task")}
+        before = _number(request.query_params.get("before"))
+        if not all(map(is_plain, filter(None, only.values()))):
+            raise HTTPException(404, "there is no such run or task")
+
+        def job(engine: Engine) -> dict[str, object]:
+            log = engine.store.operator_log.latest(**only, before=before, limit=_LOG_PAGE + 1)
+            shown = {"log": log[:_LOG_PAGE], "older": log[_LOG_PAGE - 1]["seq"] if log[_LOG_PAGE:] else None}
+            return shown | {"status": queries.status(engine), "tasks": controls.task_names(engine)}
+
+        found = await self._daemon.queue.read(job)
+        return page("controls_page.html", visitor=visitor, here=here(request), only=only, **found)
+
+    async def _confirm_close(self, request: Request, visitor: Visitor) -> Response:
+        need_operator(visitor)
+        name = request.query_params.get("run", "")
+        run = await self._daemon.queue.read(lambda engine: queries.view_of(engine, queries.find_run(engine, name)))
+        back = page_of("runs", run["run"])  # where its forms lead
+        if run["closed"]:
+            return go_to(back, "already_closed")
+        return page("close.html", visitor=visitor, here=back, run=run, running=running_action(run))

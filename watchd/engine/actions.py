@@ -1,0 +1,85 @@
+"""How an action that needs approval stands: what it is, what holds it, and how it has ended. It changes nothing."""
+
+import re
+from typing import Any
+
+from watchd.engine.engine import Engine
+from watchd.recovery import gate, wording
+from watchd.runs.incident import Approval, Incident
+from watchd.runs.record import RunRecord
+from watchd.views import approval_view
+
+# An argument that holds these words is quoted, so the first place outside quotes is the right one.
+_WITH_UNDO = re.compile(r"""((?:'[^']*'|"[^"]*"|[^'"])*?) \(undo: (.*)\)""", re.DOTALL)
+_SHOWN = 1000
+RECOVERED = "the run recovered"
+
+
+def shown(engine: Engine) -> dict[str, list[dict[str, Any]]]:
+    """For the pages: the `approvals` that are pending, and the approved `actions` that wait or run. Latest first."""
+    found: dict[str, list[dict[str, Any]]] = {"approvals": [], "actions": []}
+    runs = (engine.open.runs[name] for name in engine.open.in_incident)
+    asked = [(run, it, it.approval) for run in runs if (it := run.incident) and it.approval]
+    for run, incident, approval in sorted(asked, key=lambda each: (-each[2].requested_at, each[2].id)):
+        if approval.status == "pending" and len(found["approvals"]) < _SHOWN:
+            found["approvals"].append(view_of(engine, approval, run))
+        elif approval.status == "approved" and (incident.action is None or incident.executing):
+            found["actions"].append(view_of(engine, approval, run))
+    return found
+
+
+def view_of(engine: Engine, approval: Approval, run: RunRecord) -> dict[str, Any]:
+    """Its `directory` is for operators alone."""
+    proposal, incident = approval.proposal, _incident_of(engine, approval, run)
+    parts = _WITH_UNDO.fullmatch(proposal.shown) if proposal.has_undo else None
+    action = incident.action if incident and approval.status == "approved" else None
+    in_config_folder = proposal.kind == "command" and not (approval.directory or run.identity.worker)
+    folder = engine.config.folder if in_config_folder and not engine.world.node else None
+    return approval_view(approval) | {
+        "command": parts[1] if parts else proposal.shown,
+        "undo": parts and parts[2],
+        "reversible": approval.why in ("guessed", "unseen"),  # any other reason to ask comes before these
+        "host": approval.host or (None if engine.world.node else engine.config.settings.node),
+        "directory": str(folder) if folder else approval.directory,
+        "folder": folder.name if folder else approval.folder,
+        "held": why_held(engine, approval, run),
+        "why_void": why_void(engine, approval, run),
+        "result": action and action.execution.result,
+        "said": action and wording.result("The action", action.execution),
+        "undo_said": action and action.undo and wording.result("The undo", action.undo),
+        "escalation": action and incident and incident.escalated and wording.ESCALATIONS[incident.escalated],
+        "resolution": incident and incident.resolution,
+    }
+
+
+def why_held(engine: Engine, approval: Approval, run: RunRecord) -> str | None:
+    """What keeps the action from starting, or would if it were approved now."""
+    incident = run.incident
+    if approval.status not in ("pending", "approved") or not incident or incident.action:
+        return None
+    response = engine.response(run)
+    if code := gate.refusal(gate.Candidate(response, approval.cause), gate.BLOCKS):
+        return wording.REFUSALS[code]
+    if response.window.source_error:
+        return "watchd cannot see the run just now"
+    if response.trouble != approval.cause:
+        return f"the run is {response.verdict.state} just now, and the action is only for {approval.cause}"
+    return None if incident.decision in gate.BLOCKS else wording.REFUSALS.get(incident.decision or "")
+
+
+def why_void(engine: Engine, approval: Approval, run: RunRecord) -> str | None:
+    if approval.status != "void":
+        return None
+    incident = _incident_of(engine, approval, run)
+    if incident and incident.resolution and not incident.action:
+        return {
+            "resolved": RECOVERED,
+            "closed": "an operator closed the run",
+            "superseded": "a later turn or run took its place",
+        }.get(incident.resolution, f"the run {incident.resolution}")
+    return approval.why_void or "the run or its action has changed"
+
+
+def _incident_of(engine: Engine, approval: Approval, run: RunRecord) -> Incident | None:
+    is_open = run.incident and run.incident.id == approval.incident
+    return run.incident if is_open else engine.store.incidents.get(approval.incident)
