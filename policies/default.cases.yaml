@@ -123,3 +123,25 @@ cases:
       - {send: usage, cost_usd: 3, every: 10s, times: 3}
       - {expect: starting, alerts: [spend_without_progress, over_budget]}
     notices: [alert.spend_without_progress, alert.over_budget]
+
+  - name: an idle service is healthy, and its death after a claim is unreachable
+    task: {always_on: true, outcome: [{file: out.md}]}
+    timeline:
+      - {probes: {outcome: pass}}
+      - {send: start, pid: 42}
+      - {after: 1h}
+      - {expect: ended, reason: idle}
+      - {send: turn}
+      - {send: claim}
+      - {after: 2h}
+      - {expect: working, reason: service_up, of: service}
+      - {probes: {process: gone}}
+      - {expect: starting, reason: service_restarting, of: service}
+      - {after: 1m}
+      - {expect: unreachable, reason: service_down, of: service}
+      - {expect: complete}
+      - {send: start, pid: 43}
+      - {after: 1m}
+      - {send: end}
+      - {expect: ended, reason: service_stopped, of: service}
+    notices: [run.unreachable, incident.resolved]

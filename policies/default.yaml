@@ -25,11 +25,41 @@ rules:
     reason: source_unreadable
     summary: "Its source cannot be read: {source_error}."
 
+  # The record of an `always_on` task as a whole.
+  - when: "service == 'down'"
+    state: unreachable
+    reason: service_down
+    summary: "It should always be on, but {down}."
+  - when: "service == 'restarting'"
+    state: starting
+    reason: service_restarting
+    summary: "The service went down, and may be restarting."
+  - when: "service == 'up'"
+    state: working
+    reason: service_up
+    summary: "The service is up."
+  - when: "service == 'stopped'"
+    state: ended
+    reason: service_stopped
+    summary: "The service was stopped on purpose, or by its cap."
+  - when: "service == 'unseen'"
+    state: starting
+    reason: service_unseen
+    summary: "The service has not been seen running here yet."
+  - when: "service == 'silent'"
+    state: waiting
+    reason: service_silent
+    summary: "Nothing heard for {contact_age}, so the service may be idle or dead. Set `heartbeat` or `reachable`."
+  - when: "service == 'unknown'"
+    state: uncertain
+    reason: service_probe_error
+    summary: "Its `reachable` probe cannot run, so the service may be dead. `watchd check --live` says why."
+
   # 2. The run is down.
   - when: "!finished && reachability == 'down' && in_startup && !process_died"
     state: starting
     reason: startup_grace
-    summary: "Not reachable yet, but still within its startup grace."
+    summary: "It does not answer yet, but may still be starting."
   - when: "!finished && reachability == 'down' && progress_since_down"
     state: uncertain
     reason: progress_while_down
@@ -37,7 +67,7 @@ rules:
   - when: "!finished && reachability == 'down' && missed"
     state: unreachable
     reason: never_started
-    summary: "It was scheduled, and has not appeared within its grace.{unseen}"
+    summary: "It was scheduled, and has not started in time.{unseen}"
   - when: "!finished && reachability == 'down'"
     state: unreachable
     reason: down
@@ -66,7 +96,7 @@ rules:
   - when: "idle"
     state: ended
     reason: idle
-    summary: "The interactive turn is over."
+    summary: "It is idle, with no turn under way."
   - when: "ended == 'cancelled'"
     state: ended
     reason: cancelled
@@ -109,11 +139,11 @@ rules:
   - when: "reachability == 'up' && progress_delta != null && progress_delta > 0"
     state: working
     reason: progress
-    summary: "Making progress (+{delta} in the window)."
+    summary: "Its progress rose by {delta} in the last {window}."
   - when: "age_s < window_s"
     state: starting
     reason: first_window
-    summary: "Less than a window has passed since it began."
+    summary: "It has worked for {age}, which is too soon to judge its progress."
   - when: "reachability == 'up' && progress_delta != null && !monotonic"
     state: uncertain
     reason: not_monotonic

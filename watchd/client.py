@@ -100,6 +100,14 @@ class Run:
         self._reporter.drain(_LONGEST_HOLD_S)
         return "\n".join(self.nudges()) or None
 
+    def turn(self) -> None:
+        """Begins a new piece of work, which is judged afresh."""
+        self._reporter.send("turn")
+
+    def idle(self) -> None:
+        """Says that there is nothing to do until the next turn. It is also a heartbeat. For an `always_on` task."""
+        self._reporter.send("idle")
+
     def nudges(self) -> list[str]:
         """Those that have come since the last call. Put them before the model."""
         found = []
@@ -117,17 +125,19 @@ def watch(
     url: str | None = None,
     token: str | None = None,
     labels: Mapping[str, str] | None = None,
+    heartbeats: bool = True,
 ) -> Iterator[Run]:
     """Watches the block as one run. Leaving it claims success; an exception ends the run in error, and goes on.
 
-    The defaults come from WATCHD_TASK, WATCHD_RUN, WATCHD_URL and WATCHD_TOKEN.
+    The defaults come from WATCHD_TASK, WATCHD_RUN, WATCHD_URL and WATCHD_TOKEN. With `heartbeats=False`, only the
+    agent's own calls show that it lives, so a loop that hangs misses its task's `heartbeat`.
     """
     env = os.environ
     task = task or env.get("WATCHD_TASK")
     name = run or env.get("WATCHD_RUN") or new_run_id(task)
     common = {"run": name, "task": task, "retry_of": env.get("WATCHD_RETRY_OF")}
     url, token = url or env.get("WATCHD_URL") or "http://127.0.0.1:7318", token or env.get("WATCHD_TOKEN")
-    reporter = Reporter(url, token, common, "wait=0.3&stoppable=true", heartbeat_s=_HEARTBEAT_S)
+    reporter = Reporter(url, token, common, "wait=0.3&stoppable=true", heartbeat_s=_HEARTBEAT_S if heartbeats else None)
     workdir = None
     with suppress(OSError):
         workdir = str(Path.cwd())

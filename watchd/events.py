@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 NativeKind = Literal[
-    "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "end"
+    "start", "turn", "heartbeat", "tool_start", "tool", "usage", "progress", "wait", "resume", "claim", "idle", "end"
 ]
 # The rest come only from adapters.
 Kind = Literal[
     NativeKind,
     "cost",  # dollars that arrive apart from their call's tokens
-    "idle",  # an interactive session sits at its prompt
     "exit",  # the process left in good order
     "reach",  # whether the runtime that hosts the run answers, in `ok`
     "nudge_seen",
@@ -121,6 +120,7 @@ class Event:
     due_in: float | None = None
     outlasts_error: bool = False  # the process will exit in error because of this wait, which is no failure
     status: EndStatus = "ok"
+    leaves: bool = False  # on an end: it is the sender's own, not only that of a turn
     maybe_paused: bool = False  # on a claim: this runtime looks the same when it pauses for approval
 
     def identities(self) -> list[str]:

@@ -69,6 +69,7 @@ class ProbeOrder:
     run_host: str | None = None  # only if the run is on another host; empty if that has no known name
     urgent: bool = False  # the first check of a claim
     values: dict[str, str] = field(default_factory=dict)  # the run's, for placeholders
+    runtime: str | None = None  # in place of the task's `reachable`, this source is asked whether it is up
 
     def answer(self, found: float | str | None, why: str | None = None) -> "ProbeResult":
         """`found` is a check's status, a reading's number or digest, or None if the probe could not run."""

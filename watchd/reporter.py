@@ -26,7 +26,14 @@ def new_run_id(task: str | None) -> str:
 
 class Reporter:
     def __init__(
-        self, url: str, token: str | None, common: dict[str, Any], query: str, *, heartbeat_s: float, mark: str = ""
+        self,
+        url: str,
+        token: str | None,
+        common: dict[str, Any],
+        query: str,
+        *,
+        heartbeat_s: float | None,
+        mark: str = "",
     ) -> None:
         """`common` goes into every event, `query` into every request, and `mark` begins the id of each event."""
         self._url = f"{url.rstrip('/')}/v1/events?{query}"

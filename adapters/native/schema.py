@@ -121,6 +121,8 @@ def to_event(data: object, hasher: Redactor) -> Event:
         fields["new_turn"] = "always" if native.new_turn else "if_stopped"
     else:
         fields.pop("branch", None)
+    if native.kind == "end":
+        fields["leaves"] = True
     if native.kind == "usage":  # no native event reports a cost apart from its usage
         fields.pop("call", None)
     try:

@@ -43,6 +43,7 @@ class OpenClawSettings(Model):
 
 class OpenClaw(Adapter):
     Settings = OpenClawSettings
+    hosts_runs = True
 
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)
@@ -58,6 +59,12 @@ class OpenClaw(Adapter):
 
     async def listen(self, intake: Intake) -> None:
         await self.gateway.watch()
+
+    async def is_up(self) -> bool | None:
+        return await self.gateway.ask()
+
+    def can_tell_if_up(self) -> bool:
+        return self._settings.gateway is not None
 
     async def diagnose(self, now: float) -> list[str]:
         problems = [*await super().diagnose(now), *await self.gateway.diagnose()]

@@ -55,11 +55,20 @@ class Gateway:
         self._misses = self._misses + 1 if answered is False else 0
         self.up = True if answered else False if self._misses >= _MISSES else None
 
+    async def ask(self) -> bool | None:
+        """Once, whether or not a turn is open."""
+        if self._url is None:
+            return None
+        http = toolkit.Http()
+        try:
+            return await self._answers(http)
+        finally:
+            await http.close()
+
     async def diagnose(self) -> list[str]:
-        problems, http = [], toolkit.Http()
-        if self._url and not await self._answers(http):
+        problems = []
+        if self._url and not await self.ask():
             problems.append("its gateway does not answer. Start it, or correct `gateway`")
-        await http.close()
         if shutil.which(self._command[0], path=self._env.get("PATH")) is None:
             problems.append(f"`{self._command[0]}`, which sends nudges, was not found. Set `command` to its full path")
         return problems

@@ -7,6 +7,8 @@ from watchd.adapters.native.schema import to_event
 from tests.timeline import START
 from watchd.config.policies import load_policy
 from watchd.privacy.redactor import Redactor
+from watchd.rules.summary import is_step_name, step_name
+from watchd.rules.window import Window
 from watchd.runs.loop import Loop, Step
 
 DEFAULT = load_policy("default").loop
@@ -301,3 +303,33 @@ def test_a_loop_that_was_stored_before_there_were_subagents_goes_on():
     loop = TypeAdapter(Loop).validate_json(json.dumps(stored))
     assert loop.add(Step("sh", hasher.args("post it"), hasher.result("error E-1"), ok=False), None, DEFAULT)
     assert (loop.rule, loop.step, loop.streak) == ("repeats", "sh", 8)
+
+
+@pytest.mark.parametrize(
+    ("steps", "name"),
+    [
+        ([("read", "a", "text", True), ("edit", "b", "ok", True)] * 15, "the same cycle of edit and read calls"),
+        (spelled("cab" * 10), "the same cycle of a and b and c calls"),
+        (spelled("axayazawa" + "b" * 4), "the same b call"),
+        (spelled("b" + "a" * 12 + "b" + "a" * 12), "the same a call"),
+    ],
+)
+def test_a_loop_has_one_name_at_each_of_its_steps(steps, name):
+    loop, names = Loop(), set()
+    for step in steps:
+        loop.add(Step(*step), None, DEFAULT)
+        names |= {step_name(Window(loop_rule=loop.rule, step=loop.step, cycle=loop.cycle))} if loop.rule else set()
+    assert names == {name}
+
+
+def test_a_worker_takes_a_cycles_name_only_if_it_reported_each_tool():
+    name = "the same cycle of edit and read calls"
+    assert is_step_name(name, ["read", "sh", "edit"]) and not is_step_name(name, ["read"])
+    assert not is_step_name(f"{name}; rm x", ["read", "edit"])
+
+
+def test_a_nudge_names_the_cycle(timeline):
+    t = timeline(NUDGING)
+    for name in ["read", "edit"] * 4:
+        t.send("tool", name=name, args="a", result=name)
+    assert "repeating the same cycle of edit and read calls" in t.nudges[0]

@@ -92,6 +92,7 @@ class Intake(Protocol):
 class Adapter:
     version: ClassVar[str] = "1"
     Settings: ClassVar[type[Model]] = Model  # the keys under `sources.<name>`
+    hosts_runs: ClassVar[bool] = False  # one server runs them all, and is what an `always_on` task watches
 
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         """`settings` is None if the config does not list this source."""
@@ -121,6 +122,14 @@ class Adapter:
 
     async def listen(self, intake: Intake) -> None:
         """For a listed source that needs a connection or a server of its own. Runs until it is cancelled."""
+
+    async def is_up(self) -> bool | None:
+        """With `hosts_runs`: whether that server answers now. None if that cannot be told."""
+        return None
+
+    def can_tell_if_up(self) -> bool:
+        """For `watchd check`: whether its settings let `is_up` answer."""
+        return False
 
     def route(self, run: RunFacts, kind: str) -> Literal["reply", "push"] | None:
         """How a message of this kind would reach the run now. No I/O."""

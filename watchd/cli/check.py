@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
-from watchd.cli import check_caps
+from watchd.cli import check_caps, check_services
 from watchd.cli.options import config_option, echo_json, json_option, required
+from watchd.config.channels import channel_warnings
 from watchd.config.json_schema import config_schema
 from watchd.config.load import Config, load_config
 from watchd.tasks import values
@@ -49,12 +50,17 @@ def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json
     of_tasks = [
         (name, it)
         for name, task in tasks.items()
-        for it in (*_warnings(task), *check_caps.warnings(task, config, adapters))
+        for it in (
+            *_warnings(task),
+            *check_caps.warnings(task, config, adapters),
+            *check_services.warnings(name, config.catalog.services, adapters),
+        )
     ]
     said = {warning for _, warning in of_tasks}
     general = *values.warnings(defaults), *check_caps.warnings(defaults, config, adapters)
     of_defaults = [("defaults", each) for each in general if each not in said]
     warnings = [f"{name}: {warning}" for name, warning in of_tasks + of_defaults]
+    warnings += channel_warnings(config.settings.owners)
     firings = {name: task.schedule.preview(time.time()) for name, task in tasks.items() if task.schedule}
     if as_json:
         found = {"warnings": warnings, "firings": firings, "trials": trials}
@@ -64,6 +70,8 @@ def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json
     for name, task in tasks.items():
         checks = f"{len(task.outcome)} outcome check{'' if len(task.outcome) == 1 else 's'}"
         click.echo(f"  {name}: mode {task.mode}, window {span(task.window)}, {checks}, owner {task.owner or 'none'}")
+        if task.always_on:
+            click.echo(f"    always on: reported once it has been down for {span(task.notify_after)}")
         if name in firings:
             click.echo(f"    next firings: {', '.join(firings[name])}")
         for line in check_caps.lines(task, config, adapters):
@@ -84,7 +92,7 @@ def _warnings(task: Task) -> Iterator[str]:
     if "$" in f"{task.workdir}{task.match and task.match.workdir}":
         yield 'its `workdir` holds a plain $: write ~ for the home folder, or "${NAME}" to read the environment'
     yield from values.warnings(task)
-    if not task.outcome:
+    if not (task.outcome or task.always_on):
         yield "it has no `outcome`, so its runs can end but never be complete"
     if task.owner is None and task.mode != "observe":
         yield "it has no `owner`, so nobody is notified"

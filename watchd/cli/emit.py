@@ -47,7 +47,7 @@ _COUNT = click.IntRange(0, 10**12)
 def emit(remote: Remote, as_json: bool, labels: tuple[str, ...], **fields: Any) -> None:
     """Send one event, and print the nudge that comes back, if any.
 
-    KIND is start, turn, heartbeat, tool_start, tool, usage, progress, wait, resume, claim or end.
+    KIND is start, turn, heartbeat, tool_start, tool, usage, progress, wait, resume, claim, idle or end.
 
     \b
       export WATCHD_RUN=backup-$(date +%s) WATCHD_TASK=backup

@@ -64,6 +64,7 @@ class Probes(Model):
 
 class Expect(Conditions):
     expect: State
+    of: Literal["run", "service"] = "run"
     reason: str | None = None
     alerts: list[str] | None = None
 

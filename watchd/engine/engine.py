@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.engine import absences
+from watchd.engine import absences, services
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
@@ -203,6 +203,7 @@ class Engine:
             if self.find(run.id) is None:
                 run.identity.unseen |= self.workers.may_hide(run.task, self.now)
                 self.mark(run)
+        services.look_for(self)
         for silence in [each for each in self.world.silences.values() if each.until <= self.now]:
             self.world.set_silence(silence.id, None)
             self.mark_all()
@@ -216,7 +217,7 @@ class Engine:
 
     def post(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self.effects.notices.append(self.outbox.post(notice, self.now))
+            self.effects.notices += self.outbox.post(notice, self.now)
             self.effects.owners.add(notice.owner)
 
     def judge_marked(self) -> None:
@@ -275,7 +276,7 @@ class Engine:
         self.judge_marked()
         unwritten, self.unwritten = self.unwritten, Unwritten()
         self.effects.saved.update(unwritten.runs)
-        unwritten.write(self.store, self.now)
+        unwritten.write(self.store, self.now, self.world.hasher)
         self.outbox.flush()
 
     def _judge(self, run: RunRecord) -> bool:
@@ -286,6 +287,7 @@ class Engine:
         error = "its worker is gone" if worker_gone else error  # for a policy that knows nothing of workers
         liveness.take_outage(run, error, node_gone=node_gone, worker_gone=worker_gone)
         self.note_others(run)
+        services.note(self, run)
         window, verdict = judge(run, self.catalog, downtime, time.perf_counter)
         if changed := run.take_verdict(window, verdict):
             self.unwritten.runs[run.id] = run
@@ -348,6 +350,8 @@ class Engine:
             self.open.drop(run.id)
             self._marked.pop(run.id, None)
             self._report_to_parent(run)
+            services.keep_watching(self, run)
+            services.note(self, run)
         elif (role := self.cluster.role(self, run)) == "holder":
             self._schedule(response)
         elif role:

@@ -7,6 +7,7 @@ from typing import Any
 import structlog
 
 from watchd import orders
+from watchd.engine import services
 from watchd.engine.engine import Engine
 from watchd.engine.run_ids import find_own
 from watchd.events import MAX_RUNS, Event, WorkerId
@@ -15,6 +16,7 @@ from watchd.recovery import caps, gate, notices, recheck
 from watchd.runs import cost, identity, lifecycle, ordering, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
+from watchd.tasks.task import service_id
 
 log = structlog.get_logger()
 
@@ -82,6 +84,7 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
             if keys and ordering.is_forgotten(run, event, engine.now - engine.config.settings.retention):
                 continue
             identity.take_worker(run, worker, given_ids[event.run])
+            identity.take_hosted(run, hosted=services.hosts_runs(engine, run.identity.runtime))
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)
             was_looping, before = run.progress.loop.rule, (run.task, run.cost.totals.cost_usd or 0)
@@ -91,6 +94,7 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
             if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
                 engine.unwritten.events.append(event)
             engine.mark(run)
+            services.note(engine, run, heard=True)
             if run.progress.loop.rule and not was_looping:
                 engine.note_loop(run, event.at)
             new += 1
@@ -106,6 +110,9 @@ def _under_own_ids(
     engine: Engine, events: Sequence[Event], worker: WorkerId | None
 ) -> tuple[Sequence[Event], dict[str, str]]:
     """Also returns what the sender calls each of the runs."""
+    for event in events:
+        if event.retry_of and event.retry_of == service_id(event.task):  # a restarted service is no retry for ever
+            event.retry_of = None
     starts = {it.run: it.at for it in reversed(events) if it.new_turn == "always" and not it.retry_of}
     names = dict.fromkeys(name for event in events for name in (event.run, event.retry_of) if name)
     ids = {name: find_own(engine, name, worker, starts_at=starts.get(name))[0] for name in names}

@@ -100,7 +100,7 @@ class OtherRuns:
                 self._leave(run, *place)
 
     def _turns_of(self, run: RunRecord) -> dict[_Place, _Turn]:
-        if not run.task or run.identity.missed:
+        if not run.task or run.identity.missed or run.service:
             return {}
         task, turn = self._catalog.task_of(run), _with_its_action(run)
         host = f"{worker.name} {worker.host}" if (worker := run.identity.worker) else ""

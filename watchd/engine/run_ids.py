@@ -16,7 +16,7 @@ def find_own(
 
     def is_own(run: RunRecord) -> bool:
         same = run.identity.worker == worker or (_is_after(starts_at, run) and _may_take_over(engine, run, worker))
-        return same and run.given_id == given_id
+        return same and run.given_id == given_id and not run.service
 
     if (run := engine.open.runs.get(given_id + suffix)) and is_own(run):  # the first run of that id may be deleted
         return run.id, run

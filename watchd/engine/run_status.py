@@ -30,7 +30,7 @@ def status_of(engine: Engine, given_id: str, worker: WorkerId | None = None) -> 
     return RunStatus(
         state=response.verdict.state,
         summary=summary_of(run),
-        stopped=run.stopped,
+        stopped=run.stopped or run.liveness.left is not None,
         waits_for_person=engine.now < waits.for_a_person_until(run, response.task, response.downtime),
         doing=_doing(response),
         steps=list(dict.fromkeys(steps)),

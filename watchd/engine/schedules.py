@@ -35,7 +35,7 @@ class Schedules:
     def note(self, run: RunRecord, now: float) -> bool:
         """Whether the run, or its latest turn, has just appeared for a scheduled task."""
         who, schedule = run.identity, self._schedules.get(run.task or "")
-        if not (who.task and schedule) or who.missed or who.fired_turn == run.turn.number:
+        if not (who.task and schedule) or who.missed or run.service or who.fired_turn == run.turn.number:
             return False
         if not identity.can_claim(run, self._catalog.task_of(run)):
             return False  # someone's chat in the same folder is not the scheduled job

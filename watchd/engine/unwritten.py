@@ -11,7 +11,7 @@ from watchd.rules.window import Verdict, Window
 from watchd.runs.incident import Incident
 from watchd.runs.names import searchable
 from watchd.runs.record import RunRecord
-from watchd.runs.results import Result, result_of
+from watchd.runs.results import Result, is_a_turn, result_of
 from watchd.store.database import Store
 
 
@@ -27,15 +27,17 @@ class Unwritten:
     late: set[str] = field(default_factory=set)  # results of turns that may have been heard of before, and forgotten
 
     def keep_result(self, run: RunRecord, window: Window, verdict: Verdict) -> None:
+        if not is_a_turn(run):
+            return
         self.results[run.turn.id] = result_of(run, window, verdict)
         if run.turn.arrived_at - run.began_at > SHORTEST_RETENTION_S:
             self.late.add(run.turn.id)
 
-    def write(self, store: Store, now: float, hasher: Redactor | None = None) -> None:
+    def write(self, store: Store, now: float, hasher: Redactor) -> None:
         for run in self.runs.values():
             if (run.basis or run.closed) and run.window and run.verdict:
                 self.keep_result(run, run.window, run.verdict)
-        store.runs.save(self.runs.values(), lambda run: searchable(run, hasher or Redactor(store.key)))
+        store.runs.save(self.runs.values(), lambda run: searchable(run, hasher))
         store.runs.add_events(self.events, self.keys, now)
         store.runs.add_verdicts(self.verdicts)
         store.results.save(self.results.values(), self.late)

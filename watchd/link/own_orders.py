@@ -25,11 +25,11 @@ from watchd.orders import (
     Work,
 )
 from watchd.recovery.wording import REFUSALS
-from watchd.rules.summary import NOT_SAID, step_names
+from watchd.rules.summary import ANY_STEP, NOT_SAID, is_step_name
 from watchd.runs.lifecycle import EXITED_EARLY
 from watchd.tasks.offers import names_pid
 from watchd.tasks.recovery import FAILING
-from watchd.tasks.task import Task
+from watchd.tasks.task import Task, service_id
 from watchd.tasks.work import CannotRenderError, render_work
 from watchd.wire import Offers, Queued
 
@@ -39,7 +39,7 @@ _FORMS = {
     "state": re.compile("|".join([*FAILING, "starting", "working"])),
 }
 _ONE_WORD = re.compile(r"\w[\w.-]{0,99}")  # the name of a task that only the daemon's config has
-_GENERAL = {"missing": NOT_SAID, "step": step_names(None)[0]}
+_GENERAL = {"missing": NOT_SAID, "step": ANY_STEP}
 
 
 class NotOursError(Exception):
@@ -85,7 +85,9 @@ class OwnOrders:
 
     def probe(self, order: ProbeOrder) -> ProbeOrder:
         self._require_directory(self._task(order.task), order.directory)
-        return replace(order, values=self._values(order.values | {"task": order.task or ""}))
+        return replace(
+            order, values=self._values(order.values | {"task": order.task or ""}, order.probe == "reachable")
+        )
 
     def action(self, order: ActionOrder) -> ActionOrder:
         if order.ref is None or order.verb not in ("start", "undo", *UNANSWERED):
@@ -122,7 +124,8 @@ class OwnOrders:
                 return command
             raise CannotRenderError("cannot_resume")
 
-        values = {"task": "", "budget": "0"} | self._values(ref.values)
+        is_service = ref.cause == "unreachable" and self._task(ref.values.get("task")).always_on
+        values = {"task": "", "budget": "0"} | self._values(ref.values, is_service)
         task, offer = self._task(values["task"]), self.offers.tasks.get(values["task"], self.offers.defaults)
         if (action := task.recovery.action_for(ref.cause)) is None:
             raise NotOursError("the worker's config defines no such action")
@@ -147,17 +150,20 @@ class OwnOrders:
         if task.names_a_directory and not task.covers(directory):
             raise NotOursError("the run's directory is not under the one in the worker's config")
 
-    def _values(self, given: Mapping[str, str]) -> dict[str, str]:
+    def _values(self, given: Mapping[str, str], may_be_service: bool = False) -> dict[str, str]:
         """A value that is not known here is left out, so an action that needs it cannot be rendered."""
-        if given.get("run") not in self.reported.get("run", ()):
-            raise NotOursError("the run did not come through this worker")
-        return _GENERAL | {name: value for name, value in given.items() if self._is_known(name, value)}
+        run = given.get("run", "")
+        is_service = run == service_id(given.get("task")) and self._is_known("task", given.get("task", ""))
+        if run not in self.reported.get("run", ()) and not (is_service and may_be_service):  # nobody reports a service
+            why = "the task is not `always_on` in the worker's config" if is_service else None
+            raise NotOursError(why or "the run did not come through this worker")
+        return _GENERAL | {name: value for name, value in given.items() if self._is_known(name, value)} | {"run": run}
 
     def _is_known(self, name: str, value: str) -> bool:
         if name == "task":
             return value in self.config.catalog.tasks or _ONE_WORD.fullmatch(value) is not None
         if name == "step":
-            return any(value in step_names(tool) for tool in self.reported.get("tool", ()))
+            return is_step_name(value, self.reported.get("tool", ()))
         if name == "pid":
             return self.process(value) is not None
         if name in _FORMS:

@@ -17,6 +17,7 @@ from watchd.orders import Evidence, LookResult, ProbeOrder, ProbeResult, Result
 from watchd.rules.policy import Policy
 from watchd.runs.identity import Catalog
 from watchd.store.database import Store
+from watchd.tasks.task import service_id
 from watchd.units import span
 from watchd.views import summary_of
 
@@ -81,6 +82,8 @@ class _Player:
             self._sent += 1
             args, result = (text and text.replace("{n}", str(self._sent)) for text in (step.args, step.result))
             event = Event(run=_NAME, task=_NAME, kind=step.send, due_in=step.due, born=0, **fields)
+            if self._engine.catalog.services:  # as for a native event
+                event.new_turn, event.leaves = "if_stopped", step.send == "end"
             event.args, event.result = self._engine.world.hasher.args(args), self._engine.world.hasher.result(result)
             self._report(Evidence(Sender(_NAME, "1", local=True), [event]))
 
@@ -94,9 +97,10 @@ class _Player:
 
     def _compare(self, step: Expect) -> str | None:
         self._do(Engine.mark_all)
-        run = self._engine.read(lambda engine: engine.find(_NAME))
+        run = self._engine.read(lambda engine: engine.find(service_id(_NAME) if step.of == "service" else _NAME))
         if run is None or run.verdict is None:
-            return "there is no run yet: `send` an event first"
+            key = ", and give the task `always_on: true`" if step.of == "service" else ""
+            return f"there is no {step.of} yet: `send` an event first{key}"
         verdict = run.verdict
         if step.expect != verdict.state or step.reason not in (None, *verdict.reasons):
             wanted = step.expect + (f" ({step.reason})" if step.reason else "")

@@ -3,7 +3,7 @@
 from watchd.events import NEEDS_PERSON
 from watchd.recovery import approvals, caps, gate, notices, recheck, wording
 from watchd.recovery.response import Response
-from watchd.runs import lifecycle
+from watchd.runs import lifecycle, liveness, service
 from watchd.runs.downtime import Downtime
 from watchd.runs.incident import Incident
 from watchd.tasks.recovery import CAUSES
@@ -22,6 +22,10 @@ def respond(response: Response) -> None:
     unseen = (response.window.worker_gone and not run.basis) or (response.window.source_error and not run.stopped)
     if unseen and response.verdict.state == "uncertain":
         return  # the source or worker gets one notice, and nothing is concluded about runs that cannot be seen
+    if service.died_with_its_service(run):
+        if run.is_instance and not (liveness.living(run) or (run.incident and run.incident.executing)):
+            close_run(response, "ended")  # or its lost turn would seem stuck once the service is back
+        return
     notices.alerts(response)
     troubled = _calls_for_notice(response)
     if troubled:
@@ -58,6 +62,8 @@ def close(response: Response, resolution: str) -> None:
             response.run.handling.recovered += 1
             response.good_nudge = incident.id if action.proposal.kind == "nudge" else None
     response.run.handling.incident = None
+    if response.run.service:  # it has no turns, and each death has its own attempts
+        response.run.handling.begin_turn(refill=True)
     if response.verdict.state != "complete":
         lifecycle.end_recheck(response.run)
 
@@ -85,7 +91,8 @@ def _calls_for_notice(response: Response) -> bool:
     state, wait = response.trouble, response.window.dependency
     if state == "waiting" and wait:
         # Someone at the keyboard will answer a prompt soon, and should not be paged about it.
-        return wait.kind in NEEDS_PERSON and (wait.declared or wait.waited_s >= response.task.notify_after)
+        delay = response.task.notify_after_for(may_be_answered=wait.may_be_answered)
+        return wait.kind in NEEDS_PERSON and (wait.declared or wait.waited_s >= delay)
     return state in (*CAUSES, "uncertain")
 
 

@@ -1,5 +1,7 @@
 """Fills a rule's summary, so that a verdict reads as a sentence."""
 
+from collections.abc import Sequence
+
 from watchd.rules.window import Dependency, Verdict, Window
 from watchd.tasks.placeholders import fill
 from watchd.units import dollars, number, span
@@ -25,18 +27,27 @@ _STEPS = {
     "same_error": "{} calls that fail with the same error",
     "failures": "{} calls that fail",
 }
-_ANY_STEP = "the same step"
+_CYCLES = {"repeats": "the same cycle of {} calls", "failures": _STEPS["failures"]}
+ANY_STEP = "the same step"
 NOT_SAID = "the promised result is missing"  # for `{missing}`, if no check or error says more
 _UNSEEN = " watchd was not running for part of that time, so it may have come and gone."
 
 
 def step_name(window: Window) -> str:
-    return _STEPS[window.loop_rule or "repeats"].format(window.step) if window.step else _ANY_STEP
+    rule = window.loop_rule or "repeats"
+    if window.cycle and rule in _CYCLES:
+        return _CYCLES[rule].format(" and ".join(window.cycle))
+    return _STEPS[rule].format(window.step) if window.step else ANY_STEP
 
 
-def step_names(tool: str | None) -> list[str]:
-    """All that `step_name` may give for a loop of that tool."""
-    return [each.format(tool) for each in _STEPS.values()] if tool else [_ANY_STEP]
+def is_step_name(text: str, tools: Sequence[str]) -> bool:
+    """Whether `step_name` may give it for a loop of those tools."""
+    for form in (*_STEPS.values(), *_CYCLES.values()):
+        before, after = form.split("{}")
+        named = text.removeprefix(before).removesuffix(after)
+        if form.format(named) == text and (named in tools or set(named.split(" and ")) <= set(tools)):
+            return True
+    return False
 
 
 def summarize(verdict: Verdict, window: Window) -> str:
@@ -44,6 +55,8 @@ def summarize(verdict: Verdict, window: Window) -> str:
     sentences = [describe(verdict.summary, window)]
     if window.progress_shared and verdict.state in ("stuck", "unreachable"):
         sentences.append("Its directory shows progress, but another run works there, and this one shows no new work.")
+    if window.dependency and window.dependency.may_be_answered:
+        sentences.append("It may have been answered already: that does not show from another host.")
     if window.outcome_shared:
         sentences.append("The check has another answer now, but another run has worked in the same directory since.")
     if window.checked_on and window.checked_on not in (window.missing or "").split():

@@ -11,6 +11,7 @@ from watchd.tasks.recovery import Failing
 
 State = Literal["starting", "working", "waiting", Failing, "complete", "ended", "uncertain"]
 UNDER_WAY: tuple[State, ...] = ("starting", "working", "waiting")
+ServiceState = Literal["unseen", "up", "silent", "unknown", "restarting", "down", "stopped"]
 LoopRule = Literal["repeats", "same_error", "failures"]
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -25,6 +26,7 @@ class Dependency:
     declared: bool = True
     reason: str | None = None
     waited_s: float = 0
+    may_be_answered: bool = False
 
 
 @dataclass(slots=True)
@@ -47,6 +49,7 @@ class Window:
     differing_check: str | None = None
     task_matched: bool = True
     checked_on: str | None = None
+    service: ServiceState | None = None
 
     reachability: Literal["up", "down", "unknown"] = "unknown"
     down_reason: str | None = None
@@ -66,6 +69,7 @@ class Window:
     repeating: bool = False
     loop_rule: LoopRule | None = None
     step: str | None = None
+    cycle: list[str] = field(default_factory=list)
 
     dependency: Dependency | None = None
 

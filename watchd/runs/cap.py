@@ -1,6 +1,7 @@
 """Counts what a run uses of its cap.
 
 The count goes on through turns that follow one another, so that an agent cannot pass its cap in many small ones.
+A service is meant to go on for ever, so each of its turns has a count of its own.
 """
 
 from dataclasses import replace
@@ -41,11 +42,12 @@ def begin_turn(arrival: Arrival, *, new_execution: bool) -> None:
     """Call it while the earlier turn is still in place. Whoever goes on after a cap's stop has a whole cap again."""
     run, stop, earlier = arrival.run, arrival.run.turn.stop, arrival.run.cap
     wrapped_anew = WRAPPED in (arrival.event.route or {})
-    if _is_a_command_under_way(run) and not wrapped_anew:
+    afresh = new_execution or run.identity.always_on
+    if _is_a_command_under_way(run) and not (wrapped_anew or run.identity.always_on):
         return  # all that it starts is a part of it
-    if new_execution or run.is_capped or (stop and arrival.at - stop.at >= _REST_S):
+    if afresh or run.is_capped or (stop and arrival.at - stop.at >= _REST_S):
         run.cap = CapUse(arrival.happened_at, run.cost.totals.cost_usd or 0, run.timers.worked_s)
-        if earlier.wrapper and arrival.event.kind != "start":
+        if earlier.wrapper and (arrival.event.kind != "start" or run.identity.always_on):
             run.cap = replace(run.cap, wrapper=earlier.wrapper, wrapper_at=earlier.wrapper_at, own_usd=earlier.own_usd)
 
 

@@ -43,9 +43,19 @@ def fold(
         progress.expect_steps(run)
     if not (new_turn and event.kind == "turn"):
         _take(arrival, catalog)
+    if run.is_instance and _has_only_begun(arrival):
+        lifecycle.take_idle(arrival)
     if run.basis and not (run.stopped or results.stands(run)):  # the turn goes on, so under today's config
         results.forget(run)
         catalog.assign(run)
+
+
+def _has_only_begun(arrival: Arrival) -> bool:
+    """An instance is idle until its first turn or step."""
+    run, event = arrival.run, arrival.event
+    if event.kind == "start" and event.new_turn != "never":
+        return True
+    return event.kind in ("start", "heartbeat") and not (run.turn.number or results.has_happened(run))
 
 
 def _begin_execution(arrival: Arrival, sender: Sender) -> None:
@@ -89,12 +99,6 @@ def _wait(arrival: Arrival) -> None:
         progress.note_wait(arrival)
 
 
-def _idle(arrival: Arrival) -> None:
-    if arrival.run.identity.interactive and not arrival.is_late("idle"):
-        waits.set_idle(arrival.run, idle=True)
-        timers.forget_tools(arrival.run)
-
-
 def _worktree(arrival: Arrival) -> None:
     run = arrival.run
     if not arrival.before(run.identity.moved_at) and identity.move(run, arrival.event.workdir, arrival.at):
@@ -111,7 +115,7 @@ _HANDLERS: dict[str, Callable[[Arrival], None]] = {
     "resume": waits.resume,
     "claim": lifecycle.take_stop,
     "end": lifecycle.take_stop,
-    "idle": _idle,
+    "idle": lifecycle.take_idle,
     "exit": lifecycle.take_exit,
     "worktree": _worktree,
 }

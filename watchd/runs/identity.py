@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from watchd.events import STOPPABLE, Event, Sender, WorkerId
@@ -27,22 +28,32 @@ class Catalog:
     def all_tasks(self) -> list[Task]:
         return [*self.tasks.values(), self.defaults]
 
+    @cached_property
+    def services(self) -> dict[str, Task]:
+        return {name: task for name, task in self.tasks.items() if task.always_on}
+
     def assign(self, run: RunRecord) -> None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
         who, tasks = run.identity, self.for_run(run).tasks
         if run.basis:
-            return  # a finished turn stays with the task that it had
-        if who.named_task is not None:
+            pass  # a finished turn stays with the task that it had
+        elif who.named_task is not None:
             task = tasks.get(who.named_task)
-            fits = task and (who.missed or task.match is None or _matches(who, task.match))
+            fits = task and (who.missed or run.service or task.match is None or _matches(who, task.match))
             who.task = who.named_task if fits else None
         else:
             matching = (name for name, task in tasks.items() if task.match and _matches(who, task.match))
             who.task = next(matching, None)
+        who.always_on = who.task in self.for_run(run).services
 
     def task_of(self, run: RunRecord) -> Task:
         own = self.for_run(run)
-        return own.tasks.get(run.identity.task or "", own.defaults)
+        task = own.tasks.get(run.identity.task or "", own.defaults)
+        if run.service:
+            return task.of_hosted_service if run.identity.hosted else task.of_service
+        if run.identity.always_on:
+            return task.of_hosted_run if run.identity.hosted else task.of_instance
+        return task
 
     def home_of(self, run: RunRecord) -> str | None:
         """The only node that may probe and recover the run, if there is one."""
@@ -75,7 +86,7 @@ def directory_of(run: RunRecord, task: Task) -> Path | None:
 def first_directory_of(run: RunRecord, task: Task) -> Path | None:
     """Before the agent moved into any worktree."""
     who = run.identity
-    if task.workdir or who.missed:
+    if task.workdir or who.missed or run.service:
         return task.directory
     trusted = who.local and task.match and task.match.workdir and _matches(who, task.match)
     return Path(who.workdir) if trusted and who.workdir else None
@@ -156,6 +167,20 @@ def move(run: RunRecord, worktree: str | None, at: float) -> bool:
 
 def take_worker(run: RunRecord, worker: WorkerId | None, given_id: str) -> None:
     run.identity.worker, run.identity.given_id = worker, None if given_id == run.id else given_id
+
+
+def take_hosted(run: RunRecord, *, hosted: bool) -> None:
+    run.identity.hosted = hosted
+
+
+def join_service(run: RunRecord, service: str | None) -> None:
+    run.identity.part_of = service
+
+
+def follow(service: RunRecord, run: RunRecord) -> None:
+    """A service is probed and restarted where it was last seen."""
+    who, its = service.identity, run.identity
+    who.runtime, who.hosted, who.host, who.node = its.runtime, its.hosted, its.host or who.host, its.node
 
 
 def take_branch(run: RunRecord, branch: str | None) -> None:

@@ -6,7 +6,7 @@ from math import inf
 from watchd.events import CAP_REACHED, Event, Sender
 from watchd.runs import cap, cost, liveness, outcome, progress, results, timers, waits
 from watchd.runs.ordering import Arrival
-from watchd.runs.record import Identity, Liveness, RunRecord, Stop, Timers, Turn
+from watchd.runs.record import Identity, Liveness, Loss, RunRecord, Stop, Timers, Turn
 from watchd.tasks.task import Task
 
 EXITED_EARLY = "it exited before it finished"
@@ -31,9 +31,14 @@ def close(run: RunRecord, *, dismissed: bool) -> None:
     run.closed, run.dismissed = True, dismissed
 
 
+def reopen(run: RunRecord) -> None:
+    run.closed = run.dismissed = False
+
+
 def open_on_news(arrival: Arrival) -> None:
     run = arrival.run
-    if arrival.event.kind in (("turn",) if run.dismissed else _NEWS) and arrival.after(arrival.stopped_at):
+    news = ("turn",) if run.dismissed else (*_NEWS, "idle") if run.is_instance else _NEWS
+    if arrival.event.kind in news and arrival.after(arrival.stopped_at):
         run.closed = run.dismissed = False
 
 
@@ -48,6 +53,7 @@ def begins_turn(arrival: Arrival) -> bool:
     if event.kind == "start":
         # An agent that has claimed, and is still there, may only be starting a further process.
         over = run.closed or run.ended or (stop and (run.gone or not run.liveness.processes))
+        over = over or (run.is_instance and (results.has_happened(run) or not run.waits.idle))  # it was restarted
         return event.new_turn == "if_stopped" and bool(over) and arrival.after(arrival.stopped_at)
     if not stop or event.kind not in _OF_AN_EXECUTION or run.waits.open or (event.kind == "end" and not run.ended):
         return False
@@ -129,14 +135,40 @@ def take_step(arrival: Arrival) -> bool:
         turn.stop, turn.retried = None, False
         outcome.forget_check(run)
     turn.has_steps = True
+    _wake(run)
     if arrival.at > turn.stepped_at or arrival.corrects(turn.stepped_at):
         turn.stepped_at = arrival.at
     return not (arrival.event.ok and arrival.event.status == "cancelled")  # a call that was never tried shows nothing
 
 
+def _wake(run: RunRecord) -> None:
+    if run.is_instance and not run.identity.interactive:
+        waits.set_idle(run, idle=False)
+
+
+def take_idle(arrival: Arrival) -> None:
+    """An instance that has claimed is idle already, and its claim must still be checked."""
+    run = arrival.run
+    if (run.identity.interactive or (run.is_instance and not run.stopped)) and not arrival.is_late("idle"):
+        waits.set_idle(run, idle=True)
+        timers.forget_tools(run)
+
+
+def _leaves_between_turns(arrival: Arrival, how: Loss) -> bool:
+    """Notes that an instance has left. If no turn was under way, that says nothing of any."""
+    run = arrival.run
+    if not run.is_instance:
+        return False
+    liveness.take_leave(run, how)
+    return (run.stopped or run.waits.idle) and not (run.cap.reached or run.identity.interactive)
+
+
 def take_stop(arrival: Arrival) -> None:
     event = arrival.event
     if not arrival.is_late("stop"):
+        if event.leaves and _leaves_between_turns(arrival, "process_gone" if event.status == "error" else "ended"):
+            return
+        _wake(arrival.run)
         stop = Stop(arrival.at, "claim" if event.kind == "claim" else event.status, maybe_paused=event.maybe_paused)
         _stop_on(arrival, stop if stop.claimed else replace(stop, reason=event.reason))
         if event.kind == "end":
@@ -147,7 +179,9 @@ def take_exit(arrival: Arrival) -> None:
     """A process left in good order. What that means depends on what the run was doing."""
     run, interactive = arrival.run, arrival.run.identity.interactive
     detected = {wait.kind for wait in run.waits.open.values() if not wait.declared}
-    if not liveness.take_exit(run, arrival.event.pid) or ("rate_limit" in detected and not interactive):
+    if not liveness.take_exit(run, arrival.event.pid) or _leaves_between_turns(arrival, "ended"):
+        return
+    if "rate_limit" in detected and not interactive:
         return  # a usage limit is no crash: the run waits for the provider
     take_death(run, arrival.task, arrival.now)
     if run.stopped:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from watchd.orders import ProcessState, Reading
+from watchd.runs import service
 from watchd.runs.downtime import Downtime
 from watchd.runs.ordering import Arrival
-from watchd.runs.record import KEPT, Process, RunRecord
+from watchd.runs.record import KEPT, Loss, Process, RunRecord
 from watchd.tasks.task import Task
 
 WORK = ("turn", "tool_start", "tool", "progress", "heartbeat")
@@ -19,20 +20,59 @@ def why_down(run: RunRecord, task: Task, downtime: Downtime) -> str | None:
     signs = run.liveness
     if run.identity.missed:
         return None if run.stopped else "never_started"
-    if signs.processes and "alive" not in (states := [each.state for each in signs.processes.values()]):
-        return "process_stopped" if "stopped" in states else "process_gone"
+    if run.service:
+        return service.why_down(run, task)
+    if lost := _lost_process(run):
+        return lost
     if task.reachable and signs.reach and signs.reach.value == 0:
         return "probe_failed"
     if signs.runtime_down:
         return "runtime_down"
-    if task.heartbeat and not signs.exited and silence_of(run, downtime) > task.heartbeat:
-        return "heartbeat_missed"
-    return None
+    return _missed_heartbeat(run, task, downtime)
+
+
+def _lost_process(run: RunRecord) -> Loss | None:
+    states = [each.state for each in run.liveness.processes.values()]
+    return None if not states or "alive" in states else "process_stopped" if "stopped" in states else "process_gone"
+
+
+def _missed_heartbeat(run: RunRecord, task: Task, downtime: Downtime) -> Loss | None:
+    late = (
+        task.heartbeat and not run.liveness.exited and silence_of(run, downtime) > allowed_silence(run, task, downtime)
+    )
+    return "heartbeat_missed" if late else None
+
+
+def allowed_silence(run: RunRecord, task: Task, downtime: Downtime) -> float:
+    """A service has time for one more heartbeat, if one may have been sent while watchd was not there to take it."""
+    since, period = run.liveness.contact_at, task.heartbeat or 0
+    lost = run.identity.always_on and any(end > since and start < since + period for start, end in downtime.periods)
+    return 2 * period if lost else period
+
+
+def loss_of(run: RunRecord, task: Task, downtime: Downtime) -> Loss | None:
+    """How an instance of a service has left, if it has. What a cap has stopped must not be restarted."""
+    loss = run.liveness.left or _lost_process(run) or _missed_heartbeat(run, task, downtime)
+    return "ended" if loss and run.is_capped else loss
+
+
+def is_watched(run: RunRecord, task: Task, downtime: Downtime) -> bool:
+    """It is an instance that lives, and whose death would show."""
+    return run.is_instance and bool(run.liveness.processes or task.heartbeat) and not loss_of(run, task, downtime)
+
+
+def note_service_alive(run: RunRecord) -> None:
+    if run.service and service.is_stopped(run.service):
+        run.liveness.reach = None  # it is from before the stop
+    run.liveness.contact_at = run.timers.clock
+    service.note_life(run)
 
 
 def take_event(arrival: Arrival, *, local: bool) -> None:
     run, event, signs = arrival.run, arrival.event, arrival.run.liveness
     signs.contact_at = arrival.now
+    if event.kind in ("start", "turn", "idle") and arrival.after(arrival.stopped_at):
+        signs.left = None
     if signs.processes and event.kind in WORK:  # work after a process died shows that the process was not the run
         keep_processes(run, lambda each: each.state != "gone" or not arrival.after(each.since))
     elif event.kind == "start" and event.pid and local:
@@ -59,6 +99,11 @@ def take_exit(run: RunRecord, pid: int | None) -> bool:
     return last
 
 
+def take_leave(run: RunRecord, how: Loss) -> None:
+    """A wrapper reports the same end again, and may know less of it."""
+    run.liveness.left = run.liveness.left or how
+
+
 def take_process(run: RunRecord, pid: int, state: ProcessState) -> None:
     run.liveness.processes[pid] = Process(run.liveness.processes[pid].born, state, run.timers.clock)
 
@@ -69,6 +114,8 @@ def keep_processes(run: RunRecord, wanted: Callable[[Process], bool]) -> None:
 
 def take_reach(run: RunRecord, reading: Reading) -> None:
     run.liveness.reach = reading
+    if run.service and reading.value and not run.service.seen:
+        note_service_alive(run)
 
 
 def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool, worker_gone: bool = False) -> None:

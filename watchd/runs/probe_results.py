@@ -5,11 +5,11 @@ from dataclasses import replace
 from math import inf
 
 from watchd.orders import Check, Probe, ProbeOrder, ProbeResult, ProcessState, Reading
-from watchd.runs import lifecycle, liveness, outcome, progress, results, timers
+from watchd.runs import lifecycle, liveness, outcome, progress, results, service, timers
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import directory_of, first_directory_of, take_branch, values_of
 from watchd.runs.record import RunRecord
-from watchd.tasks.task import Task
+from watchd.tasks.task import RUNTIME, Task
 
 
 def probes_due(run: RunRecord, task: Task, downtime: Downtime, asked: Iterable[Probe] = ()) -> dict[Probe, float]:
@@ -25,6 +25,8 @@ def probes_due(run: RunRecord, task: Task, downtime: Downtime, asked: Iterable[P
 
 
 def _by_the_clock(run: RunRecord, task: Task) -> dict[Probe, float]:
+    if run.service:
+        return {} if (at := service.next_probe_at(run, task)) is None else {"reachable": at}
     due: dict[Probe, float] = {}
     if (moment := outcome.next_check_at(run, task)) is not None:
         due["outcome"] = moment
@@ -92,6 +94,7 @@ def order_for(probe: Probe, run: RunRecord, task: Task, now: float) -> ProbeOrde
     times = now, run.turn.at, run.identity.started_at
     order = ProbeOrder(probe, run.id, run.task, task.version_for(probe), where, *times, run.turn.stops, pins)
     who, urgent = run.identity, probe == "outcome" and outcome.current_check(run, task) is None
-    elsewhere = None if who.local or who.missed else who.host or ""
+    elsewhere = None if who.local or who.missed or run.service else who.host or ""
     first, values = first_directory_of(run, task), values_of(run, task)
-    return replace(order, first_directory=first, run_host=elsewhere, urgent=urgent, values=values)
+    runtime = who.runtime if task.reachable is RUNTIME else None
+    return replace(order, first_directory=first, run_host=elsewhere, urgent=urgent, values=values, runtime=runtime)

@@ -19,6 +19,8 @@ from watchd.units import HostTime, SentTime
 KEPT = 32  # of each thing that a sender could pile up without end
 # Which other runs of the task have worked in a run's directory since it stopped: some that began before, or one after.
 Others = Literal["none", "older", "later"]
+# How an instance of a service has left. Only `ended` is on purpose.
+Loss = Literal["ended", "process_gone", "process_stopped", "heartbeat_missed"]
 
 
 @dataclass(slots=True)
@@ -34,6 +36,9 @@ class Identity:
     named_task: str | None = None
     task: str | None = None
     retry_of: str | None = None
+    always_on: bool = False  # its task's
+    part_of: str | None = None  # the id of its service, which reports its death
+    hosted: bool = False  # its runtime is one server for all runs, and can be asked whether it is up
     missed: bool = False  # it stands for a scheduled run that never appeared
     unseen: bool = False  # watchd was down when that run may have come
     fired_turn: int | None = None  # the latest turn that counted as a firing of the task's schedule
@@ -96,6 +101,7 @@ class Liveness:
     contact_at: HostTime  # the latest one's
     processes: dict[int, Process] = field(default_factory=dict)
     exited: bool = False
+    left: Loss | None = None  # by its own word, if its task is `always_on`
     runtime_down: bool = False
     reach: Reading | None = None
     nudge_seen_at: HostTime = 0
@@ -247,6 +253,15 @@ class Outcome:
     probed_on: str | None = None  # the host of the latest probe
 
 
+@dataclass(slots=True)
+class Service:
+    seen: bool = False  # alive
+    instances: dict[str, bool] = field(default_factory=dict)  # the living runs, each with whether its death would show
+    loss: Loss | None = None  # of the latest to leave, unless another has been heard since
+    failing_since: HostTime | None = None
+    back_since: HostTime | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Basis:
     """What a finished turn's verdict rests on."""
@@ -270,6 +285,7 @@ class RunRecord:
     outcome: Outcome = field(default_factory=Outcome)
     handling: Handling = field(default_factory=Handling)
     basis: Basis | None = None  # only while the turn has a result
+    service: Service | None = None  # only if it stands for a whole `always_on` task, and so has no turns
     closed: bool = False
     dismissed: bool = False  # an operator closed it, so only a new turn opens it again
     window: Window | None = None
@@ -287,6 +303,11 @@ class RunRecord:
     @property
     def stopped(self) -> bool:
         return self.turn.stop is not None
+
+    @property
+    def is_instance(self) -> bool:
+        """It is a process of a service, which is idle whenever it has no turn under way."""
+        return self.identity.always_on and not (self.service or self.identity.hosted)
 
     @property
     def began_at(self) -> float:

@@ -39,8 +39,14 @@ def take_verdict(run: RunRecord, task: Task) -> bool:
     awaited = run.waits.open or verdict.state in UNDER_WAY or window.outcome == "pending" or not window.settled
     over = verdict.state in ("complete", "ended") or (run.stopped and not awaited)
     unused = run.waits.idle and not (run.turn.reported or run.turn.has_steps or run.stopped)  # before a first prompt
-    run.basis = Basis(_evidence(run), task.outcome_version, _directory(run, task)) if over and not unused else None
+    over = over and not unused and is_a_turn(run)
+    run.basis = Basis(_evidence(run), task.outcome_version, _directory(run, task)) if over else None
     return run.basis != earlier
+
+
+def is_a_turn(run: RunRecord) -> bool:
+    """A service's own record has none, and an instance that is idle with nothing done has had none."""
+    return not (run.service or (run.is_instance and run.waits.idle and not has_happened(run)))
 
 
 def stands(run: RunRecord) -> bool:

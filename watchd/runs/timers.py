@@ -2,7 +2,7 @@
 
 from math import inf
 
-from watchd.runs import liveness, waits
+from watchd.runs import liveness, service, waits
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import can_claim
 from watchd.runs.ordering import Arrival
@@ -37,7 +37,7 @@ def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> floa
         if _is_aging(run):
             ahead.append(task.window - timers.quiet_s)
     if task.heartbeat and readable:
-        ahead.append(task.heartbeat - liveness.silence_of(run, downtime) + _INSTANT_S)
+        ahead.append(liveness.allowed_silence(run, task, downtime) - liveness.silence_of(run, downtime) + _INSTANT_S)
     return min([max(each, _INSTANT_S) for each in ahead if each > 0], default=inf)
 
 
@@ -51,7 +51,7 @@ def _count(run: RunRecord, task: Task, until: float, downtime: Downtime) -> None
     timers = run.timers
     since, timers.clock = timers.clock, until
     seconds = downtime.uptime(since, until)
-    if not (run.turn.stop or run.waits.idle) or run.cap.wrapper == "command":
+    if not (run.turn.stop or run.waits.idle) or (run.cap.wrapper == "command" and not run.identity.always_on):
         asking_until = waits.for_a_person_until(run, task, downtime) if run.waits.open else 0
         timers.worked_s += seconds if asking_until <= since else downtime.uptime(min(asking_until, until), until)
     if run.liveness.source_error:
@@ -73,6 +73,8 @@ def _pass_thresholds(run: RunRecord, task: Task, downtime: Downtime) -> None:
         timers.down_since = None
     elif timers.down_since is None:
         timers.down_since = now
+    if run.service:
+        service.note_state(run, task, downtime)
     for tool in timers.tools.values():
         # A window that runs out during a tool is the tool's doing, unless the run was already going in circles.
         ran_out = tool.quiet_s < task.window <= timers.quiet_s and not (tool.repeats and run.progress.loop.streak)

@@ -27,7 +27,7 @@ def resume(arrival: Arrival) -> None:
     if not (prefix or arrival.is_late("resume")):
         waits.resumed_at = arrival.event.at
     waits.open = {key: it for key, it in waits.open.items() if not key.startswith(prefix) or arrival.before(it.at)}
-    waits.idle = False
+    waits.idle &= arrival.run.is_instance and not arrival.run.identity.interactive
 
 
 def keep(run: RunRecord, wanted: Callable[[Wait], bool]) -> None:

@@ -17,6 +17,7 @@ from watchd.wire import Offer
 _CHECKS = ("outcome", "progress", "reachable")
 # These describe how the task behaves, so a worker's count where the daemon's config gives none.
 _TIMINGS = ("window", "every", "startup", "heartbeat", "wait_due", "tool_timeout", "settle", "hold")
+_FLAGS = ("monotonic", "always_on")
 LONGEST_HOLD_S = 1800.0  # for a typed task, whose check may be a whole test suite
 _ANY_URL = "http://worker/"
 
@@ -65,7 +66,7 @@ class WorkerTask(Task):
 def offer_of(task: Task, secrets: Mapping[str, str], digest: Callable[[object], str]) -> Offer:
     """`digest` is keyed, as actions and their environment hold secrets."""
     actions = {cause: action for cause in CAUSES if (action := task.recovery.action_for(cause))}
-    given = {name: getattr(task, name) for name in (*_TIMINGS, "monotonic") if name in task.model_fields_set}
+    given = {name: getattr(task, name) for name in (*_TIMINGS, *_FLAGS) if name in task.model_fields_set}
     return Offer(
         match=task.match.model_dump(mode="json", exclude_defaults=True) if task.match else None,
         workdir=str(task.workdir) if task.workdir else None,
@@ -121,9 +122,9 @@ def joined(own: Task | None, defaults: Task, offer: Offer, utc_offset_s: int, no
 
 def _timings(offer: Offer) -> dict[str, Any]:
     seconds = {name: f"{value:f}s" for name, value in offer.timings.items() if name in _TIMINGS and name != "hold"}
-    checked = Task.model_validate(seconds | {"monotonic": offer.timings.get("monotonic", True)})
+    checked = Task.model_validate(seconds | {name: offer.timings[name] for name in _FLAGS if name in offer.timings})
     checked = checked.but(hold=min(max(offer.timings.get("hold", 0), 0), LONGEST_HOLD_S))
-    return {name: getattr(checked, name) for name in (*_TIMINGS, "monotonic") if name in offer.timings}
+    return {name: getattr(checked, name) for name in (*_TIMINGS, *_FLAGS) if name in offer.timings}
 
 
 def _cap(offer: Offer, own: Cap | None) -> Cap | None:

@@ -11,13 +11,20 @@ from pydantic import Field, field_validator
 
 from watchd.privacy.redactor import version_of
 from watchd.tasks.cap import Cap
-from watchd.tasks.probes import CommandOutcome, JudgeOutcome, Predicate, ProgressDefinition, Reachable
+from watchd.tasks.probes import CommandOutcome, CommandReachable, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule
 from watchd.tasks.types import Conditions, ConfigPath, Dollars, Duration, Model, NodeName, Period
 
 _TIME_LIMITS = {"window", "startup", "heartbeat", "wait_due", "tool_timeout"}
 THRESHOLDS = _TIME_LIMITS | {"monotonic", "max_idle_cost_usd", "budget_usd"}
+_LONG_COMMAND_S = 600
+RUNTIME = CommandReachable(command=["runtime"])  # stands for asking the runtime itself, and is never run
+
+
+def service_id(task: str | None) -> str:
+    """What the service of an `always_on` task is called on its own host."""
+    return f"{task}:service"
 
 
 class Match(Conditions):
@@ -52,6 +59,7 @@ class Task(Model):
     workdir: ConfigPath | None = None
     env: dict[str, str] = Field(default_factory=dict)
 
+    always_on: bool = False
     schedule: Schedule | None = None
     progress: ProgressDefinition | None = None
     outcome: list[Predicate] = Field(default_factory=list)
@@ -90,6 +98,11 @@ class Task(Model):
         return self.workdir or (None if "*" in str(matched) else matched)
 
     @property
+    def runtime(self) -> str:
+        """Empty if its `match` names none."""
+        return (self.match.runtime if self.match else None) or ""
+
+    @property
     def names_a_directory(self) -> bool:
         return bool(self.workdir or (self.match and self.match.workdir))
 
@@ -107,6 +120,10 @@ class Task(Model):
     @cached_property
     def startup_s(self) -> float:
         return self.window if self.startup is None else self.startup
+
+    def notify_after_for(self, *, may_be_answered: bool) -> float:
+        """By default, an approval that watchd cannot see has time for its command to end."""
+        return _LONG_COMMAND_S if may_be_answered and "notify_after" not in self.model_fields_set else self.notify_after
 
     @cached_property
     def pins(self) -> list[str]:
@@ -144,6 +161,24 @@ class Task(Model):
     def differing_check(self) -> str | None:
         """One that such a worker defines otherwise than the daemon does."""
         return None
+
+    @cached_property
+    def of_instance(self) -> "Task":
+        """These four are `always_on`, as it applies to each kind of record. Only the service has a time to start."""
+        return self.but(startup=0)
+
+    @cached_property
+    def of_hosted_run(self) -> "Task":
+        """A server that hosts runs has promised no events, so its answer stands for the heartbeat."""
+        return self.but(startup=0, heartbeat=None)
+
+    @cached_property
+    def of_service(self) -> "Task":
+        return self.but(outcome=[], progress=None, cap=None, heartbeat=None)
+
+    @cached_property
+    def of_hosted_service(self) -> "Task":
+        return self.of_service.but(reachable=self.reachable or RUNTIME)
 
     def but(self, **changes: Any) -> "Task":
         """A copy with other values, and without what was cached from the old ones."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from watchd.rules.window import Verdict, Versions, Window
-from watchd.runs import results, timers
+from watchd.runs import liveness, results, service, timers
 from watchd.runs.downtime import Downtime
 from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
@@ -44,17 +44,25 @@ def next_change(run: RunRecord, task: Task, downtime: Downtime) -> float:
         silence = window.contact_age_s or 0
         ahead += [task.window - run.timers.quiet_s, task.window - run.timers.age_s, task.window - silence]
         ahead += [task.window / 2 - silence, timers.seconds_to_threshold(run, task, downtime)]
-        if window.in_startup:
+        if window.in_startup and not run.service:
             ahead.append(max(0.1, task.startup_s - (now - run.liveness.arrived_at)))
+    if run.identity.always_on:
+        ahead += [timers.seconds_to_threshold(run, task, downtime), *service.next_change(run, task, downtime)]
     if window and window.dependency:
         waited = window.dependency.waited_s
-        ahead += [task.notify_after - waited, task.wait_due - waited, task.tool_timeout - waited]
+        delay = task.notify_after_for(may_be_answered=window.dependency.may_be_answered)
+        ahead += [delay - waited, task.wait_due - waited, task.tool_timeout - waited]
         ahead += [wait.due - now for wait in run.waits.open.values() if wait.due is not None]
     return now + max(0.01, min([seconds for seconds in ahead if 0 < seconds < math.inf] or [task.interval]))
 
 
 def has_expired(run: RunRecord, task: Task, now: float, downtime: Downtime) -> bool:
     """Not in the look that changes its state, which must still be answered. History from a source closes at once."""
+    if run.service and not (run.identity.always_on and service.is_stopped(run.service)):
+        abandoned = run.liveness.worker_gone and now - run.verdict_at >= task.expire
+        return abandoned or not (run.identity.always_on and (run.service.seen or task.reachable))
+    if liveness.is_watched(run, task, downtime) and not run.liveness.worker_gone:
+        return False
     wait, stop = run.window and run.window.dependency, run.turn.stop
     silent = downtime.uptime(run.liveness.contact_at, now) >= task.expire and run.verdict_at < now
     return (silent or bool(stop and stop.lag_s >= task.expire)) and not (wait and not wait.overdue)

@@ -7,11 +7,14 @@ from watchd.runs.downtime import Downtime
 from watchd.runs.record import RunRecord, Wait
 from watchd.tasks.task import Task
 from watchd.units import timestamp
+from watchd.verdicts.service_window import service_window
 
 _WHOSE = "another run works in the same directory, and this one sends no steps that would show whose progress it is"
 
 
 def build_window(run: RunRecord, task: Task, downtime: Downtime) -> Window:
+    if run.service:
+        return service_window(run, task, downtime)
     window, now = Window(run=run.id, window_s=task.window, monotonic=task.monotonic), run.timers.clock
     window.task_matched = run.identity.named_task is None or run.identity.task is not None
     if (host := run.outcome.probed_on) and not identity.is_on(run, host):
@@ -29,10 +32,10 @@ def _age(now: float, then: float | None) -> float | None:
     return None if then is None else round(now - then, 3) if now > then else 0
 
 
-def _contact_lasts(run: RunRecord, task: Task, silence: float) -> bool:
+def _contact_lasts(run: RunRecord, task: Task, silence: float, allowed: float) -> bool:
     """An event just after the last progress must not make the silence that follows it `stuck`."""
     halved = run.timers.quiet_s >= task.window
-    return silence <= task.heartbeat if task.heartbeat else silence < (task.window / 2 if halved else task.window)
+    return silence <= allowed if task.heartbeat else silence < (task.window / 2 if halved else task.window)
 
 
 def _reachability(window: Window, run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
@@ -48,7 +51,7 @@ def _reachability(window: Window, run: RunRecord, task: Task, now: float, downti
         signal = Signal("probe", _age(now, probe.at))
     else:
         signal = Signal("events", _age(now, signs.contact_at))
-    up = signal.source != "events" or _contact_lasts(run, task, silence)
+    up = signal.source != "events" or _contact_lasts(run, task, silence, liveness.allowed_silence(run, task, downtime))
     window.reachability, window.signals["reachability"] = "down" if down else "up" if up else "unknown", signal
     # Only a gain between two readings after the run went down shows that something still works.
     if run.timers.down_since is not None and (run.progress.gained_after or 0) >= run.timers.down_since:
@@ -69,8 +72,10 @@ def _dependency(window: Window, run: RunRecord, task: Task, now: float, downtime
     waited, kind = downtime.uptime(wait.since, now), wait.kind
     due = now - waited + (task.tool_timeout if kind == "tool" else task.wait_due) if wait.due is None else wait.due
     owner = wait.owner or (task.owner if kind in NEEDS_PERSON else None)
+    # Hooks tell of a prompt, but of an approval only once its command has ended. What shows more is on the run's host.
+    unseen = kind == "approval" and not (wait.declared or run.identity.local) and "hooks" in run.identity.route
     window.dependency = Dependency(
-        kind, owner, timestamp(due), now >= due, wait.declared, wait.reason, round(waited, 3)
+        kind, owner, timestamp(due), now >= due, wait.declared, wait.reason, round(waited, 3), unseen
     )
     window.signals["dependency"] = Signal(source, _age(now, wait.since))
 
@@ -100,6 +105,7 @@ def _progress(window: Window, run: RunRecord, task: Task, now: float) -> None:
     window.since_progress_s, window.age_s = quiet, age
     window.repeating = made.loop.rule is not None and not progress.loop_in_doubt(run, task)
     window.loop_rule, window.step = made.loop.rule if window.repeating else None, made.loop.step
+    window.cycle = list(made.loop.cycle)
 
 
 def _outcome(window: Window, run: RunRecord, task: Task, now: float) -> None:
@@ -108,7 +114,7 @@ def _outcome(window: Window, run: RunRecord, task: Task, now: float) -> None:
         window.claimed = stop.claimed and identity.can_claim(run, task)
         window.ended, window.end_reason = run.ended, stop.reason
         window.maybe_paused = window.claimed and stop.maybe_paused
-    if run.identity.interactive and (stop or run.waits.idle):
+    if run.waits.idle or (run.identity.interactive and stop):
         window.idle = not (window.claimed or window.ended == "error" or run.waits.open)
     check = outcome.current_check(run, task)
     if task.outcome and check:

@@ -23,7 +23,7 @@ class Worker:
         self.adapters = config.adapters(self.hasher)
         self.sources, self.actions = SourceReader(self.adapters, send), ActionRunner(config, self.adapters, send, http)
         self.commands = CommandQueue(send)
-        self._prober = Prober(http, self.commands)
+        self._prober = Prober(http, self.commands, self.adapters)
 
     def reconfigure(self, config: Config) -> None:
         self._config, self.actions.config, self.hasher = config, config, config.hasher(self._key)

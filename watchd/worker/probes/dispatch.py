@@ -3,11 +3,13 @@
 import asyncio
 import secrets
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import structlog
 
+from watchd.adapter import Adapter
 from watchd.config.load import Config
 from watchd.orders import Check, Pins, ProbeOrder, ProbeResult
 from watchd.privacy.redactor import Redactor
@@ -36,8 +38,10 @@ _MISMATCH = {
 
 
 class Prober:
-    def __init__(self, http: Http, commands: CommandQueue | None = None) -> None:
-        self._http, self._commands = http, commands or CommandQueue()
+    def __init__(
+        self, http: Http, commands: CommandQueue | None = None, adapters: Mapping[str, Adapter] | None = None
+    ) -> None:
+        self._http, self._commands, self._adapters = http, commands or CommandQueue(), adapters or {}
         self._slots: dict[tuple[str | None, str, bool], asyncio.Semaphore] = {}
         self._key = secrets.token_bytes(32)  # for the alias of a branch, which nothing is compared with
 
@@ -49,6 +53,9 @@ class Prober:
         )
         context, branch = self._context(order, task, config), None
         try:
+            if order.runtime:
+                up = await self._adapters[order.runtime].is_up()
+                return order.answer(None if up is None else float(up))
             async with context.slots:
                 branch = await _present_branch(context)
                 result = await _look(order, task, _with_values(context, order, branch), private)

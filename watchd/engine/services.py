@@ -1,0 +1,124 @@
+"""Keeps a record for each `always_on` task: one for each worker that has the task, and one for all other senders."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from watchd.engine.workers import WorkerRecord
+from watchd.events import Event, Sender, WorkerId
+from watchd.runs import identity, lifecycle, liveness, service, timers
+from watchd.runs.fold import fold
+from watchd.runs.record import Identity, Loss, RunRecord
+from watchd.system.processes import is_this_host
+from watchd.tasks.task import Task, service_id
+
+if TYPE_CHECKING:
+    from watchd.engine.engine import Engine
+
+
+def hosts_runs(engine: "Engine", runtime: str) -> bool:
+    return runtime in engine.adapters and engine.adapters[runtime].hosts_runs
+
+
+def look_for(engine: "Engine") -> None:
+    """At each tick. A service that can be probed need not send anything in order to be watched."""
+    for name, task in engine.catalog.services.items():
+        host, hosted = task.match and task.match.host, _is_hosted(engine, task, engine.config.sources)
+        if (hosted or task.reachable) and (not host or is_this_host(host)) and not _find(engine, name, None)[1]:
+            identity.bind(_begin(engine, name, task, None), engine.world.node if hosted else None)
+    for worker in map(engine.workers.records.__getitem__, engine.workers.contacts):
+        if not (worker.gone or worker.hello.single_run):
+            _look_for_at(engine, worker)
+
+
+def _look_for_at(engine: "Engine", worker: WorkerRecord) -> None:
+    offers = worker.hello.offers
+    for name, task in engine.catalog.of_workers[worker.id.key].services.items():
+        can_probe = _is_hosted(engine, task, offers.sources) or (task.reachable and name in offers.tasks)
+        if can_probe and (task.match and task.match.host) in (None, worker.id.host):
+            found = _find(engine, name, worker.id)[1] or _begin(engine, name, task, worker.id)
+            if engine.workers.is_gone(found):  # the worker has been set up anew
+                identity.take_worker(found, worker.id, service_id(name))
+                engine.mark(found)
+
+
+def _is_hosted(engine: "Engine", task: Task, sources: Collection[str]) -> bool:
+    return task.runtime in sources and hosts_runs(engine, task.runtime)
+
+
+def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
+    """Tells a run's service what the run shows of it: when it is `heard`, when it is judged, and when it closes."""
+    who = run.identity
+    if run.service or who.missed or not (who.always_on or who.part_of):
+        return
+    worker = _lasting_worker(engine, run)
+    task = (engine.catalog.for_run(run) if worker else engine.catalog).services.get(run.task or "")
+    name, found = _find(engine, run.task, worker) if task else (None, None)
+    if who.part_of != name:
+        _remove(engine, engine.open.runs.get(who.part_of or ""), run, None)
+        identity.join_service(run, name)
+        engine.unwritten.runs[run.id] = run
+    if task is None:
+        return
+    own, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
+    loss = liveness.loss_of(run, own, downtime)
+    if run.liveness.worker_gone and not worker:
+        loss = loss or "heartbeat_missed"
+    if loss or run.closed:
+        _remove(engine, found, run, loss)
+        return
+    watched = liveness.is_watched(run, own, downtime)
+    was_watched = bool(found and found.service and found.service.instances.get(run.id))
+    if (heard and not run.liveness.runtime_down) or watched != was_watched:
+        found = _brought_up_to_now(engine, found or _begin(engine, run.task, task, worker))
+        identity.take_worker(found, worker, service_id(run.task))
+        identity.follow(found, run)
+        if found.service and run.is_instance:
+            service.add_instance(found.service, run.id, watched=watched)
+        liveness.note_service_alive(found)
+        engine.mark(found)
+
+
+def _lasting_worker(engine: "Engine", run: RunRecord) -> WorkerId | None:
+    """`watchd run` is a worker only while its command lives, so it can neither probe a dead service nor restart it."""
+    record = engine.workers.records.get(run.identity.worker.key) if run.identity.worker else None
+    return record.id if record and not record.hello.single_run else None
+
+
+def _remove(engine: "Engine", found: RunRecord | None, run: RunRecord, loss: Loss | None) -> None:
+    if found and found.service and run.id in found.service.instances:
+        service.remove_instance(_brought_up_to_now(engine, found), run.id, loss)
+        engine.mark(found)
+
+
+def _brought_up_to_now(engine: "Engine", run: RunRecord) -> RunRecord:
+    timers.advance(run, engine.catalog.task_of(run), engine.now, engine.downtime_of(run))
+    return run
+
+
+def _find(engine: "Engine", task: str | None, worker: WorkerId | None) -> tuple[str, RunRecord | None]:
+    """Its id, and the record if that is open."""
+    name = service_id(task) + (f"@{worker.name}@{worker.host}" if worker else "")
+    while (found := engine.find(name)) and not found.service:  # a sender has used the id
+        name += "+"
+    return name, found if found and not found.closed else None
+
+
+def _begin(engine: "Engine", name: str | None, task: Task, worker: WorkerId | None) -> RunRecord:
+    who = Identity(task.runtime or "service", "service", engine.now, followed=False, named_task=name)
+    run = lifecycle.new_run(_find(engine, name, worker)[0], who, engine.now)
+    service.begin(run)
+    identity.take_hosted(run, hosted=hosts_runs(engine, task.runtime))
+    identity.take_worker(run, worker, service_id(name))
+    engine.catalog.assign(run)
+    engine.mark(run)
+    return run
+
+
+def keep_watching(engine: "Engine", run: RunRecord) -> None:
+    """An operator who closes a living instance is done with its turn. Its death must still show."""
+    downtime, who = engine.downtime_of(run), run.identity
+    if run.dismissed and liveness.is_watched(run, engine.catalog.task_of(run), downtime):
+        sender = Sender(who.runtime, who.adapter, who.local, who.followed)
+        for event in Event(run=run.id, kind="turn"), Event(run=run.id, kind="idle"):
+            fold(run, event, sender, engine.now, engine.catalog, downtime, engine.end_turn)
+        engine.mark(run)

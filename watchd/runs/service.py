@@ -1,0 +1,99 @@
+"""Whether an `always_on` task lives. That is a record of its own, apart from the runs that do the task's work.
+
+So a death changes no turn's result, and it is one incident, however many runs the service had and whatever their ids.
+"""
+
+from watchd.runs import waits
+from watchd.runs.downtime import Downtime
+from watchd.runs.record import KEPT, Loss, RunRecord, Service
+from watchd.tasks.task import RUNTIME, Task
+
+_PROBE_IN_DOUBT_S = 10
+
+
+def begin(run: RunRecord) -> None:
+    """Nothing is held against a service until it has been seen alive, as it may not belong on this host."""
+    run.service = Service()
+    waits.set_idle(run, idle=True)  # so that nobody is told if its worker goes
+
+
+def note_life(run: RunRecord) -> None:
+    assert run.service
+    run.service.seen, run.service.loss = True, None
+    waits.set_idle(run, idle=False)
+
+
+def add_instance(service: Service, name: str, *, watched: bool) -> None:
+    service.instances[name] = watched
+    for each in [each for each, is_watched in service.instances.items() if not is_watched][:-KEPT]:
+        del service.instances[each]
+
+
+def remove_instance(run: RunRecord, name: str, loss: Loss | None) -> None:
+    """A service that is stopped while it is known to be down is being restarted, and its incident stays open."""
+    assert run.service
+    del run.service.instances[name]
+    run.service.loss = "process_gone" if loss == "ended" and run.incident else loss or run.service.loss
+    waits.set_idle(run, idle=is_stopped(run.service))
+
+
+def is_stopped(service: Service) -> bool:
+    """On purpose."""
+    return service.loss == "ended" and not any(service.instances.values())
+
+
+def why_down(run: RunRecord, task: Task) -> str | None:
+    service, reading = run.service, run.liveness.reach if task.reachable else None
+    assert service
+    if not service.seen or is_stopped(service):
+        return None
+    watched = any(service.instances.values())
+    if service.loss not in (None, "ended") and not watched:
+        return service.loss
+    if reading and reading.value == 0:
+        return "runtime_down" if task.reachable is RUNTIME else "probe_failed"
+    return "probe_error" if reading and reading.error and not watched else None
+
+
+def note_state(run: RunRecord, task: Task, downtime: Downtime) -> None:
+    """It is back only once it has stayed up, so that a service which keeps crashing is not taken for a healthy one."""
+    service, now = run.service, run.timers.clock
+    assert service
+    if run.timers.down_since is not None:
+        service.failing_since, service.back_since = service.failing_since or now, None
+    elif service.failing_since is not None:
+        service.back_since = service.back_since or now
+        if is_stopped(service) or downtime.uptime(service.back_since, now) >= task.notify_after:
+            service.failing_since = service.back_since = None
+
+
+def has_stayed_down(run: RunRecord, task: Task, downtime: Downtime) -> bool:
+    """For longer than a restart takes. A missed heartbeat has had its time already."""
+    why, since, reading = why_down(run, task), run.service.failing_since if run.service else None, run.liveness.reach
+    if why is None or since is None:
+        return False
+    known_until = reading.at if reading and why in ("runtime_down", "probe_failed", "probe_error") else run.timers.clock
+    return why == "heartbeat_missed" or (
+        known_until >= since and downtime.uptime(since, known_until) >= task.notify_after
+    )
+
+
+def next_change(run: RunRecord, task: Task, downtime: Downtime) -> list[float]:
+    """Seconds until the two waits of `notify_after` are over."""
+    moments = (run.service.failing_since, run.service.back_since) if run.service else ()
+    return [task.notify_after - downtime.uptime(each, run.timers.clock) for each in moments if each]
+
+
+def next_probe_at(run: RunRecord, task: Task) -> float | None:
+    service, reading = run.service, run.liveness.reach
+    if not (service and task.reachable) or is_stopped(service):
+        return None
+    in_doubt = service.failing_since is not None
+    return reading.at + (min(task.interval, _PROBE_IN_DOUBT_S) if in_doubt else task.interval) if reading else 0
+
+
+def died_with_its_service(run: RunRecord) -> bool:
+    """Its turn keeps that verdict, but the notice and the action are the service's."""
+    crashed = run.liveness.left == "process_gone" and run.ended == "error" and not run.is_capped
+    state = run.verdict and run.verdict.state
+    return bool(run.identity.part_of) and (state == "unreachable" or (crashed and state in ("failed", "uncertain")))
