@@ -122,7 +122,7 @@ def test_a_viewer_reads_no_token_and_no_directory(daemon, routes, sign_in):
 
     directory, seen = str(daemon.folder / "shop"), "".join(read_by(VIEWER))
     local = local_operator_token(read_key(f"sqlite:///{daemon.folder}/watchd.db"))
-    assert sum(directory in text for text in read_by(OPERATOR)) == 4
+    assert sum(directory in text for text in read_by(OPERATOR)) == 5
     assert daemon.approval["id"] in seen
     assert [each for each in (directory, daemon.approval["token"], local, "token-to-") if each in seen] == []
 
