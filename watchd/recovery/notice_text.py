@@ -55,6 +55,7 @@ _WAS = {
     "uncertain": "could not be judged",
     "repeating": "was repeating itself",
 }
+_TRIED_BEFORE = ("attempts_spent", "reopened")  # an earlier incident may have had this very action
 _CHECK = re.compile(r"`([^`]+)`(?= exits \d)")
 _READABLE = 80  # characters of a command
 _READABLE_TO_APPROVE = 400
@@ -119,7 +120,7 @@ def _did(response: Response, incident: Incident, plan: Plan | None) -> str:
         return f"{_acted(response.run, action)} {escalation or 'watchd is checking whether that has helped.'}"
     if escalation or plan is None or not code:
         return f"watchd has taken no action. {escalation}".strip()
-    what = _action(plan.proposal) if plan.proposal else ""
+    what = _action(plan.proposal) if plan.proposal and code not in _TRIED_BEFORE else ""
     if code in wording.REFUSALS:
         detail = wording.why_no_resume(response.run) if code == "cannot_resume" else ""
         return f"watchd did not {what or 'act'}, because {wording.REFUSALS[code]}.{detail}"
