@@ -2,13 +2,13 @@
 
 usage: python -m benchmarks [NAME...]
 
-It needs Linux and curl, and `report` needs PostgreSQL. Exits 1 if a target is missed.
+It needs Linux and curl, and `report` and `pages` need PostgreSQL. Exits 1 if a target is missed.
 """
 
 import sys
 from importlib import import_module
 
-NAMES = ("spans", "hooks", "fleet", "notices", "idle", "run", "workers", "scan", "overload", "report")
+NAMES = ("spans", "hooks", "fleet", "notices", "idle", "run", "workers", "scan", "overload", "report", "pages")
 
 
 def main(names: list[str]) -> int:

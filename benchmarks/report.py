@@ -25,31 +25,31 @@ _SUMMARY = "It says that it is done, but out/article.md does not exist."
 _ZONE = "timezone=Europe/Berlin"  # each of its days lies in two of UTC's, which is the slower case
 
 
-def _rows(days: float) -> Iterator[tuple[Any, ...]]:
+def _rows(days: float, tasks: int) -> Iterator[tuple[Any, ...]]:
     seconds = days * 86400 - 3600  # so that no result grows too old meanwhile
     chance, step, first = random.Random(1), seconds / _RESULTS, time.time() - seconds
     for number in range(_RESULTS):
         at, run, acted = first + number * step, f"{chance.getrandbits(128):032x}", chance.random() < 0.15
         state, cost = chance.choice(_STATES), None if chance.random() < 0.05 else round(chance.expovariate(1), 6)
-        who = f"{run} 1 {at:.3f}", run, f"task-{chance.randrange(_TASKS)}", "build-1", "claude_code"
+        who = f"{run} 1 {at:.3f}", run, f"task-{chance.randrange(tasks)}", "build-1", "claude_code"
         deeds = '["nudge"]' if acted else "[]", int(acted and state == "complete")
         yield *who, at - 60, at, state, "outcome_failed", _SUMMARY, cost, *deeds, utc_day(at)
 
 
-def _fill_sqlite(url: str, days: float) -> None:
+def fill_sqlite(url: str, days: float, tasks: int = _TASKS) -> None:
     Store(url).close()
     with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as db, db:
         db.execute("PRAGMA cache_size=-500000")
-        db.executemany(f"INSERT INTO results ({_COLUMNS}, utc_day) VALUES ({', '.join('?' * 14)})", _rows(days))
+        db.executemany(f"INSERT INTO results ({_COLUMNS}, utc_day) VALUES ({', '.join('?' * 14)})", _rows(days, tasks))
 
 
-def _fill_postgresql(url: str, days: float) -> None:
+def fill_postgresql(url: str, days: float, tasks: int = _TASKS) -> None:
     import psycopg
 
     Store(url).close()
     with psycopg.connect(url, autocommit=True) as db:
         with db.cursor().copy(f"COPY results ({_COLUMNS}, utc_day) FROM STDIN") as copy:
-            for row in _rows(days):
+            for row in _rows(days, tasks):
                 copy.write_row(row)
         db.execute("VACUUM ANALYZE results")  # as autovacuum does while they pile up
 
@@ -92,7 +92,7 @@ def _measure(database: str, url: str, days: int) -> Iterator[Row]:
 def measure() -> Iterator[Row]:
     for days in (400, 7):
         with scratch() as folder:
-            _fill_sqlite(url := f"sqlite:///{folder}/watchd.db", days)
+            fill_sqlite(url := f"sqlite:///{folder}/watchd.db", days)
             yield from _measure("SQLite", url, days)
     if not Path("/usr/lib/postgresql").exists():
         raise SystemExit("the rest needs PostgreSQL, which `make integration` installs")
@@ -100,6 +100,6 @@ def measure() -> Iterator[Row]:
 
     for days in (400, 7):
         with scratch() as folder, PostgreSQL(folder) as server:
-            _fill_postgresql(url := server.new_database(), days)
+            fill_postgresql(url := server.new_database(), days)
             server.ask("CHECKPOINT")
             yield from _measure("PostgreSQL", url, days)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from watchd.cli.remote import Remote
-from watchd.engine import queries
+from watchd.engine import needs, queries, task_queries
 from watchd.web.rendering import page
 
 UP = {"name": "ci", "version": "1", "state": "up", "last_heard": "2026-01-01T00:00:00Z", "runs": 1, "single_run": False}
@@ -17,15 +17,16 @@ WORKERS += [UP | {"host": "asleep", "state": "away"}, UP | {"host": ODD, "name":
 @pytest.fixture(params=["status", "page"])
 def show(request, timeline, cli, monkeypatch):
     def shown(workers):
-        found = timeline().read(queries.overview, state="", task="", search="", page=1)
-        found["status"] |= {"workers": workers, "reload_error": None}
+        t = timeline()
+        status = t.read(queries.status) | {"workers": workers, "reload_error": None, "actions": []}
         if request.param == "status":
             nothing = {"runs": [], "next": None}
-            monkeypatch.setattr(Remote, "call", lambda *it: found["status"] if it[2] == "/v1/status" else nothing)
+            monkeypatch.setattr(Remote, "call", lambda *it: status if it[2] == "/v1/status" else nothing)
             return cli("status").stdout
-        visitor = SimpleNamespace(form_token="", signed_in=False, is_operator=True)
-        filters = dict.fromkeys(("state", "task", "q"), "")
-        html = page("overview.html", visitor=visitor, here="/", filters=filters, **found).body.decode()
+        visitor = SimpleNamespace(form_token="", seen="", has_just_sent=False, signed_in=False, is_operator=True)
+        found = {"needs": t.read(needs.of_runs, kind="", page=1), "tasks": t.read(task_queries.rows, 1), "faults": {}}
+        found |= {"open": t.read(queries.open_runs), "results": [], "asked": {"needs": ""}}
+        html = page("overview.html", visitor=visitor, here="/", status=status, **found).body.decode()
         assert "<b>[red]" not in html
         return html
 

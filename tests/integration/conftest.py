@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.integration.browser import browser, page  # noqa: F401
 from tests.integration.postgresql import database, postgresql  # noqa: F401
 
 _INSIDE = "WATCHED_TEST_IS_ISOLATED"

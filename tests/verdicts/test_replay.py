@@ -12,7 +12,7 @@ from watchd.adapters.native.schema import to_event
 
 from tests.timeline import Timeline
 from watchd.cli.traces import parse_export, replay
-from watchd.engine import queries
+from watchd.engine import needs, queries
 from watchd.engine.engine import Engine
 from watchd.privacy.redactor import Redactor
 
@@ -85,7 +85,8 @@ def test_duplicated_events_change_nothing(task, steps):
 
 def look(t):
     t.view()
-    t.read(queries.overview, state="", task="", search="", page=1)
+    t.read(queries.open_runs)
+    t.read(needs.of_runs, kind="", page=1)
 
 
 def judge_again(t):

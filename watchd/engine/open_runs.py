@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from math import inf, nextafter
 
 from watchd.events import NEEDS_PERSON
+from watchd.privacy.redactor import Redactor
+from watchd.runs.names import searchable
 from watchd.runs.record import RunRecord
 from watchd.store.closed_runs import ALERT
 from watchd.tasks.recovery import FAILING
@@ -13,15 +15,19 @@ from watchd.views import BY_ATTENTION
 
 _RANKS = {state: rank for rank, state in enumerate(BY_ATTENTION)}
 SortKey = tuple[int, float, str]  # the worst state first, then the latest to enter its state, then the run's id
-FOR_A_PERSON = "waiting_for_person"
+FOR_A_PERSON, UP = "waiting_for_person", "up"
 
 
 def _groups_of(run: RunRecord) -> tuple[str, ...]:
-    """What pages count it under, and find it by: its state, and perhaps `FOR_A_PERSON` and `ALERT`."""
+    """What pages count it under, and find it by: its state, and perhaps `FOR_A_PERSON`, `UP` and `ALERT`."""
     assert run.verdict
     wait = run.window.dependency if run.window and run.verdict.state == "waiting" else None
-    for_a_person = [FOR_A_PERSON] if wait and wait.kind in NEEDS_PERSON else []
-    return (run.verdict.state, *for_a_person, *([ALERT] if run.verdict.alerts or is_past_its_cap(run) else []))
+    more = {
+        FOR_A_PERSON: wait and wait.kind in NEEDS_PERSON,
+        UP: run.verdict.state == "working" and "service_up" in run.verdict.reasons,
+        ALERT: run.verdict.alerts or is_past_its_cap(run),
+    }
+    return (run.verdict.state, *(group for group, holds in more.items() if holds))
 
 
 def is_past_its_cap(run: RunRecord) -> bool:
@@ -43,9 +49,11 @@ class OpenRuns:
         self.groups: dict[str, tuple[str | None, tuple[str, ...]]] = {}  # each run's, after its task
         self.of_task: dict[str | None, Counter[str]] = {}  # how many of its runs are in each group
         self.with_alert: set[str] = set()
+        self._texts: dict[str, str] = {}  # a page repeats its search every few seconds
 
     def add(self, run: RunRecord) -> None:
         self.runs[run.id] = run
+        self._texts.pop(run.id, None)
         if (worker := run.identity.worker) and self._worker_of.get(run.id) != worker.key:
             self._leave_worker(run.id)
             self._worker_of[run.id] = worker.key
@@ -82,6 +90,7 @@ class OpenRuns:
     def drop(self, name: str) -> None:
         self.runs.pop(name, None)
         self.wake.pop(name, None)
+        self._texts.pop(name, None)
         self.failing.discard(name)
         self.about_to_fail.discard(name)
         self.in_incident.discard(name)
@@ -100,6 +109,11 @@ class OpenRuns:
     def _unplace(self, name: str) -> None:
         if place := self.places.pop(name, None):
             del self.order[bisect_left(self.order, place)]
+
+    def searchable(self, name: str, hasher: Redactor) -> str:
+        if name not in self._texts:
+            self._texts[name] = searchable(self.runs[name], hasher)
+        return self._texts[name]
 
     def positions(self, state: str, since: float = -inf) -> range:
         """Where in the order the runs stand that are in that state, and entered it then or later."""

@@ -1,32 +1,38 @@
 """What pages and listings ask, through `Engine.read`. Nothing here changes anything."""
 
-import heapq
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 
+from watchd.config.channels import channel_warnings
 from watchd.engine.engine import Engine
+from watchd.engine.open_runs import is_past_its_cap
 from watchd.engine.world import Silence
 from watchd.errors import RefusedError
 from watchd.privacy.scrub import is_plain
+from watchd.rules.summary import describe
 from watchd.runs import timers
+from watchd.runs.identity import directory_of, values_of
 from watchd.runs.incident import Approval
-from watchd.runs.names import name_and_id, searchable, who
+from watchd.runs.names import name_and_id, who
 from watchd.runs.record import RunRecord
 from watchd.store.listing import Filters
 from watchd.units import timestamp
 from watchd.verdicts.judge import judge
 from watchd.views import BY_ATTENTION, approval_view, incident_view, result_view, run_view
 
-PAGE = 50
-_NEEDING = 8
+PAGE, FEW = 50, 10
 _CANDIDATES = 5
 _WEEK = 7 * 86400
 _ALL = Filters()
 _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
+_CHECK_KEYS = ("status", "missing", "version")
 
 
 def find_run(engine: Engine, name: str, *, prefix: bool = False) -> RunRecord:
@@ -137,11 +143,6 @@ def list_approvals(engine: Engine, *, status: str | None, limit: int) -> dict[st
     return {"approvals": [approval_view(each) | {"directory": each.directory} for each in found]}
 
 
-def show_approval(engine: Engine, name: str) -> dict[str, Any]:
-    approval = find_approval(engine, name)
-    return {"approval": approval_view(approval), "run": _fresh_view(engine, run_of(engine, approval))}
-
-
 def silence_view(engine: Engine, silence: Silence) -> dict[str, Any]:
     return asdict(silence) | {"until": timestamp(silence.until), "name": _name_of(engine, silence.run)}
 
@@ -155,6 +156,7 @@ def status(engine: Engine) -> dict[str, Any]:
         "braked": world.brake.is_on,
         "silences": [silence_view(engine, each) for each in world.silences.values()],
         "undelivered": engine.store.notices.undelivered(engine.now - _WEEK),
+        "channel_warnings": list(channel_warnings(engine.config.settings.owners)),
         "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
         "events": dict(+engine.stored),
         "skipped": dict(+engine.skipped),
@@ -163,30 +165,97 @@ def status(engine: Engine) -> dict[str, Any]:
     }
 
 
-def overview(engine: Engine, *, state: str, task: str, search: str, page: int) -> dict[str, Any]:
-    """The status page. Only a task or a search takes a look at each run."""
-    runs, order, needing = engine.open.runs, engine.open.order, []
-    for run in map(runs.__getitem__, engine.open.in_incident):
-        assert run.incident and run.verdict
-        # Not while watchd is putting it right, or while an approval stands for it.
-        phase, unchanged = run.incident.phase, run.verdict.state == run.incident.cause
-        if (phase == "escalated" or (phase == "open" and unchanged)) and not engine.world.is_silenced(run, engine.now):
-            needing.append((phase != "escalated", engine.open.places[run.id]))
-    found: Sequence[int] = engine.open.positions(state) if state else range(len(order))
-    if task:
-        found = [at for at in found if runs[order[at][-1]].task == task]
-    if words := search.split():
-        texts = ((at, searchable(runs[order[at][-1]], engine.world.hasher)) for at in found)
-        found = [at for at, text in texts if all(map(text.__contains__, words))]
-    pages = max(1, -(-len(found) // PAGE))
-    page = min(page, pages)
+class Paging(NamedTuple):
+    page: int
+    pages: int
+    found: int
+    skip: int
+
+
+def paging(found: int, page: int, size: int = PAGE) -> Paging:
+    """Past the end, it gives the last page."""
+    pages = max(1, -(-found // size))
+    return Paging(page := min(page, pages), pages, found, (page - 1) * size)
+
+
+def row_of(engine: Engine, run: RunRecord) -> dict[str, Any]:
+    return view_of(engine, run) | {"alerts": _alerts(run)}
+
+
+def _alerts(run: RunRecord) -> dict[str, str]:
+    """Each with its sentence."""
+    assert run.verdict and run.window
+    alerts = {name: describe(run.verdict.alert_summaries.get(name, ""), run.window) for name in run.verdict.alerts}
+    return alerts | ({"cap_reached": run.cap.reached.text} if run.cap.reached and is_past_its_cap(run) else {})
+
+
+def open_runs(
+    engine: Engine,
+    *,
+    state: str = "",
+    tasks: Sequence[str | None] = (),
+    search: str = "",
+    page: int = 1,
+    limit: int = PAGE,
+) -> dict[str, Any]:
+    """The worst first. The counts follow the task and the search. With no filter, it looks only at those it shows."""
+    held, words = engine.open, search.lower().split()
+    names: Iterable[str] = (place[-1] for place in held.order)
+    counts: Counter[str] = Counter()
+    if tasks:
+        names = (name for name in names if held.groups[name][0] in tasks)
+    if words:
+        texts = ((name, held.searchable(name, engine.world.hasher)) for name in names)
+        names = [name for name, text in texts if all(map(text.__contains__, words))]
+        counts.update(group for name in names for group in held.groups[name][1])
+    else:
+        for task in tasks or held.of_task:
+            counts.update(held.of_task.get(task))
+    if state:
+        names = (name for name in names if state in held.groups[name][1])
+    where = paging(_count(counts, state), page, limit)
+    shown = islice(names, where.skip, min(where.skip + limit, where.found))
+    return {"runs": [row_of(engine, held.runs[name]) for name in shown], "counts": +counts, "paging": where}
+
+
+def _count(counts: Mapping[str, int], state: str) -> int:
+    return sum(counts.get(each, 0) for each in ([state] if state else BY_ATTENTION))
+
+
+def closed_runs(
+    engine: Engine,
+    *,
+    state: str = "",
+    tasks: Sequence[str | None] = (),
+    search: str = "",
+    before: float = inf,
+    page: int = 1,
+    limit: int = PAGE,
+) -> dict[str, Any]:
+    """The latest to close first, of a bounded number of those that closed before that time."""
+    asked = partial(engine.store.closed_runs.search, tasks=tasks, words=search.lower().split(), state=state)
+    found = asked(before=before, skip=(page - 1) * limit, limit=limit)
+    if (where := paging(_count(found.counts, state), page, limit)).page != page:
+        found = asked(before=before, skip=where.skip, limit=limit)
+    runs = {run.id: run for run in engine.store.runs.some(found.runs)}
+    rows = [row_of(engine, runs[name]) for name in found.runs if name in runs]
+    return {"runs": rows, "counts": +Counter(found.counts), "paging": where, "older_than": found.older_than}
+
+
+def run_page(engine: Engine, name: str) -> dict[str, Any]:
+    """What its page shows beyond the API's view. Only operators may see `directory`."""
+    run = find_run(engine, name, prefix=True)
+    task, check, named = engine.catalog.task_of(run), run.outcome.check, run.identity.named_task
+    current = check if check and check.stops == run.turn.stops else None
     return {
-        "status": status(engine),
-        "needing": [view_of(engine, runs[place[-1]]) for _, place in heapq.nsmallest(_NEEDING, needing)],
-        "more_needing": max(0, len(needing) - _NEEDING),
-        "runs": [view_of(engine, runs[order[at][-1]]) for at in found[(page - 1) * PAGE : page * PAGE]],
-        "found": len(found),
-        "page": page,
-        "pages": pages,
-        "tasks": list(engine.catalog.tasks),
+        "run": show_run(engine, run.id) | {"alerts": _alerts(run)},
+        "curve": list(run.cost.chart.points),
+        "task": task,
+        "own_task": engine.catalog.tasks.get(run.task or ""),
+        "values": values_of(run, task),
+        "check": current and {"at": timestamp(current.at), **{key: getattr(current, key) for key in _CHECK_KEYS}},
+        "checked_on": run.outcome.probed_on,
+        "directory": directory_of(run, task),
+        "named_task": None if run.task else named,
+        "named_task_exists": named in engine.catalog.for_run(run).tasks,
     }

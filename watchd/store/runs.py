@@ -86,7 +86,9 @@ class Runs(Records):
                 "started_at": run.identity.started_at,
                 "updated_at": run.liveness.contact_at,
                 "data": _RUN.dump_json(run).decode(),
-                "words": words_of(searchable(run), has_alert=bool(run.verdict and run.verdict.alerts)) if run.closed else None,
+                "words": words_of(searchable(run), has_alert=bool(run.verdict and run.verdict.alerts))
+                if run.closed
+                else None,
             }
             for run in changed
         ]

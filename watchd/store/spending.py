@@ -37,3 +37,8 @@ class Spending(Records):
     def of_the_day(self, task: str | None, now: float) -> float:
         usd: float = self._db.scalar(_SUM, {"task": task or "", "after": minute_of(now) - _DAY}) or 0
         return round(usd, 6)
+
+    def by_task(self, now: float) -> dict[str, float]:
+        """Each task's last 24 hours, in one query."""
+        query = select(spending.c.task, func.sum(spending.c.usd)).where(spending.c.minute > minute_of(now) - _DAY)
+        return {task: round(usd, 6) for task, usd in self._db.execute(query.group_by(spending.c.task))}

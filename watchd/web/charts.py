@@ -1,10 +1,10 @@
 """The geometry of the charts, in percent of their width and height."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
-from watchd.units import dollars, parse_time, span
+from watchd.units import dollars, number, parse_time, span
 
 _NARROWEST = 1.5  # a state that lasted an instant still shows
 _SEGMENTS = 40
@@ -30,12 +30,14 @@ def progress_plot(curve: Sequence[Sequence[float]], started_at: float, end: floa
     _, progress, cost = curve[-1]
     points = [(spent if cost else max(0, at - started_at), gained) for at, gained, spent in curve]
     width = cost or max(end - started_at, points[-1][0], 1)
-    line = [(0.0, 0.0), *points, (width, progress)]
+    # In steps: between two reports, nothing is known to have been gained.
+    corners = pairwise([(0.0, 0.0), *points, (width, progress)])
+    line = [(0.0, 0.0), *(corner for (_, before), (x, after) in corners for corner in ((x, before), (x, after)))]
     return {
         "points": " ".join(f"{100 * x / width:.2f},{98 - 96 * y / (progress or 1):.2f}" for x, y in line),
         "against": "cost" if cost else "time",
         "x_end": dollars(cost) if cost else span(width),
-        "y_end": f"{progress:g}",
+        "y_end": f"+{number(progress)}",
     }
 
 

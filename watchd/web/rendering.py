@@ -1,18 +1,20 @@
 """Turns a template into a page. Whatever agents wrote is escaped, and a page loads nothing from elsewhere."""
 
 import time
+from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from watchd.events import NEEDS_PERSON
 from watchd.privacy.scrub import printable
 from watchd.reports import wording
 from watchd.runs.names import name_and_id
-from watchd.units import clock_time, dollars, parse_time, span
-from watchd.views import BY_ATTENTION, cost_in_brief, path_segment, where_it_runs, whereabouts, workers_in_brief
+from watchd.units import clock_time, dollars, number, parse_time, span
+from watchd.views import BY_ATTENTION, cost_in_brief, page_of, where_it_runs, whereabouts, workers_in_brief
 from watchd.web.intake import read_body
 
 _HEADERS = {
@@ -30,9 +32,33 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
-_TEMPLATES.globals.update(STATES=BY_ATTENTION, wording=wording)
+
+
+def _exactly(seconds: float) -> str:
+    return clock_time(seconds).replace(" UTC", f":{int(seconds % 60):02} UTC")
+
+
+@lru_cache(512)  # the first page draws the same hundreds every few seconds
+def _strip(results: tuple[tuple[str, float], ...]) -> object:
+    return vars(_TEMPLATES.get_template("parts.html").module)["strip"](results)
+
+
+def _address(path: str, *asked: dict[str, Any], **changes: Any) -> str:
+    """With those parameters that have a value."""
+    query = urlencode({name: value for name, value in dict(*asked, **changes).items() if value}, errors="replace")
+    return f"{path}?{query}" if query else path
+
+
+_TEMPLATES.globals.update(
+    STATES=BY_ATTENTION, NEEDS_PERSON=NEEDS_PERSON, wording=wording, address=_address, now=lambda: _exactly(time.time())
+)
 _TEMPLATES.filters.update(
     when=lambda text: clock_time(parse_time(text)),
+    exactly=lambda text: _exactly(parse_time(text)),
+    until=lambda text: span(parse_time(text) - time.time()),
+    clock_time=clock_time,
+    strip=_strip,
+    number=number,
     ago=lambda text: span(time.time() - parse_time(text)),
     cost_in_brief=cost_in_brief,
     dollars=dollars,
@@ -41,7 +67,8 @@ _TEMPLATES.filters.update(
     where_it_runs=where_it_runs,
     whereabouts=whereabouts,
     workers_in_brief=workers_in_brief,
-    link=lambda run: f"/runs/{path_segment(run)}",
+    link=lambda run: page_of("runs", run),
+    task_link=lambda task: page_of("tasks", task or ""),
 )
 
 
