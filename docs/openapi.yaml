@@ -235,7 +235,7 @@ components:
       required: [run, kind]
       properties:
         run: &name {type: string, maxLength: 200}
-        kind: {enum: [start, turn, heartbeat, tool_start, tool, usage, progress, wait, resume, claim, end]}
+        kind: {enum: [start, turn, heartbeat, tool_start, tool, usage, progress, wait, resume, claim, idle, end]}
         task: *name
         at: {type: [string, number]}
         id: *name

@@ -371,3 +371,20 @@ def test_a_sweep_on_one_node_packs_and_deletes_for_all(nodes):
     assert a.view("kept")["totals"]["model_calls"] == 1
     with pytest.raises(RefusedError, match="no run"):
         a.view()
+
+
+def test_a_service_dies_once_is_restarted_on_its_own_node_and_may_come_back_on_another(nodes):
+    restart = "recovery: {unreachable: {command: [./start], reversible: true}}"
+    _, b, c = cluster = nodes(f"always_on: true\nmode: recover\nworkdir: .\nstartup: 5s\n{restart}")
+    c.send("start", pid=42)
+    cluster.wait(3)
+    c.process("gone")
+    cluster.wait(12)
+    assert (b.told(), cluster.started()) == (["run.unreachable"], [("job:service", "c")])
+    c.finish()
+    b.send("start", "r2", pid=43)
+    cluster.wait(8)
+    b.process("gone", 43, "r2")
+    cluster.wait(12)
+    assert b.told() == ["run.unreachable", "incident.resolved", "run.unreachable"]
+    assert cluster.started() == [("job:service", "b"), ("job:service", "c")]

@@ -22,7 +22,7 @@ def start(worker, run="r1"):
 
 
 def test_the_key_works_in_a_workers_config_and_the_worker_restarts_it(timeline):
-    worker = Remote(t := timeline("mode: recover\nnotify_after: 10s"), "always_on: true\n" + ACTION)
+    worker = Remote(t := timeline("mode: recover\nstartup: 10s"), "always_on: true\n" + ACTION)
     start(worker)
     worker.send("claim")
     worker.wait("1m")
@@ -42,7 +42,7 @@ def test_a_worker_restarts_only_what_its_own_config_calls_a_service(timeline):
 
 
 def test_each_worker_has_a_service_of_its_own_which_a_probe_alone_can_watch(timeline):
-    t = timeline("notify_after: 10s")
+    t = timeline("startup: 10s")
     one, two = (Remote(t, f"always_on: true\nevery: 5s\n{PROBED}", host=host) for host in ("ci-1", "ci-2"))
     one.outcome = two.outcome = 1.0
     one.wait("15s", two)
@@ -86,6 +86,19 @@ def test_a_gateway_is_one_service_with_or_without_sessions(timeline, keys, captu
     assert t.told() == [DOWN, BACK]
 
 
+@pytest.mark.parametrize(("owner", "told"), [("ops", ["ops"]), ("lead", ["lead", "ops"])])
+def test_a_session_of_another_task_tells_no_owner_twice_of_the_gateway(timeline, owner, told):
+    home = Home(timeline, "silent-tool", GATEWAY)
+    path = home.t.folder / "watchd.yaml"
+    other = f"tasks:\n  other: {{match: {{runtime: openclaw}}, owner: {owner}, startup: 0s}}\n"
+    path.write_text(path.read_text().replace("tasks:\n", other))
+    home.t.restart()
+    home.show("mid")
+    home.gateway_up = home.t.reachable = False
+    home.wait(30)
+    assert [notice["owner"] for notice in home.t.notices(DOWN)] == told
+
+
 @pytest.mark.parametrize(
     ("source", "keys", "warning"),
     [
@@ -94,7 +107,11 @@ def test_a_gateway_is_one_service_with_or_without_sessions(timeline, keys, captu
         ("{}", "heartbeat: 1m, recovery: {unreachable: {command: [kill, '{pid}']}}, mode: recover", "has no {pid}"),
         ("{}", "match: {runtime: openclaw}", "nothing could show its death"),
         ("{gateway: 'http://127.0.0.1:9'}", "match: {runtime: openclaw}", None),
-        ("{gateway: 'http://127.0.0.1:9'}", "match: {runtime: openclaw}, heartbeat: 1m", "`heartbeat` is not used"),
+        (
+            "{gateway: 'http://127.0.0.1:9'}",
+            "match: {runtime: openclaw}, heartbeat: 1m",
+            "does not miss its",
+        ),
     ],
 )
 def test_check_warns_of_a_death_that_would_not_show(cli, tmp_path, source, keys, warning):

@@ -6,7 +6,7 @@ from tests.tasks import OUT, RETRY, recovery
 from watchd.engine import controls, queries
 from watchd.errors import RefusedError
 
-SERVICE, ON = "job:service", "always_on: true\nwindow: 30s\nnotify_after: 10s\n"
+SERVICE, ON = "job:service", "always_on: true\nwindow: 30s\nstartup: 10s\n"
 PROBED = "reachable: {command: [ping]}\n"
 RESTART = "mode: recover\n" + recovery(unreachable=RETRY)
 DOWN, BACK = "run.unreachable", "incident.resolved"
@@ -345,3 +345,38 @@ def test_a_policy_that_knows_nothing_of_services_still_serves(timeline, tmp_path
     t.send("start", pid=43)
     t.wait("1m")
     assert t.told() == [DOWN, BACK]
+
+
+@pytest.mark.parametrize(("keys", "seconds"), [("", 60), ("window: 10s", 2), ("heartbeat: 90s\nevery: 5s", 5)])
+def test_the_time_for_a_restart_follows_the_tasks_pace(timeline, keys, seconds):
+    t = timeline(f"always_on: true\n{keys}")
+    t.send("start", pid=42)
+    t.process("gone")
+    t.wait(seconds - 1)
+    assert t.told() == []
+    t.wait(1)
+    assert t.told() == [DOWN]
+
+
+def test_the_dead_run_and_its_service_name_each_other_and_the_result_stays_as_it_was(timeline):
+    t = timeline(ON + OUT)
+    t.send("start", pid=42, host="watchd-host", workdir="/srv/inbox")
+    work(t)
+    results = t.view()["results"]
+    t.process("gone")
+    t.wait("15s")
+    said = f"The outcome check passed. But now its process is gone. For the state of its service, see {SERVICE}."
+    assert (t.view()["summary"], t.view()["results"]) == (said, results)
+    (notice,) = t.notices()
+    assert (notice["host"], notice["folder"]) == ("watchd-host", "inbox") and "Its last run was r1." in notice["text"]
+
+
+@pytest.mark.parametrize("keys", [PROBED, "heartbeat: 20s\n"])
+def test_a_service_that_does_not_answer_is_not_restarted_while_its_work_goes_on(timeline, keys):
+    t = timeline(ON + RESTART + keys + "progress: {command: [count]}")
+    t.send("turn")
+    t.reachable = False
+    t.wait("2m", "1s", lambda: setattr(t, "progress", t.progress + 1))
+    assert (t.told(), t.orders) == (["run.uncertain"], [])
+    t.wait("1m")
+    assert (t.told(), t.verbs()) == (["run.uncertain", DOWN], ["start"])

@@ -71,7 +71,7 @@ def _report(path: Path, config: Config, trials: list[dict[str, Any]], *, as_json
         checks = f"{len(task.outcome)} outcome check{'' if len(task.outcome) == 1 else 's'}"
         click.echo(f"  {name}: mode {task.mode}, window {span(task.window)}, {checks}, owner {task.owner or 'none'}")
         if task.always_on:
-            click.echo(f"    always on: reported once it has been down for {span(task.notify_after)}")
+            click.echo(f"    always on: reported once it has been down for {span(task.of_service.startup_s)}")
         if name in firings:
             click.echo(f"    next firings: {', '.join(firings[name])}")
         for line in check_caps.lines(task, config, adapters):

@@ -24,6 +24,6 @@ def warnings(name: str, tasks: Mapping[str, Task], adapters: Mapping[str, Adapte
     if not (task.reachable or adapters[runtime].can_tell_if_up()):
         yield f"it is `always_on`, but nothing could show its death: set `reachable`, or the `gateway` of {runtime}"
     if task.heartbeat:
-        yield f"its `heartbeat` is not used, as an idle {runtime} sends nothing: watchd asks it instead"
+        yield f"silence does not miss its `heartbeat`, as an idle {runtime} sends nothing: watchd asks it instead"
     if (first := next(each for each, it in tasks.items() if it.runtime == runtime)) != name:
         yield f"{first} is `always_on` for {runtime} too, so one death gives two notices: keep the key on one task"

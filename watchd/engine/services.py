@@ -48,9 +48,12 @@ def _is_hosted(engine: "Engine", task: Task, sources: Collection[str]) -> bool:
 def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
     """Tells a run's service what the run shows of it: when it is `heard`, when it is judged, and when it closes."""
     who = run.identity
-    if run.service or who.missed or not (who.always_on or who.part_of):
+    if run.service or who.missed or not (who.always_on or who.part_of or run.liveness.runtime_down):
         return
     worker = _lasting_worker(engine, run)
+    if who.hosted and not who.always_on:
+        identity.join_service(run, _service_of_its_runtime(engine, run, worker))
+        return
     task = (engine.catalog.for_run(run) if worker else engine.catalog).services.get(run.task or "")
     name, found = _find(engine, run.task, worker) if task else (None, None)
     if who.part_of != name:
@@ -60,6 +63,8 @@ def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
     if task is None:
         return
     own, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
+    if found and found.service and service.note_work(found.service, service.working_until(run, own)):
+        engine.mark(found)
     loss = liveness.loss_of(run, own, downtime)
     if run.liveness.worker_gone and not worker:
         loss = loss or "heartbeat_missed"
@@ -78,6 +83,17 @@ def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
         engine.mark(found)
 
 
+def _service_of_its_runtime(engine: "Engine", run: RunRecord, worker: WorkerId | None) -> str | None:
+    """For a run of another task whose runtime is down: a service that will tell the same owner of that."""
+    owner = engine.catalog.task_of(run).owner
+    for name, task in engine.catalog.for_run(run).services.items() if run.liveness.runtime_down else ():
+        if task.runtime == run.identity.runtime and task.mode != "observe" and owner in (None, task.owner):
+            found = _find(engine, name, worker)[1]
+            if found and found.service and found.service.seen:
+                return found.id
+    return None
+
+
 def _lasting_worker(engine: "Engine", run: RunRecord) -> WorkerId | None:
     """`watchd run` is a worker only while its command lives, so it can neither probe a dead service nor restart it."""
     record = engine.workers.records.get(run.identity.worker.key) if run.identity.worker else None
@@ -87,6 +103,8 @@ def _lasting_worker(engine: "Engine", run: RunRecord) -> WorkerId | None:
 def _remove(engine: "Engine", found: RunRecord | None, run: RunRecord, loss: Loss | None) -> None:
     if found and found.service and run.id in found.service.instances:
         service.remove_instance(_brought_up_to_now(engine, found), run.id, loss)
+        if loss and not any(found.service.instances.values()):
+            identity.follow(found, run)
         engine.mark(found)
 
 

@@ -23,8 +23,7 @@ def respond(response: Response) -> None:
     if unseen and response.verdict.state == "uncertain":
         return  # the source or worker gets one notice, and nothing is concluded about runs that cannot be seen
     if service.died_with_its_service(run):
-        if run.is_instance and not (liveness.living(run) or (run.incident and run.incident.executing)):
-            close_run(response, "ended")  # or its lost turn would seem stuck once the service is back
+        _leave_to_its_service(response)
         return
     notices.alerts(response)
     troubled = _calls_for_notice(response)
@@ -45,6 +44,15 @@ def respond(response: Response) -> None:
     notices.announce(response, incident, troubled)
     if _is_superseded(response, incident):
         close_run(response, "superseded")
+
+
+def _leave_to_its_service(response: Response) -> None:
+    run = response.run
+    if run.incident:
+        approvals.void(response, run.incident, "the incident has changed")
+    may_live = liveness.living(run) or (not run.gone and response.now < service.working_until(run, response.task))
+    if run.is_instance and not (may_live or (run.incident and run.incident.executing)):
+        close_run(response, "ended")  # or its lost turn would seem stuck once the service is back
 
 
 def close(response: Response, resolution: str) -> None:

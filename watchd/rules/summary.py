@@ -57,6 +57,11 @@ def summarize(verdict: Verdict, window: Window) -> str:
         sentences.append("Its directory shows progress, but another run works there, and this one shows no new work.")
     if window.dependency and window.dependency.may_be_answered:
         sentences.append("It may have been answered already: that does not show from another host.")
+    if window.last_instance:
+        sentences.append(f"Its last run was {window.last_instance}.")
+    if window.lost_from:
+        since = "" if verdict.state in ("unreachable", "failed") else describe("But now {down}. ", window)
+        sentences.append(f"{since}For the state of its service, see {window.lost_from}.")
     if window.outcome_shared:
         sentences.append("The check has another answer now, but another run has worked in the same directory since.")
     if window.checked_on and window.checked_on not in (window.missing or "").split():

@@ -50,6 +50,8 @@ class Window:
     task_matched: bool = True
     checked_on: str | None = None
     service: ServiceState | None = None
+    last_instance: str | None = None
+    lost_from: str | None = None
 
     reachability: Literal["up", "down", "unknown"] = "unknown"
     down_reason: str | None = None

@@ -181,6 +181,7 @@ def follow(service: RunRecord, run: RunRecord) -> None:
     """A service is probed and restarted where it was last seen."""
     who, its = service.identity, run.identity
     who.runtime, who.hosted, who.host, who.node = its.runtime, its.hosted, its.host or who.host, its.node
+    who.workdir = its.workdir if run.is_instance else None  # for its name alone
 
 
 def take_branch(run: RunRecord, branch: str | None) -> None:

@@ -257,7 +257,9 @@ class Outcome:
 class Service:
     seen: bool = False  # alive
     instances: dict[str, bool] = field(default_factory=dict)  # the living runs, each with whether its death would show
+    latest: str | None = None  # the instance that was last heard, or has last left
     loss: Loss | None = None  # of the latest to leave, unless another has been heard since
+    working_until: HostTime = 0  # by the progress of its runs
     failing_since: HostTime | None = None
     back_since: HostTime | None = None
 

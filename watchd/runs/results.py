@@ -1,6 +1,6 @@
 """A finished turn's result. Only the turn's own evidence changes it: a reload or another run never does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from watchd.orders import ActionKind
 from watchd.rules.summary import summarize
@@ -95,6 +95,7 @@ def end_turn(run: RunRecord) -> None:
 
 def result_of(run: RunRecord, window: Window, verdict: Verdict) -> Result:
     """For a turn that has finished, or that will not go on: its run was closed, or the next turn has begun."""
+    window = replace(window, lost_from=None) if window.lost_from else window  # that is no part of the turn
     who, state, reason, summary = run.identity, verdict.state, verdict.reasons[0], summarize(verdict, window)
     if who.missed and state == "ended":
         state, reason = "unreachable", "never_started"

@@ -24,7 +24,7 @@ def note_life(run: RunRecord) -> None:
 
 
 def add_instance(service: Service, name: str, *, watched: bool) -> None:
-    service.instances[name] = watched
+    service.instances[name], service.latest = watched, name
     for each in [each for each, is_watched in service.instances.items() if not is_watched][:-KEPT]:
         del service.instances[each]
 
@@ -33,8 +33,23 @@ def remove_instance(run: RunRecord, name: str, loss: Loss | None) -> None:
     """A service that is stopped while it is known to be down is being restarted, and its incident stays open."""
     assert run.service
     del run.service.instances[name]
+    run.service.latest = name if loss else run.service.latest
     run.service.loss = "process_gone" if loss == "ended" and run.incident else loss or run.service.loss
     waits.set_idle(run, idle=is_stopped(run.service))
+
+
+def working_until(run: RunRecord, task: Task) -> float:
+    """A run that does not answer may be at work, until two readings of its progress have shown no gain."""
+    if not task.progress or run.stopped or run.waits.idle or run.timers.down_since is None:
+        return 0
+    return max(run.progress.gained_at or 0, run.timers.down_since) + 2 * task.interval
+
+
+def note_work(service: Service, until: float) -> bool:
+    """Whether that is news."""
+    if news := until > service.working_until:
+        service.working_until = until
+    return news
 
 
 def is_stopped(service: Service) -> bool:
@@ -63,7 +78,7 @@ def note_state(run: RunRecord, task: Task, downtime: Downtime) -> None:
         service.failing_since, service.back_since = service.failing_since or now, None
     elif service.failing_since is not None:
         service.back_since = service.back_since or now
-        if is_stopped(service) or downtime.uptime(service.back_since, now) >= task.notify_after:
+        if is_stopped(service) or downtime.uptime(service.back_since, now) >= task.startup_s:
             service.failing_since = service.back_since = None
 
 
@@ -72,16 +87,16 @@ def has_stayed_down(run: RunRecord, task: Task, downtime: Downtime) -> bool:
     why, since, reading = why_down(run, task), run.service.failing_since if run.service else None, run.liveness.reach
     if why is None or since is None:
         return False
+    if why != "process_gone" and run.service and run.timers.clock < run.service.working_until:
+        return False
     known_until = reading.at if reading and why in ("runtime_down", "probe_failed", "probe_error") else run.timers.clock
-    return why == "heartbeat_missed" or (
-        known_until >= since and downtime.uptime(since, known_until) >= task.notify_after
-    )
+    return why == "heartbeat_missed" or (known_until >= since and downtime.uptime(since, known_until) >= task.startup_s)
 
 
 def next_change(run: RunRecord, task: Task, downtime: Downtime) -> list[float]:
-    """Seconds until the two waits of `notify_after` are over."""
+    """Seconds until it has been down, or back, for as long as a restart takes."""
     moments = (run.service.failing_since, run.service.back_since) if run.service else ()
-    return [task.notify_after - downtime.uptime(each, run.timers.clock) for each in moments if each]
+    return [task.startup_s - downtime.uptime(each, run.timers.clock) for each in moments if each]
 
 
 def next_probe_at(run: RunRecord, task: Task) -> float | None:

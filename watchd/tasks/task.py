@@ -3,6 +3,7 @@
 from datetime import tzinfo
 from fnmatch import fnmatchcase
 from functools import cached_property
+from math import inf
 from pathlib import Path, PurePath
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -174,7 +175,9 @@ class Task(Model):
 
     @cached_property
     def of_service(self) -> "Task":
-        return self.but(outcome=[], progress=None, cap=None, heartbeat=None)
+        """Unless `startup` says how long a restart takes, that follows the task's pace."""
+        startup = min(self.interval, self.heartbeat or inf, 60) if self.startup is None else self.startup
+        return self.but(outcome=[], progress=None, cap=None, heartbeat=None, startup=startup)
 
     @cached_property
     def of_hosted_service(self) -> "Task":

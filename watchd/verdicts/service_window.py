@@ -16,7 +16,7 @@ def service_window(run: RunRecord, task: Task, downtime: Downtime) -> Window:
     window.worker_gone, window.node_gone, window.source_error = signs.worker_gone, signs.node_gone, signs.source_error
     if state in ("restarting", "down"):
         window.reachability, window.down_reason = "down", service.why_down(run, task)
-        window.in_startup = state == "restarting"
+        window.in_startup, window.last_instance = state == "restarting", run.service.latest if run.service else None
     elif state == "stopped":
         window.ended = "cancelled"
     elif state != "unknown":
@@ -41,4 +41,4 @@ def _state(run: RunRecord, task: Task, downtime: Downtime) -> ServiceState:
     if known.failing_since is not None:
         return "restarting"
     watched = any(known.instances.values()) or (task.reachable and reading and reading.value)
-    return "up" if watched or liveness.silence_of(run, downtime) < task.window + task.notify_after else "silent"
+    return "up" if watched or liveness.silence_of(run, downtime) < task.window + task.startup_s else "silent"

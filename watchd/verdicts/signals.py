@@ -21,6 +21,8 @@ def build_window(run: RunRecord, task: Task, downtime: Downtime) -> Window:
         window.checked_on = host
     window.worker_gone, window.differing_check = run.liveness.worker_gone, task.differing_check
     _reachability(window, run, task, now, downtime)
+    if run.is_instance and (loss := liveness.loss_of(run, task, downtime)) not in (None, "ended"):
+        window.lost_from, window.down_reason = run.identity.part_of, window.down_reason or loss
     _dependency(window, run, task, now, downtime)
     _progress(window, run, task, now)
     _outcome(window, run, task, now)
