@@ -168,3 +168,10 @@ def test_a_config_that_changes_with_the_upgrade_changes_no_result(release, expec
     t.wait("5s")
     assert finished and {name: t.state(name) for name in finished} == finished
     t.store.close()
+
+
+def test_a_search_finds_the_runs_that_the_release_closed(upgraded, expected):
+    closed = {name: it["task"] or "" for name, it in expected["shown"]["runs"].items() if it["closed"]}
+    assert closed
+    for name, task in closed.items():
+        assert name in [run["run"] for run in upgraded.read(queries.closed_runs, search=f"{name} {task}")["runs"]]

@@ -102,6 +102,8 @@ _REQUESTS = [
     "GET /v1/runs?state=stuck&task=job&closed=false&limit=5&cursor=r",
     "GET /v1/runs/r1?traces=true",
     "GET /runs/r1",
+    "GET /runs?closed=true&task=job&q=r&before=1900000000",
+    "GET /tasks/job?page=1",
     "GET /v1/incidents?closed=true&limit=5",
     "GET /v1/approvals?status=pending&limit=5",
     "GET /approvals/r1?token=t",

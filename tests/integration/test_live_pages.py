@@ -114,8 +114,9 @@ def test_typed_text_the_focus_and_an_open_form_outlast_an_update(daemon, page):
     expect(page.locator(".lead")).to_contain_text("failed")
     expect(page.get_by_role("button", name="I have it")).to_be_visible()
     expect(page.locator("select[name=duration]")).to_have_value("4h")
-    page.keyboard.type("wn\n")
-    (silence,) = eventually(lambda: daemon.http.get("/v1/status").json()["silences"])
+    with page.expect_navigation():
+        page.keyboard.type("wn\n")
+    (silence,) = daemon.http.get("/v1/status").json()["silences"]
     assert (silence["run"], silence["reason"]) == ("r1", "known")
 
 

@@ -99,7 +99,8 @@ def test_an_operator_signs_in_finds_a_stuck_run_reads_why_approves_and_sees_it_v
     address = page.url
     tab_to(page, page.get_by_role("button", name="Approve"))
     update(page)  # the keyboard's place outlasts it
-    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     eventually((daemon.folder / "out.md").exists)
     page.goto(address)
     expect(page.locator(".lead")).to_contain_text("complete")

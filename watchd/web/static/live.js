@@ -22,7 +22,8 @@ function warn(why, signedOut = false) {
 }
 
 async function update(signal) {
-  const reply = await fetch(location.href, { signal });
+  const late = setTimeout(warn, LATE_MS, NO_ANSWER);
+  const reply = await fetch(location.href, { signal }).finally(() => clearTimeout(late));
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (reply.status === 401) return warn("You are signed out.", true);
   if (reply.status === 404) return warn("watchd no longer has this page.");
@@ -42,9 +43,9 @@ async function poll() {
   clearTimeout(timer);
   request?.abort();
   const own = (request = new AbortController());
-  const limits = [setTimeout(warn, LATE_MS, NO_ANSWER), setTimeout(() => own.abort(), 5 * LATE_MS)];
+  const limit = setTimeout(() => own.abort(), 5 * LATE_MS);
   await update(own.signal).catch(() => own === request && warn(NO_ANSWER));
-  limits.forEach(clearTimeout);
+  clearTimeout(limit);
   if (own !== request) return;
   timer = setTimeout(poll, document.hidden ? HIDDEN_EVERY_MS : EVERY_MS);
   dispatchEvent(new Event("updated"));
