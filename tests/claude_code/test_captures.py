@@ -99,7 +99,7 @@ def test_a_wait_has_its_kind_and_no_outcome_is_checked_meanwhile(timeline, name,
 def test_a_dialog_of_claude_codes_own_is_a_wait_for_input(timeline):
     playback = Playback(timeline, "dialog_open")
     playback.play(lambda row: "dialog open" in str(row), then="0s").play(lambda row: row["t"] > playback.t.now + 30)
-    assert playback.view()["summary"] == "Waiting for ops to answer it (dialog open)."
+    assert playback.view()["summary"] == "Waiting for an answer from ops (dialog open)."
 
 
 def test_an_unanswered_prompt_notifies_once_after_notify_after_and_is_never_nudged(timeline):

@@ -126,7 +126,11 @@ def test_many_projects_share_a_row_unless_all_are_asked_for(report):
     [
         ({"kind": "heartbeat"}, "starting", "Its recording stops before an end."),
         (LOGIN, "working", "Its recording stops before an end."),
-        ({"kind": "wait", "dependency": "input"}, "waiting", "Its recording stops during a wait for a person to answer it."),
+        (
+            {"kind": "wait", "dependency": "input"},
+            "waiting",
+            "Its recording stops during a wait for an answer from a person.",
+        ),
     ],
 )
 def test_only_a_recent_run_is_under_way(report, last, state, summary):

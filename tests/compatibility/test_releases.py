@@ -22,6 +22,12 @@ from . import history
 from .format_0001 import flattened
 from .surface import surface
 
+# Sentences for people, each in its words of 0.1.0 and of today.
+REWORDED = {
+    "an approval from lead|lead's approval of its next step": "an approval",
+    r"Less than a window has passed since it began|It has worked for \ds, which is too soon to judge its progress": "",
+}
+
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "releases").iterdir()), ids=lambda path: path.name)
 def release(request, tmp_path):
@@ -102,7 +108,10 @@ def test_the_api_says_what_it_said(upgraded, expected):
     expected["shown"]["incidents"].sort(key=lambda each: (each["opened_at"], each["id"]), reverse=True)
     both = [expected["shown"], to_jsonable_python(history.shown(upgraded, expected["shown"]["runs"]))]
     # Open runs are judged again, by a default policy whose version may have risen and whose hash changes with any edit.
-    assert losses(*json.loads(re.sub(r"default/\d+\+\w{6}", "default", json.dumps(both)))) == []
+    text = re.sub(r"default/\d+\+\w{6}", "default", json.dumps(both))
+    for old_or_new, mark in REWORDED.items():
+        text = re.sub(old_or_new, mark, text)
+    assert losses(*json.loads(text)) == []
 
 
 def test_the_daemon_goes_on_where_the_release_stopped(upgraded):

@@ -91,7 +91,7 @@ def test_a_digest_names_its_runs(timeline):
         t.send("wait", f"r{number:02}", reason="review")
     t.wait("10s")
     (digest,) = t.notices("digest")
-    assert f"- {NAME} is waiting for you: " in digest["text"] and digest["notices"][0]["name"] == NAME
+    assert f"- {NAME} is waiting for you (id " in digest["text"] and digest["notices"][0]["name"] == NAME
 
 
 def test_an_approval_says_where_it_would_run_and_only_operators_see_the_path(timeline):

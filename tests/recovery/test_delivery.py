@@ -126,6 +126,24 @@ def test_what_an_earlier_try_did_deliver_is_passed_to_the_next(timeline):
     assert t.read(lambda engine: engine.store.notices.first_due("ops", 0)).reached == "first"
 
 
+@pytest.mark.parametrize(
+    ("edited", "heard"),
+    [("down up", [1, 0]), ("down", [1]), ("new up down", [0, 0, 1]), ("corrected up", [1, 0]), ("up", [0])],
+)
+def test_a_waiting_notice_stays_with_its_channel_when_the_list_is_edited(timeline, edited, heard):
+    def channels(names):
+        return f"#\n  pager: {[{'webhook': f'http://127.0.0.1:9/{name}'} for name in names.split()]}"
+
+    t = timeline("owner: pager", channels("up down"))
+    t.send("end", status="error")
+    assert Channel(t, "pager").types() == ["run.failed"]
+    t.reload("owner: pager", channels(edited))
+    assert [len(Channel(t, "pager", position).types()) for position in range(len(heard))] == heard
+    assert [each["error"] for each in t.read(queries.status)["undelivered"]] == ["the channel was removed"] * (
+        not any(heard)
+    )
+
+
 @pytest.fixture
 def two_owners(timeline):
     """Of one address, each with a notice to send."""

@@ -71,6 +71,15 @@ def test_nobody_is_reminded_who_did_not_ask_for_it(timeline, task):
     assert "incident.reminder" not in t.told() and t.trail("notice").count("sent") == len(t.told())
 
 
+@pytest.mark.parametrize(("before", "reminded"), [("mode: observe", ["lead"]), ("", ["ops", "lead"])])
+def test_an_owner_that_a_reload_brings_is_reminded(timeline, before, reminded):
+    t = timeline(before)
+    t.send("end", status="error")
+    t.wait("5m")
+    t.reload(f"{REMIND}owner: lead")
+    assert [notice["owner"] for notice in t.notices("incident.reminder")] == reminded
+
+
 def test_a_silence_holds_reminders_downtime_owes_only_one_and_closing_ends_them(timeline):
     t = timeline(REMIND)
     t.send("end", status="error")

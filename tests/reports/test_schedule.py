@@ -100,7 +100,7 @@ def test_an_entry_that_was_removed_owes_nothing_when_it_comes_back(scheduled):
 def test_each_owner_gets_its_own_and_no_digest_swallows_it(scheduled):
     t = scheduled(f"reports: [{ENTRY}, {ENTRY.replace('lead', 'ops')}]")
     go_to(t, "2026-10-26T07:59:50Z")
-    t.do(lambda engine: engine.post([Notice("run.failed", "lead", {})] * 30))
+    t.do(lambda engine: engine.post([Notice("run.failed", "lead", {"title": "job failed", "summary": ""})] * 30))
     go_to(t, "2026-10-26T08:00Z")
     assert [each["owner"] for each in t.notices("report")] == ["lead", "ops"]
 

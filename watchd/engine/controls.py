@@ -8,7 +8,7 @@ from watchd.engine.world import Pause, Silence
 from watchd.errors import RefusedError
 from watchd.events import MAX_RUNS
 from watchd.privacy.scrub import scrub
-from watchd.recovery import approvals, incidents
+from watchd.recovery import approvals, incidents, operators
 from watchd.runs import lifecycle, outcome
 from watchd.runs.record import RunRecord
 from watchd.store.listing import Filters
@@ -78,8 +78,7 @@ def acknowledge(engine: Engine, name: str, by: str) -> dict[str, Any]:
     if not (run and (incident := run.incident) and incident.id == name):
         raise RefusedError(409, f"incident {name} has closed, so there is nothing to acknowledge")
     if incident.acknowledged_by is None:
-        incident.acknowledged_by, incident.acknowledged_at = by, engine.now
-        (response := engine.response(run)).record(incident, "decision", "acknowledged", f"{by} has it.")
+        operators.acknowledge(response := engine.response(run), incident, by)
         _log(engine, by, "Acknowledged the incident.", f"incident {name}", run)
         engine.mark(run)
         engine.apply(response)
@@ -91,7 +90,7 @@ def close_run(engine: Engine, name: str, by: str, *, prefix: bool = False) -> di
     if not run.dismissed:
         stopped = ", which stopped its running action" if run.incident and run.incident.executing else ""
         _log(engine, by, f"Closed the run{stopped}.", closing_of(run.id), run)
-        run.handling.closed_by = by
+        operators.note_closed(run, by)
     if run.incident:
         response.record(run.incident, "decision", "closed", f"{by} closed the run.")
     incidents.close_run(response, "closed")
@@ -100,16 +99,14 @@ def close_run(engine: Engine, name: str, by: str, *, prefix: bool = False) -> di
 
 
 def reopen_run(engine: Engine, name: str, by: str, *, prefix: bool = False) -> dict[str, Any]:
-    """Undoes an operator's close. What had gone wrong in the turn by then gets a new incident, but no action."""
+    """Undoes an operator's close."""
     engine.flush()
     run = queries.find_run(engine, name, prefix=prefix)
     if run.closed:
         if why := _why_it_stays_closed(engine, run):
             raise RefusedError(409, f"the run cannot be reopened: {why}")
         _log(engine, by, "Reopened the run.", closing_of(run.id), run)
-        had = [it for it in engine.store.incidents.latest(run=run.id, limit=1) if it.turn == run.turn.number]
-        failed = any(it.resolution == "closed" and it.causes != ["waiting"] for it in had)
-        run.handling.reopened |= failed or run.stopped or run.handling.attempts > 0
+        operators.note_reopened(run, next(iter(engine.store.incidents.latest(run=run.id, limit=1)), None))
         if run.stopped and run.task:  # runs that have come and gone meanwhile may have done its work
             since = Filters(run.task, outcome.checkable_since(run), None)
             if set(engine.store.runs.page(since, states=(), closed=True, after="", limit=2)) - {run.id}:

@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.engine import absences, services
+from watchd.engine import absences, endpoints, services
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
@@ -127,6 +127,7 @@ class Engine:
         for run in sorted(runs, key=lambda each: each.began_at):
             self.take_stored(run)
         self.open.wake = dict.fromkeys(self.open.runs, 0)
+        endpoints.follow_edits(self.store, self.config.settings.owners, self.world.hasher)
         self.outbox = Outbox(self.store.notices, self.config.settings.owners)
         self.schedules = Schedules(self.catalog, key_values, self.now)
         self.store.runs.keep_policies(self.catalog.policies.values())

@@ -26,7 +26,6 @@ class Outbox:
         self._crowded_at: dict[str, float] = {}  # by owner
         self._unwritten: list[Notice] = []
         self.gone_endpoints: dict[str, str] = {}  # with what they answered; a restart or a reload tries them again
-        notices.give_up_on_missing_channels(self._channels)
 
     def post(self, notice: Notice, now: float) -> list[Notice]:
         """Returns it as posted, after any digest that it would otherwise have overtaken."""

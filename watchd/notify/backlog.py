@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from watchd.config.channels import Channel
+from watchd.engine.endpoints import endpoint_of
 from watchd.engine.engine import Engine
 from watchd.notify.errors import UndeliveredError
 from watchd.notify.relevance import is_still_true
@@ -51,8 +52,7 @@ class Backlog:
     def __init__(self, engine: Engine, owner: str, position: int, channel: Channel) -> None:
         self._engine, self._notices, self._now = engine, engine.store.notices, engine.now
         self._owner, self._position, self._channel = owner, position, channel
-        # Several owners may have the same address, which is a channel's first key.
-        self._endpoint = engine.world.hasher.exact(next(iter(dict(channel).values())), size=8)
+        self._endpoint = endpoint_of(channel, engine.world.hasher)
         quiet = channel.quiet_hours.latest(self._now) if channel.quiet_hours else (0.0, 0.0)
         self._quiet_from, self._quiet_until = quiet
 

@@ -23,16 +23,15 @@ def of_a_burst(held: Sequence[Notice]) -> dict[str, Any]:
 def of_quiet_hours(held: Sequence[Notice], left_out: int) -> dict[str, Any]:
     title = f"{counted(len(held), 'notice')} from the quiet hours"
     summary = f"{title}, the first from {clock_time(held[0].at)}."
-    over = f"Left out, as no longer of concern: {counted(left_out, 'notice')}. " if left_out else ""
+    over = f"Left out as out of date: {counted(left_out, 'more notice')}. " if left_out else ""
     return _digest(held, title, summary, f"{over}Details: watchd status")
 
 
 def _digest(held: Sequence[Notice], title: str, summary: str, advice: str) -> dict[str, Any]:
     latest = list({notice.incident or notice.id: notice for notice in held}.values())
     latest.sort(key=lambda notice: notice.type == "incident.resolved")
-    lines = (
-        [f"- {it.data['title']}: {it.data['summary']}" for it in latest] if len(latest) <= _LINES else _tally(latest)
-    )
+    lines = list(map(_line, latest)) if len(latest) <= _LINES else _tally(latest)
+    lines = ["The latest of each incident:", *lines] if len(latest) < len(held) else lines
     approvals = {approval["id"]: approval for notice in held if (approval := notice.data.get("approval"))}
     listed = [{"type": it.type} | {key: it.data.get(key) for key in ("run", "task", "name")} for it in held[:_LISTED]]
     return {
@@ -46,6 +45,11 @@ def _digest(held: Sequence[Notice], title: str, summary: str, advice: str) -> di
         "notices": listed,
         "approvals": list(approvals.values())[:_LINES],
     }
+
+
+def _line(notice: Notice) -> str:
+    data = notice.data
+    return f"- {data['title']}" + (f" (id {data['run']})" if data.get("run") else "") + f": {data['summary']}"
 
 
 def _tally(notices: Sequence[Notice]) -> list[str]:

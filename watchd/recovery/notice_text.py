@@ -19,6 +19,10 @@ class Text(NamedTuple):
     did: str
     advice: str
 
+    @property
+    def summary(self) -> str:
+        return self.happened if self.did in ("", _NO_ACTION) else f"{self.happened} {self.did}"
+
 
 class Plan(NamedTuple):
     """The action that the task has for the incident, before it has started."""
@@ -35,6 +39,7 @@ _ADVICE = {
     "failed": "Read the agent's log for the cause, then run it again.",
     "uncertain": "Look at the run, as watchd cannot tell how it is doing.",
 }
+_NO_ACTION = "watchd has taken no action."
 _AFTER_A_COMMAND = "See what watchd's action has left behind, and find the cause before you run it again."
 _AFTER_A_CAP = "Look at what it was doing. To go on, resume it by hand, or raise the cap."
 _AFTER_THE_DAYS_CAP = "The task's runs are stopped until that spending is 24 hours old, or you raise the cap."
@@ -88,7 +93,7 @@ def resolution(response: Response, incident: Incident) -> Text:
     if cause == "waiting":
         headline, happened = "is no longer waiting", f"Its wait for a person is over, after {lasted}."
     else:
-        headline = "is done after all" if state == "complete" else "is back on track"
+        headline = "is done after all" if state == "complete" else "is up again" if run.service else "is back on track"
         happened = f"It {_WAS.get(cause, f'was {cause}')}, and that is over after {lasted}."
     if incident.resolution == "replaced":
         happened += f" {wording.RESOLUTIONS['replaced']}"
@@ -119,7 +124,7 @@ def _did(response: Response, incident: Incident, plan: Plan | None) -> str:
     if action:
         return f"{_acted(response.run, action)} {escalation or 'watchd is checking whether that has helped.'}"
     if escalation or plan is None or not code:
-        return f"watchd has taken no action. {escalation}".strip()
+        return f"{_NO_ACTION} {escalation}".strip()
     what = _action(plan.proposal) if plan.proposal and code not in _TRIED_BEFORE else ""
     if code in wording.REFUSALS:
         detail = wording.why_no_resume(response.run) if code == "cannot_resume" else ""
@@ -173,7 +178,7 @@ def _advice(response: Response, incident: Incident) -> str:
     if wait and wait.kind == "external":
         return "It will go on when that comes. Check that it is on its way."
     if response.run.service and response.trouble == "unreachable":
-        return f"Start it again. If it is meant to stay off: watchd close {shlex.quote(response.run.id)}."
+        return f"Restart it. If it is meant to stay off, run `watchd close {shlex.quote(response.run.id)}`."
     if action and action.proposal.kind in ("command", "http") and action.execution.result != "not_started":
         return _AFTER_A_COMMAND
     return f"{_ADVICE.get(response.trouble, '')} {_TO_RELEASE.get(incident.decision or '', '')}".strip()

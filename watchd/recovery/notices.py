@@ -129,8 +129,9 @@ def _hand_over(response: Response, incident: Incident) -> None:
 
 def _remind(response: Response, incident: Incident) -> None:
     task, every = response.task, response.task.remind
-    owners = list(filter(response.world.has_owner, incident.needed)) or ([task.owner] if task.owner else [])
-    if not (every and incident.needed and owners) or incident.acknowledged_by or task.mode == "observe":
+    # A reload may have given the task another owner, or its first.
+    owners = [it for it in dict.fromkeys([*incident.needed, _owner(response)]) if it and response.world.has_owner(it)]
+    if not (every and owners) or incident.acknowledged_by or task.mode == "observe":
         return
     if response.wake_at(incident.needed_at + every):
         incident.reminders += 1

@@ -41,7 +41,6 @@ def send(
     cost, names = run.cost.totals.cost_usd, who(run, response.world.hasher)
     spent = "" if run.service else f" Cost so far: {cost_in_words(asdict(run.cost.totals))}."
     facts = f"Run: {name_and_id(names['name'], run.id)}, since {clock_time(since)}.{spent}"
-    of_trouble = incident and kind.startswith(("run.", "alert."))
     data = {
         "run": run.id,
         "task": run.task,
@@ -53,7 +52,7 @@ def send(
         "since": timestamp(since),
         "cost_usd": None if cost is None else round(cost, 6),
         "title": f"{names['name']} {text.headline}",
-        "summary": f"{text.happened} {text.did}".strip() if of_trouble else text.happened,
+        "summary": text.summary if incident else text.happened,
         "text": "\n".join(filter(None, (text.happened, facts, text.did, text.advice))),
     }
     number = incident.notices if incident else 0

@@ -15,9 +15,9 @@ _DOWN = {
     "never_started": "it never started",
 }
 _AWAITED = {
-    "approval": "{who} to approve its next step",
-    "input": "{who} to answer it",
-    "external": "an outside event",
+    "approval": "{who}'s approval of its next step",
+    "input": "an answer from {who}",
+    "external": "an external event",
     "tool": "a tool call to finish",
     "background": "background work",
     "rate_limit": "its model provider to take requests again",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Row, Select, bindparam, case, exists, func, select
 
 from watchd.recovery.response import Notice
 from watchd.store.records import Records
@@ -140,6 +140,11 @@ class Notices(Records):
         """The clock has stepped back, and nothing should wait for it to catch up."""
         for column in (deliveries.c.due, notices.c.at):
             self._db.execute(column.table.update().where(column > now).values({column: column - seconds}))
+
+    def move_deliveries(self, owner: str, positions: dict[int, int]) -> None:
+        if positions:
+            moved = case(positions, value=deliveries.c.channel, else_=deliveries.c.channel)
+            self._db.execute(deliveries.update().where(deliveries.c.owner == owner).values(channel=moved))
 
     def give_up_on_missing_channels(self, channels: dict[str, int]) -> None:
         waiting = deliveries.c.due.is_not(None)
