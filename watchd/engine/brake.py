@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from watchd.engine.open_runs import OpenRuns
 from watchd.rules.window import UNDER_WAY
 from watchd.runs.record import RunRecord
-from watchd.runs.service import died_with_its_service
+from watchd.runs.service import died_with_its_service, has_crashed
 from watchd.store.key_values import KeyValues
 from watchd.tasks.recovery import Brake as Settings
 
@@ -84,7 +84,7 @@ class Brake:
             return None
         failed = [run for run in self._open.entered(states, recent) if _lag_of(run) < self._settings.within]
         failed = [run for run in failed if not run.is_capped]  # watchd's own doing shows no outage
-        failed = [run for run in failed if not died_with_its_service(run)]  # which counts once
+        failed = [run for run in failed if not (died_with_its_service(run) or has_crashed(run))]  # it counts once
         failed.sort(key=lambda run: run.verdict_at)
         for first, run in enumerate(failed):
             all_runs = live + self._open.count(_OVER, run.verdict_at)

@@ -88,10 +88,11 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
             if run.stopped and event.kind in ("claim", "end"):
                 engine.note_others(run)
             was_looping, before = run.progress.loop.rule, (run.task, run.cost.totals.cost_usd or 0)
+            still_idle = event.kind == "idle" and run.turn.idle_at is not None
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
             at = min(event.at or engine.now, engine.now) if sender.local else engine.now  # else its clock may be wrong
             engine.world.caps.note_spending(run, *before, at)
-            if event.kind != "heartbeat":  # the run keeps the latest, and the others say nothing more
+            if event.kind != "heartbeat" and not still_idle:  # the run keeps the latest, which says it all
                 engine.unwritten.events.append(event)
             engine.mark(run)
             services.note(engine, run, heard=True)

@@ -51,26 +51,42 @@ def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
     if run.service or who.missed or not (who.always_on or who.part_of or run.liveness.runtime_down):
         return
     worker = _lasting_worker(engine, run)
+    if _has_another_service_now(engine, run):
+        _begin_idle_turn(engine, run)
     if who.hosted and not who.always_on:
         identity.join_service(run, _service_of_its_runtime(engine, run, worker))
         return
     task = (engine.catalog.for_run(run) if worker else engine.catalog).services.get(run.task or "")
     name, found = _find(engine, run.task, worker) if task else (None, None)
+    own, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
+    loss = liveness.loss_of(run, own, downtime)
+    if loss and task is None and not who.hosted:
+        return  # the key was removed since it died, and that death must not get a second action
     if who.part_of != name:
         _remove(engine, engine.open.runs.get(who.part_of or ""), run, None)
         identity.join_service(run, name)
         engine.unwritten.runs[run.id] = run
     if task is None:
         return
-    own, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
     if found and found.service and service.note_work(found.service, service.working_until(run, own)):
         engine.mark(found)
-    loss = liveness.loss_of(run, own, downtime)
     if run.liveness.worker_gone and not worker:
         loss = loss or "heartbeat_missed"
     if loss or run.closed:
         _remove(engine, found, run, loss)
-        return
+    else:
+        found = _note_life(engine, found, run, task, heard=heard)
+    if found and found.service and service.note_wait(found.service, run):
+        engine.mark(found)
+    if service.has_crashed(run) and not run.liveness.crash_told_by:
+        liveness.take_crash_told_by(run, service.who_tells_of_a_crash(found, task.of_service))
+        engine.unwritten.runs[run.id] = run
+
+
+def _note_life(
+    engine: "Engine", found: RunRecord | None, run: RunRecord, task: Task, *, heard: bool
+) -> RunRecord | None:
+    own, downtime, worker = engine.catalog.task_of(run), engine.downtime_of(run), _lasting_worker(engine, run)
     watched = liveness.is_watched(run, own, downtime)
     was_watched = bool(found and found.service and found.service.instances.get(run.id))
     if (heard and not run.liveness.runtime_down) or watched != was_watched:
@@ -81,6 +97,19 @@ def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
             service.add_instance(found.service, run.id, watched=watched)
         liveness.note_service_alive(found)
         engine.mark(found)
+    return found
+
+
+def _has_another_service_now(engine: "Engine", run: RunRecord) -> bool:
+    """As when its task is renamed. Its finished turn keeps the old name, and the next may be days away."""
+    if not (run.basis and run.identity.part_of) or run.identity.hosted or run.closed or run.gone or run.liveness.left:
+        return False
+    name = engine.catalog.task_for(run)
+    return (
+        name != run.task
+        and name in engine.catalog.for_run(run).services
+        and not (run.incident and run.incident.executing)
+    )
 
 
 def _service_of_its_runtime(engine: "Engine", run: RunRecord, worker: WorkerId | None) -> str | None:
@@ -134,9 +163,13 @@ def _begin(engine: "Engine", name: str | None, task: Task, worker: WorkerId | No
 
 def keep_watching(engine: "Engine", run: RunRecord) -> None:
     """An operator who closes a living instance is done with its turn. Its death must still show."""
-    downtime, who = engine.downtime_of(run), run.identity
-    if run.dismissed and liveness.is_watched(run, engine.catalog.task_of(run), downtime):
-        sender = Sender(who.runtime, who.adapter, who.local, who.followed)
-        for event in Event(run=run.id, kind="turn"), Event(run=run.id, kind="idle"):
-            fold(run, event, sender, engine.now, engine.catalog, downtime, engine.end_turn)
-        engine.mark(run)
+    if run.dismissed and liveness.is_watched(run, engine.catalog.task_of(run), engine.downtime_of(run)):
+        _begin_idle_turn(engine, run)
+
+
+def _begin_idle_turn(engine: "Engine", run: RunRecord) -> None:
+    who = run.identity
+    sender = Sender(who.runtime, who.adapter, who.local, who.followed)
+    for event in Event(run=run.id, kind="turn"), Event(run=run.id, kind="idle"):
+        fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
+    engine.mark(run)

@@ -51,7 +51,9 @@ def _leave_to_its_service(response: Response) -> None:
     if run.incident:
         approvals.void(response, run.incident, "the incident has changed")
     may_live = liveness.living(run) or (not run.gone and response.now < service.working_until(run, response.task))
-    if run.is_instance and not (may_live or (run.incident and run.incident.executing)):
+    if service.has_crashed(run) and run.liveness.crash_told_by is None:
+        response.wake_at(response.now + 1)
+    elif run.is_instance and not (may_live or (run.incident and run.incident.executing)):
         close_run(response, "ended")  # or its lost turn would seem stuck once the service is back
 
 

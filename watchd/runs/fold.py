@@ -23,6 +23,8 @@ def fold(
     at, task = now if event.at is None else event.at, catalog.task_of(run)
     timers.advance(run, task, now, downtime)
     arrival = Arrival(run, task, event, at, now, now - at if sender.followed else 0)
+    if (began_at := lifecycle.unreported_turn_at(arrival)) is not None:
+        fold(run, Event(run=run.id, kind="turn", at=began_at), sender, now, catalog, downtime, end_turn)
     if new_turn := lifecycle.begins_turn(arrival):
         end_turn(run)
         results.end_turn(run)
@@ -55,7 +57,7 @@ def _has_only_begun(arrival: Arrival) -> bool:
     run, event = arrival.run, arrival.event
     if event.kind == "start" and event.new_turn != "never":
         return True
-    return event.kind in ("start", "heartbeat") and not (run.turn.number or results.has_happened(run))
+    return event.kind in ("start", "heartbeat") and not (run.turn.number or results.has_worked(run))
 
 
 def _begin_execution(arrival: Arrival, sender: Sender) -> None:

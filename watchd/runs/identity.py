@@ -33,24 +33,27 @@ class Catalog:
         return {name: task for name, task in self.tasks.items() if task.always_on}
 
     def assign(self, run: RunRecord) -> None:
+        who = run.identity
+        if not run.basis:  # a finished turn stays with the task that it had
+            who.task = self.task_for(run)
+        who.always_on = who.task in self.for_run(run).services
+
+    def task_for(self, run: RunRecord) -> str | None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
         who, tasks = run.identity, self.for_run(run).tasks
-        if run.basis:
-            pass  # a finished turn stays with the task that it had
-        elif who.named_task is not None:
+        if who.named_task is not None:
             task = tasks.get(who.named_task)
             fits = task and (who.missed or run.service or task.match is None or _matches(who, task.match))
-            who.task = who.named_task if fits else None
-        else:
-            matching = (name for name, task in tasks.items() if task.match and _matches(who, task.match))
-            who.task = next(matching, None)
-        who.always_on = who.task in self.for_run(run).services
+            return who.named_task if fits else None
+        return next((name for name, task in tasks.items() if task.match and _matches(who, task.match)), None)
 
     def task_of(self, run: RunRecord) -> Task:
         own = self.for_run(run)
         task = own.tasks.get(run.identity.task or "", own.defaults)
         if run.service:
             return task.of_hosted_service if run.identity.hosted else task.of_service
+        if run.liveness.crash_told_by == "run":
+            return task.of_crashed_instance
         if run.identity.always_on:
             return task.of_hosted_run if run.identity.hosted else task.of_instance
         return task

@@ -11,7 +11,8 @@ from watchd.tasks.task import Task
 
 EXITED_EARLY = "it exited before it finished"
 _NEWS = (*liveness.WORK, "claim", "end", "wait")
-_OF_AN_EXECUTION = ("tool_start", "tool", "progress", "claim", "end")
+_STEPS = ("tool_start", "tool", "progress")
+_OF_AN_EXECUTION = (*_STEPS, "claim", "end")
 
 
 def new_run(name: str, identity: Identity, now: float) -> RunRecord:
@@ -59,6 +60,21 @@ def begins_turn(arrival: Arrival) -> bool:
         return False
     # A job that sends no `start` is known to have run again only by the pause.
     return arrival.at - stop.at >= min(arrival.task.expire, arrival.task.window if run.ended else inf)
+
+
+def unreported_turn_at(arrival: Arrival) -> float | None:
+    """An instance that sends no `turn` begins one when it goes back to work, dated from when it last had none.
+
+    Or its whole life would be one turn, with one cap, one window, and one check that passed long ago.
+    """
+    run, kind, turn, check = arrival.run, arrival.event.kind, arrival.run.turn, arrival.run.outcome.check
+    if not (run.is_instance and results.has_happened(run)) or run.identity.interactive or arrival.is_late("step"):
+        return None
+    if run.incident and run.incident.action:
+        return None  # what follows an action is its result, and must not earn another
+    if turn.idle_at is not None and (kind in (*_STEPS, "usage") or (kind == "claim" and run.stopped)):
+        return None if arrival.before(turn.idle_at) else turn.idle_at
+    return arrival.stopped_at if kind in _STEPS and check and check.status == "pass" else None
 
 
 def _is_retry(arrival: Arrival) -> bool:
@@ -142,14 +158,20 @@ def take_step(arrival: Arrival) -> bool:
 
 
 def _wake(run: RunRecord) -> None:
-    if run.is_instance and not run.identity.interactive:
+    """Also for a run whose task has stopped being `always_on` while it was idle."""
+    if not run.identity.interactive:
+        run.turn.idle_at = None
         waits.set_idle(run, idle=False)
 
 
 def take_idle(arrival: Arrival) -> None:
     """An instance that has claimed is idle already, and its claim must still be checked."""
     run = arrival.run
-    if (run.identity.interactive or (run.is_instance and not run.stopped)) and not arrival.is_late("idle"):
+    if arrival.is_late("idle"):
+        return
+    if run.is_instance and arrival.event.kind == "idle" and not arrival.before(arrival.stopped_at):
+        run.turn.idle_at = arrival.at
+    if run.identity.interactive or (run.is_instance and not run.stopped):
         waits.set_idle(run, idle=True)
         timers.forget_tools(run)
 

@@ -1,6 +1,7 @@
 """Whether a run can be reached: its events, its processes, and its reachability probe."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from watchd.orders import ProcessState, Reading
 from watchd.runs import service
@@ -10,6 +11,7 @@ from watchd.runs.record import KEPT, Loss, Process, RunRecord
 from watchd.tasks.task import Task
 
 WORK = ("turn", "tool_start", "tool", "progress", "heartbeat")
+_LAST_WORDS_S = 5  # a `watchd emit idle` may outlive the loop that started it
 
 
 def silence_of(run: RunRecord, downtime: Downtime) -> float:
@@ -72,9 +74,11 @@ def take_event(arrival: Arrival, *, local: bool) -> None:
     run, event, signs = arrival.run, arrival.event, arrival.run.liveness
     signs.contact_at = arrival.now
     if event.kind in ("start", "turn", "idle") and arrival.after(arrival.stopped_at):
-        signs.left = None
+        signs.left = signs.crash_told_by = None
     if signs.processes and event.kind in WORK:  # work after a process died shows that the process was not the run
         keep_processes(run, lambda each: each.state != "gone" or not arrival.after(each.since))
+    elif signs.processes and event.kind == "idle" and run.is_instance:
+        keep_processes(run, lambda each: each.state != "gone" or arrival.happened_at < each.since + _LAST_WORDS_S)
     elif event.kind == "start" and event.pid and local:
         living = [(pid, each) for pid, each in signs.processes.items() if each.state != "gone"]
         signs.processes = {**dict(living[-KEPT:]), event.pid: Process(event.born, since=arrival.now)}
@@ -104,6 +108,10 @@ def take_leave(run: RunRecord, how: Loss) -> None:
     run.liveness.left = run.liveness.left or how
 
 
+def take_crash_told_by(run: RunRecord, teller: Literal["service", "run"] | None) -> None:
+    run.liveness.crash_told_by = teller
+
+
 def take_process(run: RunRecord, pid: int, state: ProcessState) -> None:
     run.liveness.processes[pid] = Process(run.liveness.processes[pid].born, state, run.timers.clock)
 
@@ -112,10 +120,10 @@ def keep_processes(run: RunRecord, wanted: Callable[[Process], bool]) -> None:
     run.liveness.processes = {pid: each for pid, each in run.liveness.processes.items() if wanted(each)}
 
 
-def take_reach(run: RunRecord, reading: Reading) -> None:
-    run.liveness.reach = reading
-    if run.service and reading.value and not run.service.seen:
+def take_reach(run: RunRecord, task: Task, reading: Reading) -> None:
+    if run.service and reading.value and service.is_news_of_life(run.service, task, reading.at):
         note_service_alive(run)
+    run.liveness.reach = reading
 
 
 def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool, worker_gone: bool = False) -> None:

@@ -74,7 +74,7 @@ def take_result(
     elif order.probe == "progress":
         progress.take_reading(run, task, found, shared=shared)
     else:
-        liveness.take_reach(run, found)
+        liveness.take_reach(run, task, found)
 
 
 def take_process(run: RunRecord, task: Task, pid: int, state: ProcessState, now: float, downtime: Downtime) -> bool:

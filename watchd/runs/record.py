@@ -79,6 +79,7 @@ class Turn:
     reported: bool = False  # `at` is a turn's date, not that of the run's first event
     stepped_at: SentTime = 0  # the date of the latest step
     has_steps: bool = False
+    idle_at: SentTime | None = None  # the date of an instance's latest `idle`, unless it has worked since
     clock_behind: bool = False  # its sender's
     of_new_execution: bool = False  # the job has been started again under the same id
     stop: Stop | None = None
@@ -102,6 +103,7 @@ class Liveness:
     processes: dict[int, Process] = field(default_factory=dict)
     exited: bool = False
     left: Loss | None = None  # by its own word, if its task is `always_on`
+    crash_told_by: Literal["service", "run"] | None = None  # once it is known whether its service has an incident
     runtime_down: bool = False
     reach: Reading | None = None
     nudge_seen_at: HostTime = 0
@@ -260,6 +262,8 @@ class Service:
     latest: str | None = None  # the instance that was last heard, or has last left
     loss: Loss | None = None  # of the latest to leave, unless another has been heard since
     working_until: HostTime = 0  # by the progress of its runs
+    waiting: bool = False  # the latest instance is, and is not known to be dead
+    stopped_at: HostTime = 0  # when an instance last left on purpose
     failing_since: HostTime | None = None
     back_since: HostTime | None = None
 
@@ -343,7 +347,7 @@ class RunRecord:
     @property
     def is_waiting(self) -> bool:
         """For anything but a tool, which can hang."""
-        return any(wait.kind != "tool" for wait in self.waits.open.values())
+        return self.service.waiting if self.service else any(wait.kind != "tool" for wait in self.waits.open.values())
 
     @property
     def gone(self) -> bool:

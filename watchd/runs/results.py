@@ -84,7 +84,11 @@ def _directory(run: RunRecord, task: Task) -> str | None:
 def has_happened(run: RunRecord) -> bool:
     """A run's first events, or a second report of one prompt, make a turn in which nothing happened."""
     in_trouble = run.incident and run.incident.turn == run.turn.number
-    return bool(run.stopped or run.turn.has_steps or run.cost.turn_usd or run.basis or in_trouble)
+    return bool(has_worked(run) or run.basis or in_trouble)
+
+
+def has_worked(run: RunRecord) -> bool:
+    return bool(run.stopped or run.turn.has_steps or run.cost.turn_usd)
 
 
 def end_turn(run: RunRecord) -> None:

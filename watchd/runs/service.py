@@ -3,6 +3,8 @@
 So a death changes no turn's result, and it is one incident, however many runs the service had and whatever their ids.
 """
 
+from typing import Literal
+
 from watchd.runs import waits
 from watchd.runs.downtime import Downtime
 from watchd.runs.record import KEPT, Loss, RunRecord, Service
@@ -35,7 +37,21 @@ def remove_instance(run: RunRecord, name: str, loss: Loss | None) -> None:
     del run.service.instances[name]
     run.service.latest = name if loss else run.service.latest
     run.service.loss = "process_gone" if loss == "ended" and run.incident else loss or run.service.loss
+    run.service.stopped_at = run.timers.clock if loss == "ended" else run.service.stopped_at
     waits.set_idle(run, idle=is_stopped(run.service))
+
+
+def is_news_of_life(service: Service, task: Task, passed_at: float) -> bool:
+    """For a probe that passes. What has stopped may answer for a while, or may not have been the only instance."""
+    return not service.seen or (is_stopped(service) and passed_at >= service.stopped_at + task.window)
+
+
+def note_wait(service: Service, run: RunRecord) -> bool:
+    """Whether that is news. A loop that is blocked in a wait may send no heartbeat, and must not be restarted."""
+    waiting = run.is_waiting and not (run.gone or run.liveness.left)
+    if news := service.latest == run.id and waiting != service.waiting:
+        service.waiting = waiting
+    return news
 
 
 def working_until(run: RunRecord, task: Task) -> float:
@@ -101,14 +117,26 @@ def next_change(run: RunRecord, task: Task, downtime: Downtime) -> list[float]:
 
 def next_probe_at(run: RunRecord, task: Task) -> float | None:
     service, reading = run.service, run.liveness.reach
-    if not (service and task.reachable) or is_stopped(service):
+    if not (service and task.reachable):
         return None
     in_doubt = service.failing_since is not None
     return reading.at + (min(task.interval, _PROBE_IN_DOUBT_S) if in_doubt else task.interval) if reading else 0
 
 
+def has_crashed(run: RunRecord) -> bool:
+    """In a turn, and by its own word."""
+    return run.liveness.left == "process_gone" and run.ended == "error" and not run.is_capped
+
+
+def who_tells_of_a_crash(run: RunRecord | None, task: Task) -> Literal["service", "run"] | None:
+    """For the service's record. If that is back with no incident, only the run can say that a turn has failed."""
+    if run is None or run.service is None or run.incident:
+        return "service"
+    return None if run.service.failing_since or why_down(run, task) else "run"
+
+
 def died_with_its_service(run: RunRecord) -> bool:
     """Its turn keeps that verdict, but the notice and the action are the service's."""
-    crashed = run.liveness.left == "process_gone" and run.ended == "error" and not run.is_capped
+    crashed = has_crashed(run) and run.liveness.crash_told_by != "run"
     state = run.verdict and run.verdict.state
     return bool(run.identity.part_of) and (state == "unreachable" or (crashed and state in ("failed", "uncertain")))

@@ -165,8 +165,13 @@ class Task(Model):
 
     @cached_property
     def of_instance(self) -> "Task":
-        """These four are `always_on`, as it applies to each kind of record. Only the service has a time to start."""
+        """These five are `always_on`, as it applies to each kind of record. Only the service has a time to start."""
         return self.but(startup=0)
+
+    @cached_property
+    def of_crashed_instance(self) -> "Task":
+        """Another instance has taken its place, and an action might disturb that one."""
+        return self.of_instance.but(recovery=Recovery())
 
     @cached_property
     def of_hosted_run(self) -> "Task":
