@@ -102,6 +102,18 @@ def test_a_turn_that_crashes_is_reported_if_its_service_has_no_incident(timeline
     t.send("start", "r2", pid=43)
     t.wait("1m")
     assert ([(it["type"], it["run"]) for it in t.notices()], t.orders) == ([("run.failed", "r1")], [])
+    assert "The service is not down" in t.notices()[0]["text"]
+
+
+def test_a_later_turn_does_not_put_right_the_work_of_an_earlier_one(timeline):
+    t = timeline(ON + OUT)
+    t.send("start", pid=42)
+    for t.outcome in ("fail", "pass"):
+        t.send("turn")
+        t.send("claim")
+        t.wait("2s")
+    assert (t.told(), t.results()) == (["run.false_success"], ["false_success", "complete"])
+    assert t.view()["incidents"][0]["resolution"] == "superseded"
 
 
 def test_the_probe_goes_on_after_one_of_two_instances_has_stopped(timeline):

@@ -135,7 +135,7 @@ def _try_to_close(response: Response, incident: Incident, troubled: bool) -> boo
     state = response.verdict.state
     if response.verifying:
         return False
-    if state == "complete" and _is_of_an_earlier_execution(response, incident):
+    if state == "complete" and _is_of_other_work(response, incident):
         close(response, "superseded")
     elif not troubled and all(_has_cleared(response, incident, cause) for cause in incident.causes):
         if incident.action:
@@ -152,10 +152,11 @@ def _try_to_close(response: Response, incident: Incident, troubled: bool) -> boo
     return response.run.incident is None
 
 
-def _is_of_an_earlier_execution(response: Response, incident: Incident) -> bool:
-    """Tonight's job does not put last night's right, unless it was watchd that started it."""
+def _is_of_other_work(response: Response, incident: Incident) -> bool:
+    """Tonight's job does not put last night's right, unless watchd started it. Nor does a service's next turn."""
     run = response.run
-    return incident.turn != run.turn.number and run.turn.of_new_execution and not run.handling.attempts
+    other_work = run.is_instance or (run.turn.of_new_execution and not run.handling.attempts)
+    return incident.turn != run.turn.number and other_work
 
 
 def _is_superseded(response: Response, incident: Incident) -> bool:

@@ -179,6 +179,8 @@ def _advice(response: Response, incident: Incident) -> str:
         return "It will go on when that comes. Check that it is on its way."
     if response.run.service and response.trouble == "unreachable":
         return f"Restart it. If it is meant to stay off, run `watchd close {shlex.quote(response.run.id)}`."
+    if response.run.is_instance and response.trouble == "failed":
+        return "Read its log for the cause. The service is not down, but that turn's work was not done."
     if action and action.proposal.kind in ("command", "http") and action.execution.result != "not_started":
         return _AFTER_A_COMMAND
     return f"{_ADVICE.get(response.trouble, '')} {_TO_RELEASE.get(incident.decision or '', '')}".strip()
