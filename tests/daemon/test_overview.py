@@ -110,6 +110,24 @@ def test_every_run_that_needs_a_person_is_counted_and_can_be_reached(timeline):
     assert cards(t, kind="alert") == []
 
 
+def test_many_alerts_push_no_other_kind_off_the_first_page(timeline):
+    t = timeline("mode: recover\nrecovery: {failed: {command: [deploy]}}")
+    for number in range(PAGE + 1):
+        t.send("usage", f"r{number}", cost_usd=85)
+    t.send("end", "asking", status="error")
+    t.send("wait", "question", dependency="input")
+    t.wait("5s")
+    assert [kind for kind, _ in cards(t)] == ["alert"] * (PAGE - 2) + ["approval", "answer"]
+    assert len({*cards(t), *cards(t, page=2)}) == PAGE + 3
+
+
+def test_the_next_firing_moves_on_within_the_hour(timeline):
+    t = timeline('schedule: {cron: "1,2 * * * *"}')
+    for expected in ("08:01", "08:02", "09:01"):
+        assert t.read(task_queries.rows, 1)["rows"][0]["next"] == f"2027-01-15T{expected}:00.000Z"
+        t.wait("1m")
+
+
 def test_an_approved_action_needs_a_person_only_while_it_is_held(timeline):
     t = timeline("mode: recover\nrecovery: {failed: {command: [deploy]}}")
     t.send("end", status="error")
@@ -181,6 +199,7 @@ def test_a_task_has_its_last_results_its_next_firing_and_its_cost_also_after_it_
         t.do(controls.close_run, f"r{number}", "oncall")
     t.reload("", name="renamed")
     assert t.read(task_queries.names) == ["job", "renamed"]
+    assert [row["removed"] for row in t.read(task_queries.rows, 1)["rows"]] == [True, False, False]
     shown = t.read(task_queries.show_task, "job", 1)
     assert shown["task"] is None and [each["run"] for each in shown["results"][:2]] == ["r21", "r20"]
     with pytest.raises(RefusedError, match="there is no task `jbo`"):
@@ -214,6 +233,27 @@ def test_a_tasks_checks_and_actions_are_told_without_secrets(timeline, monkeypat
         "Reachable": ["`ping` exits 0."],
     }
     assert words.actions(task) == {"stuck": "Nudge the agent.", "failed": "Send a POST to `https://example.org`."}
+
+
+def test_a_service_reads_as_always_on_only_while_it_is_up(live):
+    daemon = live("tasks: {job: {always_on: true, heartbeat: 1h}}")
+
+    def said():
+        texts = [daemon.http.get(path).text for path in ("/", "/tasks/job")]
+        return {words for words in ("Always on", "Not known to be up") for text in texts if words in text}
+
+    assert said() == {"Not known to be up"}
+    daemon.send("idle")
+    daemon.until("working", "job:service")
+    assert said() == {"Always on"}
+    daemon.send("end", status="ok")
+    daemon.until("ended", "job:service")
+    assert said() == {"Not known to be up"}
+
+
+def test_a_check_keeps_its_backticks(live):
+    daemon = live('tasks: {job: {workdir: ., outcome: {file: out.md, contains: "`a` <b>"}}}')
+    assert "contains <code>`a` &lt;b&gt;</code>." in daemon.http.get("/tasks/job").text
 
 
 def test_odd_parameters_get_a_page_or_a_clear_error(live):

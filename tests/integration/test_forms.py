@@ -2,6 +2,7 @@
 
 import shlex
 import socket
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -67,9 +68,20 @@ def centre_of(target):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+@contextmanager
+def first_second(page):
+    """Keeps each new page in the second in which it ignores taps, however slow the machine is."""
+    session = page.context.new_cdp_session(page)
+    session.send("Animation.enable")
+    session.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    yield
+    session.send("Animation.setPlaybackRate", {"playbackRate": 1})
+    session.detach()
+
+
 def tap_twice(page, target, gap_ms):
     spot = centre_of(target)
-    with page.expect_navigation():
+    with first_second(page), page.expect_event("load"):  # the second tap may abort the first one's navigation
         page.touchscreen.tap(*spot)
         page.wait_for_timeout(gap_ms)
         page.touchscreen.tap(*spot)
@@ -106,16 +118,17 @@ def test_two_taps_pause_silence_and_close_once(daemon, phone, gap_ms, scripts):
 def test_no_button_takes_a_tap_in_the_first_second_of_a_page(daemon, phone):
     ask(daemon)
     sign_in(page := phone(), daemon.url)
-    page.add_init_script("addEventListener('animationstart', event => event.target.getAnimations()[0].pause())")
-    page.reload()
     states = """() => [...document.querySelectorAll("form[method=post] button")].map(it => {
         const [wait] = it.getAnimations();
         wait.currentTime = 900;
         const before = getComputedStyle(it).pointerEvents;
-        wait.finish();
+        wait.currentTime = 1100;
         return `${before} ${getComputedStyle(it).pointerEvents}`;
     })"""
-    assert set(found := page.evaluate(states)) == {"none auto"} and len(found) >= 4
+    with first_second(page):
+        page.reload()
+        found = page.evaluate(states)
+    assert set(found) == {"none auto"} and len(found) >= 4
 
 
 def test_an_approval_says_where_what_and_whether_it_can_be_undone(daemon, phone):
@@ -198,9 +211,12 @@ def test_an_action_is_said_to_be_held_before_and_after_it_is_approved(daemon, ph
 
 
 def test_approving_for_a_run_that_has_recovered_says_that_nothing_ran(daemon, phone):
-    (page := phone()).goto(ask(daemon, status="ok"))
+    (page := phone()).route("**/*", lambda it: it.abort() if it.request.resource_type == "fetch" else it.continue_())
+    page.goto(ask(daemon, status="ok"))  # with no update, which might take the button away
     (daemon.folder / "out.md").touch()
-    press(page, button(page, "Approve"))
+    with page.expect_navigation():
+        press(page, button(page, "Approve"))
+    page.unroute("**/*")
     expect(page.get_by_role("heading", level=1)).to_have_text("It recovered, so nothing ran")
     expect(page.locator("#run-state .badge")).to_contain_text("complete")
     assert not (daemon.folder / "started-r1").exists()

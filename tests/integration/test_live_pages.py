@@ -93,6 +93,50 @@ def test_a_button_that_takes_the_place_of_another_takes_no_tap_until_the_reader_
     assert pressed_at(page, point) == ["/do/close", "r1"] and not daemon.view()["closed"]
 
 
+@pytest.mark.parametrize(("path", "label"), [("/", "I have it"), ("/runs/working", "Close run")])
+def test_a_second_tap_does_nothing_however_late_it_comes(daemon, page, path, label):
+    for run in ("r1", "r2"):
+        daemon.send("end", run, task="plain", status="error")
+    daemon.send("tool", "working", task="plain", name="read")
+    page.clock.install()
+    sign_in(page, daemon.url + path)
+    point = middle(page.get_by_role("button", name=label).first)
+    assert pressed_at(page, point)
+    with page.expect_navigation():
+        page.mouse.click(*point)
+    point = middle(page.locator("main form[method=post] button").first)  # it overlaps the one that was tapped
+    page.clock.run_for(2000)
+    assert pressed_at(page, point) is None
+    page.mouse.click(*point)
+    page.clock.run_for(2000)
+    assert pressed_at(page, point)[0] == ("/do/ack" if path == "/" else "/do/reopen")
+
+
+def test_the_gap_that_holds_a_card_in_place_does_not_stay(daemon, page):
+    page.set_viewport_size(PHONE)
+    page.clock.install()
+    daemon.send("end", "r1", task="plain", status="error")
+    sign_in(page, daemon.url)
+    top, card = page.get_by_role("heading", level=1), page.locator("#need-r2")
+    at_first = middle(top)
+    daemon.send("end", "r2", task="plain", status="error")
+    daemon.http.post("/v1/runs/r1/close")
+    update(page)
+    held = middle(card)
+    for locator, place in ((card, held), (top, at_first)):
+        page.clock.fast_forward("11:00")
+        update(page)
+        expect(page.locator("#need-r1")).to_have_count(0)
+        assert middle(locator) == pytest.approx(place, abs=1)
+
+
+def test_the_answer_to_a_form_has_its_time_and_is_given_once(daemon, page):
+    sign_in(page, f"{daemon.url}/?done=already_paused")
+    expect(page.get_by_role("status")).to_have_text(re.compile(r"already paused\. .*\d:\d\d:\d\d"))
+    page.reload()
+    expect(page.get_by_role("status")).to_have_count(0)
+
+
 def test_a_failure_appears_while_text_is_selected(daemon, page):
     sign_in(page, daemon.url)
     page.get_by_role("heading", name="Tasks").select_text()
@@ -124,6 +168,7 @@ def test_a_page_says_in_view_that_it_has_lost_the_daemon_and_when_it_was_updated
     for number in range(30):
         daemon.send("tool", f"r{number}", task="plain", name="read")
     page.set_viewport_size(PHONE)
+    page.clock.install()
     sign_in(page, f"{daemon.url}/?state=working#runs")
     page.locator("tbody tr").last.scroll_into_view_if_needed()
     warning = page.get_by_role("alert")
@@ -153,11 +198,16 @@ def test_a_page_says_in_view_that_it_has_lost_the_daemon_and_when_it_was_updated
     page.context.add_cookies(cookies)
     recovers()
 
+    page.clock.pause_at(time.time() + 3600)  # from here on, only the test moves it
+    recovers()
     daemon.process.send_signal(signal.SIGSTOP)
-    page.clock.set_system_time(time.time() + 3600)  # as when a phone wakes
+    page.clock.set_system_time(time.time() + 7200)  # as when a phone wakes
+    page.clock.run_for(500)
     warns("Reconnecting")
+    page.clock.run_for(3000)
     warns("does not answer")  # the request hangs
     daemon.process.send_signal(signal.SIGCONT)
+    page.clock.resume()
     recovers()
 
     daemon.stop()

@@ -100,6 +100,7 @@ def test_an_operator_signs_in_with_a_secure_cookie_and_approves(daemon, phone):
     phone.get_by_role("button", name="Approve").click()
     expect(phone.get_by_text("Approved by oncall").first).to_be_visible()
     eventually((daemon.folder / "ran").exists)
-    phone.get_by_role("button", name="Sign out").click()
+    with phone.expect_navigation():
+        phone.get_by_role("button", name="Sign out").click()
     phone.goto(daemon.public)
     expect(phone.get_by_label("Token")).to_be_visible()

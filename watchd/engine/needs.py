@@ -1,8 +1,8 @@
 """All that needs a person, for the first page. Nothing here changes anything."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from watchd.engine import absences, actions, queries
@@ -32,7 +32,7 @@ def of_runs(engine: Engine, *, kind: str, page: int) -> dict[str, Any]:
                 needs.append(need)
     chosen = [need for need in needs if KINDS[need.rank] == kind] if kind in KINDS else needs
     paging = queries.paging(len(chosen), page)
-    first = heapq.nsmallest(paging.skip + queries.PAGE, chosen)[paging.skip :]
+    first = sorted(_in_turns(chosen)[paging.skip : paging.skip + queries.PAGE])
     counts = Counter(KINDS[need.rank] for need in needs)
     return {
         "cards": [_card(engine, engine.open.runs[need.run], KINDS[need.rank]) for need in first],
@@ -41,6 +41,13 @@ def of_runs(engine: Engine, *, kind: str, page: int) -> dict[str, Any]:
         "silenced": silenced,
         "paging": paging,
     }
+
+
+def _in_turns(needs: list[_Need]) -> list[_Need]:
+    """One of each kind at a time, so that many of one kind push no other off the first page."""
+    kinds = groupby(sorted(needs), key=lambda need: (need.acknowledged, need.rank))
+    turns = ((need.acknowledged, turn, need) for _, of_kind in kinds for turn, need in enumerate(of_kind))
+    return [need for _, _, need in sorted(turns)]
 
 
 def _need_of(engine: Engine, run: RunRecord) -> _Need | None:

@@ -1,17 +1,20 @@
 """What the pages ask about tasks. The task `None` stands for the runs that have none. Nothing here changes anything."""
 
+from functools import lru_cache
 from typing import Any
 
 from watchd.engine import queries
 from watchd.engine.engine import Engine
 from watchd.errors import RefusedError
 from watchd.runs.results import Result
+from watchd.tasks.schedule import Schedule
 from watchd.tasks.task import Task
 from watchd.units import timestamp
 from watchd.views import result_view
 
 ROWS = 200
 _STRIP = 20
+_firing_after = lru_cache(2 * ROWS)(Schedule.after)  # the first page asks for them all every few seconds
 
 
 def definitions(engine: Engine) -> dict[str, Task]:
@@ -41,12 +44,18 @@ def _row(engine: Engine, name: str | None, task: Task | None, spent: float) -> d
     schedule = task.schedule if task else None
     return {
         "name": name,
+        "removed": bool(name and not task),
         "always_on": bool(task and task.always_on),
         "strip": tuple(map(tuple, reversed(engine.store.results.states_of_task(name, limit=_STRIP)))),
         "counts": dict(+engine.open.of_task[name]) if name in engine.open.of_task else {},
-        "next": schedule and timestamp(schedule.after(engine.now)),
+        "next": schedule and timestamp(_next_firing(schedule, engine.now)),
         "spent": spent,
     }
+
+
+def _next_firing(schedule: Schedule, now: float) -> float:
+    due = _firing_after(schedule, now // 3600 * 3600)
+    return due if due > now else schedule.after(now)
 
 
 def show_task(engine: Engine, name: str | None, page: int) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Turns a template into a page. Whatever agents wrote is escaped, and a page loads nothing from elsewhere."""
 
 import time
-from functools import lru_cache
+from collections.abc import Hashable
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -38,9 +39,9 @@ def _exactly(seconds: float) -> str:
     return clock_time(seconds).replace(" UTC", f":{int(seconds % 60):02} UTC")
 
 
-@lru_cache(512)  # the first page draws the same hundreds every few seconds
-def _strip(results: tuple[tuple[str, float], ...]) -> object:
-    return vars(_TEMPLATES.get_template("parts.html").module)["strip"](results)
+@lru_cache(1024)  # the first page draws the same hundreds every few seconds
+def _cached(macro: str, *arguments: Hashable) -> object:
+    return vars(_TEMPLATES.get_template("parts.html").module)[macro](*arguments)
 
 
 def _address(path: str, *asked: dict[str, Any], **changes: Any) -> str:
@@ -57,7 +58,8 @@ _TEMPLATES.filters.update(
     exactly=lambda text: _exactly(parse_time(text)),
     until=lambda text: span(parse_time(text) - time.time()),
     clock_time=clock_time,
-    strip=_strip,
+    strip=partial(_cached, "strip"),
+    live_runs=lambda counts, task: _cached("live_runs", tuple(counts.items()), task),
     number=number,
     ago=lambda text: span(time.time() - parse_time(text)),
     cost_in_brief=cost_in_brief,

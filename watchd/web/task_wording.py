@@ -123,4 +123,4 @@ class TaskWording:
         return f"`{self._hide(text)}`"
 
     def _hide(self, text: str) -> str:
-        return mask(text, self.hidden)
+        return mask(text, self.hidden).replace("`", "\0")  # a backtick marks code; `with_code` puts this one back

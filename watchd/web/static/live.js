@@ -1,6 +1,6 @@
 // Keeps the parts marked data-live up to date, and says so when it cannot. The pages work without it.
 import { patch } from "./patch.js";
-import { steadily } from "./steady.js";
+import { guardLastTap, steadily } from "./steady.js";
 import { localize } from "./times.js";
 
 const EVERY_MS = 3000;
@@ -59,6 +59,8 @@ function warnIfOld() {
 }
 
 localize(document);
+// The answer to a form is for this once: a reload or a bookmark must not give it again.
+history.replaceState(null, "", location.href.replace(/[?&]done=\w+(?=#|$)/, ""));
 // After Back, a browser shows what was typed into a filter, and not what the list is filtered by.
 addEventListener("pageshow", () => document.querySelectorAll("form[role=search]").forEach((form) => form.reset()));
 
@@ -73,3 +75,5 @@ if (document.querySelector("main [data-live]")) {
     if (!document.hidden) poll();
   });
 }
+
+guardLastTap(); // last, as a browser that blocks cookies refuses it
