@@ -116,7 +116,7 @@ def test_kill_9_is_unreachable(watched):
     eventually((claude.work / "began").exists, 60)
     process.kill()
     assert daemon.until("unreachable", claude.session)["window"]["down_reason"] == "process_gone"
-    assert "Check the host" in daemon.notice("run.unreachable")["text"]
+    assert "Check its host" in daemon.notice("run.unreachable")["text"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["down", "hung"])

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from tests.integration.browser import browser, page  # noqa: F401
 from tests.integration.test_nodes_timelines import nodes  # noqa: F401
-from tests.integration.test_pages import browser, page  # noqa: F401
 from tests.reports.figures import report, result
 from tests.reports.test_figures import TestAnyDatabase  # noqa: F401
 from tests.reports.test_schedule import read_due, send_due

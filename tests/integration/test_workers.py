@@ -12,9 +12,9 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from tests.integration.browser import browser, page, sign_in  # noqa: F401
 from tests.integration.claude import COST_PER_CALL, Claude, bash
 from tests.integration.leaks import holders_of
-from tests.integration.test_pages import browser, page, sign_in  # noqa: F401
 from tests.live import WATCHD, Live, eventually
 from tests.live_worker import TOKEN, LiveWorker, Relay
 from watchd import wire

@@ -4,6 +4,7 @@ const CONTROLS = "a[href], button, summary, select, input";
 const BUTTON = "form[method=post] button";
 const ANCHORS = [`[data-keep] ${BUTTON}`, "[data-keep]", `main ${BUTTON}`]; // the first of these that is in view
 const SEEN_MS = 1500;
+const SECOND_TAP_MS = 4000;
 const GAP_MS = 120_000; // how long a gap above the page may hold it in place
 const { style } = document.querySelector("main");
 let gapSince;
@@ -25,19 +26,19 @@ function holdAt(anchor, top, mayLeaveGap) {
 
 const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 
-function guard(control, tookAButtonsPlace) {
+function guard(control, tookAButtonsPlace, ms = SEEN_MS) {
   const mark = (control.dataset.moved = String(performance.now()));
-  const release = () => setTimeout(() => control.dataset.moved === mark && delete control.dataset.moved, SEEN_MS);
+  const release = () => setTimeout(() => control.dataset.moved === mark && delete control.dataset.moved, ms);
   if (!tookAButtonsPlace) return release();
   // The reader may have looked away, meaning to press the other one.
   for (const kind of ["pointerdown", "wheel", "keydown"]) addEventListener(kind, release, { once: true });
 }
 
-// A second tap may come at any time, and by then the page that follows a form may have another button there.
+// A second tap may come late, and by then the page that follows a form may have another button there.
 export function guardLastTap() {
   const last = JSON.parse(sessionStorage.getItem("tapped"));
   sessionStorage.removeItem("tapped");
-  for (const [button, box] of last ? inView(BUTTON) : []) if (overlap(last, box)) guard(button, true);
+  for (const [button, box] of last ? inView(BUTTON) : []) if (overlap(last, box)) guard(button, false, SECOND_TAP_MS);
   addEventListener("click", ({ target, detail: taps }) => {
     if (taps && target.matches(`[action^="/do/"] button`) && target.form.checkValidity()) {
       sessionStorage.setItem("tapped", JSON.stringify(target.getBoundingClientRect()));
