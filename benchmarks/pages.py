@@ -97,7 +97,7 @@ def _measure(database: str, url: str) -> Iterator[Row]:
         for name, path in (_PAGES | {"an approval": link}).items():
             times = [seconds_of(request, live.port, path) * 1000 for _ in range(9)]
             measured = f"{median(times):.0f} ms, at worst {max(times):.0f} ms"
-            yield Row(f"{database}, a large fleet: {name}", measured, "", median(times), at_most=300)
+            yield Row(f"{database}, a large fleet: {name}", measured, "", max(times), at_most=300)
 
 
 def measure() -> Iterator[Row]:

@@ -14,6 +14,13 @@ from watchd.store.schema import deliveries, notices
 _POSTED = select(notices.c.type).where(
     notices.c.owner == bindparam("owner"), notices.c.status == "posted", notices.c.at > bindparam("since")
 )
+_WAITING = (
+    select(notices, *(deliveries.c[name] for name in ("seq", "channel", "due", "tries", "reached")))
+    .join(notices, notices.c.id == deliveries.c.notice)
+    .where(deliveries.c.owner == bindparam("owner"), deliveries.c.channel == bindparam("channel"))
+    .where(deliveries.c.due.is_not(None))
+)
+_FIRST_DUE = _WAITING.order_by(deliveries.c.due, deliveries.c.seq).limit(1)
 _ROWS = 500  # in one statement
 
 
@@ -38,23 +45,15 @@ def _row(notice: Notice, status: str) -> dict[str, Any]:
     return row | {"status": status, "data": json.dumps(notice.data)}
 
 
-def _waiting(owner: str, channel: int) -> list[ColumnElement[bool]]:
-    return [deliveries.c.owner == owner, deliveries.c.channel == channel, deliveries.c.due.is_not(None)]
-
-
-def _deliveries(owner: str, channel: int) -> Select[Any]:
-    columns = (deliveries.c[name] for name in ("seq", "channel", "due", "tries", "reached"))
-    return select(notices, *columns).join(notices, notices.c.id == deliveries.c.notice).where(*_waiting(owner, channel))
-
-
 def _in_parts(some: Sequence[Delivery]) -> list[ColumnElement[bool]]:
     return [deliveries.c.seq.in_([each.seq for each in some[at : at + _ROWS]]) for at in range(0, len(some), _ROWS)]
 
 
 def _followers(some: Sequence[Delivery]) -> list[ColumnElement[bool]]:
     """The deliveries that must go after these."""
-    later = deliveries.c.seq > some[-1].seq
-    return [*_waiting(some[0].notice.owner, some[0].channel), later, _of_the_same_incidents(some[-_ROWS:])]
+    same_channel = deliveries.c.owner == some[0].notice.owner, deliveries.c.channel == some[0].channel
+    later = deliveries.c.due.is_not(None), deliveries.c.seq > some[-1].seq
+    return [*same_channel, *later, _of_the_same_incidents(some[-_ROWS:])]
 
 
 def _of_the_same_incidents(some: Sequence[Delivery]) -> ColumnElement[bool]:
@@ -104,20 +103,21 @@ class Notices(Records):
         return bool(self._db.scalar(select(exists().where(*same, *later))))
 
     def first_due(self, owner: str, channel: int) -> Delivery | None:
-        query = _deliveries(owner, channel).order_by(deliveries.c.due, deliveries.c.seq)
-        return next(iter(self._read(query.limit(1))), None)
+        return next(iter(self._read(_FIRST_DUE, owner, channel)), None)
 
     def first_before(self, delivery: Delivery) -> Delivery | None:
         """The first of those that must go before it, as they tell of the same incident."""
+        if delivery.notice.number == 1:
+            return None
         earlier = deliveries.c.seq < delivery.seq, _of_the_same_incidents([delivery])
-        query = _deliveries(delivery.notice.owner, delivery.channel).where(*earlier).order_by(deliveries.c.seq)
-        return next(iter(self._read(query.limit(1))), None)
+        query = _WAITING.where(*earlier).order_by(deliveries.c.seq).limit(1)
+        return next(iter(self._read(query, delivery.notice.owner, delivery.channel)), None)
 
     def posted_before(self, owner: str, channel: int, moment: float) -> list[Delivery]:
-        return self._read(_deliveries(owner, channel).where(notices.c.at < moment).order_by(deliveries.c.seq))
+        return self._read(_WAITING.where(notices.c.at < moment).order_by(deliveries.c.seq), owner, channel)
 
-    def _read(self, query: Select[Any]) -> list[Delivery]:
-        rows = self._db.execute(query)
+    def _read(self, query: Select[Any], owner: str, channel: int) -> list[Delivery]:
+        rows = self._db.execute(query, {"owner": owner, "channel": channel})
         return [Delivery(row.seq, row.channel, row.due, row.tries, row.reached, _notice(row)) for row in rows]
 
     def remove(self, done: Sequence[Delivery]) -> None:

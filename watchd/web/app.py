@@ -1,5 +1,7 @@
 """Puts the daemon's routes together, and serves them."""
 
+import threading
+
 from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Mount
@@ -15,7 +17,7 @@ from watchd.web.forms import Forms
 from watchd.web.intake import HttpIntake
 from watchd.web.metrics import metrics_route
 from watchd.web.pages import Pages
-from watchd.web.rendering import page
+from watchd.web.rendering import page, prepare_first_page
 from watchd.web.report import report_route
 from watchd.web.sessions import Sessions
 from watchd.web.task_metrics import task_metrics_route
@@ -53,4 +55,5 @@ def serve(config: Config) -> None:
     socket = listener.bind_configured(config.settings)
     server = Server(build_app(daemon), before_stop=daemon.polls.wake_all)
     server.stop_on_signals()
+    threading.Thread(target=prepare_first_page, name="templates").start()
     server.run([socket])

@@ -35,6 +35,12 @@ _TEMPLATES = Environment(
 )
 
 
+def prepare_first_page() -> None:
+    """Compiling its templates takes a tenth of a second, which its first reader need not wait for."""
+    for name in ("overview", "base", "parts", "controls"):
+        _TEMPLATES.get_template(f"{name}.html")
+
+
 def _exactly(seconds: float) -> str:
     return clock_time(seconds).replace(" UTC", f":{int(seconds % 60):02} UTC")
 
