@@ -28,7 +28,18 @@ READS = {
     *("/healthz", "/readyz", "/metrics", "/metrics/tasks"),
     *("/v1/status", "/v1/runs", "/v1/runs/{run:path}", "/v1/incidents", "/v1/approvals", "/v1/report"),
 }
-FORMS = ("approve", "deny", "pause", "unpause", "silence", "unsilence", "close", "reopen", "ack", "one-of-a-later-release")
+FORMS = (
+    "approve",
+    "deny",
+    "pause",
+    "unpause",
+    "silence",
+    "unsilence",
+    "close",
+    "reopen",
+    "ack",
+    "one-of-a-later-release",
+)
 
 
 @pytest.fixture(scope="module")
