@@ -5,8 +5,11 @@ import sqlite3
 from contextlib import closing
 from functools import partial
 
+import pytest
+
 from watchd.engine import ingest, queries
 from watchd.engine.queue import JobQueue
+from watchd.errors import UnavailableError
 from watchd.events import Event
 from watchd.orders import Evidence
 
@@ -46,3 +49,17 @@ def test_a_runs_page_has_fresh_ages_between_its_judgements(timeline):
     t.send("tool", name="edit")
     t.wait("20s")
     assert (t.view()["window"]["since_progress_s"], t.engine.open.runs["r1"].window.since_progress_s) == (20, 0)
+
+
+@pytest.mark.parametrize("ask", [JobQueue.do, JobQueue.read])
+def test_what_comes_after_the_stop_is_refused_and_is_no_failed_commit(timeline, ask):
+    t = timeline()
+
+    async def too_late():
+        queue = JobQueue(t.engine, lambda: t.now, lambda _: None)
+        await queue.close()
+        with pytest.raises(UnavailableError, match="watchd is stopping"):
+            await ask(queue, queries.status)
+        return queue.trouble
+
+    assert asyncio.run(too_late()) is None

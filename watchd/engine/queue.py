@@ -24,10 +24,12 @@ class JobQueue:
         self._draining: asyncio.Task[None] | None = None
         self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
         self._logged: str | None = None
+        self._closed = False
         self._reading = asyncio.Lock()  # so that a commit waits for one read at most
 
     async def do(self, job: Callable[[Engine], T]) -> T:
         """Returns once the job is committed."""
+        self._refuse_if_closed()
         if len(self._waiting) >= _MAX_WAITING:
             raise UnavailableError("watchd is overloaded")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -40,6 +42,7 @@ class JobQueue:
         async with self._reading:
             if not self._engine.loaded:
                 await self.do(lambda _: None)
+            self._refuse_if_closed()
             try:
                 return await asyncio.wrap_future(self._thread.submit(self._engine.read, query))
             except StoreError as error:
@@ -54,7 +57,13 @@ class JobQueue:
             except UnavailableError:
                 await asyncio.sleep(1)
 
+    def _refuse_if_closed(self) -> None:
+        """The last commit may order a probe, whose result then comes too late. The next start orders it again."""
+        if self._closed:
+            raise UnavailableError("watchd is stopping")
+
     async def close(self) -> None:
+        self._closed = True
         if self._draining:
             await self._draining
         self._thread.shutdown()
