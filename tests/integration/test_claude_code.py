@@ -192,7 +192,7 @@ def test_the_reply_to_a_resume_is_kept_nowhere(watched):
     keys = 'recovery: {failed: {resume: "Go on.", reversible: true}}'
     claude, daemon = watched([bash("touch began; sleep 20")], ["The merger is on Friday."], keys=keys)
     terminate_once_seen(claude.headless(), claude.work, claude, daemon)
-    assert "It finished (exit 0)." in daemon.notice("incident.escalated")["text"]
+    assert "That finished (exit 0)." in daemon.notice("incident.escalated")["text"]
     assert "merger" in next(claude.home.glob(".claude/projects/*/*.jsonl")).read_text()
     assert holders_of("merger", daemon) == []
 
