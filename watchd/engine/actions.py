@@ -1,16 +1,13 @@
 """How an action that needs approval stands: what it is, what holds it, and how it has ended. It changes nothing."""
 
-import re
 from typing import Any
 
 from watchd.engine.engine import Engine
 from watchd.recovery import gate, wording
-from watchd.runs.incident import Approval, Incident
+from watchd.runs.incident import Approval
 from watchd.runs.record import RunRecord
 from watchd.views import approval_view
 
-# An argument that holds these words is quoted, so the first place outside quotes is the right one.
-_WITH_UNDO = re.compile(r"""((?:'[^']*'|"[^"]*"|[^'"])*?) \(undo: (.*)\)""", re.DOTALL)
 _SHOWN = 1000
 RECOVERED = "the run recovered"
 
@@ -30,14 +27,14 @@ def shown(engine: Engine) -> dict[str, list[dict[str, Any]]]:
 
 def view_of(engine: Engine, approval: Approval, run: RunRecord) -> dict[str, Any]:
     """Its `directory` is for operators alone."""
-    proposal, incident = approval.proposal, _incident_of(engine, approval, run)
-    parts = _WITH_UNDO.fullmatch(proposal.shown) if proposal.has_undo else None
+    proposal, incident = approval.proposal, engine.find_incident(approval.incident, run)
+    command, undo = proposal.shown_apart
     action = incident.action if incident and approval.status == "approved" else None
     in_config_folder = proposal.kind == "command" and not (approval.directory or run.identity.worker)
     folder = engine.config.folder if in_config_folder and not engine.world.node else None
     return approval_view(approval) | {
-        "command": parts[1] if parts else proposal.shown,
-        "undo": parts and parts[2],
+        "command": command,
+        "undo": undo,
         "reversible": approval.why in ("guessed", "unseen"),  # any other reason to ask comes before these
         "host": approval.host or (None if engine.world.node else engine.config.settings.node),
         "directory": str(folder) if folder else approval.directory,
@@ -70,7 +67,7 @@ def why_held(engine: Engine, approval: Approval, run: RunRecord) -> str | None:
 def why_void(engine: Engine, approval: Approval, run: RunRecord) -> str | None:
     if approval.status != "void":
         return None
-    incident = _incident_of(engine, approval, run)
+    incident = engine.find_incident(approval.incident, run)
     if incident and incident.resolution and not incident.action:
         return {
             "resolved": RECOVERED,
@@ -78,8 +75,3 @@ def why_void(engine: Engine, approval: Approval, run: RunRecord) -> str | None:
             "superseded": "a later turn or run took its place",
         }.get(incident.resolution, f"the run {incident.resolution}")
     return approval.why_void or "the run or its action has changed"
-
-
-def _incident_of(engine: Engine, approval: Approval, run: RunRecord) -> Incident | None:
-    is_open = run.incident and run.incident.id == approval.incident
-    return run.incident if is_open else engine.store.incidents.get(approval.incident)

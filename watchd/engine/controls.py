@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from watchd.engine import actions, queries, signed_out
+from watchd.engine import actions, queries, signed_out, task_queries
 from watchd.engine.engine import Engine
 from watchd.engine.world import Pause, Silence
 from watchd.errors import RefusedError
@@ -145,15 +145,10 @@ def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str,
     return queries.status(engine)
 
 
-def task_names(engine: Engine) -> list[str]:
-    """Also those that only a worker defines."""
-    return sorted({name for each in (engine.catalog, *engine.catalog.of_workers.values()) for name in each.tasks})
-
-
 def add_silence(
     engine: Engine, *, task: str | None, run: str | None, until: float, reason: str, by: str, prefix: bool = False
 ) -> Any:
-    if task is not None and task not in task_names(engine):
+    if task is not None and task not in task_queries.definitions(engine):
         raise RefusedError(404, f"there is no task `{engine.world.hasher.name(task)}`")
     if run is not None:
         run = queries.find_run(engine, run, prefix=prefix).id

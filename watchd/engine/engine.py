@@ -26,6 +26,7 @@ from watchd.recovery import notices, recheck
 from watchd.recovery.response import Notice, Response
 from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
+from watchd.runs.incident import Incident
 from watchd.runs.record import RunRecord, Stop
 from watchd.store.database import Store
 from watchd.verdicts.judge import judge, next_change
@@ -167,6 +168,10 @@ class Engine:
 
     def find(self, run: str) -> RunRecord | None:
         return self.open.runs.get(run) or self.unwritten.runs.get(run) or self.store.runs.get(run)
+
+    def find_incident(self, name: str, run: RunRecord | None) -> Incident | None:
+        """While it is open, its run has the latest of it."""
+        return run.incident if run and run.incident and run.incident.id == name else self.store.incidents.get(name)
 
     def mark(self, run: RunRecord, *, changed: bool = True) -> None:
         """Has the run judged before the commit."""

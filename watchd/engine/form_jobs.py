@@ -4,7 +4,7 @@ Each makes its change, or returns the code of the reason why it changed nothing.
 had come when the form's page was drawn. The log is in the database, so it makes no difference which node is asked.
 """
 
-from watchd.engine import controls, queries
+from watchd.engine import controls, queries, task_queries
 from watchd.engine.engine import Engine
 from watchd.errors import RefusedError
 from watchd.units import timestamp
@@ -52,7 +52,7 @@ def silence(
     earlier = [
         it for it in engine.world.silences.values() if (it.task, it.run) == (task, run) and it.until > engine.now
     ]
-    known = task is None or task in controls.task_names(engine)
+    known = task is None or task in task_queries.definitions(engine)
     stale = known and _is_stale(engine, controls.silencing_of(task, run), seen)
     if earlier and (stale or seen is None or any(it.until >= until for it in earlier)):
         return "already_silenced"

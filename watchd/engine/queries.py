@@ -149,8 +149,12 @@ def silence_view(engine: Engine, silence: Silence) -> dict[str, Any]:
 
 def status(engine: Engine) -> dict[str, Any]:
     """Everything but the runs themselves that an operator should know at a glance."""
+    return list_approvals(engine, status="pending", limit=1000) | status_without_approvals(engine)
+
+
+def status_without_approvals(engine: Engine) -> dict[str, Any]:
     world = engine.world
-    return list_approvals(engine, status="pending", limit=1000) | {
+    return {
         "states": {state: count for state in BY_ATTENTION if (count := len(engine.open.positions(state)))},
         "paused": world.pause and asdict(world.pause) | {"at": timestamp(world.pause.at)},
         "braked": world.brake.is_on,

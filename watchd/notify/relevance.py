@@ -16,8 +16,7 @@ def is_still_true(engine: Engine, notice: Notice) -> bool:
     data, kind = notice.data, notice.type
     run = engine.open.runs.get(data.get("run") or "")
     if notice.incident and kind != "incident.resolved":
-        is_open = run and run.incident and run.incident.id == notice.incident
-        incident = run.incident if run and is_open else engine.store.incidents.get(notice.incident)
+        incident = engine.find_incident(notice.incident, run)
         return incident is None or _holds_for(engine, incident, notice)
     if kind in _PASSING_ALERTS:
         return bool(run and run.verdict and kind.removeprefix("alert.") in run.verdict.alerts)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import inf
 
-from watchd.events import NO_RESUME
 from watchd.orders import Message
 from watchd.recovery import approvals, caps, render, wording
 from watchd.recovery.response import MessagePath, Response
@@ -187,9 +186,7 @@ def consider(response: Response, incident: Incident) -> None:
     code = refusal(it)
     if code in _FINAL or isinstance(it.rendered, str):
         code = code if code in _FINAL else str(it.rendered)
-        _decide(
-            response, incident, code, detail=it.run.identity.route.get(NO_RESUME) if code == "cannot_resume" else None
-        )
+        _decide(response, incident, code)
         return
     longest = min(response.task.window, response.task.recovery.max_duration)
     if code is None:
@@ -223,19 +220,14 @@ def _move_toward_start(it: Candidate, code: str, rendered: render.Rendered) -> N
         response.ask_probes(it.still_since)
 
 
-def _decide(
-    response: Response,
-    incident: Incident,
-    code: str,
-    shown: str = "",
-    why: str | None = None,
-    detail: str | None = None,
-) -> None:
+def _decide(response: Response, incident: Incident, code: str, shown: str = "", why: str | None = None) -> None:
     earlier = {"already_acted": incident.action, "already_escalated": incident.approval}.get(code)
     follows = (earlier and earlier.cause == incident.cause) or incident.decision == incident.escalated == "outage"
     if incident.decision != code and not follows:  # else nothing new is refused
         incident.decision = code
-        text = wording.decision(code, shown, why) + (f" The reason: {detail}." if detail else "")
+        text = wording.decision(code, shown, why) + (
+            wording.why_no_resume(response.run) if code == "cannot_resume" else ""
+        )
         response.record(incident, "decision", code, text)
 
 

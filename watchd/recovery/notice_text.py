@@ -67,9 +67,8 @@ _READABLE_TO_APPROVE = 400
 
 
 def trouble(response: Response, incident: Incident, plan: Plan | None, *, needs_person: bool) -> Text:
-    """How the incident stands now."""
-    run, state = response.run, response.trouble
-    headline = "needs you" if incident.escalated else wording.HEADLINES.get(state, "needs you")
+    """How the incident stands now. The headline is an escalation's."""
+    run, state, headline = response.run, response.trouble, "needs you"
     happened = _shorten_checks(wording.still_missing(run) if incident.escalated else wording.trouble(run, state))
     if (approval := incident.approval) and approval.status == "pending":
         why = f" It asks first because {wording.WHY_APPROVAL[approval.why]}." if approval.why else ""
@@ -148,8 +147,7 @@ def _acted(run: RunRecord, action: Action) -> str:
 
 
 def _action(proposal: Proposal, *, done: bool = False, longest: int = _READABLE) -> str:
-    shown = proposal.shown.rpartition(" (undo: ")[0] if proposal.has_undo else proposal.shown
-    return _ACTIONS[proposal.kind][done].format(_in_brief(shown, longest))
+    return _ACTIONS[proposal.kind][done].format(_in_brief(proposal.shown_apart[0], longest))
 
 
 def _in_brief(command: str, longest: int) -> str:

@@ -1,5 +1,6 @@
 """The records of an incident. `watchd.recovery` decides how they change."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,6 +9,8 @@ from watchd.units import HostTime
 
 ApprovalStatus = Literal["pending", "approved", "denied", "expired", "void"]
 Phase = Literal["open", "approval", "ready", "acting", "rechecking", "escalated"]
+# An argument that holds these words is quoted, so the first place outside quotes is the right one.
+_WITH_UNDO = re.compile(r"""((?:'[^']*'|"[^"]*"|[^'"])*?) \(undo: (.*)\)""", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -19,6 +22,12 @@ class Proposal:
     fingerprint: str
     values: dict[str, str]
     has_undo: bool = False
+
+    @property
+    def shown_apart(self) -> tuple[str, str | None]:
+        """The action, and its undo."""
+        parts = _WITH_UNDO.fullmatch(self.shown) if self.has_undo else None
+        return (parts[1], parts[2]) if parts else (self.shown, None)
 
 
 @dataclass(slots=True)

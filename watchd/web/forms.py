@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from watchd.daemon.service import Daemon
-from watchd.engine import controls, form_jobs, queries
+from watchd.engine import form_jobs, queries, task_queries
 from watchd.engine.engine import Engine
 from watchd.privacy.scrub import is_plain
 from watchd.units import parse_duration
@@ -135,7 +135,7 @@ class Forms:
         def job(engine: Engine) -> dict[str, object]:
             log = engine.store.operator_log.latest(**only, before=before, limit=_LOG_PAGE + 1)
             shown = {"log": log[:_LOG_PAGE], "older": log[_LOG_PAGE - 1]["seq"] if log[_LOG_PAGE:] else None}
-            return shown | {"status": queries.status(engine), "tasks": controls.task_names(engine)}
+            return shown | {"status": queries.status(engine), "tasks": sorted(task_queries.definitions(engine))}
 
         found = await self._daemon.queue.read(job)
         return page("controls_page.html", visitor=visitor, here=here(request), only=only, **found)

@@ -51,7 +51,7 @@ def _name(request: Request, parameter: str) -> str:
 
 
 def _status(engine: Engine) -> dict[str, Any]:
-    return queries.status(engine) | actions.shown(engine)
+    return queries.status_without_approvals(engine) | actions.shown(engine)
 
 
 async def _show(template: str, request: Request, visitor: Visitor, shown: dict[str, Any]) -> Response:
