@@ -16,10 +16,11 @@ from watchd.adapter.toolkit import ALIAS, Command, ConfigPath, HttpUrl
 
 from . import history
 from .config import LOG_FOLDER, OpenClawConfig, default_home
+from .files import UnreadableError
 from .gateway import Gateway
 from .ledger import read_ledger
 from .source import OpenClawSource
-from .storage import Agent, UnreadableError
+from .storage import Agent
 
 _SCHEDULES = (
     "In a `schedule` for one, set `timezone` to the job's, by default this host's, and `grace` to 10m:"

@@ -11,7 +11,8 @@ from typing import Any
 
 from watchd.adapter import jsonlines
 
-from .storage import Cached, Store, UnreadableError, agent_folders, reading
+from .files import Cached, UnreadableError, reading
+from .storage import Store, agent_folders
 
 _NAMES = ("openclaw.json", "clawdbot.json")
 _DEFAULT_PORT = 18789

@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 from watchd.adapter import Message, jsonlines, toolkit
 
 from .config import OpenClawConfig
+from .files import UnreadableError
 from .ledger import latest_turns
-from .storage import Agent, UnreadableError, sessions_of
+from .storage import Agent, sessions_of
 from .turns import MARK
 
 _HEALTH_S = 10

@@ -10,8 +10,9 @@ from watchd.adapter import BadInputError, Event, Redactor, jsonlines
 
 from .chores import Chores, Routines
 from .config import OpenClawConfig
+from .files import UnreadableError, reading
 from .ledger import Ledger, read_ledger
-from .storage import DATABASE, INDEX, Agent, Session, Store, UnreadableError, reading, sessions_of
+from .storage import DATABASE, INDEX, Agent, Session, Store, sessions_of
 from .transcript import OpenClawTranscript
 from .turn_status import TurnStatus
 from .turns import ANY_WAIT, OpenClawMemory, Turns

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from watchd.adapter import Event, jsonlines
 
-from .storage import Cached, database, reading, seconds, tables, with_journal
+from .databases import read_database, tables, with_journal
+from .files import Cached, reading
+from .storage import seconds
 
 _BUILT_IN = ("heartbeat:", "memory-core:", "skill-collection-review:")
 _SUBAGENTS = "subagents/runs.json"
@@ -76,13 +78,14 @@ def watch_ledger(home: Path, since: float) -> Cached[Ledger]:
 
 
 def read_ledger(home: Path, since: float) -> Ledger:
-    ledger, known = Ledger(), set()
+    def read_tables(db: sqlite3.Connection) -> tuple[Ledger, set[str]]:
+        ledger, known = Ledger(), tables(db)
+        _read_holds(ledger, db, known, since * 1000)
+        _read_cron_tables(ledger, db, known, since * 1000)
+        return ledger, known
+
     with reading(_state(home)):
-        if _state(home).exists():
-            with database(_state(home)) as db:
-                known = tables(db)
-                _read_holds(ledger, db, known, since * 1000)
-                _read_cron_tables(ledger, db, known, since * 1000)
+        ledger, known = read_database(_state(home), read_tables) if _state(home).exists() else (Ledger(), set())
     if "cron_jobs" not in known:
         with reading(home / "cron"):
             _read_cron_files(ledger, home / "cron", since)
@@ -94,9 +97,8 @@ def read_ledger(home: Path, since: float) -> Ledger:
 
 def latest_turns(home: Path, sessions: list[str]) -> dict[str, RecordedTurn]:
     """The turn that each session started last, where OpenClaw keeps an audit."""
-    if not sessions or not _state(home).exists():
-        return {}
-    with database(_state(home)) as db:
+
+    def read_audit(db: sqlite3.Connection) -> dict[str, RecordedTurn]:
         if "audit_events" not in tables(db):
             return {}
         query = (
@@ -104,6 +106,8 @@ def latest_turns(home: Path, sessions: list[str]) -> dict[str, RecordedTurn]:
             " ORDER BY sequence DESC LIMIT 1"
         )
         return {session: RecordedTurn(*row) for session in sessions for row in db.execute(query, (session,))}
+
+    return read_database(_state(home), read_audit) if sessions and _state(home).exists() else {}
 
 
 def _state(home: Path) -> Path:

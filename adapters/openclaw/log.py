@@ -9,7 +9,8 @@ from pathlib import Path
 from watchd.adapter import jsonlines, toolkit
 from watchd.adapter.tail import Position, Tail
 
-from .storage import reading, seconds
+from .files import reading
+from .storage import seconds
 
 _RETRY = re.compile(r"transient same-model retry \d+/\d+ .* reason=(\w{1,30}): delayMs=(\d+)")
 _KEPT = 256

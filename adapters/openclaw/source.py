@@ -13,10 +13,11 @@ from watchd.adapter import Batch, Event, Redactor
 
 from .chores import Chores, Routines
 from .config import OpenClawConfig
+from .files import UnreadableError, reading
 from .gateway import Gateway
 from .ledger import Ledger, latest_turns, watch_ledger
 from .log import GatewayLog, ProviderRetry
-from .storage import Agent, Session, Store, UnreadableError, reading, sessions_of
+from .storage import Agent, Session, Store, sessions_of
 from .transcript import OpenClawTranscript
 from .turn_status import TurnStatus
 from .turns import ANY_WAIT, OpenClawMemory, Turns

@@ -1,36 +1,36 @@
-"""Reads the files and databases that OpenClaw is writing, and finds an agent's sessions and their rows in either."""
+"""Finds an agent's sessions and their rows, in files or in a database."""
 
 import contextlib
-import math
 import os
 import re
 import socket
 import sqlite3
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from watchd.adapter import jsonlines, toolkit
 from watchd.adapter.tail import Tail
+
+from .databases import read_database, tables, with_journal
+from .files import Cached, UnreadableError, reading
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-T = TypeVar("T")
-
 DATABASE = "openclaw-agent.sqlite"
 INDEX = "sessions.json"
 _AGENT_KEY = re.compile(r"agent:([\w-]+):")
 _TRANSCRIPT = re.compile(r"([\w-]+)\.jsonl(\.(?:reset|deleted)\.[\dTZ.:-]+)?")
-_SETTLED_S = 2
-_REFRESH_S = 60
 _WARM_S = 3600  # a file that changed this lately is looked at every time; the others once a minute
 
+_ROWS = (
+    "SELECT event_json, event_zstd FROM transcript_events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq"
+)
 _SESSIONS = """
 SELECT session_id, session_key, status, started_at, ended_at, channel,
     coalesce(transcript_updated_at, updated_at) AS written,
@@ -42,69 +42,8 @@ FROM session_windows AS w WHERE written >= ? OR status = 'running' ORDER BY crea
 """
 
 
-class UnreadableError(Exception):
-    """The message names the file and the cause, and holds none of its content."""
-
-
-@contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UnreadableError(f"{path.name}: {error.strerror}") from None
-    except sqlite3.Error as error:
-        unknown = "unknown schema, " if str(error).startswith("no such") else ""
-        raise UnreadableError(f"{path.name}: {unknown}{str(error).partition(' with text')[0]}") from None
-    except jsonlines.MALFORMED:
-        raise UnreadableError(f"{path.name}: unknown format") from None
-
-
-@contextlib.contextmanager
-def database(path: Path) -> Iterator[sqlite3.Connection]:
-    """Read-only, and one snapshot. Keep it short: a reader holds up the writer's checkpoints."""
-    address = f"{path.absolute().as_uri()}?mode=ro"
-    with reading(path), contextlib.closing(sqlite3.connect(address, uri=True, timeout=2)) as db:
-        db.text_factory = lambda data: data.decode(errors="replace")
-        db.execute("BEGIN")
-        yield db
-
-
-def tables(db: sqlite3.Connection) -> set[str]:
-    return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")}
-
-
-def with_journal(path: Path) -> list[Path]:
-    return [path, path.with_name(f"{path.name}-wal")]
-
-
 def seconds(milliseconds: float | None) -> float:
     return float(milliseconds or 0) / 1000
-
-
-class Cached(Generic[T]):
-    """A reading that is taken again when one of its files changes, and once a minute."""
-
-    def __init__(self, paths: list[Path], read: Callable[[], T]) -> None:
-        self._paths, self._read = paths, read
-        self._stamps: list[tuple[float, int] | None] = []
-        self._until = -math.inf
-
-    def get(self, now: float) -> T:
-        stamps = [_stamp(path) for path in self._paths]
-        if stamps != self._stamps or now >= self._until:
-            # File times are coarse, so a file that has just changed can change again and look the same.
-            settled = all(stamp is None or abs(time.time() - stamp[0]) > _SETTLED_S for stamp in stamps)
-            self._value = self._read()
-            self._stamps, self._until = stamps, now + _REFRESH_S if settled else now
-        return self._value
-
-
-def _stamp(path: Path) -> tuple[float, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime, status.st_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,12 +128,8 @@ class Agent:
             return
         generation, _, last = session.extent.partition("/")
         continues = position and position.get("generation") == generation and position["seq"] <= int(last)
-        with database(self._database) as db:
-            found = db.execute(
-                "SELECT event_json, event_zstd FROM transcript_events"
-                " WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
-                (session.id, position["seq"] if continues else -1, int(last)),
-            ).fetchall()
+        wanted = (session.id, position["seq"] if continues else -1, int(last))
+        found = read_database(self._database, lambda db: db.execute(_ROWS, wanted).fetchall())
         texts = (text or _decompress(frame) for text, frame in found)
         yield Rows(texts, not continues, lambda: {"generation": generation, "seq": int(last)})
 
@@ -202,29 +137,31 @@ class Agent:
         with reading(self._database):
             if not self._database.exists():
                 return []
-        with database(self._database) as db:
-            if not any(name.startswith(("session_", "transcript_")) for name in tables(db)):
-                return []  # it holds other things in releases that keep transcripts in files
-            db.execute("SELECT event_json, event_zstd FROM transcript_events LIMIT 0")
-            return [
-                Session(
-                    id=str(name),
-                    agent=self._agent_of(key),
-                    key=key,
-                    current=current == name,
-                    status=status,
-                    ended_at=seconds(ended),
-                    has_channel=bool(channel),
-                    written_at=seconds(written),
-                    extent=f"{toolkit.version_of(generation)}/{int(last)}",
-                    started_at=seconds(started),
-                    store=self._store,
-                )
-                for name, key, status, started, ended, channel, written, generation, last, current in db.execute(
-                    _SESSIONS, (self._since * 1000,)
-                )
-                if last is not None
-            ]
+        return read_database(self._database, self._sessions_in)
+
+    def _sessions_in(self, db: sqlite3.Connection) -> list[Session]:
+        if not any(name.startswith(("session_", "transcript_")) for name in tables(db)):
+            return []  # it holds other things in releases that keep transcripts in files
+        db.execute("SELECT event_json, event_zstd FROM transcript_events LIMIT 0")
+        return [
+            Session(
+                id=str(name),
+                agent=self._agent_of(key),
+                key=key,
+                current=current == name,
+                status=status,
+                ended_at=seconds(ended),
+                has_channel=bool(channel),
+                written_at=seconds(written),
+                extent=f"{toolkit.version_of(generation)}/{int(last)}",
+                started_at=seconds(started),
+                store=self._store,
+            )
+            for name, key, status, started, ended, channel, written, generation, last, current in db.execute(
+                _SESSIONS, (self._since * 1000,)
+            )
+            if last is not None
+        ]
 
     def _list_files(self) -> list[Session]:
         names: dict[str, Path] = {}

@@ -2,8 +2,11 @@
 
 import json
 import textwrap
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import pytest
+from watchd.adapters.openclaw.ledger import read_ledger
 
 from tests.integration.openclaw import COMMAND, COST_PER_CALL, OpenClaw, deferred, shell
 from tests.live import eventually
@@ -59,6 +62,18 @@ def the_run(daemon):
 
 def states(daemon, run):
     return {entry["state"] for entry in daemon.view(run)["history"]}
+
+
+@pytest.mark.slow
+def test_a_gateway_starts_however_often_its_database_is_read(tmp_path):
+    """A plain read-only connection made about half of such starts fail."""
+    for number in range(6):
+        with closing(OpenClaw(tmp_path / str(number), {})) as openclaw, ThreadPoolExecutor(1) as thread:
+            starting = thread.submit(openclaw.start)
+            while wait([starting], timeout=0.001).not_done:
+                read_ledger(openclaw.home, 0)
+            starting.result()
+            assert read_ledger(openclaw.home, 0).booted_at
 
 
 def test_a_false_done_is_nudged_once_and_verified(watched):

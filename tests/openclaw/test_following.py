@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 from structlog.testing import capture_logs
-from watchd.adapters.openclaw import storage
+from watchd.adapters.openclaw.databases import with_journal
 
 from tests.openclaw.home import AGENT_DB, STATE_DB, calls, connect, files, result, says, truth, unpack, user
 
@@ -77,7 +77,7 @@ def test_rows_that_are_only_in_the_write_ahead_log_are_read_and_nothing_is_writt
         gateway.execute("PRAGMA journal_mode = WAL")
         gateway.execute("SELECT * FROM session_nodes").fetchall()
         claw.append(calls("a"), result("a", "ok"))
-        paths = storage.with_journal(claw.path / AGENT_DB)
+        paths = with_journal(claw.path / AGENT_DB)
         before = [path.stat() for path in paths]
         claw.look()
         assert before[1].st_size and [path.stat().st_mtime_ns for path in paths] == [s.st_mtime_ns for s in before]
@@ -147,7 +147,8 @@ def test_an_idle_look_opens_nothing_however_many_transcripts_there_are(home, mon
     for number in range(300):
         (path := claw.path / f"agents/main/sessions/old-{number}.jsonl").write_text(TEXT)
         os.utime(path, (0, 0))
-    monkeypatch.setattr(storage, "time", Mock(time=lambda: time.time() + 10))  # the files have settled
+    later = Mock(time=lambda: time.time() + 10)  # the files have settled
+    monkeypatch.setattr("watchd.adapters.openclaw.files.time", later)
     claw.look()
     cursors = claw.t.do(lambda engine: engine.store.key_values.read("cursors.openclaw"))
     with monkeypatch.context() as patch:
