@@ -135,7 +135,8 @@ class Forms:
         def job(engine: Engine) -> dict[str, object]:
             log = engine.store.operator_log.latest(**only, before=before, limit=_LOG_PAGE + 1)
             shown = {"log": log[:_LOG_PAGE], "older": log[_LOG_PAGE - 1]["seq"] if log[_LOG_PAGE:] else None}
-            return shown | {"status": queries.status(engine), "tasks": sorted(task_queries.definitions(engine))}
+            tasks = sorted(task_queries.definitions(engine))
+            return shown | {"status": queries.status_without_approvals(engine), "tasks": tasks}
 
         found = await self._daemon.queue.read(job)
         return page("controls_page.html", visitor=visitor, here=here(request), only=only, **found)

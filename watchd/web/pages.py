@@ -31,6 +31,7 @@ from watchd.web.task_wording import TaskWording
 
 _FILTERS = ("state", "task", "q")
 _NO_TASK = "(none)"
+_Query = Callable[[Engine], dict[str, Any]]
 
 
 def _asked(request: Request, name: str) -> str:
@@ -134,7 +135,7 @@ class Pages:
     async def _run(self, request: Request, visitor: Visitor) -> Response:
         if not (name := _name(request, "run")):
             return await self._runs(request, visitor)
-        shown = await self._read(lambda engine: queries.run_page(engine, name))
+        shown = await self._read(lambda engine: queries.run_page(engine, name), _status)
         run, task, own, check = shown["run"], shown["task"], shown["own_task"], shown["check"]
         if run["run"] != name:  # the page updates itself, and a prefix may not stay unique
             return RedirectResponse(page_of("runs", run["run"]), 303)
@@ -153,9 +154,9 @@ class Pages:
         }
         return await _show("run.html", request, visitor, shown)
 
-    async def _read(self, query: Callable[[Engine], dict[str, Any]]) -> dict[str, Any]:
+    async def _read(self, query: _Query, status: _Query = queries.status_without_approvals) -> dict[str, Any]:
         """With the status, which every page shows some of."""
-        return await self._daemon.queue.read(lambda engine: dict(query(engine), status=_status(engine)))
+        return await self._daemon.queue.read(lambda engine: dict(query(engine), status=status(engine)))
 
     def _wording(self, visitor: Visitor, directory: Path | None) -> TaskWording:
         return TaskWording(self._daemon.config.private_for(None if visitor.is_operator else directory))
