@@ -40,7 +40,7 @@ def open_on_news(arrival: Arrival) -> None:
     run = arrival.run
     news = ("turn",) if run.dismissed else (*_NEWS, "idle") if run.is_instance else _NEWS
     if arrival.event.kind in news and arrival.after(arrival.stopped_at):
-        run.closed = run.dismissed = False
+        reopen(run)
 
 
 def begins_turn(arrival: Arrival) -> bool:
@@ -94,7 +94,7 @@ def begin_turn(arrival: Arrival) -> None:
     cap.begin_turn(arrival, new_execution=anew)
     run.turn = replace(turn, reported=reported, stepped_at=arrival.at, stops=earlier.stops, of_new_execution=anew)
     run.turn.command_ended_at = earlier.command_ended_at
-    run.closed = run.dismissed = False
+    reopen(run)
     timers.begin_turn(run)
     timers.forget_tools(run)
     progress.begin_turn(run)
