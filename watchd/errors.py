@@ -9,6 +9,13 @@ class UnavailableError(Exception):
     """The daemon cannot commit just now. Nothing was stored, and the sender should try again."""
 
 
+class BusyError(UnavailableError):
+    """Another node has locked something that the job needs. The job has changed nothing, and can be run again."""
+
+    def __init__(self) -> None:
+        super().__init__("another node is working on the same thing: try again")
+
+
 class TooManyRunsError(UnavailableError):
     """The events of open runs were stored. `refused` others were not, as there is no room for their runs."""
 
