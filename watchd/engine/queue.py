@@ -1,42 +1,68 @@
-"""Feeds the engine from the event loop. Jobs that arrive during one commit share the next; reads go in between."""
+"""Feeds the engine from the event loop. Jobs that arrive during one commit share the next; reads go in between.
+
+A job is urgent unless it is `bulk`: one bounded slice of something large, such as a request, a backlog or a sweep.
+The two kinds never share a transaction. Urgent jobs go first, but not so often in a row that bulk work stands still.
+"""
 
 import asyncio
+import random
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
 
 from watchd.engine.engine import Effects, Engine
-from watchd.errors import RefusedError, StoreError, UnavailableError
+from watchd.errors import BusyError, RefusedError, StoreError, UnavailableError
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
-_MAX_WAITING = 10_000
+_Waiting = tuple[Callable[[Engine], Any], asyncio.Future[Any]]
+
+_MAX_WAITING = 10_000  # of each kind
+_URGENT_PER_COMMIT, _BULK_PER_COMMIT = 256, 4
+_MAX_OVERTAKEN = 4  # urgent transactions in a row, while bulk work waits
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _BUSY_S = 0.002, 0.1, 10  # for a job that meets another node's lock
+_PUT_OFF = object()
 
 
 class JobQueue:
     def __init__(self, engine: Engine, clock: Callable[[], float], perform: Callable[[Effects], None]) -> None:
         self._engine, self._clock, self._perform = engine, clock, perform
         self._thread = ThreadPoolExecutor(1, "engine")
-        self._waiting: list[tuple[Callable[[Engine], Any], asyncio.Future[Any]]] = []
+        self._urgent: deque[_Waiting] = deque()
+        self._bulk: deque[_Waiting] = deque()
         self._draining: asyncio.Task[None] | None = None
         self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
         self._logged: str | None = None
         self._closed = False
         self._reading = asyncio.Lock()  # so that a commit waits for one read at most
 
-    async def do(self, job: Callable[[Engine], T]) -> T:
-        """Returns once the job is committed."""
+    async def do(self, job: Callable[[Engine], T], *, bulk: bool = False) -> T:
+        """Returns once the job is committed. It may be run more than once, and only its last run counts."""
+        clock, pause = asyncio.get_running_loop().time, _FIRST_PAUSE_S
+        give_up_at = clock() + _BUSY_S
+        while True:
+            try:
+                return await self._submit(job, self._bulk if bulk else self._urgent)
+            except BusyError:
+                if clock() >= give_up_at:
+                    raise
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+    def _submit(self, job: Callable[[Engine], T], waiting: deque[_Waiting]) -> asyncio.Future[T]:
         self._refuse_if_closed()
-        if len(self._waiting) >= _MAX_WAITING:
+        if len(waiting) >= _MAX_WAITING:
             raise UnavailableError("watchd is overloaded")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((job, future))
+        waiting.append((job, future))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        return await future
+        return future
 
     async def read(self, query: Callable[[Engine], T]) -> T:
         async with self._reading:
@@ -49,11 +75,11 @@ class JobQueue:
                 log.error("read_failed", why=str(error))
                 raise UnavailableError(f"watchd cannot read: {_cause(error)}") from None
 
-    async def insist(self, job: Callable[[Engine], T]) -> T:
+    async def insist(self, job: Callable[[Engine], T], *, bulk: bool = False) -> T:
         """For a fact that must not be lost, such as an action's result."""
         while True:
             try:
-                return await self.do(job)
+                return await self.do(job, bulk=bulk)
             except UnavailableError:
                 await asyncio.sleep(1)
 
@@ -69,16 +95,28 @@ class JobQueue:
         self._thread.shutdown()
 
     async def _drain(self) -> None:
-        while self._waiting:
-            group, self._waiting = [each for each in self._waiting if not each[1].cancelled()], []
-            results = await self._commit([job for job, _ in group])
-            for (_, future), result in zip(group, results, strict=True):
-                if future.cancelled():
+        overtaken = 0
+        while self._urgent or self._bulk:
+            if self._urgent and overtaken < _MAX_OVERTAKEN:
+                overtaken = overtaken + 1 if self._bulk else 0
+                group = _take(self._urgent, _URGENT_PER_COMMIT)
+                jobs = [job for job, _ in group]
+            else:
+                overtaken, group = 0, _take(self._bulk, _BULK_PER_COMMIT)
+                jobs = [partial(self._unless_urgent, job) if i else job for i, (job, _) in enumerate(group)]
+            done = list(zip(group, await self._commit(jobs) if jobs else [], strict=True))
+            self._bulk.extendleft(waiting for waiting, result in reversed(done) if result is _PUT_OFF)
+            for (_, future), result in done:
+                if future.cancelled() or result is _PUT_OFF:
                     continue
                 if isinstance(result, RefusedError | UnavailableError):
                     future.set_exception(result)
                 else:
                     future.set_result(result)
+
+    def _unless_urgent(self, job: Callable[[Engine], Any], engine: Engine) -> Any:
+        """On the engine's thread: a bulk job shares a commit only while that keeps no urgent job waiting."""
+        return _PUT_OFF if self._urgent else job(engine)
 
     async def _commit(self, jobs: list[Callable[[Engine], Any]]) -> list[Any]:
         try:
@@ -96,6 +134,11 @@ class JobQueue:
         self.trouble = self._logged = None
         self._perform(effects)
         return results
+
+
+def _take(waiting: deque[_Waiting], most: int) -> list[_Waiting]:
+    taken = [waiting.popleft() for _ in range(min(most, len(waiting)))]
+    return [(job, future) for job, future in taken if not future.cancelled()]
 
 
 def _cause(error: StoreError | None) -> str:
