@@ -5,13 +5,11 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields
 from functools import reduce
-from itertools import chain, compress
-from operator import attrgetter, is_not
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
-from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import bindparam, select
 
@@ -19,26 +17,17 @@ from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
 from watchd.store.closed_runs import words_of
+from watchd.store.encoding import decode, decode_events, encode, encode_events
 from watchd.store.key_values import KeyValues
 from watchd.store.listing import Filters
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
 
-_RUN, _ARRIVAL = TypeAdapter(RunRecord), TypeAdapter(tuple[float, list[Event]])
 _ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
 _SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
-_STORED = [each for each in fields(Event) if each.name not in ("id", "origin")]  # `seen` has their hashes
-_NAMES, _DEFAULTS = [each.name for each in _STORED], [each.default for each in _STORED]
-_values_of = attrgetter(*_NAMES)
-
-
-def _without_defaults(event: Event) -> dict[str, Any]:
-    """Several times as fast as pydantic's `exclude_defaults`."""
-    values = _values_of(event)
-    return dict(compress(zip(_NAMES, values, strict=True), map(is_not, values, _DEFAULTS)))
 
 
 class Runs(Records):
@@ -46,18 +35,18 @@ class Runs(Records):
 
     def get(self, run: str) -> RunRecord | None:
         data = self._db.scalar(_ONE, {"id": run})
-        return None if data is None else _RUN.validate_json(data)
+        return None if data is None else decode(data)
 
     def some(self, names: Sequence[str]) -> Iterator[RunRecord]:
         for start in range(0, len(names), _KEYS_PER_QUERY):
-            yield from map(_RUN.validate_json, self._db.scalars(_SOME, {"ids": names[start : start + _KEYS_PER_QUERY]}))
+            yield from map(decode, self._db.scalars(_SOME, {"ids": names[start : start + _KEYS_PER_QUERY]}))
 
     def kept(self, names: Sequence[str]) -> set[str]:
         """Those of a few ids whose runs have not been deleted."""
         return set(self._db.scalars(select(runs.c.id).where(runs.c.id.in_(names))))
 
     def open_runs(self) -> list[RunRecord]:
-        return [_RUN.validate_json(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
+        return [decode(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
 
     def page(self, filters: Filters, *, states: Sequence[str], closed: bool, after: str, limit: int) -> list[str]:
         """By id, as a run's times can change between two pages."""
@@ -85,7 +74,7 @@ class Runs(Records):
                 "closed_at": run.timers.clock if run.closed else None,
                 "started_at": run.identity.started_at,
                 "updated_at": run.liveness.contact_at,
-                "data": _RUN.dump_json(run).decode(),
+                "data": encode(run),
                 "words": words_of(searchable(run), has_alert=bool(run.verdict and run.verdict.alerts))
                 if run.closed
                 else None,
@@ -102,10 +91,10 @@ class Runs(Records):
         return {key: run for rows in found for key, run in rows}
 
     def add_events(self, new: Sequence[Event], keys: dict[str, str], now: float) -> None:
-        by_run: dict[str, list[dict[str, Any]]] = {}
+        by_run: dict[str, list[Event]] = {}
         for event in new:
-            by_run.setdefault(event.run, []).append(_without_defaults(event))
-        rows = [(run, now, to_json((now, own)).decode()) for run, own in by_run.items()]
+            by_run.setdefault(event.run, []).append(event)
+        rows = [(run, now, encode_events(now, own)) for run, own in by_run.items()]
         self._append("events (run, at, data)", rows)
         self._append("seen (key, run, at)", [(key, run, now) for key, run in keys.items()])
 
@@ -124,13 +113,13 @@ class Runs(Records):
             for table in (packs, events)
         )
         for line in chain((line for pack in packed for line in zlib.decompress(pack).splitlines()), loose):
-            at, own = _ARRIVAL.validate_json(line)
+            at, own = decode_events(line)
             yield from ((at, event) for event in own)
 
     def updated_since(self, since: float) -> Iterator[RunRecord]:
         query = select(runs.c.data).where(runs.c.updated_at >= since).order_by(runs.c.updated_at)
         for data in self._db.scalars(query):
-            yield _RUN.validate_json(reduce(lambda text, upgrade: upgrade(text), self.upgrades, data))
+            yield decode(reduce(lambda text, upgrade: upgrade(text), self.upgrades, data))
 
     def verdict_row(self, run: RunRecord, policy: Policy, now: float) -> dict[str, Any]:
         return {"run": run.id, "at": now, "data": to_json(trace_of(run, policy, now)).decode()}
