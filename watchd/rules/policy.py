@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from watchd.privacy.redactor import version_of
+from watchd.rules.changing import AT_WORK, FINISHED, Situation, names_read
 from watchd.rules.expressions import cel
 from watchd.rules.window import DEPENDENCY_FIELDS, State, Verdict, Window
 from watchd.tasks.types import Model
@@ -53,6 +54,9 @@ class _Condition(Model):
         except Exception:  # CEL raises a different built-in error for each kind of fault
             return None
         return result if isinstance(result, bool) else None
+
+    def may_change(self, situation: Situation) -> bool:
+        return not situation.changing.isdisjoint(names_read(self.when)) and self.holds(situation.known) is not False
 
 
 class Rule(_Condition):
@@ -101,6 +105,22 @@ class Policy(Model):
     @cached_property
     def label(self) -> str:
         return f"{self.name}/{self.version}+{version_of(self.model_dump())[:6]}"
+
+    @cached_property
+    def steady_at_work(self) -> int:
+        """How many of the first rules keep their answers while a healthy run takes its steps."""
+        return self._steady_rules(AT_WORK)
+
+    @cached_property
+    def steady_when_finished(self) -> int:
+        """How many of the first rules keep their answers while time passes for a finished run."""
+        return self._steady_rules(FINISHED)
+
+    def _steady_rules(self, situation: Situation) -> int:
+        """-1 if an alert may change, as every verdict has asked all of those."""
+        if any(alert.may_change(situation) for alert in self.alerts):
+            return -1
+        return next((count for count, rule in enumerate(self.rules) if rule.may_change(situation)), len(self.rules))
 
     @cached_property
     def _fields_read(self) -> list[str]:

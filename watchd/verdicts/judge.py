@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 
 from watchd.rules.window import Verdict, Versions, Window
 from watchd.runs import liveness, results, service, timers
@@ -36,16 +38,26 @@ def judge(
     return window, verdict
 
 
+def as_of(run: RunRecord, catalog: Catalog, downtime: Downtime, now: float) -> RunRecord:
+    """For showing: a copy whose window is up to date. If that gets another verdict, the next look will record it."""
+    if run.closed:
+        return run
+    clocks = replace(run.timers, tools={call: replace(tool) for call, tool in run.timers.tools.items()})
+    copy = replace(run, timers=clocks, waits=replace(run.waits), service=deepcopy(run.service))  # what time changes
+    timers.advance(copy, catalog.task_of(run), max(now, clocks.clock), downtime)
+    return run if copy.take_verdict(*judge(copy, catalog, downtime)) else copy
+
+
 def next_change(run: RunRecord, task: Task, downtime: Downtime) -> float:
     """The earliest time at which the verdict could change with no new evidence. It may be early, never late."""
     window, now = run.window, run.timers.clock
-    ahead = [task.expire - (now - run.liveness.contact_at)]
+    ahead = [expires_at(run, task, downtime) - now]
     if window and not run.turn.stop:
         silence = window.contact_age_s or 0
         ahead += [task.window - run.timers.quiet_s, task.window - run.timers.age_s, task.window - silence]
         ahead += [task.window / 2 - silence, timers.seconds_to_threshold(run, task, downtime)]
         if window.in_startup and not run.service:
-            ahead.append(max(0.1, task.startup_s - (now - run.liveness.arrived_at)))
+            ahead.append(task.startup_s - downtime.uptime(run.liveness.arrived_at, now))
     if run.identity.always_on:
         ahead += [timers.seconds_to_threshold(run, task, downtime), *service.next_change(run, task, downtime)]
     if window and window.dependency:
@@ -54,6 +66,12 @@ def next_change(run: RunRecord, task: Task, downtime: Downtime) -> float:
         ahead += [delay - waited, task.wait_due - waited, task.tool_timeout - waited]
         ahead += [wait.due - now for wait in run.waits.open.values() if wait.due is not None]
     return now + max(0.01, min([seconds for seconds in ahead if 0 < seconds < math.inf] or [task.interval]))
+
+
+def expires_at(run: RunRecord, task: Task, downtime: Downtime) -> float:
+    """At the earliest. A gone worker's absence is downtime for its runs, and yet counts toward this."""
+    heard_at = run.liveness.contact_at
+    return heard_at + task.expire if run.liveness.worker_gone else downtime.after_uptime(heard_at, task.expire)
 
 
 def has_expired(run: RunRecord, task: Task, now: float, downtime: Downtime) -> bool:

@@ -1,0 +1,95 @@
+"""Tells, without judging it, that a healthy run's routine events have changed nothing.
+
+If `is_routine` held for each event since the run was last judged, and `verdict_holds` does now, then a judgement would
+give the same verdict, nothing would follow from it, and the run's next look need come no earlier. When in doubt, both
+say no. The figures in `run.window` then lag behind the record, so whatever shows them uses `judge.as_of`.
+"""
+
+from watchd.events import Event
+from watchd.rules.window import Window
+from watchd.runs import cap
+from watchd.runs.identity import Catalog
+from watchd.runs.record import RunRecord
+from watchd.tasks.task import Task
+
+_ROUTINE = frozenset({"tool_start", "tool", "usage", "cost", "progress", "heartbeat"})
+_ROUNDING_USD = 1e-6  # a window's dollars are rounded
+
+
+def is_routine(run: RunRecord, event: Event) -> bool:
+    """Ask before the event is folded. It must not open the run, give it a task, or bring its cap into force."""
+    names_a_task = event.task is not None and run.identity.named_task is None
+    return event.kind in _ROUTINE and not (names_a_task or run.closed or run.cap.old)
+
+
+def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> bool:
+    """`now` is when its latest event was folded, and `due` the next look that its last judgement asked for."""
+    window, verdict, who, timers = run.window, run.verdict, run.identity, run.timers
+    if not (now < due and now == run.liveness.contact_at and window and verdict and verdict.versions):
+        return False
+    # Each of these may call for a notice, an action, or a word to another run.
+    if verdict.state not in ("working", "starting") or verdict.alerts or run.handling.incident or run.cap.reached:
+        return False
+    if who.always_on or who.part_of or who.retry_of or run.service or not _was_at_work(window):
+        return False
+    if run.turn.stop or run.progress.loop.rule or timers.down_since is not None:
+        return False
+    if timers.tools and any(tool.awaited for tool in timers.tools.values()):
+        return False
+    task = catalog.task_of(run)
+    policy = catalog.policies[task.policy]
+    return (
+        verdict.rules_tried <= policy.steady_at_work
+        and verdict.versions.policy.startswith(policy.label)
+        and not (window.in_startup and now - run.liveness.arrived_at >= task.startup_s)
+        and _progress_holds(run, task, window)
+        and _cost_holds(run, window)
+        and (not (task.cap or run.cap.own_usd) or _is_within_its_cap(run, task))
+    )
+
+
+def _was_at_work(window: Window) -> bool:
+    """Then routine events begin no turn, and only put off the deadlines that count from the latest one."""
+    return (
+        window.reachability == "up"
+        and window.outcome in ("undefined", "pending")
+        and not (window.claimed or window.ended or window.idle or window.retried or window.missed)
+        and not (window.dependency or window.repeating or window.progress_shared)
+        and not (window.source_error or window.worker_gone or window.node_gone)
+    )
+
+
+def _progress_holds(run: RunRecord, task: Task, window: Window) -> bool:
+    made, timers, length, delta = run.progress, run.timers, window.window_s, window.progress_delta
+    if timers.quiet_s >= length or window.since_progress_s >= length:
+        return False
+    if (timers.age_s < length) != ((window.age_s or 0) < length) or bool(made.last_gain) != bool(delta):
+        return False
+    if task.progress:  # the rest is the probe's to say
+        return True
+    known = made.reports_progress or made.reports_steps
+    return window.progress_guessed != made.reports_progress and (delta is not None) == known
+
+
+def _cost_holds(run: RunRecord, window: Window) -> bool:
+    """Whether its spending was within the task's thresholds, and still is."""
+    cost, idle, turn = run.cost, window.idle_cost_usd, window.turn_cost_usd
+    if idle is None or turn is None:
+        return cost.totals.cost_usd is None
+    most, budget = window.max_idle_cost_usd, window.budget_usd
+    within_budget = budget is None or (turn <= budget and cost.turn_usd + _ROUNDING_USD < budget)
+    return cost.totals.cost_usd is not None and within_budget and idle <= most and cost.idle_usd + _ROUNDING_USD < most
+
+
+def _is_within_its_cap(run: RunRecord, task: Task) -> bool:
+    """Other runs add to `day_usd`, so the record cannot tell."""
+    limits, totals, spent = task.cap, run.cost.totals, cap.spent(run)
+    if cap.limits_dollars(run, task) and (totals.cost_usd is None or totals.unpriced_calls):
+        return False  # its owner may have to be told that the cap cannot see its cost
+    if run.cap.own_usd and spent >= run.cap.own_usd:
+        return False
+    return limits is None or not (
+        limits.day_usd
+        or (limits.run_usd and spent >= limits.run_usd)
+        or (limits.duration and cap.worked_s(run) >= limits.duration)
+    )
