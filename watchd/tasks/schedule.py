@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, field_validator
+from cronsim import CronSim
+from pydantic import AfterValidator
 
 from watchd.privacy.redactor import version_of
+from watchd.tasks.cron import cron_line
 from watchd.tasks.types import Model, Period
 
 _HOUR = 3600
-_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
 def _known_zone(name: str) -> str:
@@ -27,20 +27,9 @@ TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class Schedule(Model):
-    cron: str
+    cron: Annotated[str, AfterValidator(cron_line)]
     timezone: TimeZone = "UTC"
     grace: Period = 300
-
-    @field_validator("cron")
-    @classmethod
-    def _fires(cls, cron: str) -> str:
-        cron = _NICKNAMES.get(cron, cron)
-        try:
-            next(CronSim(cron, datetime.fromtimestamp(0, ZoneInfo("UTC"))))
-        except (CronSimError, StopIteration) as error:
-            why = str(error).lower() or "it never fires"
-            raise ValueError(f'not a cron line ({why}): write five fields, like "0 6 * * 1-5"') from None
-        return cron
 
     @cached_property
     def version(self) -> str:
