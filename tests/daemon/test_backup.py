@@ -1,10 +1,11 @@
 import itertools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from watchd.store.database import reading
+from watchd.store.database import Store, read_key, reading
 
 
 def test_a_backup_under_load_holds_what_was_acknowledged_and_can_be_served(live, tmp_path):
@@ -48,3 +49,20 @@ def test_a_backup_that_fails_says_why_and_changes_nothing(cli, tmp_path, databas
     result = cli("backup", target)
     assert result.exit_code == status and message in result.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(("config", "state"), [("watchd", "watchd"), ("agent", "watchd-agent")])
+def test_a_shell_finds_the_database_of_a_system_unit(cli, tmp_path, monkeypatch, config, state):
+    """Also through a link to the config, and beside the database of a trial by hand."""
+    (etc := tmp_path / "etc").mkdir()
+    monkeypatch.setattr("watchd.config.databases._UNIT_CONFIGS", etc)
+    monkeypatch.setattr("watchd.config.databases._UNIT_STATES", tmp_path / "lib")
+    (etc / f"{config}.yaml").write_text("version: 1")
+    (tmp_path / "watchd.yaml").symlink_to(etc / f"{config}.yaml")
+    for folder in (tmp_path, tmp_path / "lib" / state):
+        (store := Store(f"sqlite:///{folder}/watchd.db")).close()
+    os.utime(tmp_path / "watchd.db", (0, 0))
+    assert f"a copy of {tmp_path}/lib/{state}/watchd.db" in cli("backup", "copy.db").output
+    assert read_key(f"sqlite:///{tmp_path}/copy.db") == store.key
+    (tmp_path / "watchd.db").unlink()
+    assert cli("policy", "backtest").exit_code == 0

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from watchd.config.document import ConfigError
+from watchd.config.host import load_worker_config
 from watchd.config.load import load_config
 from watchd.config.service import load_service
 
@@ -41,3 +42,31 @@ def test_an_order_is_performed_only_within_its_lease(timeline, tmp_path, lease_l
     t.wait("5s")
     t.perform(replace(t.orders[0], act_by=time.time() + lease_left))
     assert t.trail("action") == ["started", result] and (tmp_path / "acted").exists() == (result == "done")
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("postgres://u:secret-word@::1/db", "brackets"),
+        ("postgres://u:secret-word@a:5432,b:99999/db", "between 1 and 65535"),
+        ("postgres://u:secret-word@a:1,b:2/db?host=c", "both before the database and after"),
+        ("postgres://u:secret-word@host/", "names no database"),
+        ("host=db dbname=watchd password=secret-word", "postgresql://"),
+    ],
+)
+def test_an_address_that_cannot_be_read_is_refused_with_its_cause(tmp_path, address, cause):
+    with pytest.raises(ConfigError, match=cause) as caught:
+        load_config(config(tmp_path, f"database: '{address}'"))
+    assert "secret-word" not in str(caught.value)
+
+
+@pytest.mark.parametrize("rest", ["u@a,b:5433/db", "u@[::1]:5433/db?options=-c+x=y", "/db?host=a:1&host=b:2"])
+def test_an_address_that_sqlalchemy_reads_is_left_as_it_is(tmp_path, rest):
+    address = f"postgresql://{rest}"
+    assert load_config(config(tmp_path, f"database: '{address}'")).settings.database == address
+
+
+def test_the_password_is_a_secret_and_a_worker_drops_the_address_in_any_spelling(tmp_path):
+    path = config(tmp_path, "database: 'postgres://u:secret%40word@[::1]:1,[::2]:2/db'")
+    assert {"secret%40word", "secret@word"} <= load_config(path).secrets.keys()
+    assert not load_worker_config(path).settings.is_shared

@@ -10,6 +10,7 @@ from watchd.config.cases import load_cases
 from watchd.config.document import ConfigError, Document
 from watchd.config.load import load_config
 from watchd.config.policies import load_policy, policy_path
+from watchd.config.service import load_service
 from watchd.config.validation import suggest, validate
 from watchd.errors import BadInputError, StoreError
 from watchd.offline.backtest import VerdictChange, changed_course, changed_verdicts
@@ -88,7 +89,7 @@ def backtest(
     changes: list[VerdictChange] = []
     runs = verdicts = probed = 0
     try:
-        with reading(config.settings.database) as (key_values, stored):
+        with reading(load_service(config.path).database) as (key_values, stored):
             downtime = key_values.downtime()
             for run in stored.updated_since(time.time() - since if since else 0):
                 if task in (None, run.task):

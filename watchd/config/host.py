@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from watchd.config.databases import is_postgresql
 from watchd.config.document import Document, Location, read_document, task_names
 from watchd.config.load import Config, Settings, config_of
 from watchd.config.secrets import secrets_of
-from watchd.config.service import POSTGRESQL
 from watchd.config.validation import suggest, validate
 from watchd.errors import BadInputError
 from watchd.tasks.prices import Price
@@ -22,7 +22,7 @@ _OF_ITS_TASKS = ("owner", "escalate_to", "node")
 def load_worker_config(path: Path) -> Config:
     """The daemon's secrets need not be in the environment."""
     document = read_document(path)
-    shared = str(_at(document, ("database",))).startswith(POSTGRESQL) or ("database",) in document.unset
+    shared = is_postgresql(str(_at(document, ("database",)))) or ("database",) in document.unset
     dropped = [*_OF_THE_DAEMON, *_of_tasks(document, (*_OF_ITS_TASKS, "policy")), *[("database",)] * shared]
     return _without(document, dropped + [("auth",)] * (_at(document, ("auth", "ingest_token")) is None))
 

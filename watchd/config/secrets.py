@@ -11,6 +11,7 @@ from watchd.config.document import SHORTEST_SECRET, Document
 
 _SECRET_KEY = re.compile(r"(?i)(secret|token|password|authorization|cookie|key)$")
 _SECRET_VARIABLE = re.compile(r"(?i)secret|token(?!s|iz)|passw|passphrase|credential|apikey|(^|_)(key|pass|pat)($|_)")
+_LOGIN = re.compile(r"\s*(?:[\w+.-]+:)?//[^:/?#]*:([^/?#]+)@")
 
 
 def secrets_of(document: Document) -> dict[str, str]:
@@ -36,9 +37,8 @@ def _written(value: Any, key: str, section: str) -> Iterator[str]:
     elif isinstance(value, str):
         if section in ("operators", "viewers", "workers") or (_SECRET_KEY.search(key) and section != "labels"):
             yield from (value, value.removeprefix("Bearer "))
-        with contextlib.suppress(ValueError):
-            if password := urlsplit(value).password:
-                yield from (password, unquote(password))
+        if login := _LOGIN.match(value):  # urlsplit refuses a list of IPv6 hosts
+            yield from (login[1], unquote(login[1]))
 
 
 def _forms(secret: str) -> Iterator[str]:

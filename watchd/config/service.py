@@ -2,22 +2,21 @@
 
 import functools
 import operator
-import os
 import re
 import socket
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from watchd.config import databases
+from watchd.config.databases import POSTGRESQL as POSTGRESQL
+from watchd.config.databases import SQLITE as SQLITE
 from watchd.config.document import read_document
 from watchd.config.validation import validate
 from watchd.tasks.types import Duration, HttpUrl, Model, NodeName, expand_home
 
 DEFAULT_LISTEN = "127.0.0.1:7318"
-SQLITE = "sqlite:///"
-POSTGRESQL = "postgresql://"
 
 
 def _usable_in_a_header(token: str) -> str:
@@ -45,26 +44,10 @@ class Auth(Model):
         return self
 
 
-def _default_database() -> str:
-    """In systemd's state directory if there is one, as the config's own folder may be read-only."""
-    return f"{SQLITE}{Path(os.environ.get('STATE_DIRECTORY', '').split(':')[0], 'watchd.db')}"
-
-
-def _postgresql_address(url: str) -> str:
-    """A password with a stray `@` or `/` would be read as part of a host or database, which errors do name."""
-    try:
-        parts = urlsplit(url)
-        if parts.port != 0 and url.count("@") == parts.netloc.count("@") <= 1 and parts.path.strip("/"):
-            return url
-    except ValueError:
-        pass
-    raise ValueError(f"write it like {POSTGRESQL}user:password@host:5432/watchd, with the password percent-encoded")
-
-
 class Service(Model):
     listen: str = DEFAULT_LISTEN
     public_url: HttpUrl | None = None
-    database: str = Field(default_factory=_default_database, validate_default=True)
+    database: str = Field(default_factory=databases.default_database, validate_default=True)
     auth: Auth | None = None
     node: NodeName = Field(default_factory=socket.gethostname)
     lease: Duration = Field(15, ge=6)
@@ -80,8 +63,8 @@ class Service(Model):
     @field_validator("database")
     @classmethod
     def _from_config_folder(cls, url: str, info: ValidationInfo) -> str:
-        if url.startswith(POSTGRESQL):
-            return _postgresql_address(url)
+        if databases.is_postgresql(url):
+            return databases.postgresql_address(url)
         if not url.startswith(SQLITE) or url in (SQLITE, f"{SQLITE}:memory:"):
             raise ValueError(f"write {SQLITE} and a file's path, such as {SQLITE}watchd.db, or a {POSTGRESQL} address")
         folder = (info.context or {}).get("folder", Path.cwd())
@@ -120,4 +103,7 @@ def load_service(path: Path, *needed: str) -> Service:
         functools.reduce(operator.getitem, keys, data[top]).pop(last)
     if ("database",) in document.unset:  # its address may hold a password that only the daemon is given
         del data["database"]
-    return validate(Service, {key: data[key] for key in ("listen", "database", "auth") if key in data}, document)
+    service = validate(Service, {key: data[key] for key in ("listen", "database", "auth") if key in data}, document)
+    if "database" in data:
+        return service
+    return service.model_copy(update={"database": databases.database_in_use(path, service.database)})

@@ -5,7 +5,9 @@ import zlib
 from typing import Any
 
 from sqlalchemy import Connection, Engine, create_engine, event, make_url, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from watchd.errors import StoreError
 
 _WRITE, _NAME = 0x77617401, 0x77617402  # classes of advisory locks
 _LOCK_TIMED_OUT = "55P03"
@@ -40,7 +42,11 @@ def shown(url: str) -> str:
 def engine(url: str, node: str | None = None) -> Engine:
     """If another daemon has the name `node`, connecting raises `BlockingIOError`."""
     address = make_url(url).set(drivername="postgresql+psycopg")
-    made = create_engine(address.set(query={**_CONNECTION, **address.query}), hide_parameters=True)
+    try:
+        made = create_engine(address.set(query={**_CONNECTION, **address.query}), hide_parameters=True)
+    except (ArgumentError, ValueError):
+        fix = "write the hosts before the database, like host1:5432,host2:5432/watchd"
+        raise StoreError(f"{shown(url)} has a `host` or `port` in its address that cannot be read: {fix}") from None
 
     @event.listens_for(made, "connect")
     def configure(connection: Any, _: Any) -> None:
