@@ -30,6 +30,7 @@ class OtherHooks:
     def __init__(self, pid: int, transcript: Path, home: Path, project: Path | None) -> None:
         self._pid, self._transcript, self._since = pid, transcript, time.time()
         self._began: float | None = None
+        self._model_answers_by = time.monotonic() + _MODEL_HOOK_S
         hooks = [hook for _, settings in layers(home, project) for hook in _stop_hooks(settings)]
         self._async = [str(hook.get("command")) for hook in hooks if hook.get("async") or hook.get("asyncRewake")]
         self._asks_a_model = any(hook.get("type") in ("prompt", "agent") for hook in hooks)
@@ -39,7 +40,7 @@ class OtherHooks:
         self._began = self._began or max((at for at, command in children if is_ours(command)), default=self._since)
         theirs = [command for at, command in children if at > self._began - _TOGETHER_S and not is_ours(command)]
         awaited = any(not any(each in command for each in self._async) for command in theirs)
-        return awaited or (self._asks_a_model and time.time() < self._since + _MODEL_HOOK_S)
+        return awaited or (self._asks_a_model and time.monotonic() < self._model_answers_by)
 
     def _children(self) -> Iterator[tuple[float, str]]:
         """When each began, and its command. Unlike an MCP server, a hook leads a session of its own."""

@@ -43,7 +43,7 @@ class Cached(Generic[T]):
 
     def get(self, now: float) -> T:
         stamps = [stamp_of(path) for path in self._paths]
-        if stamps != self._stamps or now >= self._until:
+        if stamps != self._stamps or not self._until - _REFRESH_S <= now < self._until:  # the clock may step back
             # File times are coarse, so a file that has just changed can change again and look the same.
             settled = all(stamp is None or abs(time.time() - stamp[0]) > _SETTLED_S for stamp in stamps)
             self._value = self._read()

@@ -88,7 +88,8 @@ class Gateway:
             return False
 
     def is_interrupting(self, session: str, now: float) -> bool:
-        return now < self._interrupting.get(session, 0)
+        left_s = self._interrupting.get(session, 0) - now
+        return left_s == math.inf or 0 < left_s < 2 * _CALL_S  # more is left only after the clock has stepped back
 
     async def send(self, message: Message) -> None:
         """Raises OSError if the message was not accepted."""

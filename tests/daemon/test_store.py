@@ -35,7 +35,7 @@ class TestAnyDatabase:
         with closing(Store(database, "a")) as store:
             yield store
 
-    def test_the_migrations_build_the_schema(self, store):
+    def test_a_new_database_has_the_schema(self, store):
         assert compare_metadata(MigrationContext.configure(store._db), metadata) == []
 
     def test_a_second_action_for_one_incident_cannot_commit(self, store):

@@ -16,15 +16,11 @@ def serve(config_path: Path | None) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C."""
     from watchd.config.load import load_config
     from watchd.daemon.logs import configure_logging
-    from watchd.runs import pricing
     from watchd.web import app
 
     config = load_config(required(config_path))
     configure_logging()
-    pricing.load()  # or the first model call would hold up every hook
-    # By default the collector walks every module and open run again and again, for a tenth of the cost of ingest.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # the collector need never walk the modules again
     app.serve(config)
 
 
@@ -40,5 +36,5 @@ def backup(target: Path, config_path: Path | None) -> None:
         raise BadInputError("this command copies only SQLite: back up PostgreSQL with pg_dump")
     if target.exists():
         raise BadInputError(f"{target} exists: name a new file")
-    back_up(Path(url.removeprefix(SQLITE)), target)
-    click.echo(f"Wrote {target} ({target.stat().st_size:,} bytes).")
+    back_up(database := Path(url.removeprefix(SQLITE)), target)
+    click.echo(f"Wrote {target} ({target.stat().st_size:,} bytes), a copy of {database}.")

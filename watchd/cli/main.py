@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from watchd.cli import startup
 from watchd.errors import BadInputError, StoreError
 
 # Each command's module, and its line in `--help`.
@@ -42,6 +43,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        if cmd_name in ("serve", "worker", "run"):
+            startup.prepare()
         command: click.Command = getattr(importlib.import_module(f"watchd.cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
         return command
 

@@ -71,7 +71,6 @@ def run(
     Without them, the daemon checks the outcome, and the exit status is the command's. --done, --done-file and
     --label can be repeated. With $WATCHD_WORKER_TOKEN, checks run here for a daemon on another host.
     """
-    gc.set_threshold(50_000)  # by default, a tenth of the start goes on collecting among the imports
     if cap_time == 0:
         raise BadInputError("--cap-time must be longer than 0s")
     if cap_usd is not None and not 1e-6 <= cap_usd <= 1e9:
@@ -101,7 +100,7 @@ def run(
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    gc.freeze()  # and as much again on the way out
+    gc.freeze()  # or a tenth of its time would go on collecting among the imports, on the way out
     sys.exit(shell_status(status))
 
 

@@ -20,10 +20,11 @@ from watchd.link.daemon_client import LinkError
 from watchd.link.service import LinkedWorker
 from watchd.privacy.scrub import mask
 from watchd.store.journal import Journal
-from watchd.store.sqlite import claimed
+from watchd.store.sqlite import FULL, claimed, fault_of
 from watchd.web import listener
 from watchd.web.connections import Server
 from watchd.web.intake import HttpIntake
+from watchd.web.no_room import open_when_there_is_room
 
 log = structlog.get_logger()
 
@@ -58,15 +59,22 @@ def worker(config_path: Path | None, url: str | None, check: bool) -> None:
         log.warning("token_in_the_clear", why=warning)
     database = Path(config.settings.database.removeprefix(SQLITE))
     path = database.with_stem(f"{database.stem}-worker")
+    journal, opened = open_when_there_is_room(lambda: _open_journal(path), config.settings)
+    with opened:
+        asyncio.run(_serve(config, journal, url, token, load))
+
+
+def _open_journal(path: Path) -> tuple[Journal, contextlib.ExitStack]:
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(claimed(path))
         except BlockingIOError:
             raise StoreError(f"{path} is in use by another worker: stop it, or change `database`") from None
         except OSError as error:
+            if fault_of(error) == FULL:
+                raise StoreError(f"{path} {FULL}", FULL) from None
             raise StoreError(f"{path}: {error.strerror}. Set `database` to a place that may be written") from None
-        journal = stack.enter_context(contextlib.closing(Journal(path)))
-        asyncio.run(_serve(config, journal, url, token, load))
+        return stack.enter_context(contextlib.closing(Journal(path))), stack.pop_all()
 
 
 async def _serve(config: Config, journal: Journal, url: str, token: str, load: Callable[[Path], Config]) -> None:

@@ -2,22 +2,22 @@
 
 import asyncio
 import contextlib
+import math
 import signal
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from datetime import UTC
 from functools import partial
 from typing import Any
 
 import structlog
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from watchd.adapter import Intake
 from watchd.cluster.postgres import Postgres
 from watchd.cluster.single import Single
 from watchd.config.load import Config, reload_config
 from watchd.daemon.polls import Polls
+from watchd.daemon.repeat import every
 from watchd.daemon.report_reader import ReportReader
 from watchd.daemon.systemd import Systemd
 from watchd.engine import controls, ingest, report_schedules
@@ -28,6 +28,7 @@ from watchd.errors import BadInputError, UnavailableError
 from watchd.notify.delivery import Deliveries
 from watchd.orders import Evidence, LookResult, MessageRequest, ProbeOrder, Result
 from watchd.privacy.scrub import mask
+from watchd.runs import pricing
 from watchd.store.database import Store
 from watchd.system.background import Background
 from watchd.system.httpclient import Http, NoReplyError
@@ -56,14 +57,16 @@ class Daemon:
         self.polls, self.reports = Polls(), ReportReader(settings.database)
         self.reload_error: str | None = None
         self.steps: Counter[tuple[str, str]] = Counter()  # of incidents, by stage and reason code
-        self.evaluated_at = time.time()
-        self._background = Background()
+        self.evaluated_at = time.time()  # a date, for /metrics
+        self._ticked_at, self._pinged_at = time.monotonic(), -math.inf
+        self._reports_config: Config | None = None
+        self._prices: asyncio.Task[None] | None = None
+        self._background, self._looking = Background(), Background()
         self._reloading = asyncio.Lock()
-        self._pinged_at = 0.0
 
     @property
     def is_ready(self) -> bool:
-        return self.queue.trouble is None and time.time() - self.evaluated_at < _STALLED_S
+        return self.queue.trouble is None and time.monotonic() - self._ticked_at < _STALLED_S
 
     @property
     def trouble(self) -> str | None:
@@ -72,27 +75,26 @@ class Daemon:
     @contextlib.asynccontextmanager
     async def running(self, intake: Intake) -> AsyncIterator[None]:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: self._background.start(self._reload()))
-        self.worker.commands.adopt(await self.queue.read(ingest.left_running))
-        await self._look()  # what happened while watchd was away comes before any verdict
-        await self._tick()
+        with self._store.transaction(writing=False):  # not through the queue, which may be unable to commit
+            self.worker.commands.adopt(ingest.left_running(self._engine))
+        with contextlib.suppress(UnavailableError):
+            await self._look()  # what happened while watchd was away comes before any verdict
+        more_is_due = await self._tick_once()
+        self._looking.start(every(_TICK_S, self._tick, at_once=more_is_due))
+        self._looking.start(every(_LOOK_S, self._look))
         self._deliveries.start(self.config)
-        self._background.start(self._sweep())
-        self._background.start(self._send_reports())
+        self._background.start(every(_SWEEP_S, self._sweep, at_once=True))
+        self._background.start(every(_REPORTS_S, self._send_reports, at_once=True))
         for name in self.config.sources:
             self._background.start(self.worker.sources.listen(self.worker.adapters[name], intake))
-        scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
-        scheduler.add_job(self._tick, "interval", seconds=_TICK_S)
-        scheduler.add_job(self._look, "interval", seconds=_LOOK_S)
-        scheduler.start()
+        if self.config.sources or ((auth := self.config.settings.auth) and auth.workers):
+            self._load_prices()
         log.info("started", url=self.config.settings.local_url, tasks=len(self.config.catalog.tasks))
         self._say_ready()
         try:
             yield
         finally:
             self._systemd.notify("STOPPING=1")
-            scheduler.pause()
-            await asyncio.sleep(0)  # a job that is cancelled before it has begun is logged as an error
-            scheduler.shutdown(wait=False)
             await self._stop()
 
     @property
@@ -104,8 +106,20 @@ class Daemon:
 
     async def _take(self, result: Result) -> Any:
         """Evidence is sent again if it is refused. The result of an order would be lost."""
+        if isinstance(result, Evidence):
+            await self._await_prices(result)
         do = self.queue.do if isinstance(result, Evidence | LookResult | MessageRequest) else self.queue.insist
         return await do(partial(ingest.take, result=result))
+
+    async def _await_prices(self, evidence: Evidence) -> None:
+        """The first model call waits for the list here. In the engine, every hook would wait with it."""
+        if not (prices := self._load_prices()).done() and any(event.model for event in evidence.events):
+            await asyncio.wait([prices])
+
+    def _load_prices(self) -> asyncio.Task[None]:
+        """The list takes 7 MB and a tenth of a second, so it is read in a thread, once evidence can be expected."""
+        self._prices = self._prices or asyncio.create_task(asyncio.to_thread(pricing.load))
+        return self._prices
 
     def _perform(self, effects: Effects) -> None:
         for event, facts in effects.lines:
@@ -124,31 +138,35 @@ class Daemon:
         self.polls.wake(effects.workers)
 
     async def _sweep(self) -> None:
-        while True:
-            if not await self.queue.insist(controls.sweep):
-                await asyncio.sleep(_SWEEP_S)
+        while await self.queue.insist(controls.sweep, bulk=True):
+            pass
 
     async def _send_reports(self) -> None:
-        config = None
-        while True:
-            with contextlib.suppress(UnavailableError):  # a report stays due until its notice is committed
-                if (current := self.config) is not config:
-                    await self.queue.do(report_schedules.forget_removed)
-                    config = current
-                for due in await self.queue.do(report_schedules.due_reports) if current.settings.reports else ():
-                    report = await self.reports.read(due.period)
-                    await self.queue.do(partial(report_schedules.send_report, due=due, report=report))
-            await asyncio.sleep(_REPORTS_S)
+        """A report stays due until its notice is committed."""
+        if (config := self.config) is not self._reports_config:
+            await self.queue.do(report_schedules.forget_removed)
+            self._reports_config = config
+        for due in await self.queue.do(report_schedules.due_reports) if config.settings.reports else ():
+            report = await self.reports.read(due.period)
+            await self.queue.do(partial(report_schedules.send_report, due=due, report=report))
 
     async def _tick(self) -> None:
-        with contextlib.suppress(UnavailableError, asyncio.CancelledError):
-            await self.queue.do(Engine.tick)
-            self.evaluated_at, heartbeat = time.time(), self.config.settings.heartbeat
-            if heartbeat and self.evaluated_at - self._pinged_at >= heartbeat.every:
-                self._pinged_at = self.evaluated_at
+        more_is_due = await self._tick_once()
+        while more_is_due:
+            more_is_due = await self._tick_once(bulk=True)
+
+    async def _tick_once(self, *, bulk: bool = False) -> bool:
+        """Judges one slice of the runs that are due, and returns whether more are."""
+        more_is_due = False
+        with contextlib.suppress(UnavailableError):
+            more_is_due = bool(await self.queue.do(Engine.tick, bulk=bulk))
+            self.evaluated_at, self._ticked_at = time.time(), time.monotonic()
+            if (heartbeat := self.config.settings.heartbeat) and self._ticked_at - self._pinged_at >= heartbeat.every:
+                self._pinged_at = self._ticked_at
                 self._background.start(self._ping(heartbeat.url))
         # Also when the commit failed: a restart cures a frozen engine, but not a full disk.
         self._systemd.feed_watchdog()
+        return more_is_due
 
     async def _ping(self, url: str) -> None:
         try:
@@ -160,9 +178,10 @@ class Daemon:
             log.warning("heartbeat_failed", why=why)
 
     async def _look(self) -> None:
-        with contextlib.suppress(UnavailableError, asyncio.CancelledError):
-            order = await self.queue.read(partial(ingest.look_order, with_cursors=not self.worker.sources.cursors))
-            await self.worker.sources.look(order, self.worker.hasher)
+        if self.queue.trouble:  # the same backlog would be read and refused each second; the ticks keep trying
+            return
+        order = await self.queue.read(partial(ingest.look_order, with_cursors=not self.worker.sources.cursors))
+        await self.worker.sources.look(order, self.worker.hasher)
 
     async def _reload(self) -> None:
         async with self._reloading:
@@ -173,6 +192,8 @@ class Daemon:
                 self.reload_error = mask(str(error), self.config.secrets)
                 log.error("reload_refused", why=self.reload_error)
             else:
+                while self.queue.trouble:  # noqa: ASYNC110  # a notice whose receipt waits would be sent again
+                    await asyncio.sleep(_TICK_S)
                 await self._deliveries.stop()
                 await self.queue.insist(lambda engine: engine.reconfigure(config))
                 self.reload_error = None
@@ -185,6 +206,7 @@ class Daemon:
         self._systemd.ready(f"Kept the old config: {self.reload_error}" if self.reload_error else serving)
 
     async def _stop(self) -> None:
+        await self._looking.cancel()  # first, or a tick could order one more action
         await self.worker.actions.close()
         await self._background.cancel()
         await self.worker.commands.close()

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from json import JSONDecodeError
 from typing import Any
 
+import msgspec
 from pydantic import ValidationError
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
@@ -18,6 +19,7 @@ from watchd.store.changes import Changes
 from watchd.store.closed_runs import ClosedRuns
 from watchd.store.incidents import Incidents
 from watchd.store.key_values import KeyValues
+from watchd.store.migrations.head import upgrade
 from watchd.store.notices import Notices
 from watchd.store.operator_log import OperatorLog
 from watchd.store.reports import Reports
@@ -27,12 +29,14 @@ from watchd.store.runs import Runs
 from watchd.store.schema import metadata
 from watchd.store.spending import Spending
 
+_UNREADABLE = (ValidationError, JSONDecodeError, msgspec.DecodeError)
+
 
 @contextmanager
 def _as_store_error(url: str) -> Iterator[None]:
     try:
         yield
-    except (StatementError, NewerFormatError, OSError, ImportError, ValidationError, JSONDecodeError) as error:
+    except (StatementError, NewerFormatError, OSError, ImportError, *_UNREADABLE) as error:
         shared = url.startswith(POSTGRESQL)
         name = postgresql.shown(url) if shared else sqlite.path_of(url)
         if not shared and (fault := sqlite.fault_of(error.orig if isinstance(error, DBAPIError) else error)):
@@ -43,6 +47,8 @@ def _as_store_error(url: str) -> Iterator[None]:
             case JSONDecodeError() | ValidationError() as bad if (
                 isinstance(bad, JSONDecodeError) or bad.errors()[0]["type"] == "json_invalid"
             ):
+                raise StoreError(f"{name} {sqlite.DAMAGED}", sqlite.DAMAGED) from None
+            case msgspec.DecodeError() if not isinstance(error, msgspec.ValidationError):
                 raise StoreError(f"{name} {sqlite.DAMAGED}", sqlite.DAMAGED) from None
             case NewerFormatError():
                 why = " was written by a newer watchd: upgrade watchd to open it"
@@ -85,8 +91,6 @@ class Store:
                 if scratch:
                     metadata.create_all(db, checkfirst=False)
                 else:
-                    from watchd.store.migrations.run import upgrade
-
                     upgrade(db)
                 if not self.key_values.read("key"):
                     self.key_values.write("key", {"hash": secrets.token_hex(32)})

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from watchd.errors import StoreError
+from watchd.store.sqlite import FULL, fault_of
 
 _FORMAT = 1
 _TABLES = f"""
@@ -61,6 +62,8 @@ class Journal:
         try:
             yield
         except sqlite3.Error as error:
+            if fault_of(error) == FULL:
+                raise StoreError(f"{self._path} {FULL}", FULL) from None
             raise StoreError(f"{self._path}: {error}") from None
 
     @contextmanager

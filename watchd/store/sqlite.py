@@ -15,13 +15,13 @@ from sqlalchemy import URL, Engine, create_engine, event
 from watchd.errors import StoreError
 
 DAMAGED = "is damaged, or is no database. Restore a backup, or move it away to start afresh"
-_FULL = "cannot grow: the disk is full. Free some space"
+FULL = "cannot grow: the disk is full. Free some space"
 _LOCKED = "is locked by another process. End that process's transaction"
 _READ_ONLY = "cannot be written. Check the permissions of the file and of its folder"
-_BY_ERRNO = {errno.ENOSPC: _FULL, errno.EDQUOT: _FULL, errno.EACCES: _READ_ONLY, errno.EROFS: _READ_ONLY}
+_BY_ERRNO = {errno.ENOSPC: FULL, errno.EDQUOT: FULL, errno.EACCES: _READ_ONLY, errno.EROFS: _READ_ONLY}
 _BY_CODE = {
-    sqlite3.SQLITE_FULL: _FULL,
-    sqlite3.SQLITE_IOERR_SHMSIZE: _FULL,
+    sqlite3.SQLITE_FULL: FULL,
+    sqlite3.SQLITE_IOERR_SHMSIZE: FULL,
     sqlite3.SQLITE_BUSY: _LOCKED,
     sqlite3.SQLITE_READONLY: _READ_ONLY,
     sqlite3.SQLITE_CORRUPT: DAMAGED,

@@ -16,6 +16,7 @@ from watchd.web.connections import Server
 from watchd.web.forms import Forms
 from watchd.web.intake import HttpIntake
 from watchd.web.metrics import metrics_route
+from watchd.web.no_room import open_when_there_is_room
 from watchd.web.pages import Pages
 from watchd.web.rendering import page, prepare_first_page
 from watchd.web.report import report_route
@@ -51,7 +52,7 @@ def build_app(daemon: Daemon) -> Starlette:
 
 def serve(config: Config) -> None:
     """Returns after SIGTERM or SIGINT."""
-    daemon = Daemon(config)
+    daemon = open_when_there_is_room(lambda: Daemon(config), config.settings)
     socket = listener.bind_configured(config.settings)
     server = Server(build_app(daemon), before_stop=daemon.polls.wake_all)
     server.stop_on_signals()
