@@ -57,13 +57,24 @@ def enforce(response: Response) -> None:
     if (reached := run.cap.reached) is None:
         _warn_of_unknown_cost(response)
         if response.task.cap and response.task.cap.duration and not run.stopped:
-            response.wake_at(response.now + max(response.task.cap.duration - cap.worked_s(run), 1))
+            soonest = 1 if run.waits.open or run.waits.idle else 0.01  # its clock may be standing still
+            response.wake_at(response.now + max(response.task.cap.duration - cap.worked_s(run), soonest))
         return
     why_not = _why_not_now(response, reached)
     if why_not and reached.tried and reached.tried.way in ("reply", "wrapper") and not run.is_capped:
         reached.tried, reached.gave_up, response.changed = None, False, True  # what it has not collected is withdrawn
     if (why_not := why_not or _try_next_way(response, reached)) and not (reached.told or run.is_capped):
         cap_notices.not_enforced(response, reached, _NOT_STOPPED[why_not])
+
+
+def is_at_rest(response: Response) -> bool:
+    """For a finished run: whether neither time nor other runs can give `enforce` anything to do."""
+    run, reached = response.run, response.run.cap.reached
+    if not cap.applies(run, response.task):
+        return True
+    if run.cap.wrapper == "command" or run.cap.goes_on:
+        return False
+    return reached is None or (_why_not_now(response, reached) == "over" and reached.limit != "day_usd")
 
 
 def hand_over(response: Response) -> bool:

@@ -164,6 +164,15 @@ def is_deciding(response: Response, incident: Incident) -> bool:
     return on_its_way and Candidate(response, incident.cause).definition is not None
 
 
+def has_had_its_last_word(response: Response, incident: Incident) -> bool:
+    """Whether its answer stays as it is, whatever other runs do. They add to a day's actions and to `day_usd`."""
+    it = Candidate(response, incident.cause)
+    if it.definition is None or response.trouble != incident.cause:
+        return True
+    shares_a_cap = response.task.cap and response.task.cap.day_usd
+    return refusal(it, _FINAL[: _FINAL.index("cap_reached")] if shares_a_cap else _FINAL) is not None
+
+
 def should_hold(response: Response) -> bool:
     """Whether a stopping agent should wait for its reply, because a nudge may yet pass the gate."""
     it, run = Candidate(response, "false_success"), response.run
