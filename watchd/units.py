@@ -1,7 +1,6 @@
 """Durations, times, numbers, dollars and addresses: read as people type them, written as people read them."""
 
 import ipaddress
-import math
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -47,8 +46,10 @@ def parse_time(value: object) -> float:
     """Epoch seconds from RFC 3339 text or a number. A time without a zone is ambiguous, so it is refused."""
     text = str(value).strip()
     try:
-        seconds = float(text)
+        seconds = None if ":" in text else float(text)
     except ValueError:
+        seconds = None
+    if seconds is None:
         try:
             moment = datetime.fromisoformat(text.upper())
         except ValueError:
@@ -56,7 +57,7 @@ def parse_time(value: object) -> float:
         if moment.tzinfo is None:
             raise ValueError("the time has no zone: add Z or an offset such as +01:00") from None
         seconds = moment.timestamp()
-    if not (math.isfinite(seconds) and 0 <= seconds < YEAR_3000):
+    if not 0 <= seconds < YEAR_3000:
         raise ValueError("the time is out of range: give epoch seconds, not milliseconds")
     return seconds
 

@@ -57,7 +57,7 @@ def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event]
 
     def events(file: Path) -> Iterator[Event]:
         transcript = transcript_of(file, session, hasher, ClaudeMemory())
-        for line in jsonlines.lines(file):
+        for line in jsonlines.lines_to_load(file):
             yield from transcript.read(line)
         yield from transcript.turn.at_end_of_file()
         skipped.update({f"transcript lines, {kind}": count for kind, count in transcript.skipped.items()})

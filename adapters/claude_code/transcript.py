@@ -25,6 +25,7 @@ _BOOKKEEPING = re.compile(
 _NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-")
 _ASKS_A_PERSON: dict[str, toolkit.DependencyKind] = {records.QUESTION_TOOL: "input", "ExitPlanMode": "approval"}
 _QUESTION = f"{WAITS.prompt}transcript"
+_UNSEEN = object()
 _RETRY_SLACK_S = 300  # for the retried call itself
 
 
@@ -56,31 +57,33 @@ class ClaudeTranscript:
 
     def __post_init__(self) -> None:
         self.turn = TurnEnd(self.session, self.hasher, self.memory)
+        self._entrypoint: object = _UNSEEN
+        self._last_usage: tuple[str, object] | None = None
 
     def read(self, line: bytes | str) -> list[Event]:
-        if not line.strip():
-            return []
         kind = "line"
         try:
             row = jsonlines.loads(line)
             kind = row["type"]
             return list(self._events(row))
         except jsonlines.MALFORMED:
-            self.skipped[f"damaged {jsonlines.kind_name(kind)}"] += 1
+            if line.strip():
+                self.skipped[f"damaged {jsonlines.kind_name(kind)}"] += 1
             return []
 
     def _events(self, row: Mapping[str, Any]) -> Iterator[Event]:
         kind, memory = row["type"], self.memory
         if kind in ("user", "assistant", "system", "attachment"):
             memory.at = toolkit.parse_time(row["timestamp"])
-        record = record_of(self.session, memory.at, text_field(row.get("uuid")))
-        if not self._agent_of(row):
-            yield from self._session(row)
+        record = Record(records.TITLE, WAITS, self.session, memory.at, text_field(row.get("uuid")))
+        if not (agent := self._agent_of(row)):
+            if not memory.started or row.get("entrypoint") != self._entrypoint or "permissionMode" in row:
+                yield from self._session(row)
             yield from self.turn.take_stop_hooks(record, row)
         if kind == "user":
-            yield from self._user(record, row)
+            yield from self._user(record, row, agent)
         elif kind == "assistant":
-            yield from self._assistant(record, row)
+            yield from self._assistant(record, row, agent)
         elif kind == "system":
             yield from self._retry(record, row)
         elif kind == "attachment":
@@ -102,7 +105,8 @@ class ClaudeTranscript:
     def _session(self, row: Mapping[str, Any]) -> Iterator[Event]:
         memory, record = self.memory, record_of(self.session, self.memory.at)
         if row["type"] in ("user", "assistant"):
-            memory.interactive = records.is_interactive(row.get("entrypoint"))
+            self._entrypoint = row.get("entrypoint")
+            memory.interactive = records.is_interactive(self._entrypoint)
             if not memory.started:
                 memory.started = True
                 yield record.start("transcript", workdir=text_field(row.get("cwd")), interactive=memory.interactive)
@@ -122,13 +126,13 @@ class ClaudeTranscript:
         if memory.started and memory.worktree != earlier:  # the line is repeated now and then
             yield record.event("worktree", workdir=memory.worktree)
 
-    def _user(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
+    def _user(self, record: Record, row: Mapping[str, Any], agent: str | None) -> Iterator[Event]:
         content = row["message"]["content"]
         results = [] if isinstance(content, str) else [block for block in content if block["type"] == "tool_result"]
         for block in results:
             if block["tool_use_id"] not in self.copied:
-                yield from self._result(record, block, row)
-        if not (results or self._agent_of(row) or row.get("isCompactSummary") or keeps_going(row)):
+                yield from self._result(record, block, row, agent)
+        if not (results or agent or row.get("isCompactSummary") or keeps_going(row)):
             yield from self._prompt(record, row, text_of(row))
 
     def _prompt(self, record: Record, row: Mapping[str, Any], text: str) -> Iterator[Event]:
@@ -149,22 +153,24 @@ class ClaudeTranscript:
         elif scheduled or not (row.get("isMeta") or text.startswith(_NOT_A_REQUEST)):
             yield from records.prompt_events(record, text, text_field(row.get("turnPromptId") or row.get("promptId")))
 
-    def _result(self, record: Record, block: Mapping[str, Any], row: Mapping[str, Any]) -> Iterator[Event]:
-        call, agent, ok = self.hasher.name(str(block["tool_use_id"])), self._agent_of(row), not block.get("is_error")
+    def _result(
+        self, record: Record, block: Mapping[str, Any], row: Mapping[str, Any], agent: str | None
+    ) -> Iterator[Event]:
+        call, ok = self.hasher.name(str(block["tool_use_id"])), not block.get("is_error")
         name, args = self.memory.tools.pop(call, None) or (None, None)
         if name in _ASKS_A_PERSON:
             yield record.resume(_QUESTION)
-        result = self.hasher.result(block.get("content"))
+        result = self.hasher.step_result(block.get("content"))
         step = record.event("tool", call, agent=agent, call=call, name=name, args=args, result=result, ok=ok)
-        yield records.unless_cancelled(step, block.get("content"))
+        yield step if ok else records.unless_cancelled(step, block.get("content"))
         if ok and not agent:
             if isinstance(detail := row.get("toolUseResult"), dict):
                 self.turn.note_result(name, detail)
             if row.get("toolEndsTurn") or name == records.ANSWER_TOOL:
                 yield from self.turn.take_reply(record, "last")
 
-    def _assistant(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
-        message, memory, agent = row["message"], self.memory, self._agent_of(row)
+    def _assistant(self, record: Record, row: Mapping[str, Any], agent: str | None) -> Iterator[Event]:
+        message, memory = row["message"], self.memory
         if message.get("id") in self.copied:
             return
         if message.get("model") == "<synthetic>":
@@ -175,7 +181,10 @@ class ClaudeTranscript:
         if memory.retrying:
             memory.retrying = False
             yield record.resume(WAITS.provider)
-        yield from self._usage(record, self.hasher.name(str(row.get("requestId") or message["id"])), message)
+        usage = str(row.get("requestId") or message["id"]), message.get("usage")
+        if usage != self._last_usage:
+            yield from self._usage(record, self.hasher.name(usage[0]), message)
+            self._last_usage = usage
         calls = [block for block in message["content"] if block["type"] == "tool_use"]
         if not agent:
             reason = message.get("stop_reason")
@@ -184,7 +193,9 @@ class ClaudeTranscript:
         for block in calls:
             call, name = self.hasher.name(str(block["id"])), self.hasher.text(str(block["name"]))
             args = self.hasher.args(without_description(block.get("input")))
-            memory.tools = {**dict(list(memory.tools.items())[-KEPT:]), call: [name, args]}
+            if len(memory.tools) > KEPT:
+                memory.tools = dict(list(memory.tools.items())[-KEPT:])
+            memory.tools = {**memory.tools, call: [name, args]}
             yield record.event("tool_start", call, agent=agent, call=call, name=name, args=args)
             if name in _ASKS_A_PERSON and row.get("entrypoint") not in records.NOBODY_TO_ASK:
                 yield record.wait(_QUESTION, _ASKS_A_PERSON[name], name)
@@ -224,7 +235,8 @@ def _call_of(message: Mapping[str, Any]) -> ModelCall:
     model, usage = text_field(message.get("model")), message.get("usage")
     if not usage:
         return ModelCall(model)
-    read, written = (count_field(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
+    read = count_field(usage.get("cache_read_input_tokens"))
+    written = count_field(usage.get("cache_creation_input_tokens"))
     return ModelCall(
         model,
         tier=records.tier_of(usage.get("speed")),

@@ -23,7 +23,7 @@ _SLOW_S = 2
 
 def text_of(row: Mapping[str, Any]) -> str:
     content = row["message"]["content"]
-    return content if isinstance(content, str) else "".join(it["text"] for it in content if it["type"] == "text")
+    return content if isinstance(content, str) else "".join([it["text"] for it in content if it["type"] == "text"])
 
 
 def keeps_going(row: Mapping[str, Any]) -> bool:
@@ -62,9 +62,10 @@ class TurnEnd:
     def take_reply(self, record: Record, kind: Literal["unmarked", "last"] | None) -> Iterator[Event]:
         """`kind` is None for one that calls a tool."""
         memory = self.memory
-        yield from self._go_on(record)
+        if memory.paused:
+            yield from self._go_on(record)
         memory.reply, memory.reply_at = kind, record.at
-        memory.reply_uuid = record.uuid and self.hasher.name(record.uuid)
+        memory.reply_uuid = kind and record.uuid and self.hasher.name(record.uuid)
         if kind == "last" and (memory.background or memory.wakeups):
             yield from self.settle()
 

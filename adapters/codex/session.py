@@ -234,7 +234,7 @@ class CodexSession(SessionReader[CodexMemory]):
     def _step(self, key: str, name: str, args: str | None, result: object, ok: bool, at: float | None = None) -> Event:
         call, self.memory.open_call = self.memory.open_call or key, None
         facts = {"agent": self.memory.agent, "call": call, "name": name, "args": args}
-        return self.record(at).event("tool", key, **facts, result=self.hasher.result(result), ok=ok)
+        return self.record(at).event("tool", key, **facts, result=self.hasher.step_result(result), ok=ok)
 
     def _wait_key(self, tool: str) -> str:
         return f"{self.waits.prompt}hook//{tool}"

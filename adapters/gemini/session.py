@@ -26,7 +26,7 @@ _TOKENS = ("input", "cached", "tool", "output", "thoughts")
 class GeminiSession(SessionReader[Memory]):
     new_memory = Memory
 
-    def recorded_lines(self) -> Iterable[str]:
+    def recorded_lines(self) -> Iterable[bytes | str]:
         """Older releases wrote one document: a header that holds all the messages."""
         if self.path.suffix == ".json":
             return [jsonlines.decode(jsonlines.read_bytes(self.path))]
@@ -110,7 +110,7 @@ class GeminiSession(SessionReader[Memory]):
         if status in ("success", "error", "cancelled"):
             result = _result(call)
             ok = status == "success" and not results.has_failed(result)
-            yield record.event("tool", key, **step, result=self.hasher.result(results.steady(result)), ok=ok)
+            yield record.event("tool", key, **step, result=self.hasher.step_result(results.steady(result)), ok=ok)
             if name == _QUESTION_TOOL:
                 yield record.resume(question)
         else:

@@ -27,6 +27,7 @@ class SessionAdapter(HookAdapter):
     reader: ClassVar[type[SessionReader[Any]]]
     usage: ClassVar[type[SessionUsage]]
     files: ClassVar[tuple[str, ...]]  # patterns under its home
+    scans_apart = True
 
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:
         super().__init__(name, settings, hasher)

@@ -56,8 +56,8 @@ class SessionReader(Generic[M]):
     def events(self, row: Mapping[str, Any]) -> Iterator[Event]:
         raise NotImplementedError
 
-    def recorded_lines(self) -> Iterable[str]:
-        return jsonlines.lines(self.path)
+    def recorded_lines(self) -> Iterable[bytes | str]:
+        return jsonlines.lines_to_load(self.path)
 
     def read_recording(self) -> Iterator[Event]:
         for line in self.recorded_lines():

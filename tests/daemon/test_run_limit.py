@@ -27,7 +27,7 @@ def test_at_the_limit_open_runs_go_on_and_new_ones_wait_for_room(tmp_path, monke
 
 
 def test_scan_refuses_more_runs_than_the_limit(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("watchd.cli.scan.MAX_RUNS", 2)
+    monkeypatch.setattr("watchd.offline.scanner.MAX_RUNS", 2)
     (tmp_path / "many.ndjson").write_text("".join(f'{{"run": "r{number}", "kind": "start"}}\n' for number in range(3)))
     result = cli("scan", "many.ndjson")
     assert (result.exit_code, "limit of 2 runs" in result.stderr) == (2, True)

@@ -28,6 +28,8 @@ class Batch:
     cursors: dict[str, Any] = field(default_factory=dict)  # None deletes one
     errors: dict[str, str] = field(default_factory=dict)  # why a run cannot be read; "" stands for all runs
     skipped: int = 0
+    more: bool = False  # it left a backlog, so the next look follows at once
+    unfinished: set[str] = field(default_factory=set)  # the runs whose records it has not read to the end
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Intake(Protocol):
 class Adapter:
     version: ClassVar[str] = "1"
     Settings: ClassVar[type[Model]] = Model  # the keys under `sources.<name>`
+    scans_apart: ClassVar[bool] = False  # `scan` of a file needs nothing from earlier files, so any process may do it
     hosts_runs: ClassVar[bool] = False  # one server runs them all, and is what an `always_on` task watches
 
     def __init__(self, name: str, settings: Model | None, hasher: Redactor) -> None:

@@ -5,9 +5,11 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
+import msgspec
 import structlog
 
 log = structlog.get_logger()
@@ -19,7 +21,11 @@ TOO_DEEP = "JSON nested too deeply: keep to the limit of 500 levels"
 # What a record of an unexpected shape raises.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _BLOCK = 65536
+_RETURN = ord("\r")
 _DECODER = json.JSONDecoder()
+# Other threads get a turn at each call of the hook. Without it, they would stand still until a large text is read.
+_LARGE, _LARGE_DECODER = 2**20, json.JSONDecoder(object_hook=lambda value: value)
+_decode_strictly = msgspec.json.Decoder().decode
 _SPACE = re.compile(r"\s*")
 _TOKEN = re.compile(r'([\[{])|([\]}])|"(?:[^"\\]++|\\.)*+"?|[\w.+-]+')
 _LINE_END = re.compile(r"\n|\Z")
@@ -56,8 +62,28 @@ def lines(path: Path) -> Iterator[str]:
             yield line
 
 
+def lines_to_load(path: Path) -> Iterator[bytes | str]:
+    """As `lines`, but left as bytes while they are ordinary JSON Lines. Decoding them first costs half a `loads`."""
+    count = 0
+    if path.suffix != ".gz":
+        with path.open("rb", buffering=4 * _BLOCK) as file:
+            while line := file.readline(MAX_SIZE):
+                if line[:2] != b'{"' or len(line) == MAX_SIZE or _RETURN in line:
+                    break
+                count += 1
+                yield line
+            else:
+                return
+    yield from islice(lines(path), count, None)
+
+
 def loads(content: str | bytes) -> Any:
     """Exactly one value."""
+    if len(content) <= 4 * _BLOCK:  # no other thread can run meanwhile
+        try:
+            return _decode_strictly(content)
+        except (ValueError, RecursionError):
+            pass  # the slower reader takes more, such as NaN and broken UTF-8, and says where the rest is wrong
     if len(content) > MAX_SIZE:
         raise BadJsonError(TOO_LONG)
     text = content if isinstance(content, str) else decode(content)
@@ -126,7 +152,7 @@ def amount_field(value: Any) -> float:
 
 def count_field(value: Any) -> int:
     """One that is left out is 0."""
-    return int(amount_field(value or 0))
+    return value if type(value) is int and 0 <= value < 10**15 else int(amount_field(value or 0))
 
 
 def kind_name(value: object) -> str:
@@ -148,7 +174,7 @@ def _parse(text: str, position: int) -> tuple[Any, int]:
     if len(text) - position > 2 * MAX_VALUES and _is_crowded(text, position):
         raise BadJsonError(f"more than the limit of {MAX_VALUES:,} JSON keys and values")
     try:
-        return _DECODER.raw_decode(text, position)
+        return (_LARGE_DECODER if len(text) - position > _LARGE else _DECODER).raw_decode(text, position)
     except json.JSONDecodeError:
         raise
     except RecursionError:

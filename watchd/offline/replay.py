@@ -1,12 +1,16 @@
 """Judges recorded events on their own timestamps. No probe or action runs."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import copy
+import pickle
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from watchd.events import Event, Sender
 from watchd.offline.findings import Findings
+from watchd.offline.first_results import FirstResults
+from watchd.offline.seen import Seen
 from watchd.offline.spending import Spending, amount_of
 from watchd.orders import Check
 from watchd.privacy.redactor import Redactor
@@ -17,6 +21,7 @@ from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.verdicts.judge import has_expired, judge, next_change
+from watchd.verdicts.routine import is_routine, verdict_holds
 from watchd.views import history_entry, run_view
 
 _NOT_CHECKED = "a replay runs no outcome check"
@@ -32,21 +37,17 @@ class _Replayed:
     run: RunRecord
     history: list[dict[str, Any]] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
+    first_results: FirstResults = field(default_factory=FirstResults)
+    due: float = 0  # the next look that its last judgement asked for, if all events since have been routine
 
 
-class _Seen:
-    """The names of all events so far, in eight bytes each. A set takes ten times that, and most of a scan's memory."""
+@dataclass(frozen=True)
+class Exported:
+    """All that a replay has found, for another process."""
 
-    def __init__(self) -> None:
-        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
-
-    def add(self, name: str) -> bool:
-        """Whether it was there already."""
-        number = hash(name)
-        bucket, digest = self._buckets[number % 4096], number.to_bytes(8, signed=True)
-        if not (known := digest in bucket):
-            bucket += digest
-        return known
+    runs: dict[str, bytes]
+    seen: bytes
+    spending: Spending | None
 
 
 class Replay:
@@ -63,8 +64,8 @@ class Replay:
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
         self._downtime = downtime or Downtime()
-        self._runs: dict[str, _Replayed] = {}
-        self._seen = _Seen()
+        self._runs: dict[str, _Replayed | bytes] = {}  # bytes for one that is packed
+        self._seen = Seen()
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -76,8 +77,10 @@ class Replay:
         """
         at = default_time if arrived else event.at
         replayed = self._runs.get(event.run)
-        known = [self._seen.add(name) for name in event.identities()]
-        if any(known):
+        known = list(map(self._seen.add, event.identities()))
+        if isinstance(replayed, bytes):
+            replayed = self._runs[event.run] = _unpacked(replayed)
+        if True in known:
             copied = event.origin and known[-1] and not (event.id and known[0])
             if replayed and copied:
                 cost.note_copy(replayed.run)
@@ -85,26 +88,61 @@ class Replay:
         if replayed is None:
             now = default_time if at is None else at
             replayed = self._runs[event.run] = _Replayed(lifecycle.run_for(event, sender, now))
-        now = max(replayed.run.timers.clock, at or 0)
-        self._pass_time(replayed, now)
-        before = self._spending and event.kind in ("usage", "cost") and amount_of(replayed.run.cost.totals)
-        fold(replayed.run, event, sender, now, self._catalog, self._downtime)
+        run = replayed.run
+        if (now := run.timers.clock) < (at or 0):
+            self._pass_time(replayed, now := at or 0)
+        if not is_routine(run, event):
+            replayed.due = 0
+        if event.kind == "tool":
+            replayed.first_results.take(event, run, self._hasher)
+        before = self._spending and event.kind in ("usage", "cost") and amount_of(run.cost.totals)
+        fold(run, event, sender, now, self._catalog, self._downtime)
         if self._spending and before:
-            self._spending.note(event, at or now, before, replayed.run.cost.totals)
-        replayed.findings.note_event(replayed.run)
-        if self._may_alert(replayed.run):  # the next event may end the alert in the same instant
+            self._spending.note(event, at or now, before, run.cost.totals)
+        replayed.findings.note_event(run)
+        if self._may_alert(run):  # the next event may end the alert in the same instant
             self._judge(replayed, now)
+
+    def pack(self, runs: Iterable[str]) -> None:
+        """Shrinks runs that will probably get no more events to a tenth of their size."""
+        for name in runs:
+            if name in self._runs:
+                self._runs[name] = self._packed(self._runs[name])
+
+    def empty_copy(self) -> "Replay":
+        other = copy.copy(self)
+        other._runs, other._seen, other._spending = {}, Seen(), self._spending and Spending()
+        return other
+
+    def export(self) -> Exported:
+        runs = {name: self._packed(each) for name, each in self._runs.items()}
+        return Exported(runs, self._seen.export(), self._spending)
+
+    def merge(self, other: Exported) -> bool:
+        """The same as adding the other's events. If the two share a run or an event, it does nothing, and says so."""
+        if any(name in self._runs for name in other.runs) or not self._seen.merge(other.seen):
+            return False
+        self._runs |= other.runs
+        if self._spending and other.spending:
+            self._spending.merge(other.spending)
+        return True
+
+    def _packed(self, replayed: _Replayed | bytes) -> bytes:
+        if isinstance(replayed, bytes):
+            return replayed
+        replayed.first_results.hash_all(replayed.run, self._hasher)
+        return zlib.compress(pickle.dumps(replayed), 1)
 
     def views(self, until: float = 0) -> Iterator[dict[str, Any]]:
         """Each run as of its last event, or as of `until` if that is later."""
-        for replayed in self._runs.values():
+        for replayed in map(_unpacked, self._runs.values()):
             self._pass_time(replayed, until)
             self._judge(replayed, max(until, replayed.run.timers.clock))
             yield self._view(replayed)
 
     def finish(self, today: float) -> Iterator[tuple[RunRecord, dict[str, Any], Findings]]:
         """Each run as of its last event, with its view. One that has long been silent is no longer under way."""
-        for replayed in self._runs.values():
+        for replayed in map(_unpacked, self._runs.values()):
             run = replayed.run
             self._judge(replayed, now := run.timers.clock)
             assert run.verdict and run.window
@@ -123,16 +161,20 @@ class Replay:
     def _pass_time(self, replayed: _Replayed, until: float) -> None:
         run = replayed.run
         now = run.timers.clock
+        if verdict_holds(run, self._catalog, now, replayed.due):
+            now = replayed.due
         while now < until:
             self._judge(replayed, now)
             task = self._catalog.task_of(run)
             if has_expired(run, task, now, self._downtime):
                 return
             then, now = now, next_change(run, task, self._downtime)
+            replayed.due = now
             replayed.findings.note_time(run, min(now, until) - then)
 
     def _judge(self, replayed: _Replayed, now: float) -> None:
         run, task = replayed.run, self._catalog.task_of(replayed.run)
+        replayed.due = 0
         timers.advance(run, task, now, self._downtime)
         if outcome.has_outcome_to_check(run, task) and not outcome.current_check(run, task):
             outcome.take(
@@ -141,6 +183,10 @@ class Replay:
         if run.take_verdict(*judge(run, self._catalog, self._downtime)):
             replayed.history.append(history_entry(run, now))
         replayed.findings.note_verdict(run)
+
+
+def _unpacked(replayed: _Replayed | bytes) -> _Replayed:
+    return pickle.loads(zlib.decompress(replayed)) if isinstance(replayed, bytes) else replayed
 
 
 def _without_probes(task: Task) -> Task:

@@ -65,6 +65,11 @@ class Spending:
             for part in parts.values():
                 part.estimated = False
 
+    def merge(self, other: "Spending") -> None:
+        """The other has none of the same runs."""
+        self._runs |= other._runs
+        self.models_without_price |= other.models_without_price
+
     def parts(self) -> Iterator[tuple[Key, Amount]]:
         return (item for parts in self._runs.values() for item in parts.items())
 

@@ -63,7 +63,7 @@ def asks_to_send(args: object) -> bool:
     if not isinstance(args, Mapping):
         return bool(_command_sends(args))
     verdicts = [_command_sends(args[key]) for key in _ACTION_KEYS if key in args]
-    return False not in verdicts and (True in verdicts or any(args.get(key) for key in _MESSAGE_KEYS))
+    return False not in verdicts and (True in verdicts or any(map(args.get, _MESSAGE_KEYS)))
 
 
 def _command_sends(command: object) -> bool | None:

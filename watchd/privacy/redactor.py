@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 
 from watchd.events import MAX_ID_LENGTH, Event, ModelCall
@@ -13,6 +13,7 @@ from watchd.privacy.scrub import is_plain, is_private, printable, scrub
 
 ALIAS = "hidden-"
 _SENDS, _WITHOUT_RECEIPT = "!", "/"  # in the hashes of arguments and of results
+_LONGEST_RAW = 100_000  # a few hundred may be kept at a time
 _SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
 _ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)  # `dumps` would build one for each call
 
@@ -56,7 +57,15 @@ def version_of(content: object) -> str:
     return hashlib.sha256(as_text(content).encode(errors="replace")).hexdigest()[:12]
 
 
+class RawResult(str):
+    """A result's own text, in place of its hash. Only a scan has these, and it hashes those that it comes to need."""
+
+    __slots__ = ()
+
+
 class Redactor:
+    leaves_results_raw = False
+
     def __init__(self, key: bytes, secrets: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
         """`public` are the names that the config itself uses, which must stay as they are in order to match."""
         self._key, self._secrets, self._public = key, secrets or {}, public
@@ -77,12 +86,13 @@ class Redactor:
         # `id` and `origin` are left, as only their hashes are stored.
         name, text = self.name, self.text
         event.run = name(event.run)
-        for field in ("task", "retry_of", "host", "branch", "agent", "call", "series"):
-            if value := getattr(event, field):
-                setattr(event, field, name(value))
-        for field in ("reason", "owner", "name", "model", "provider", "tier", "key", "evidence"):
-            if value := getattr(event, field):
-                setattr(event, field, text(value))
+        event.call, event.name = event.call and name(event.call), event.name and text(event.name)
+        event.model = event.model and text(event.model)
+        # Most events have none of these, and a loop over them takes five times as long to find that.
+        if event.task or event.retry_of or event.host or event.branch or event.agent or event.series:
+            _clean_fields(event, name, "task", "retry_of", "host", "branch", "agent", "series")
+        if event.reason or event.owner or event.provider or event.tier or event.key or event.evidence:
+            _clean_fields(event, text, "reason", "owner", "provider", "tier", "key", "evidence")
         if event.recount:
             event.recount = [(self._clean_call(call), times) for call, times in event.recount]
         if event.workdir:
@@ -125,6 +135,19 @@ class Redactor:
         text = _steady(as_text(value).replace("\\n", "\n"))
         rest = receipts.without_receipt(text)
         return self.exact(text) if rest == text else self.exact(text) + _WITHOUT_RECEIPT + self.exact(rest)
+
+    def step_result(self, value: object) -> str | None:
+        """As `result`, for one that goes into a `tool` event and nowhere else."""
+        if value is None or not self.leaves_results_raw:
+            return self.result(value)
+        text = as_text(value)
+        return RawResult(text) if len(text) <= _LONGEST_RAW else self.result(text)
+
+
+def _clean_fields(event: Event, clean: Callable[[str], str], *fields: str) -> None:
+    for field in fields:
+        if value := getattr(event, field):
+            setattr(event, field, clean(value))
 
 
 def comparable(tool: str, args: str | None, result: str | None, *, ok: bool = True) -> tuple[str | None, str | None]:
