@@ -7,11 +7,14 @@ from .records import Attributes, Export, Span, name
 
 RUN, TASK, RETRY_OF, CLAIM = "watchd.run.id", "watchd.task", "watchd.retry_of", "watchd.claim"
 _RESUME, _PROGRESS, _WAIT = "watchd.resume", "watchd.progress", "watchd.wait"
+_OF_A_WAIT = {detail: f"{_WAIT}.{detail}" for detail in ("dependency", "owner", "due")}
 FACTS = frozenset((_RESUME, _PROGRESS, _WAIT, CLAIM))
+KEYS = frozenset((RUN, TASK, RETRY_OF, *FACTS, *_OF_A_WAIT.values()))
 
 
 def setting(span: Span, key: str) -> str | None:
-    return name(span.attributes.get(key) or span.resource.get(key))
+    value = span.attributes.get(key) or span.resource.get(key)
+    return None if value is None else name(value)
 
 
 def ends_its_run(span: Span) -> bool:
@@ -26,7 +29,7 @@ def facts(attributes: Attributes) -> list[dict[str, object]]:
     if _PROGRESS in attributes:
         found.append({"kind": "progress", "value": attributes[_PROGRESS]})
     if attributes.get(_WAIT):
-        details = {key: attributes.get(f"{_WAIT}.{key}") for key in ("dependency", "owner", "due")}
+        details = {detail: attributes.get(key) for detail, key in _OF_A_WAIT.items()}
         found.append({"kind": "wait", "reason": attributes[_WAIT], **details})
     if str(attributes.get(CLAIM)).lower() == "true":
         found.append({"kind": "claim"})

@@ -47,6 +47,8 @@ FINISH = ("gen_ai.response.finish_reasons", "ai.response.finishReason")
 AGENT_NAME = ("gen_ai.agent.name", "agent.name", "ai.telemetry.functionId")
 TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 TOOL_CALL = ("gen_ai.tool.call.id", "traceloop.association.properties.lc_tool_call_id", "ai.toolCall.id")
+ERROR, PORT = "error.type", "server.port"
+_MESSAGES, _FINAL_RESULT = "pydantic_ai.all_messages", "final_result"
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,18 +95,19 @@ def agent_name(span: Span) -> str | None:
 
 
 def asks_for_tools(span: Span) -> bool:
-    reasons = first(span.attributes, FINISH)
+    if (reasons := first(span.attributes, FINISH)) is None:
+        return False
     return str(reasons[-1] if isinstance(reasons, list) and reasons else reasons).startswith("tool")
 
 
 def _has_unanswered_call(span: Span, trace: TraceMemory) -> bool | None:
     """The last finish reason alone would not do: structured output also ends with a tool call."""
     try:
-        parts = [part for message in parsed(span.attributes["pydantic_ai.all_messages"]) for part in message["parts"]]
+        parts = [part for message in parsed(span.attributes[_MESSAGES]) for part in message["parts"]]
         asked = {part["id"] for part in parts if part["type"] == "tool_call" and not part.get("builtin")}
         return bool(asked - {part["id"] for part in parts if part["type"] == "tool_call_response"})
     except (KeyError, TypeError):
-        if parsed(span.attributes.get("final_result"), ("approvals",)):
+        if parsed(span.attributes.get(_FINAL_RESULT), ("approvals",)):
             return True
         return False if trace.model_at and not trace.asked_for_tools else None
 
@@ -146,3 +149,9 @@ DIALECTS = {
     "gen_ai": _VERCEL,
     "ai": _VERCEL,
 }
+# All that is read of a span's attributes, apart from declarations. The rest may not be decoded.
+KEYS = frozenset((ERROR, PORT, _MESSAGES, _FINAL_RESULT)).union(
+    *(OPERATION, SESSION, AGENT_NAME, TOOL_NAME, TOOL_CALL, MODEL, PROVIDER, RESPONSE, FINISH),
+    *(INPUT_TOKENS, OUTPUT_TOKENS, CACHE_READ, CACHE_WRITE, DOLLARS, DOLLARS_IN_PARTS),
+    *(each.args.keys + each.result.keys + each.ran for each in DIALECTS.values()),
+)

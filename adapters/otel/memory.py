@@ -34,6 +34,7 @@ class TraceMemory:
     tool_at: float = 0
     gated_at: float = 0
     latest_at: float = 0
+    stored_at: float = 0  # its `latest_at`, when the events that begin it were last known to be stored
     asked_for_tools: bool = False  # in its latest model call
     calls: set[Call] = field(default_factory=set)  # since its latest model call
     waiting: bool = False  # it declared a wait, or was interrupted

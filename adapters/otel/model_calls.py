@@ -5,7 +5,7 @@ holds what its arrival changed in the trace's total. That is negative if it show
 Agent spans never count: they repeat their children's usage, or hold a lifetime's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from watchd.adapter import Event
@@ -14,7 +14,7 @@ from watchd.adapter.model_call import ModelCall
 from . import dialects, usage
 from .dialects import SpanRole
 from .records import Span, first, name
-from .tree import Node, Tree
+from .tree import DEEPEST, Node, Tree
 from .usage import NOTHING, PER_DOLLAR, Usage
 
 _NO_CALL = ModelCall()
@@ -58,20 +58,25 @@ class ModelCalls:
             if self._open_account(node, span, orphans) and role is None:
                 others.append(node)
         twins = {node: twin for span, node in models if (twin := self._merge_by_response(span, node))}
+        if len(models) + len(others) > 1:
+            self._join_changes([node for _, node in models] + others, twins)
+
+    def _join_changes(self, nodes: list[Node], twins: dict[Node, Node]) -> None:
+        """Of the spans of one call, the first gets what they all have changed."""
         firsts: dict[Node, _Account] = {}
-        for node in [node for _, node in models] + others:
+        for node in nodes:
             account = self._accounts[node]
             if (earlier := firsts.setdefault(_outermost(twins.get(node, node)), account)) is not account:
                 earlier.change, account.change = earlier.change.plus(account.change), NOTHING
 
-    def event(self, span: Span, run: str) -> Event | None:
+    def event(self, span: Span, node: Node, run: str) -> Event | None:
         """Every model span has one, even if it changed nothing: after a restart, a copy of it must not count."""
-        node = self.tree.nodes[span.id]
         account = self._accounts.get(node)
         if account is None or (node.role is None and not any(account.change)):
             return None
         change, call = account.change, account.call
-        event = Event(run=run, kind="usage", calls=change.calls, **call._asdict())
+        event = Event(run=run, kind="usage", calls=change.calls, model=call.model, provider=call.provider)
+        event.cache_read_tokens, event.cache_write_tokens = call.cache_read_tokens, call.cache_write_tokens
         # Usage that is not reported is unknown, not zero.
         if change.input or call.input_tokens is not None:
             event.input_tokens = change.input
@@ -80,18 +85,17 @@ class ModelCalls:
         if change.cost or account.dollars is not None:
             event.cost_usd = change.cost / PER_DOLLAR
         is_whole_call = change[:3] == (1, call.input_tokens or 0, call.output_tokens or 0)
-        if not is_whole_call or change.unreported != ({call: 1} if event.cost_usd is None else {}):
-            event.recount = list(change.unreported.items())
-        if (
-            account.response and change.calls > 0
-        ):  # the call's other span may reach another node, or come after a restart
+        unreported = list(change.unreported.items())
+        if not is_whole_call or unreported != ([(call, 1)] if event.cost_usd is None else []):
+            event.recount = unreported
+        # The call's other span may reach another node, or come after a restart.
+        if account.response and change.calls > 0:
             event.id = f"{span.trace}:{account.response}:{change.input}:{change.output}"
         return event
 
     def _open_account(self, node: Node, span: Span, orphans: list[Node]) -> bool:
         """Whether it needs one."""
-        inside = (child for child in orphans if child in self._accounts and _is_inside(child, node))
-        inner = usage.total([self._accounts[child].total for child in inside])
+        inner = self._total_inside(node, orphans) if orphans else NOTHING
         if node.role is None and inner is NOTHING:
             return False
         account = self._accounts[node] = _Account(inner=inner, scope=span.scope)
@@ -100,6 +104,10 @@ class ModelCalls:
             account.own = usage.read(account.call, account.dollars)
         account.change = self._pass_up(node, account.total).minus(inner)
         return True
+
+    def _total_inside(self, node: Node, children: list[Node]) -> Usage:
+        inside = (child for child in children if child in self._accounts and _is_inside(child, node))
+        return usage.total([self._accounts[child].total for child in inside])
 
     def _pass_up(self, node: Node, change: Usage) -> Usage:
         """The total of `node` has changed by so much. Returns what that changes in the trace's total."""
@@ -148,14 +156,14 @@ class ModelCalls:
 def _is_inside(node: Node, outer: Node) -> bool:
     """A tool or an agent makes calls of its own, and so does a span that began after its parent had ended."""
     follows = node.start >= outer.end and node.end > outer.end
-    return outer.has_arrived and outer.role in ("model", None) and not follows
+    return not follows and outer.has_arrived and outer.role in ("model", None)
 
 
-def _enclosing(node: Node) -> Iterator[Node]:
-    for outer in node.ancestors():
-        if not _is_inside(node, outer):
-            return
-        yield (node := outer)
+def _enclosing(node: Node) -> list[Node]:
+    found: list[Node] = []
+    while node.parent and _is_inside(node, node.parent) and len(found) < DEEPEST:
+        found.append(node := node.parent)
+    return found
 
 
 def _outermost(node: Node) -> Node:

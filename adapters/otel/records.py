@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from watchd.adapter import BadInputError, Event
 from watchd.adapter.jsonlines import MAX_VALUES, BadJsonError, amount_field, loads
 
+from .memory import TraceMemory
+
 OtlpSignal = Literal["traces", "metrics", "logs"]
 Attributes = Mapping[str, Any]
 SpanEvent = tuple[str, Attributes]
@@ -15,6 +17,7 @@ SpanEvent = tuple[str, Attributes]
 MAX_RECORDS = 100_000
 TOO_MANY_RECORDS = f"more than the limit of {MAX_RECORDS:,} spans, metrics or log records in one request"
 _REMOTE_PARENT = 0x200
+_NO_IDS = ("0" * 16, "0" * 32)
 _LONGEST_NAME = 8192  # names are remembered between requests. Those that are stored are cut later, once scrubbed
 
 
@@ -35,7 +38,7 @@ class Span:
     @property
     def is_whole(self) -> bool:
         """A span with no end has not finished, whatever else it says."""
-        return is_id(self.trace, 32) and is_id(self.id, 16) and 0 <= self.start < 2e10 and 0 < self.end < 2e10
+        return is_id(self.trace, 32) and is_id(self.id, 16) and 0.0 <= self.start < 2e10 and 0.0 < self.end < 2e10
 
     @property
     def is_root(self) -> bool:
@@ -79,7 +82,13 @@ class Export:
     rejected: int = 0  # records that were lost
     ignored: int = 0  # attributes that were lost from records that were kept
     records: int = 0
+    begun: list[TraceMemory] = field(default_factory=list)  # the traces whose first events it has given
     _log_attributes: int = 0  # each record gets a copy of its resource's
+
+    def note_stored(self) -> None:
+        """Call it once all its events are committed. Until then, later requests repeat its traces' first events."""
+        for trace in self.begun:
+            trace.stored_at = trace.latest_at
 
     def add_span(self, span: Span) -> None:
         if span.is_whole:
@@ -127,7 +136,7 @@ class LogReader(Protocol):
 
 
 def is_id(text: str, digits: int) -> bool:
-    return len(text) == digits and bool(text.strip("0"))
+    return len(text) == digits and text not in _NO_IDS
 
 
 def seconds(nanoseconds: int) -> float | None:
@@ -137,7 +146,7 @@ def seconds(nanoseconds: int) -> float | None:
 def first(attributes: Attributes, keys: Iterable[str]) -> Any:
     """Aliases hold the same fact, so only one is read."""
     for key in keys:
-        if (value := attributes.get(key)) is not None:
+        if key in attributes and (value := attributes[key]) is not None:
             return value
     return None
 
@@ -155,11 +164,15 @@ def parsed(value: Any, path: tuple[str, ...] = ()) -> Any:
 
 
 def name(value: object) -> str | None:
-    return (str(value).strip()[:_LONGEST_NAME] or None) if type(value) in (str, int) else None
+    if type(value) is str:
+        return value.strip()[:_LONGEST_NAME] or None
+    return str(value) if type(value) is int else None
 
 
 def amount(value: Any) -> float | None:
     """A count or a price. One that makes no sense is unknown, not zero."""
+    if value is None:
+        return None
     try:
         number = float(value) if type(value) in (int, float, str) else math.nan
     except (ValueError, OverflowError):

@@ -8,11 +8,11 @@ from .memory import Ending, TraceMemory
 from .records import Span, first, name
 
 _CALLS_KEPT = 32
-_PLACEHOLDERS = ("[REDACTED", "__REDACTED__")
 
 
 def note_model_call(span: Span, trace: TraceMemory) -> None:
-    trace.first_model_at = min(trace.first_model_at, span.end)
+    if span.end < trace.first_model_at:
+        trace.first_model_at = span.end
     if span.end > trace.model_at:
         trace.model_at, trace.asked_for_tools = span.end, dialects.asks_for_tools(span)
         trace.calls.clear()
@@ -40,13 +40,13 @@ def tool(span: Span, trace: TraceMemory, dialect: Dialect, hasher: Redactor) -> 
 def ending(span: Span, trace: TraceMemory, dialect: Dialect) -> Ending:
     if has_failed(span):
         # The type alone: an error's message may quote anything.
-        error = span.attributes.get("error.type") or dialects.event_attribute(span, "exception", "exception.type")
+        error = span.attributes.get(dialects.ERROR) or dialects.event_attribute(span, "exception", "exception.type")
         return Ending(paused=False, failed=True, error=name(error))
     return Ending(dialect.paused(span, trace), calls=frozenset(trace.calls))
 
 
 def has_failed(span: Span) -> bool:
-    return span.failed or bool(span.attributes.get("error.type"))
+    return span.failed or bool(span.attributes.get(dialects.ERROR))
 
 
 def fingerprints(hasher: Redactor, args: object, result: object) -> tuple[str | None, str | None]:
@@ -63,4 +63,4 @@ def _shown(value: object) -> str | None:
     if value is None:
         return None
     text = toolkit.as_text(value)
-    return None if any(each in text for each in _PLACEHOLDERS) else text
+    return None if "[REDACTED" in text or "__REDACTED__" in text else text

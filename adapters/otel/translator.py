@@ -1,6 +1,6 @@
 """Turns what an OTLP request holds into events: which run each record belongs to, and where runs begin and end."""
 
-from collections.abc import Iterator
+from operator import attrgetter
 
 from watchd.adapter import Event, Redactor, toolkit
 from watchd.adapter.bounded import Recent
@@ -15,6 +15,7 @@ from .records import Attributes, Beat, Export, LogRecord, Span, first, name
 _REMEMBERED = 20_000
 _SPANS_REMEMBERED = 30_000
 _RUNS_PER_PROCESS = 1000  # the latest, for which its metrics are a heartbeat
+_REPEAT_START_S = 60  # in case the run has been deleted since, or a worker's daemon had no room for it
 _Part = list[tuple[Span, SpanRole | None]]  # the spans of one trace in one request
 
 
@@ -30,41 +31,47 @@ class Translator:
 
     def events(self, export: Export) -> list[Event]:
         parts: dict[tuple[str | None, str], _Part] = {}
-        for span in sorted(export.spans, key=lambda span: span.end):
+        for span in sorted(export.spans, key=attrgetter("end")):
             if not span.scope.startswith(FOREIGN_SCOPES):
                 role = dialects.ROLES.get(str(first(span.attributes, dialects.OPERATION)))
                 parts.setdefault((name(span.resource.get(declared.RUN)), span.trace), []).append((span, role))
         events: list[Event] = []
+        hosts: set[str | None] = {None}  # each needs a `start` to name it, or the request may pass for a local one
         for key, part in parts.items():
-            calls = self._calls.pop(key) or ModelCalls()
+            calls = self._calls.get(key) or ModelCalls()
             if trace := self._traces.get(key) or _new_trace(part):
                 calls.add(part)
-                events += self._read_part(self._traces.put(key, trace), part, calls, export)
+                events += self._read_part(self._traces.put(key, trace), part, calls, export, hosts)
             else:  # these may yet turn out to lie between two model spans
                 calls.add([each for each in part if each[1] is None])
             if len(calls.tree.nodes) <= _SPANS_REMEMBERED:
                 self._calls.put(key, calls, weight=len(calls.tree.nodes) + 1)
+            else:
+                self._calls.pop(key)
         for record in export.logs:
             events += self._read_log(record, export)
         return events + self._heartbeats(export.beats)
 
-    def _read_part(self, trace: TraceMemory, part: _Part, calls: ModelCalls, export: Export) -> list[Event]:
+    def _read_part(
+        self, trace: TraceMemory, part: _Part, calls: ModelCalls, export: Export, hosts: set[str | None]
+    ) -> list[Event]:
         part.sort(key=lambda each: each[0].is_root)  # JavaScript's clock can end a root before its last child
-        head, began = part[0][0], min(span.start or span.end for span, _ in part)
+        head, events = part[0][0], []
         if (process := _process(head.resource)) and any(role for _, role in part):
             self._unfinished.put((process, trace.run), trace.run, group=process)
-        events = [start(trace.run, head.resource, began, f"trace {trace.id}")]
-        events[0].origin = f"{trace.id}:{trace.run}"
-        if trace.run != trace.id and (kind := trace.begins or self._beginning(trace, part)):
-            trace.begins = kind
-            events.append(Event(run=trace.run, kind=kind, at=began, origin=f"{trace.id}:begin:{trace.run}"))
+        host = name(head.resource.get("host.name"))
+        if not trace.stored_at or head.end - trace.stored_at > _REPEAT_START_S or host not in hosts:
+            events += self._first_events(trace, part, export)
+            hosts.add(host)
         agents = self._agents.get(trace.run) or Agents()
         for span, role in part:
             trace.task = trace.task or declared.setting(span, declared.TASK)
-            trace.latest_at = max(trace.latest_at, span.end)
-            agent = agents.agent_of(calls.tree.nodes[span.id]) if role in ("model", "tool") else None
-            usage = [("", event)] if (event := calls.event(span, trace.run)) else []
-            for slot, event in (*usage, *self._read_span(span, role, trace, export)):
+            if span.end > trace.latest_at:
+                trace.latest_at = span.end
+            node = calls.tree.nodes[span.id]
+            agent = agents.agent_of(node) if role in ("model", "tool") else None
+            found = [("", event)] if (event := calls.event(span, node, trace.run)) else []
+            for slot, event in found + self._read_span(span, role, trace, export):
                 event.agent = agent if event.kind == "tool" else None
                 event.at = trace.latest_at if slot == "stop" else span.end
                 event.origin = f"{trace.id}{span.id}{slot}"
@@ -73,6 +80,18 @@ class Translator:
         retry_of = declared.setting(head, declared.RETRY_OF)
         for event in events:
             event.task, event.retry_of = trace.task, retry_of
+        return events
+
+    def _first_events(self, trace: TraceMemory, part: _Part, export: Export) -> list[Event]:
+        """Any request may be the first to be stored, so each has them until one is. They count once."""
+        began = min(span.start or span.end for span, _ in part)
+        events = [start(trace.run, part[0][0].resource, began, f"trace {trace.id}")]
+        events[0].origin = f"{trace.id}:{trace.run}"
+        if trace.run != trace.id and (kind := trace.begins or self._beginning(trace, part)):
+            trace.begins = kind
+            events.append(Event(run=trace.run, kind=kind, at=began, origin=f"{trace.id}:begin:{trace.run}"))
+        if trace.begins or trace.run == trace.id:
+            export.begun.append(trace)
         return events
 
     def _beginning(self, trace: TraceMemory, part: _Part) -> Beginning | None:
@@ -89,25 +108,25 @@ class Translator:
 
     def _read_span(
         self, span: Span, role: SpanRole | None, trace: TraceMemory, export: Export
-    ) -> Iterator[tuple[str, Event]]:
+    ) -> list[tuple[str, Event]]:
         """Each event, with a name that is unique within the span."""
-        dialect = DIALECTS.get(span.scope, CONVENTIONS)
-        if dialect.interrupt and span.attributes.get("error.type") == dialect.interrupt:
-            span.failed, span.attributes = False, {**span.attributes, "error.type": None}
+        dialect, found = DIALECTS.get(span.scope, CONVENTIONS), []
+        if dialect.interrupt and span.attributes.get(dialects.ERROR) == dialect.interrupt:
+            span.failed, span.attributes = False, {**span.attributes, dialects.ERROR: None}
             trace.waiting = True
-            yield "pause", _pause(span, trace)
+            found.append(("pause", _pause(span, trace)))
         elif role == "model":
             steps.note_model_call(span, trace)
         elif role == "tool":
             if event := steps.tool(span, trace, dialect, self._hasher):
-                yield "", event
+                found.append(("", event))
         elif role == "agent":
             trace.ending = steps.ending(span, trace, dialect)
         if not declared.FACTS.isdisjoint(span.attributes):
-            for event in self._declared(span.attributes, trace, export):
-                yield event.kind, event
-        if span.is_root and role in ("agent", None) and (event := self._stop(span, trace)):
-            yield "stop", event
+            found += [(event.kind, event) for event in self._declared(span.attributes, trace, export)]
+        if role in ("agent", None) and span.is_root and (event := self._stop(span, trace)):
+            found.append(("stop", event))
+        return found
 
     def _declared(self, attributes: Attributes, trace: TraceMemory, export: Export) -> list[Event]:
         events = declared.events(attributes, trace.run, self._hasher, export)

@@ -7,7 +7,7 @@ from . import dialects
 from .dialects import SpanRole
 from .records import Span
 
-_DEEPEST = 64  # a longer chain of parents is not followed
+DEEPEST = 64  # a longer chain of parents is not followed
 
 
 @dataclass(slots=True, eq=False)
@@ -30,7 +30,7 @@ class Node:
 
     def ancestors(self) -> Iterator["Node"]:
         node = self
-        for _ in range(_DEEPEST):
+        for _ in range(DEEPEST):
             if node.parent is None:
                 return
             yield (node := node.parent)
@@ -44,21 +44,19 @@ class Tree:
 
     def add(self, span: Span, role: SpanRole | None) -> list[Node] | None:
         """Returns its orphans, or None if it has come before."""
-        node = self._node(span.id)
-        if node.has_arrived:
+        if (node := self.nodes.get(span.id)) is None:
+            node = self.nodes[span.id] = Node(span.id)
+        elif node.has_arrived:
             return None
         children, node.orphans = node.orphans or [], None
         node.role, node.start, node.end, node.is_root = role, span.start, span.end, span.is_root
         if role:
             node.agent_name = dialects.agent_name(span)
         if span.parent and span.parent != span.id:
-            parent = self._node(span.parent)
+            parent = self.nodes.get(span.parent) or self.nodes.setdefault(span.parent, Node(span.parent))
             if not (parent.parent and node in parent.ancestors()):  # bad ids may form a ring
                 node.parent = parent
-                if not parent.has_arrived and role not in ("tool", "agent"):
+                if role not in ("tool", "agent") and not parent.has_arrived:
                     parent.orphans = parent.orphans or []
                     parent.orphans.append(node)
         return children
-
-    def _node(self, span_id: str) -> Node:
-        return self.nodes.get(span_id) or self.nodes.setdefault(span_id, Node(span_id))

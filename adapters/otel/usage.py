@@ -12,6 +12,7 @@ from .records import Attributes, amount, first, name
 
 PER_DOLLAR = 10**12  # whole numbers, so that sums and differences are exact
 _OLLAMA_PORT = (11434, "11434")
+_NAMES, _DOLLARS = dialects.MODEL + dialects.PROVIDER, dialects.DOLLARS + dialects.DOLLARS_IN_PARTS
 
 
 class Usage(NamedTuple):
@@ -68,7 +69,7 @@ def read(call: ModelCall, dollars: float | None) -> Usage:
 
 
 def call_of(attributes: Attributes) -> ModelCall:
-    model, provider = (name(first(attributes, keys)) for keys in (dialects.MODEL, dialects.PROVIDER))
+    model, provider = name(first(attributes, dialects.MODEL)), name(first(attributes, dialects.PROVIDER))
     return ModelCall(
         model and model[:200],
         SELF_HOSTED if _is_self_hosted(attributes) else provider and provider[:200],
@@ -81,11 +82,16 @@ def call_of(attributes: Attributes) -> ModelCall:
 
 
 def count(attributes: Attributes, keys: tuple[str, ...]) -> int | None:
-    number = amount(first(attributes, keys))
+    value = first(attributes, keys)
+    if value is None or (type(value) is int and 0 <= value < 10**12):
+        return value
+    number = amount(value)
     return None if number is None else int(number)
 
 
 def reported_dollars(attributes: Attributes) -> float | None:
+    if attributes.keys().isdisjoint(_DOLLARS):
+        return None
     if (total := amount(first(attributes, dialects.DOLLARS))) is not None:
         return total
     prompt, completion = (amount(attributes.get(key)) for key in dialects.DOLLARS_IN_PARTS)
@@ -94,5 +100,7 @@ def reported_dollars(attributes: Attributes) -> float | None:
 
 def _is_self_hosted(attributes: Attributes) -> bool:
     """Any one sign is enough."""
-    names = [value[:200] for key in dialects.MODEL + dialects.PROVIDER if type(value := attributes.get(key)) is str]
-    return attributes.get("server.port") in _OLLAMA_PORT or any(map(names_own_server, names))
+    for key in _NAMES:
+        if key in attributes and type(value := attributes[key]) is str and names_own_server(value[:200]):
+            return True
+    return attributes.get(dialects.PORT) in _OLLAMA_PORT

@@ -5,7 +5,7 @@ Where the library's all or nothing will not do, a message is walked field by fie
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -20,16 +20,24 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from watchd.adapter import BadInputError, jsonlines
 
+from . import declared, dialects
 from .records import MAX_RECORDS, TOO_MANY_RECORDS, Beat, Export, OtlpSignal, Span, SpanEvent, seconds
 
+_REQUESTS: dict[OtlpSignal, Any] = {
+    "traces": ExportTraceServiceRequest,
+    "metrics": ExportMetricsServiceRequest,
+    "logs": ExportLogsServiceRequest,
+}
+_IN_USE = dialects.KEYS | declared.KEYS
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _VARINT, _DELIMITED = 0, 2
 _RECORD_DEPTH = 3  # below its resource and its scope
 _MAX_OUTER = 5 * MAX_RECORDS  # records, with their resources, scopes and resources' attributes
 
 
-def decode(signal: OtlpSignal, body: bytes) -> Export:
-    export, (message, read) = Export(), _SIGNALS[signal]
+def decode(signal: OtlpSignal, body: bytes, whole_scopes: Collection[str] | None = None) -> Export:
+    """Given `whole_scopes`, the spans of all other scopes get only the attributes that the translator reads."""
+    export, message = Export(), _REQUESTS[signal]
     _refuse_crowded(message.DESCRIPTOR, body)
     try:
         request = message.FromString(body)
@@ -38,7 +46,10 @@ def decode(signal: OtlpSignal, body: bytes) -> Export:
             _salvage(request := message(), memoryview(body), export)
         except DecodeError:
             raise BadInputError(f"the body is not an OTLP/protobuf {signal} request") from None
-    read(request, export)
+    if signal == "traces":
+        _spans(request, export, whole_scopes)
+    else:
+        (_metrics if signal == "metrics" else _logs)(request, export)
     return export
 
 
@@ -53,11 +64,12 @@ def status(code: int, message: str) -> bytes:
     return ExportTracePartialSuccess(rejected_spans=code, error_message=message).SerializeToString()
 
 
-def _spans(request: Any, export: Export) -> None:
+def _spans(request: Any, export: Export, whole_scopes: Collection[str] | None) -> None:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for scoped in group.scope_spans:
             scope = scoped.scope.name
+            read = _attributes if whole_scopes is None or scope in whole_scopes else _attributes_in_use
             for span in scoped.spans:
                 export.add_span(
                     Span(
@@ -70,7 +82,7 @@ def _spans(request: Any, export: Export) -> None:
                         span.status.code == 2,
                         scope,
                         resource,
-                        _attributes(span.attributes),
+                        read(span.attributes),
                         partial(_events, span),
                     )
                 )
@@ -94,20 +106,22 @@ def _logs(request: Any, export: Export) -> None:
             export.add_log(at, record.trace_id.hex(), record.body.string_value or None, resource | attributes)
 
 
-_SIGNALS: dict[OtlpSignal, Any] = {
-    "traces": (ExportTraceServiceRequest, _spans),
-    "metrics": (ExportMetricsServiceRequest, _metrics),
-    "logs": (ExportLogsServiceRequest, _logs),
-}
-
-
 def _events(span: Any) -> list[SpanEvent]:
     return [(event.name, _attributes(event.attributes)) for event in span.events]
 
 
-def _attributes(pairs: Iterable[Any]) -> dict[str, Any]:
+def _attributes(pairs: Any) -> dict[str, Any]:
     # Most values are text or counts, and asking for those outright is faster than asking for the type.
-    return {pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs}
+    # The library has no iterator, so a loop would end in an exception, which costs more than the slice.
+    return {pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs[:]}
+
+
+def _attributes_in_use(pairs: Any) -> dict[str, Any]:
+    return {
+        key: (value := pair.value).string_value or value.int_value or _value(value)
+        for pair in pairs[:]
+        if (key := pair.key) in _IN_USE
+    }
 
 
 def _value(value: Any) -> object:

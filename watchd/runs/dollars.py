@@ -23,7 +23,7 @@ def take(arrival: Arrival, prices: Mapping[str, Price]) -> None:
     elif event.kind == "cost":
         known = _take_cost(arrival)
     else:
-        known = not _is_covered(arrival) and _take_usage(arrival, prices)
+        known = not (cost.covered_tokens and _is_covered(arrival)) and _take_usage(arrival, prices)
     _add_up(cost, known=known)
 
 
@@ -53,7 +53,7 @@ def _take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> bool:
         if event.estimated:
             cost.estimated_usd, cost.estimated_calls = cost.estimated_usd + event.cost_usd, cost.estimated_calls + 1
     if event.recount is None and not found:
-        usd = _estimate(arrival, ModelCall(*_call_in(event)), prices)
+        usd = _estimate(arrival, ModelCall._make(_call_in(event)), prices)
         _count(cost, usd, event.calls)
         if key and event.calls == 1:
             cost.estimates[key] = usd and round(usd, 12)

@@ -19,7 +19,7 @@ _EXACT_REPETITIONS = 5  # in a row; this also finds a cycle of three steps, in i
 _SUBAGENT_STEPS = 200  # all of a run's subagents together keep this many more than one agent does
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     name: str
     args: str | None
@@ -58,12 +58,12 @@ class Memory:
         del self.calls[:-kept], self.steps[:-kept], self.errors[:-kept], self.recent[: -thresholds.recent]
         return repeated
 
-    def find_loop(self, thresholds: LoopThresholds) -> tuple[LoopRule | None, Counter[str]]:
+    def find_loop(self, thresholds: LoopThresholds) -> tuple[LoopRule | None, Counter[str] | None]:
         """The rule that holds, and how often each tool repeats, the latest first."""
         rule, suspects = self._long_loop(thresholds), self.recent
         if not rule and thresholds.short_loops and self._is_in_short_loop():
             rule, suspects = "repeats", self.recent[-self.exact :]
-        return rule, Counter(filter(None, reversed(suspects)) if rule or self.recent[-1] else None)
+        return rule, Counter(filter(None, reversed(suspects))) if rule or self.recent[-1] else None
 
     def _long_loop(self, thresholds: LoopThresholds) -> LoopRule | None:
         if self.failures >= thresholds.failures and len(set(self.steps[-self.failures :])) > 1:
@@ -77,7 +77,7 @@ class Memory:
         return None
 
     def _is_in_short_loop(self) -> bool:
-        return (
+        return self.exact > 0 and (
             self.exact >= _EXACT_REPETITIONS
             or self._ends_in_cycle(1, _FAILING_IN_A_ROW if self.failures else _IN_A_ROW)
             or self._ends_in_cycle(2, _ROUNDS_OF_A_PAIR)
@@ -126,7 +126,7 @@ class Loop(Memory):
         if rule or not self._is_another_looping(agent, thresholds):
             self.streak = (self.streak if agent == self.agent else 0) + 1 if memory.recent[-1] else 0
             self.rule, self.agent, self.steps_by_others = rule, agent, 0
-            self.step, self.cycle = max(tools, key=tools.__getitem__, default=None), _cycle(tools)
+            self.step, self.cycle = (max(tools, key=tools.__getitem__), _cycle(tools)) if tools else (None, [])
         else:
             self.steps_by_others += 1
         return repeated

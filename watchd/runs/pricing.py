@@ -38,7 +38,7 @@ def estimate(call: ModelCall, at: float, prices: Mapping[str, Price]) -> float |
     counts = total - read - written, call.output_tokens or 0, read, written - long_lived, long_lived
     dollars = 0.0
     for count, rate in zip(counts, rates, strict=True):
-        for above, price in rate:
+        for above, price in rate if count else ():
             if total > above:
                 dollars += count * price
                 break
@@ -52,9 +52,8 @@ def names_own_server(provider_or_model: str) -> bool:
 
 
 def _rates(call: ModelCall, at: float, prices: Mapping[str, Price]) -> list[_Rate] | None:
-    model, provider, listed = (call.model or "")[:200], (call.provider or "")[:200], None
-    if not (names_own_server(model) or names_own_server(provider)):
-        listed = _listed(model, provider or None, call.tier, int(at // 3600))
+    model, provider = (call.model or "")[:200], (call.provider or "")[:200]
+    listed = _listed(model, provider or None, call.tier, int(at // 3600))
     own = price_for(model, provider, prices) if prices else None
     return _own(own, listed) if own else listed
 
@@ -72,6 +71,8 @@ def _own(price: Price, listed: list[_Rate] | None) -> list[_Rate]:
 @lru_cache(1024)
 def _listed(model: str, provider: str | None, tier: str | None, hour: int) -> list[_Rate] | None:
     """The library's own sum takes longer than all else that is done for an event, so it is asked only for rates."""
+    if names_own_server(model) or names_own_server(provider or ""):
+        return None
     from genai_prices import Usage, calc_price
 
     when, context = datetime.fromtimestamp(hour * 3600, UTC), dict.fromkeys(_TIER_KEYS, tier) if tier else None

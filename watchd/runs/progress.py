@@ -57,7 +57,9 @@ def _allows_polling(wait: Wait) -> bool:
 def _is_during_a_wait(arrival: Arrival) -> bool:
     """It may arrive after the wait's `resume`."""
     waits = arrival.run.waits
-    return any(map(_allows_polling, waits.open.values())) or arrival.before(waits.resumed_at)
+    if waits.open and any(map(_allows_polling, waits.open.values())):
+        return True
+    return arrival.before(waits.resumed_at)
 
 
 def note_wait(arrival: Arrival) -> None:
