@@ -13,8 +13,9 @@ from watchd.adapter.flags import Flags
 from watchd.config.load import Config
 from watchd.config.service import Service
 from watchd.system.processes import is_this_host
+from watchd.tasks.matching import Match
 from watchd.tasks.recovery import CAUSES, InterruptAction, NudgeAction, ResumeAction
-from watchd.tasks.task import Match, Task
+from watchd.tasks.task import Task
 from watchd.units import is_loopback
 
 _KINDS: dict[type, str] = {NudgeAction: "nudge", InterruptAction: "interrupt", ResumeAction: "resume"}

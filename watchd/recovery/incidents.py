@@ -98,12 +98,12 @@ def close_run(response: Response, resolution: str) -> None:
 
 
 def _calls_for_notice(response: Response) -> bool:
-    state, wait = response.trouble, response.window.dependency
-    if state == "waiting" and wait:
+    state = response.trouble
+    if state == "waiting" and (wait := response.window.dependency):
         # Someone at the keyboard will answer a prompt soon, and should not be paged about it.
         delay = response.task.notify_after_for(may_be_answered=wait.may_be_answered)
         return wait.kind in NEEDS_PERSON and (wait.declared or wait.waited_s >= delay)
-    return state in (*CAUSES, "uncertain")
+    return state in CAUSES or state == "uncertain"
 
 
 def _track(response: Response) -> None:

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
+from itertools import compress
+from operator import attrgetter
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -11,11 +13,10 @@ from pydantic import AfterValidator, Field, model_validator
 from watchd.privacy.redactor import version_of
 from watchd.rules.changing import AT_WORK, FINISHED, Situation, names_read
 from watchd.rules.expressions import cel
-from watchd.rules.window import DEPENDENCY_FIELDS, State, Verdict, Window
+from watchd.rules.window import DEPENDENCY_FIELDS, NULLABLE, SOURCES_OF_FINISHED, WORDS, State, Verdict, Window
 from watchd.tasks.types import Model
 
 _FIELDS = list(Window().facts())
-_FEW_VALUES, _VARIES = {bool, str, type(None)}, object()
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|filter|map)\(\s*(\w+)\s*,")
 
@@ -93,6 +94,7 @@ class LoopThresholds(Model):
 
 
 _Numbered = list[tuple[int, Rule]]
+_Shortlist = tuple[_Numbered, list[AlertRule], list[str]]  # with the fields that they read
 
 
 class Policy(Model):
@@ -123,27 +125,34 @@ class Policy(Model):
         return next((count for count, rule in enumerate(self.rules) if rule.may_change(situation)), len(self.rules))
 
     @cached_property
-    def _fields_read(self) -> list[str]:
-        read = {name for rule in (*self.rules, *self.alerts) for name in rule.fields}
-        return [name for name in _FIELDS if name in read and hasattr(Window, name)]
-
-    @cached_property
-    def _shortlist(self) -> Callable[..., tuple[_Numbered, list[AlertRule]]]:
+    def _shortlist(self) -> Callable[[Window], _Shortlist]:
         """Flags, words and nulls take few values, and refute most rules. CEL need not do that twice."""
-        names = list(Window().facts(self._fields_read))
+        read = {name for rule in (*self.rules, *self.alerts) for name in rule.fields}.union(SOURCES_OF_FINISHED)
+        words = [name for name in WORDS if name in read]
+        words_of, nullable_of = attrgetter(*words), attrgetter(*NULLABLE)
 
         @lru_cache(1024)
-        def shortlist(*values: object) -> tuple[_Numbered, list[AlertRule]]:
-            facts = {name: value for name, value in zip(names, values, strict=True) if value is not _VARIES}
-            # A rule that needs one of the other fields cannot be evaluated here, and so stays.
-            rules = [(number, rule) for number, rule in enumerate(self.rules, 1) if rule.holds(facts) is not False]
-            return rules, [rule for rule in self.alerts if rule.holds(facts) is not False]
+        def shortlist(values: tuple[Any, ...], *nulls: bool) -> _Shortlist:
+            facts = Window(**dict(zip(words, values, strict=True))).facts(words)
+            del facts["age_s"], facts["dependency"]
+            return self._not_refuted_by(facts | dict.fromkeys(compress(NULLABLE, nulls)))
 
-        return shortlist
+        return lambda window: shortlist(words_of(window), *[value is None for value in nullable_of(window)])
+
+    def _not_refuted_by(self, facts: Mapping[str, Any]) -> _Shortlist:
+        """A rule that needs one of the other fields cannot be evaluated here, and so stays."""
+        rules, alerts = [], [rule for rule in self.alerts if rule.holds(facts) is not False]
+        for number, rule in enumerate(self.rules, 1):
+            if (holds := rule.holds(facts)) is not False:
+                rules.append((number, rule))
+            if holds:
+                break
+        read = {name for rule in (*(rule for _, rule in rules), *alerts) for name in rule.fields}
+        return rules, alerts, [name for name in read if hasattr(Window, name)]
 
     def classify(self, window: Window) -> Verdict:
-        facts = window.facts(self._fields_read)
-        rules, alert_rules = self._shortlist(*[v if type(v) in _FEW_VALUES else _VARIES for v in facts.values()])
+        rules, alert_rules, read = self._shortlist(window)
+        facts = window.facts(read)
         alerts = [(rule, rule.holds(facts)) for rule in alert_rules]
         broken = next((rule.alert for rule, holds in alerts if holds is None), None)
         verdict = self._cannot_evaluate(broken) if broken else self._first_match(rules, window, facts)

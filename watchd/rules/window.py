@@ -122,6 +122,11 @@ class Window:
 # `confidence` follows from the verdict, so a rule that read it would not replay.
 _PLAIN_FIELDS = [each.name for each in fields(Window) if each.name not in ("signals", "confidence")]
 DEPENDENCY_FIELDS = [each.name for each in fields(Dependency)]
+SOURCES_OF_FINISHED = ("claimed", "ended", "idle", "retried", "outcome")
+_MANY_VALUED = (int, float, list[str], int | None, float | None, Dependency | None)
+# The flags and words, and then the other fields that a rule may find null.
+WORDS = [each.name for each in fields(Window) if each.name in _PLAIN_FIELDS and each.type not in _MANY_VALUED]
+NULLABLE = [it.name for it in fields(Window) if it.default is None and it.name not in (*WORDS, "age_s")]
 
 
 @dataclass(slots=True)

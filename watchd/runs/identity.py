@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
 
 from watchd.events import STOPPABLE, Event, Sender, WorkerId
 from watchd.rules.policy import Policy
 from watchd.runs.record import KEPT, Identity, RunRecord
+from watchd.tasks.matching import Matches
 from watchd.tasks.prices import Price
-from watchd.tasks.task import Match, Task
+from watchd.tasks.task import Task
+
+_path = lru_cache(1024)(Path)  # it is asked for at each commit, and takes longer to parse than a run to check
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Catalog:
     def services(self) -> dict[str, Task]:
         return {name: task for name, task in self.tasks.items() if task.always_on}
 
+    @cached_property
+    def _matches(self) -> Matches:
+        return Matches({name: task.match for name, task in self.tasks.items() if task.match})
+
     def assign(self, run: RunRecord) -> None:
         who = run.identity
         if not run.basis:  # a finished turn stays with the task that it had
@@ -40,22 +47,23 @@ class Catalog:
 
     def task_for(self, run: RunRecord) -> str | None:
         """A run that names a task gets that task or none; any other gets the first that matches."""
-        who, tasks = run.identity, self.for_run(run).tasks
+        who, own = run.identity, self.for_run(run)
         if who.named_task is not None:
-            task = tasks.get(who.named_task)
-            fits = task and (who.missed or run.service or task.match is None or _matches(who, task.match))
+            task = own.tasks.get(who.named_task)
+            fits = task and (who.missed or run.service or task.match is None or task.match.fits(who))
             return who.named_task if fits else None
-        return next((name for name, task in tasks.items() if task.match and _matches(who, task.match)), None)
+        return own._matches.first_for(who)
 
     def task_of(self, run: RunRecord) -> Task:
-        own = self.for_run(run)
-        task = own.tasks.get(run.identity.task or "", own.defaults)
+        who = run.identity
+        own = self.for_run(run) if who.worker else self
+        task = own.tasks.get(who.task or "", own.defaults)
         if run.service:
-            return task.of_hosted_service if run.identity.hosted else task.of_service
+            return task.of_hosted_service if who.hosted else task.of_service
         if run.liveness.crash_told_by == "run":
             return task.of_crashed_instance
-        if run.identity.always_on:
-            return task.of_hosted_run if run.identity.hosted else task.of_instance
+        if who.always_on:
+            return task.of_hosted_run if who.hosted else task.of_instance
         return task
 
     def home_of(self, run: RunRecord) -> str | None:
@@ -64,16 +72,6 @@ class Catalog:
 
     def policy_of(self, run: RunRecord) -> Policy:
         return self.policies[self.task_of(run).policy]
-
-
-def _matches(who: Identity, match: Match) -> bool:
-    return (
-        match.runtime in (None, who.runtime)
-        and match.host in (None, who.host)
-        and match.interactive in (None, who.interactive)
-        and match.labels.items() <= who.labels.items()
-        and (match.workdir is None or match.root_of(who.workdir) is not None)
-    )
 
 
 def directory_of(run: RunRecord, task: Task) -> Path | None:
@@ -91,8 +89,8 @@ def first_directory_of(run: RunRecord, task: Task) -> Path | None:
     who = run.identity
     if task.workdir or who.missed or run.service:
         return task.directory
-    trusted = who.local and task.match and task.match.workdir and _matches(who, task.match)
-    return Path(who.workdir) if trusted and who.workdir else None
+    trusted = who.local and task.match and task.match.workdir and task.match.fits(who)
+    return _path(who.workdir) if trusted and who.workdir else None
 
 
 def values_of(run: RunRecord, task: Task) -> dict[str, str]:

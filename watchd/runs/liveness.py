@@ -24,13 +24,13 @@ def why_down(run: RunRecord, task: Task, downtime: Downtime) -> str | None:
         return None if run.stopped else "never_started"
     if run.service:
         return service.why_down(run, task)
-    if lost := _lost_process(run):
+    if signs.processes and (lost := _lost_process(run)):
         return lost
     if task.reachable and signs.reach and signs.reach.value == 0:
         return "probe_failed"
     if signs.runtime_down:
         return "runtime_down"
-    return _missed_heartbeat(run, task, downtime)
+    return _missed_heartbeat(run, task, downtime) if task.heartbeat else None
 
 
 def _lost_process(run: RunRecord) -> Loss | None:

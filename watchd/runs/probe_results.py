@@ -14,7 +14,7 @@ from watchd.tasks.task import RUNTIME, Task
 
 def probes_due(run: RunRecord, task: Task, downtime: Downtime, asked: Iterable[Probe] = ()) -> dict[Probe, float]:
     """When each probe that the run has a use for should next begin. Those that were `asked` for are due now."""
-    due = _by_the_clock(run, task) | dict.fromkeys(asked, 0.0)
+    due = by_the_clock(run, task) | dict.fromkeys(asked, 0.0)
     reading = run.progress.reading
     # What these find may be the work of runs that came while watchd was down, so those are heard first.
     known_at: dict[Probe, float] = {"outcome": outcome.checkable_since(run), "progress": reading.at if reading else inf}
@@ -24,7 +24,7 @@ def probes_due(run: RunRecord, task: Task, downtime: Downtime, asked: Iterable[P
     return due
 
 
-def _by_the_clock(run: RunRecord, task: Task) -> dict[Probe, float]:
+def by_the_clock(run: RunRecord, task: Task) -> dict[Probe, float]:
     if run.service:
         return {} if (at := service.next_probe_at(run, task)) is None else {"reachable": at}
     due: dict[Probe, float] = {}

@@ -38,7 +38,7 @@ def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> floa
             ahead.append(task.window - timers.quiet_s)
     if task.heartbeat and readable:
         ahead.append(liveness.allowed_silence(run, task, downtime) - liveness.silence_of(run, downtime) + _INSTANT_S)
-    return min([max(each, _INSTANT_S) for each in ahead if each > 0], default=inf)
+    return min([max(each, _INSTANT_S) for each in ahead if each > 0], default=inf) if ahead else inf
 
 
 def _is_aging(run: RunRecord) -> bool:

@@ -8,10 +8,11 @@ from typing import Any
 
 from watchd.privacy.scrub import mask, printable
 from watchd.tasks.cap import Cap
+from watchd.tasks.matching import Match
 from watchd.tasks.placeholders import names_in
 from watchd.tasks.probes import CommandOutcome, CommandProgress, CommandReachable, GitProgress
 from watchd.tasks.recovery import CAUSES, ActionDefinition, CommandAction, HttpAction, Recovery
-from watchd.tasks.task import Match, Task
+from watchd.tasks.task import Task
 from watchd.wire import Offer
 
 _CHECKS = ("outcome", "progress", "reachable")

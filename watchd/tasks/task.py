@@ -1,7 +1,6 @@
 """A task: which runs it covers, what they promise, and who hears of them."""
 
 from datetime import tzinfo
-from fnmatch import fnmatchcase
 from functools import cached_property
 from math import inf
 from pathlib import Path, PurePath
@@ -12,10 +11,11 @@ from pydantic import Field, field_validator
 
 from watchd.privacy.redactor import version_of
 from watchd.tasks.cap import Cap
+from watchd.tasks.matching import Match
 from watchd.tasks.probes import CommandOutcome, CommandReachable, JudgeOutcome, Predicate, ProgressDefinition, Reachable
 from watchd.tasks.recovery import Recovery
 from watchd.tasks.schedule import Schedule
-from watchd.tasks.types import Conditions, ConfigPath, Dollars, Duration, Model, NodeName, Period
+from watchd.tasks.types import ConfigPath, Dollars, Duration, Model, NodeName, Period
 
 _TIME_LIMITS = {"window", "startup", "heartbeat", "wait_due", "tool_timeout"}
 THRESHOLDS = _TIME_LIMITS | {"monotonic", "max_idle_cost_usd", "budget_usd"}
@@ -26,28 +26,6 @@ RUNTIME = CommandReachable(command=["runtime"])  # stands for asking the runtime
 def service_id(task: str | None) -> str:
     """What the service of an `always_on` task is called on its own host."""
     return f"{task}:service"
-
-
-class Match(Conditions):
-    runtime: str | None = None
-    workdir: ConfigPath | None = None
-    host: str | None = None
-    interactive: bool | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
-
-    @field_validator("runtime")
-    @classmethod
-    def _as_adapters_are_named(cls, runtime: str | None) -> str | None:
-        return runtime and runtime.lower().replace("-", "_")
-
-    def root_of(self, directory: str | Path | None) -> Path | None:
-        """The part of that directory which `workdir` names, if it lies there. `*` stands for any part of one name."""
-        if self.workdir is None:
-            return None
-        wanted, names = self.workdir.parts, PurePath(directory or "").parts[: len(self.workdir.parts)]
-        patterns = (each.replace("[", "[[]").replace("?", "[?]") for each in wanted)
-        fits = len(names) == len(wanted) and ".." not in names and all(map(fnmatchcase, names, patterns))
-        return Path(*names) if fits else None
 
 
 class Task(Model):
@@ -92,7 +70,7 @@ class Task(Model):
     def interval(self) -> float:
         return self.every or min(max(self.window / 5, 1), 60)
 
-    @property
+    @cached_property
     def directory(self) -> Path | None:
         """Where it works, if no run says where."""
         matched = self.match.workdir if self.match else None
@@ -111,7 +89,7 @@ class Task(Model):
         """Whether that directory is the task's own, or lies under it."""
         if self.workdir:
             return PurePath(directory).is_relative_to(self.workdir)
-        return bool(self.match and self.match.root_of(directory))
+        return bool(self.match and self.match.covers(directory))
 
     @property
     def zone(self) -> tzinfo | None:

@@ -25,7 +25,7 @@ def judge(
     verdict = policy.classify(window)
     if run.window and run.verdict and results.would_change(run, task, verdict):
         return run.window, run.verdict
-    verdict.stage_ms = {"window": round((built - began) * 1000, 3), "policy": round((stopwatch() - built) * 1000, 3)}
+    verdict.stage_ms = {"window": (built - began) // 1e-6 / 1000, "policy": (stopwatch() - built) // 1e-6 / 1000}
     guessed = window.progress_guessed and verdict.state in ("starting", "working", "stuck")
     doubted = verdict.state == "uncertain" or (window.unseen and verdict.state == "unreachable")
     window.confidence = "low" if guessed or doubted else "high"

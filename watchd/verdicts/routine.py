@@ -7,23 +7,24 @@ say no. The figures in `run.window` then lag behind the record, so whatever show
 
 from watchd.events import Event
 from watchd.rules.window import Window
-from watchd.runs import cap
+from watchd.runs import cap, probe_results
 from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
 _ROUTINE = frozenset({"tool_start", "tool", "usage", "cost", "progress", "heartbeat"})
 _ROUNDING_USD = 1e-6  # a window's dollars are rounded
+_ROUNDING_S = 0.002  # a timer comes out a little different each time that it is worked out
 
 
 def is_routine(run: RunRecord, event: Event) -> bool:
-    """Ask before the event is folded. It must not open the run, give it a task, or bring its cap into force."""
+    """Ask before the event is folded. It must not open the run, or give it a task."""
     names_a_task = event.task is not None and run.identity.named_task is None
-    return event.kind in _ROUTINE and not (names_a_task or run.closed or run.cap.old)
+    return event.kind in _ROUTINE and not (names_a_task or run.closed)
 
 
 def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> bool:
-    """`now` is when its latest event was folded, and `due` the next look that its last judgement asked for."""
+    """`now` is when its latest event was folded, and `due` is the time of its next look."""
     window, verdict, who, timers = run.window, run.verdict, run.identity, run.timers
     if not (now < due and now == run.liveness.contact_at and window and verdict and verdict.versions):
         return False
@@ -37,19 +38,19 @@ def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> b
     if timers.tools and any(tool.awaited for tool in timers.tools.values()):
         return False
     task = catalog.task_of(run)
-    policy = catalog.policies[task.policy]
+    policy, ahead = catalog.policies[task.policy], abs(due - now - _ROUNDING_S)
     return (
         verdict.rules_tried <= policy.steady_at_work
         and verdict.versions.policy.startswith(policy.label)
-        and not (window.in_startup and now - run.liveness.arrived_at >= task.startup_s)
+        and _no_timer_within(run, task, window, ahead)
         and _progress_holds(run, task, window)
         and _cost_holds(run, window)
-        and (not (task.cap or run.cap.own_usd) or _is_within_its_cap(run, task))
+        and (not (task.cap or run.cap.own_usd) or _stays_within_its_cap(run, task, ahead))
     )
 
 
 def _was_at_work(window: Window) -> bool:
-    """Then routine events begin no turn, and only put off the deadlines that count from the latest one."""
+    """Then routine events begin no turn, and change only what is checked below."""
     return (
         window.reachability == "up"
         and window.outcome in ("undefined", "pending")
@@ -59,11 +60,24 @@ def _was_at_work(window: Window) -> bool:
     )
 
 
-def _progress_holds(run: RunRecord, task: Task, window: Window) -> bool:
-    made, timers, length, delta = run.progress, run.timers, window.window_s, window.progress_delta
-    if timers.quiet_s >= length or window.since_progress_s >= length:
+def _no_timer_within(run: RunRecord, task: Task, window: Window, ahead: float) -> bool:
+    """None has run out since the last judgement, and none does in the next seconds. A tool's follows `quiet_s`."""
+    timers, length, heartbeat = run.timers, window.window_s, task.heartbeat
+    if window.since_progress_s >= length or timers.quiet_s + ahead >= length:
         return False
-    if (timers.age_s < length) != ((window.age_s or 0) < length) or bool(made.last_gain) != bool(delta):
+    if timers.age_s + ahead >= length if (window.age_s or 0) < length else timers.age_s < length:
+        return False
+    if window.in_startup and timers.clock + ahead - run.liveness.arrived_at >= task.startup_s:
+        return False
+    if ahead >= task.expire or (heartbeat and ahead >= heartbeat):
+        return False
+    has_probes = task.progress or task.reachable or task.pins
+    return not has_probes or all(at > timers.clock + ahead for at in probe_results.by_the_clock(run, task).values())
+
+
+def _progress_holds(run: RunRecord, task: Task, window: Window) -> bool:
+    made, delta = run.progress, window.progress_delta
+    if bool(made.last_gain) != bool(delta):
         return False
     if task.progress:  # the rest is the probe's to say
         return True
@@ -81,7 +95,7 @@ def _cost_holds(run: RunRecord, window: Window) -> bool:
     return cost.totals.cost_usd is not None and within_budget and idle <= most and cost.idle_usd + _ROUNDING_USD < most
 
 
-def _is_within_its_cap(run: RunRecord, task: Task) -> bool:
+def _stays_within_its_cap(run: RunRecord, task: Task, ahead: float) -> bool:
     """Other runs add to `day_usd`, so the record cannot tell."""
     limits, totals, spent = task.cap, run.cost.totals, cap.spent(run)
     if cap.limits_dollars(run, task) and (totals.cost_usd is None or totals.unpriced_calls):
@@ -91,5 +105,5 @@ def _is_within_its_cap(run: RunRecord, task: Task) -> bool:
     return limits is None or not (
         limits.day_usd
         or (limits.run_usd and spent >= limits.run_usd)
-        or (limits.duration and cap.worked_s(run) >= limits.duration)
+        or (limits.duration and cap.worked_s(run) + ahead >= limits.duration)
     )

@@ -12,8 +12,9 @@ from watchd.config.host import load_prices, load_run_config
 from watchd.config.load import Config, load_config
 from watchd.config.secrets import secrets_in
 from watchd.errors import BadInputError
+from watchd.tasks.matching import Match
 from watchd.tasks.offers import LONGEST_HOLD_S, TypedTask
-from watchd.tasks.task import Match, Task
+from watchd.tasks.task import Task
 from watchd.tasks.values import OF_ONE_RUN, warnings
 from watchd.wrapper.account import say
 
