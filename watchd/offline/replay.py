@@ -3,6 +3,7 @@
 import copy
 import pickle
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -21,7 +22,7 @@ from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.verdicts.judge import has_expired, judge, next_change
-from watchd.verdicts.routine import is_routine, verdict_holds
+from watchd.verdicts.ordinary import is_ordinary, verdict_holds
 from watchd.views import history_entry, run_view
 
 _NOT_CHECKED = "a replay runs no outcome check"
@@ -38,15 +39,15 @@ class _Replayed:
     history: list[dict[str, Any]] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
     first_results: FirstResults = field(default_factory=FirstResults)
-    due: float = 0  # the next look that its last judgement asked for, if all events since have been routine
+    due: float = 0  # the next look that its last judgement asked for, if all events since have been ordinary
 
 
 @dataclass(frozen=True)
 class Exported:
-    """All that a replay has found, for another process."""
+    """All that a replay has found, for the process that its own was forked from. Any other would hash differently."""
 
     runs: dict[str, bytes]
-    seen: bytes
+    seen: "array[int]"
     spending: Spending | None
 
 
@@ -63,6 +64,7 @@ class Replay:
         self._hasher, self._spending = hasher or Redactor(b""), spending
         tasks = {name: _without_probes(task) for name, task in catalog.tasks.items()}
         self._catalog = replace(catalog, tasks=tasks, defaults=_without_probes(catalog.defaults))
+        self._least_idle_usd = min(task.max_idle_cost_usd for task in self._catalog.all_tasks)
         self._downtime = downtime or Downtime()
         self._runs: dict[str, _Replayed | bytes] = {}  # bytes for one that is packed
         self._seen = Seen()
@@ -77,21 +79,24 @@ class Replay:
         """
         at = default_time if arrived else event.at
         replayed = self._runs.get(event.run)
-        known = list(map(self._seen.add, event.identities()))
+        repeated = event.id and self._seen.add(hash((event.run, event.id)))
+        copied = event.origin and self._seen.add(hash(event.origin))
         if isinstance(replayed, bytes):
             replayed = self._runs[event.run] = _unpacked(replayed)
-        if True in known:
-            copied = event.origin and known[-1] and not (event.id and known[0])
-            if replayed and copied:
+        if repeated or copied:
+            if replayed and not repeated:
                 cost.note_copy(replayed.run)
             return
         if replayed is None:
             now = default_time if at is None else at
             replayed = self._runs[event.run] = _Replayed(lifecycle.run_for(event, sender, now))
         run = replayed.run
-        if (now := run.timers.clock) < (at or 0):
-            self._pass_time(replayed, now := at or 0)
-        if not is_routine(run, event):
+        now = run.timers.clock
+        if at and at > now:
+            if not (at <= replayed.due and verdict_holds(run, self._catalog, now, replayed.due)):
+                self._pass_time(replayed, at)
+            now = at
+        if not is_ordinary(run, event):
             replayed.due = 0
         if event.kind == "tool":
             replayed.first_results.take(event, run, self._hasher)
@@ -100,7 +105,8 @@ class Replay:
         if self._spending and before:
             self._spending.note(event, at or now, before, run.cost.totals)
         replayed.findings.note_event(run)
-        if self._may_alert(run):  # the next event may end the alert in the same instant
+        # The next event may end an alert in the same instant.
+        if run.progress.loop.rule or run.cost.idle_usd > self._least_idle_usd and self._has_overspent(run):
             self._judge(replayed, now)
 
     def pack(self, runs: Iterable[str]) -> None:
@@ -116,7 +122,7 @@ class Replay:
 
     def export(self) -> Exported:
         runs = {name: self._packed(each) for name, each in self._runs.items()}
-        return Exported(runs, self._seen.export(), self._spending)
+        return Exported(runs, self._seen.numbers(), self._spending)
 
     def merge(self, other: Exported) -> bool:
         """The same as adding the other's events. If the two share a run or an event, it does nothing, and says so."""
@@ -155,14 +161,12 @@ class Replay:
     def _view(self, replayed: _Replayed) -> dict[str, Any]:
         return run_view(replayed.run, self._hasher) | {"history": replayed.history}
 
-    def _may_alert(self, run: RunRecord) -> bool:
-        return bool(run.progress.loop.rule) or run.cost.idle_usd > self._catalog.task_of(run).max_idle_cost_usd
+    def _has_overspent(self, run: RunRecord) -> bool:
+        return run.cost.idle_usd > self._catalog.task_of(run).max_idle_cost_usd
 
     def _pass_time(self, replayed: _Replayed, until: float) -> None:
         run = replayed.run
         now = run.timers.clock
-        if verdict_holds(run, self._catalog, now, replayed.due):
-            now = replayed.due
         while now < until:
             self._judge(replayed, now)
             task = self._catalog.task_of(run)

@@ -1,6 +1,6 @@
 """Which fields of a window can change with no news of the run, and so which rules must be asked again.
 
-`verdicts/routine.py` and `recovery/looks.py` make sure of what is taken as known here.
+`verdicts/ordinary.py` and `recovery/looks.py` make sure of what is taken as known here.
 """
 
 import re

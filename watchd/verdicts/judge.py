@@ -39,13 +39,14 @@ def judge(
 
 
 def as_of(run: RunRecord, catalog: Catalog, downtime: Downtime, now: float) -> RunRecord:
-    """For showing: a copy whose window is up to date. If that gets another verdict, the next look will record it."""
-    if run.closed:
-        return run
-    clocks = replace(run.timers, tools={call: replace(tool) for call, tool in run.timers.tools.items()})
-    copy = replace(run, timers=clocks, waits=replace(run.waits), service=deepcopy(run.service))  # what time changes
-    timers.advance(copy, catalog.task_of(run), max(now, clocks.clock), downtime)
-    return run if copy.take_verdict(*judge(copy, catalog, downtime)) else copy
+    """For showing: a copy whose window is up to date, or as of its latest event if its verdict is about to change."""
+    for moment in () if run.closed else (max(now, run.timers.clock), run.timers.clock):
+        clocks = replace(run.timers, tools={call: replace(tool) for call, tool in run.timers.tools.items()})
+        copy = replace(run, timers=clocks, waits=replace(run.waits), service=deepcopy(run.service))  # what time changes
+        timers.advance(copy, catalog.task_of(run), moment, downtime)
+        if not copy.take_verdict(*judge(copy, catalog, downtime)):
+            return copy
+    return run
 
 
 def next_change(run: RunRecord, task: Task, downtime: Downtime) -> float:

@@ -1,6 +1,6 @@
-"""Tells, without judging it, that a healthy run's routine events have changed nothing.
+"""Tells, without judging it, that a healthy run's ordinary events have changed nothing.
 
-If `is_routine` held for each event since the run was last judged, and `verdict_holds` does now, then a judgement would
+If `is_ordinary` held for each event since the run was last judged, and `verdict_holds` does now, then a judgement would
 give the same verdict, nothing would follow from it, and the run's next look need come no earlier. When in doubt, both
 say no. The figures in `run.window` then lag behind the record, so whatever shows them uses `judge.as_of`.
 """
@@ -12,15 +12,15 @@ from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 
-_ROUTINE = frozenset({"tool_start", "tool", "usage", "cost", "progress", "heartbeat"})
+_ORDINARY = frozenset({"tool_start", "tool", "usage", "cost", "progress", "heartbeat"})
 _ROUNDING_USD = 1e-6  # a window's dollars are rounded
 _ROUNDING_S = 0.002  # a timer comes out a little different each time that it is worked out
 
 
-def is_routine(run: RunRecord, event: Event) -> bool:
+def is_ordinary(run: RunRecord, event: Event) -> bool:
     """Ask before the event is folded. It must not open the run, or give it a task."""
     names_a_task = event.task is not None and run.identity.named_task is None
-    return event.kind in _ROUTINE and not (names_a_task or run.closed)
+    return event.kind in _ORDINARY and not (names_a_task or run.closed)
 
 
 def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> bool:
@@ -50,7 +50,7 @@ def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> b
 
 
 def _was_at_work(window: Window) -> bool:
-    """Then routine events begin no turn, and change only what is checked below."""
+    """Then ordinary events begin no turn, and change only what is checked below."""
     return (
         window.reachability == "up"
         and window.outcome in ("undefined", "pending")
