@@ -30,7 +30,7 @@ def take(arrival: Arrival, prices: Mapping[str, Price]) -> None:
 def _add_up(cost: Cost, *, known: bool) -> None:
     """Where two accounts of the same money cannot be matched call by call, the larger counts."""
     totals, guessed = cost.totals, cost.estimated_usd
-    all_reported = cost.unmatched_calls >= max(1, cost.estimated_calls + cost.unpriced_calls)
+    all_reported = cost.unmatched_calls > 0 and cost.unmatched_calls >= cost.estimated_calls + cost.unpriced_calls
     instead = cost.unmatched_usd if all_reported else max(cost.unmatched_usd, guessed)
     by_call, running = cost.calls_usd - guessed + instead + cost.offset_usd, sum(cost.series_usd.values())
     totals.unpriced_calls = 0 if all_reported else max(0, cost.unpriced_calls)

@@ -9,6 +9,8 @@ from watchd.runs.identity import Catalog
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import RunRecord
 
+_OF_WORK = frozenset({"tool_start", "tool", "usage", "cost"})
+
 
 def fold(
     run: RunRecord,
@@ -23,9 +25,11 @@ def fold(
     at, task = now if event.at is None else event.at, catalog.task_of(run)
     timers.advance(run, task, now, downtime)
     arrival = Arrival(run, task, event, at, now, now - at if sender.followed else 0)
-    if (began_at := lifecycle.unreported_turn_at(arrival)) is not None:
+    # Nearly every event is a step or a cost in a turn under way, which can neither begin a turn nor end one.
+    carries_on = event.kind in _OF_WORK and not (run.turn.stop or run.identity.always_on)
+    if not carries_on and (began_at := lifecycle.unreported_turn_at(arrival)) is not None:
         fold(run, Event(run=run.id, kind="turn", at=began_at), sender, now, catalog, downtime, end_turn)
-    if new_turn := lifecycle.begins_turn(arrival):
+    if new_turn := not carries_on and lifecycle.begins_turn(arrival):
         end_turn(run)
         results.end_turn(run)
         if event.kind == "start":
@@ -45,7 +49,7 @@ def fold(
         progress.expect_steps(run)
     if not (new_turn and event.kind == "turn"):
         _take(arrival, catalog)
-    if run.is_instance and _has_only_begun(arrival):
+    if not carries_on and run.is_instance and _has_only_begun(arrival):
         lifecycle.take_idle(arrival)
     if run.basis and not (run.stopped or results.stands(run)):  # the turn goes on, so under today's config
         results.forget(run)

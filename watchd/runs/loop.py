@@ -109,8 +109,12 @@ class Loop(Memory):
 
     def has_called(self, name: str, args: str | None) -> bool:
         """Whether any agent of the run has."""
+        if args is None:
+            return False
         call = f"{name}:{comparable(name, args, None)[0]}"
-        return args is not None and any(call in each.calls for each in self._memories())
+        if call in self.calls:
+            return True
+        return bool(self.subagents) and any(call in each.calls for each in self.subagents.values())
 
     def add(self, step: Step, agent: str | None, thresholds: LoopThresholds) -> bool:
         """Whether the step shows the run nothing new. What another agent has seen is no loop, but no news either."""

@@ -9,8 +9,8 @@ from typing import Any
 from watchd.events import ModelCall
 from watchd.tasks.prices import Price, price_for
 
-# Dollars a million tokens, each with the size of input above which it applies. The highest comes first.
-_Rate = list[tuple[int, float]]
+# Each size of input, the largest first, with the dollars a million tokens of each of `_UNITS` that apply above it.
+_Rates = list[tuple[int, list[float]]]
 
 SELF_HOSTED = "self-hosted"  # as a provider
 # A provider, alone or before a model's name; or one of Ollama's tags after it, as in `deepseek-r1:8b`.
@@ -35,14 +35,11 @@ def estimate(call: ModelCall, at: float, prices: Mapping[str, Price]) -> float |
     written = max(call.cache_write_tokens or 0, long_lived)
     if read + written > total:  # this sender leaves the cache out of its input
         total += read + written
-    counts = total - read - written, call.output_tokens or 0, read, written - long_lived, long_lived
-    dollars = 0.0
-    for count, rate in zip(counts, rates, strict=True):
-        for above, price in rate if count else ():
-            if total > above:
-                dollars += count * price
-                break
-    return dollars / 1e6
+    for above, (per_input, per_output, per_read, per_write, per_long_lived) in rates:
+        if total > above:
+            uncached = (total - read - written) * per_input + (call.output_tokens or 0) * per_output
+            return (uncached + read * per_read + (written - long_lived) * per_write + long_lived * per_long_lived) / 1e6
+    return 0.0
 
 
 @lru_cache(1024)
@@ -51,25 +48,25 @@ def names_own_server(provider_or_model: str) -> bool:
     return bool(_OWN_SERVER.search(provider_or_model))
 
 
-def _rates(call: ModelCall, at: float, prices: Mapping[str, Price]) -> list[_Rate] | None:
+def _rates(call: ModelCall, at: float, prices: Mapping[str, Price]) -> _Rates | None:
     model, provider = (call.model or "")[:200], (call.provider or "")[:200]
     listed = _listed(model, provider or None, call.tier, int(at // 3600))
     own = price_for(model, provider, prices) if prices else None
     return _own(own, listed) if own else listed
 
 
-def _own(price: Price, listed: list[_Rate] | None) -> list[_Rate]:
+def _own(price: Price, listed: _Rates | None) -> _Rates:
     """A cache price that is left out keeps its proportion to the input's on the list, or else is the input's."""
-    base = [rate[-1][1] if rate else 0 for rate in listed or ()]
+    base = listed[-1][1] if listed else []
     scaled = [price.input * each / base[0] for each in base] if base and base[0] else [price.input] * len(_UNITS)
     if price.cache_write is not None and scaled[4] == scaled[3]:
         scaled[4] = price.cache_write
     given = (getattr(price, unit) for unit in _UNITS)
-    return [[(-1, other if own is None else own)] for own, other in zip(given, scaled, strict=True)]
+    return [(-1, [other if own is None else own for own, other in zip(given, scaled, strict=True)])]
 
 
 @lru_cache(1024)
-def _listed(model: str, provider: str | None, tier: str | None, hour: int) -> list[_Rate] | None:
+def _listed(model: str, provider: str | None, tier: str | None, hour: int) -> _Rates | None:
     """The library's own sum takes longer than all else that is done for an event, so it is asked only for rates."""
     if names_own_server(model) or names_own_server(provider or ""):
         return None
@@ -84,13 +81,19 @@ def _listed(model: str, provider: str | None, tier: str | None, hour: int) -> li
             found = calc_price(Usage(), known_as, provider_id=by, genai_request_timestamp=when, price_context=context)
         except (LookupError, ValueError):
             continue
-        fresh, output, read, written, long_lived = (_rate(vars(found.model_price).get(f"{it}_mtok")) for it in _UNITS)
-        rates = [fresh, output, read or fresh, written or fresh, long_lived or written or fresh]
-        return rates if fresh or output else None
+        fresh, output, read, written, long_lived = (_steps(vars(found.model_price).get(f"{it}_mtok")) for it in _UNITS)
+        units = [fresh, output, read or fresh, written or fresh, long_lived or written or fresh]
+        return _by_size(units) if fresh or output else None
     return None
 
 
-def _rate(price: Any) -> _Rate:
+def _by_size(units: list[list[tuple[int, float]]]) -> _Rates:
+    sizes = sorted({above for steps in units for above, _ in steps}, reverse=True)
+    return [(size, [next((usd for above, usd in it if above <= size), 0.0) for it in units]) for size in sizes]
+
+
+def _steps(price: Any) -> list[tuple[int, float]]:
+    """One unit's prices, each after the size of input above which it applies. The highest comes first."""
     if price is None:
         return []
     tiers = [(tier.start, tier.price) for tier in reversed(getattr(price, "tiers", []))]
