@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from time import time
+from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from benchmarks.harness import Row, cpu_of, daemon, request, steps_counted
+from benchmarks.harness import Row, cpu_of, daemon, megabytes, request, steps_counted
 from benchmarks.samples import BATCH, RUNS, span_batches
 from watchd.events import Event
 from watchd.store.database import Store
@@ -18,6 +19,7 @@ from watchd.store.database import Store
 _KEYS = """operation.name conversation.id agent.name request.model response.model response.id usage.input_tokens
 usage.output_tokens tool.name tool.call.id tool.call.arguments tool.call.result"""
 _WANTED = {f"gen_ai.{key}" for key in _KEYS.split()}
+_USUAL = 120  # batches
 
 
 def _decode(batches: list[bytes]) -> None:
@@ -44,28 +46,43 @@ def store_events(folder: Path, count: int) -> None:
             store.runs.add_events(events * 5, {secrets.token_hex(12): each.run for each in events * 5}, time())
 
 
-def _cost(count: int, runs: int = RUNS, senders: int = 1, prepare: Callable[[Path], None] | None = None) -> list[float]:
-    """CPU-seconds a span: the daemon's, and the baseline's. They take turns, so that both meet the same noise."""
+class _Cost(NamedTuple):
+    spent: float  # the daemon's CPU-seconds a span
+    bare: float  # the baseline's
+    megabytes: float  # what the daemon's memory has grown by since its start
+
+
+def _cost(count: int, runs: int = RUNS, senders: int = 1, prepare: Callable[[Path], None] | None = None) -> _Cost:
+    """The daemon and the baseline take turns, so that both meet the same noise."""
     batches, spent, bare = span_batches(count, runs=runs), 0.0, 0.0
     with daemon(prepare=prepare) as live:
+        idle = megabytes(live.process.pid)
         send(live.port, span_batches(2, runs=runs, seed=1))  # loads the price list
         for start in range(0, count, 40):
             spent += cpu_of(live.process.pid, send, live.port, batches[start : start + 40], senders)
             bare += cpu_of(os.getpid(), _decode, batches[start : start + 40])
+        grown = megabytes(live.process.pid) - idle
         assert steps_counted(live.port) == (count + 2) * BATCH
-    return [spent / count / BATCH, bare / count / BATCH]
+    return _Cost(spent / count / BATCH, bare / count / BATCH, grown)
 
 
-def _row(what: str, cost: list[float], at_least: float | None) -> Row:
-    spent, bare = cost
+def _row(what: str, cost: _Cost, at_least: float | None) -> Row:
+    spent, bare, _ = cost
     return Row(f"Spans a CPU-second, {what}", f"{1 / spent:,.0f}", f"{1 / bare:,.0f}", bare / spent, at_least)
 
 
+def _growth(usual: _Cost, count: int) -> Iterator[Row]:
+    tenfold = _cost(10 * count)
+    small, large = usual.spent * count * BATCH, tenfold.spent * 10 * count * BATCH
+    yield Row("CPU for 10 times the spans", f"{large:.2f} s", f"{small:.2f} s", large / small, at_most=12)
+    small, large = usual.megabytes, tenfold.megabytes
+    yield Row("Memory taken by 10 times the spans", f"{large:.0f} MB", f"{small:.0f} MB", large / small, at_most=10)
+
+
 def measure() -> Iterator[Row]:
-    few, many = _cost(12), _cost(120)
-    yield _row("200 runs in each batch, 1 sender", many, 0.15)
+    usual = _cost(_USUAL)
+    yield _row("200 runs in each batch, 1 sender", usual, 0.15)
     yield _row("the same, 8 senders", _cost(80, senders=8), 0.15)
     yield _row("10 runs in each batch, 1 sender", _cost(80, runs=10), 0.15)
     yield _row("as the first, 1 M events stored", _cost(80, prepare=lambda to: store_events(to, 1_000_000)), 0.075)
-    small, large = few[0] * 12 * BATCH, many[0] * 120 * BATCH
-    yield Row("CPU for 10 times the spans", f"{large:.2f} s", f"{small:.2f} s", large / small, at_most=12)
+    yield from _growth(usual, _USUAL)
