@@ -36,7 +36,7 @@ class Job:
 
 
 @cache
-def _empty_database():
+def empty_database():
     """With a known key, as ids are made from that."""
     with tempfile.TemporaryDirectory() as folder:
         with closing(Store(f"sqlite:///{folder}/db")) as store, store.transaction():
@@ -50,7 +50,7 @@ class Daemon:
         self.life = 0  # what an earlier process was waiting for is lost
         self.frozen_until = 0.0
         self._waiting, self._fault = [], None
-        path.write_bytes(_empty_database())
+        path.write_bytes(empty_database())
 
     def start(self):
         self._open()

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from .ledger import BrokenPromiseError
 from .shared.world import SharedWorld
+from .skipping.world import SkippingWorld
 from .workers.world import WorkersWorld
 from .world import World
 
-WORLDS = {"apart": World, "shared": SharedWorld, "workers": WorkersWorld}
+WORLDS = {"apart": World, "shared": SharedWorld, "workers": WorkersWorld, "skipping": SkippingWorld}
 
 
 @dataclass

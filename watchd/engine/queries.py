@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
 from itertools import chain, islice
@@ -17,14 +16,13 @@ from watchd.engine.world import Silence
 from watchd.errors import RefusedError
 from watchd.privacy.scrub import is_plain
 from watchd.rules.summary import describe
-from watchd.runs import timers
 from watchd.runs.identity import directory_of, values_of
 from watchd.runs.incident import Approval
 from watchd.runs.names import name_and_id, who
 from watchd.runs.record import RunRecord
 from watchd.store.listing import Filters
 from watchd.units import timestamp
-from watchd.verdicts.judge import judge
+from watchd.verdicts.judge import as_of
 from watchd.views import BY_ATTENTION, approval_view, incident_view, result_view, run_view
 
 PAGE, FEW = 50, 10
@@ -69,8 +67,13 @@ def run_of(engine: Engine, approval: Approval) -> RunRecord:
     return _exact_run(engine, approval.run)
 
 
+def _up_to_date(engine: Engine, run: RunRecord) -> RunRecord:
+    """A run is judged only when its verdict could change, so its stored window may be old."""
+    return as_of(run, engine.catalog, engine.downtime_of(run), engine.now)
+
+
 def view_of(engine: Engine, run: RunRecord) -> dict[str, Any]:
-    return run_view(run, engine.world.hasher)
+    return run_view(_up_to_date(engine, run), engine.world.hasher)
 
 
 def _name_of(engine: Engine, name: str | None) -> str | None:
@@ -82,15 +85,6 @@ def find_approval(engine: Engine, name: str) -> Approval:
     if (approval := engine.store.incidents.approval(name)) is None:
         raise RefusedError(404, f"there is no approval `{engine.world.hasher.name(name)}`")
     return approval
-
-
-def _fresh_view(engine: Engine, run: RunRecord) -> dict[str, Any]:
-    """With its ages up to date, from a copy. If that gets another verdict, the next tick will record it."""
-    if run.closed:
-        return view_of(engine, run)
-    copy, downtime = deepcopy(run), engine.downtime_of(run)
-    timers.advance(copy, engine.catalog.task_of(run), max(engine.now, run.timers.clock), downtime)
-    return view_of(engine, run if copy.take_verdict(*judge(copy, engine.catalog, downtime)) else copy)
 
 
 def list_runs(
@@ -111,7 +105,7 @@ def show_run(engine: Engine, name: str, *, traces: bool = False, prefix: bool = 
     run, store = find_run(engine, name, prefix=prefix), engine.store
     trails = store.incidents.trails(run.id)
     past = reversed(store.incidents.latest(run=run.id, limit=100))
-    return _fresh_view(engine, run) | {
+    return view_of(engine, run) | {
         "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(run.id)],
         "results": [result_view(each) for each in store.results.of_run(run.id)],
         "incidents": [incident_view(each) | {"trail": trails.get(each.id, [])} for each in past],
@@ -183,7 +177,8 @@ def paging(found: int, page: int, size: int = PAGE) -> Paging:
 
 
 def row_of(engine: Engine, run: RunRecord) -> dict[str, Any]:
-    return view_of(engine, run) | {"alerts": _alerts(run)}
+    run = _up_to_date(engine, run)
+    return run_view(run, engine.world.hasher) | {"alerts": _alerts(run)}
 
 
 def _alerts(run: RunRecord) -> dict[str, str]:
@@ -252,7 +247,7 @@ def run_page(engine: Engine, name: str) -> dict[str, Any]:
     task, check, named = engine.catalog.task_of(run), run.outcome.check, run.identity.named_task
     current = check if check and check.stops == run.turn.stops else None
     return {
-        "run": show_run(engine, run.id) | {"alerts": _alerts(run)},
+        "run": show_run(engine, run.id) | {"alerts": _alerts(_up_to_date(engine, run))},
         "curve": list(run.cost.chart.points),
         "task": task,
         "own_task": engine.catalog.tasks.get(run.task or ""),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 
+from watchd.rules.changing import FINISHED
 from watchd.rules.window import Verdict, Versions, Window
 from watchd.runs import liveness, results, service, timers
 from watchd.runs.downtime import Downtime
@@ -24,7 +25,7 @@ def judge(
     built = stopwatch()
     verdict = policy.classify(window)
     if run.window and run.verdict and results.would_change(run, task, verdict):
-        return run.window, run.verdict
+        return _aged(run.window, window), run.verdict
     verdict.stage_ms = {"window": (built - began) // 1e-6 / 1000, "policy": (stopwatch() - built) // 1e-6 / 1000}
     guessed = window.progress_guessed and verdict.state in ("starting", "working", "stuck")
     doubted = verdict.state == "uncertain" or (window.unseen and verdict.state == "unreachable")
@@ -47,6 +48,13 @@ def as_of(run: RunRecord, catalog: Catalog, downtime: Downtime, now: float) -> R
         if not copy.take_verdict(*judge(copy, catalog, downtime)):
             return copy
     return run
+
+
+def _aged(kept: Window, today: Window) -> Window:
+    """A result keeps its window through a reload, but time goes on."""
+    signals = {name: replace(each, age_s=today.signals[name].age_s) for name, each in kept.signals.items()}
+    signals["reachability"] = today.signals["reachability"]
+    return replace(kept, signals=signals, **{name: getattr(today, name) for name in FINISHED.changing})
 
 
 def next_change(run: RunRecord, task: Task, downtime: Downtime) -> float:
