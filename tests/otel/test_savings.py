@@ -1,11 +1,16 @@
 """What the receiver leaves out in order to be fast changes nothing."""
 
+import asyncio
+import json
+from contextlib import suppress
+
 import pytest
-from watchd.adapters.otel import declared, dialects, wire_protobuf
+from watchd.adapters.otel import Otel, declared, dialects, wire_protobuf
 from watchd.adapters.otel.translator import Translator
 
 from tests.otel.conftest import capture_names
 from tests.otel.otlp import chat, span, tool, traces
+from watchd.errors import TooManyRunsError, UnavailableError
 from watchd.privacy.redactor import Redactor
 
 SESSION = {"gen_ai.conversation.id": "s1"}
@@ -45,19 +50,28 @@ def test_prompts_are_decoded_only_for_an_adapter_that_reads_their_scope(captures
     assert keys[1] - keys[0] >= {"gen_ai.input.messages"} and "gen_ai.operation.name" in keys[0]
 
 
-def kinds(sending, request, *, stored=True):
+def kinds(sending, request):
     export = sending.read(request)
     events = [event for own in sending.translate(export).values() for event in own]
-    if stored:
-        export.note_stored()
+    export.note_stored()
     return [event.kind for event in events]
 
 
-def test_a_traces_first_events_come_with_each_request_until_one_is_stored(sender):
-    sending = sender()
-    assert kinds(sending, traces(chat(1, SESSION)), stored=False) == ["start", "turn", "usage"]
-    assert kinds(sending, traces(tool(2))) == ["start", "turn", "tool"]
-    assert kinds(sending, traces(tool(3))) == ["tool"]
+@pytest.mark.parametrize("failure", [UnavailableError("cannot commit"), TooManyRunsError(1, 1)])
+def test_a_traces_first_events_come_with_each_request_until_one_is_stored(failure):
+    receiver, given = Otel("otel", None, Redactor(b"")).receiver(), []
+
+    class Intake:
+        async def accept(self, _, events, **__):
+            given.append([event.kind for event in events])
+            if len(given) == 1:
+                raise failure
+
+    for step in (chat(1, SESSION), tool(2), tool(3)):
+        with suppress(UnavailableError):
+            body = json.dumps(traces(step)).encode()
+            asyncio.run(receiver.receive(Intake(), "traces", body, protobuf=False, local=True))
+    assert given == [["start", "turn", "usage"], ["start", "turn", "tool"], ["tool"]]
 
 
 def test_they_come_again_after_a_minute(sender):
