@@ -13,6 +13,8 @@ ActionKind = Literal["nudge", "interrupt", "resume", "command", "http"]
 Verb = Literal["push", "halt", "start", "undo", "stop", "adopt", "terminate", "kill"]
 SIGNALS: tuple[Verb, ...] = ("terminate", "kill")  # for a process of a run that is past its cap
 UNANSWERED: tuple[Verb, ...] = ("push", "halt", *SIGNALS)  # the run's own evidence shows whether these worked
+DIRECTORIES = "directories"  # in place of a source's name, for errors that are by folder, not by run
+SLOW = "it is slow to answer"  # a source's error that calls for no notice yet
 CAP = "cap"  # in place of an action's cause
 # A message is sent, then perhaps seen. Anything else runs, and comes to one of the other ends.
 ActionStatus = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]
@@ -41,6 +43,7 @@ class Check:
     rubric: str | None = None  # its version, if an evaluator was asked
     confidence: float | None = None  # the evaluator's
     judged: bool = False  # an evaluator was asked, whether or not it answered
+    hung: bool = False  # the error is that the directory did not answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +167,17 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """Which slice of a large request some evidence is."""
+
+    request: str  # a digest of its events, so the same when it is sent again
+    attempt: str
+    index: int
+    last: bool
+    resumes: bool = True  # it may go on from where another attempt was left
+
+
+@dataclass(frozen=True, slots=True)
 class Evidence:
     sender: Sender
     events: list[Event]
@@ -171,6 +185,10 @@ class Evidence:
     # Only from a look at a source.
     cursors: dict[str, Any] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    more: bool = False
+    # From a look, or with `part`.
+    unfinished: list[str] = field(default_factory=list)  # the runs of which more is to come
+    part: Part | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,7 +199,7 @@ class LookResult:
 
 @dataclass(frozen=True, slots=True)
 class LookDelayed:
-    """A source has been slow for the past second, so no source or process was seen."""
+    """From a worker of an older release: a source has been slow for a second, so no source or process was seen."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,12 +62,28 @@ def test_a_hook_that_arrives_during_a_slice_waits_for_that_slice_alone():
     assert served(scenario) == [[0], ["hook"], [1, 2]]
 
 
-def test_a_flood_of_urgent_jobs_goes_in_bounded_commits_and_does_not_starve_bulk_work():
+def test_a_flood_of_urgent_jobs_goes_in_bounded_commits_and_does_not_starve_bulk_work(monkeypatch):
+    monkeypatch.setattr(queue_module, "_OVERTAKEN_S", 0)
+
     async def scenario(queue):
         await asyncio.gather(queue.do(job("slice"), bulk=True), *(queue.do(job(i)) for i in range(2000)))
 
     transactions = served(scenario)
-    assert transactions.index(["slice"]) == 4 and max(map(len, transactions)) == 256
+    assert transactions.index(["slice"]) == 1 and max(map(len, transactions)) == 256
+
+
+def test_the_jobs_of_one_hook_are_served_with_no_slice_between_them(monkeypatch):
+    monkeypatch.setattr(queue_module, "_FOLLOW_UP_S", 0.2)
+    monkeypatch.setattr(queue_module, "_OVERTAKEN_S", 60)
+
+    async def scenario(queue):
+        async def hook():
+            for name in ("claim", "check", "nudge"):
+                await queue.do(job(name))
+
+        await asyncio.gather(queue.do(job("slice"), bulk=True), hook())
+
+    assert served(scenario) == [["claim"], ["check"], ["nudge"], ["slice"]]
 
 
 @pytest.mark.parametrize("bulk", [False, True])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from watchd.engine import actions, queries, signed_out, task_queries
+from watchd.engine import actions, backlogs, queries, requests, signed_out, task_queries
 from watchd.engine.engine import Engine
 from watchd.engine.world import Pause, Silence
 from watchd.errors import RefusedError
@@ -174,5 +174,7 @@ def sweep(engine: Engine) -> bool:
     """Deletes some of what is no longer to be kept, and returns whether there is more to do."""
     engine.flush()  # a run that this transaction has reopened must not be taken for a closed one
     signed_out.forget_expired(engine)
+    requests.forget_old(engine)
+    backlogs.forget_old(engine)
     settings = engine.config.settings
     return engine.store.retention.sweep(engine.now, settings.retention, max(settings.keep_results, settings.retention))

@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.engine import absences, endpoints, services
+from watchd.engine import absences, backlogs, directories, endpoints, services
 from watchd.engine.open_runs import OpenRuns
 from watchd.engine.outbox import Outbox
 from watchd.engine.schedules import Schedules
@@ -21,15 +21,16 @@ from watchd.engine.unwritten import Unwritten
 from watchd.engine.workers import WorkerRecord, Workers
 from watchd.engine.world import EngineWorld
 from watchd.errors import RefusedError, UnavailableError
-from watchd.orders import ActionOrder, Probe, ProbeOrder
-from watchd.recovery import notices, recheck
+from watchd.orders import DIRECTORIES, ActionOrder, Probe, ProbeOrder
+from watchd.recovery import looks, notices, recheck
 from watchd.recovery.response import Notice, Response
 from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.runs.incident import Incident
 from watchd.runs.record import RunRecord, Stop
 from watchd.store.database import Store
-from watchd.verdicts.judge import judge, next_change
+from watchd.verdicts.judge import judge
+from watchd.verdicts.ordinary import verdict_holds
 
 T = TypeVar("T")
 # Only a run's holder probes it and responds to its verdict. A stand-in keeps it while the node that it needs is away.
@@ -81,6 +82,7 @@ class Engine:
         self.skipped: Counter[str] = Counter()
         self.effects, self.unwritten = Effects(), Unwritten()
         self._marked: dict[str, RunRecord] = {}
+        self._with_news: set[str] = set()  # those that were marked for more than ordinary events
         self.probing: set[tuple[str, Probe]] = set()  # a worker has these in hand, whatever the engine loads again
 
     def transact(self, now: float, jobs: Sequence[Callable[["Engine"], Any]]) -> tuple[list[Any], Effects]:
@@ -134,7 +136,8 @@ class Engine:
         self.store.runs.keep_policies(self.catalog.policies.values())
         self.downtime = key_values.downtime()
         # No look would ever clear the error of a source that is no longer listed.
-        key_values.write("source_errors", dict.fromkeys(key_values.read("source_errors").keys() - self.config.sources))
+        unlisted = key_values.read("source_errors").keys() - {*self.config.sources, DIRECTORIES}
+        key_values.write("source_errors", dict.fromkeys(unlisted))
         self.source_errors: dict[str, dict[str, str]] = key_values.read("source_errors")
         self.cluster.after_load(self)
         self.loaded = True
@@ -173,8 +176,8 @@ class Engine:
         """While it is open, its run has the latest of it."""
         return run.incident if run and run.incident and run.incident.id == name else self.store.incidents.get(name)
 
-    def mark(self, run: RunRecord, *, changed: bool = True) -> None:
-        """Has the run judged before the commit."""
+    def mark(self, run: RunRecord, *, changed: bool = True, ordinary: bool = False) -> None:
+        """Has the run judged before the commit, unless it has had only `ordinary` events, and its verdict holds."""
         if changed:
             self.cluster.place(self, run)
             self.unwritten.runs[run.id] = run
@@ -182,6 +185,8 @@ class Engine:
         if not run.closed:
             self.open.add(run)
             self._marked[run.id] = run
+            if not ordinary:
+                self._with_news.add(run.id)
 
     def wake_all(self) -> None:
         self.open.wake = {name: self.now for name, run in self.open.runs.items() if self.cluster.role(self, run)}
@@ -230,16 +235,24 @@ class Engine:
         """Judges every marked run before it responds to any, so that the brake sees them all."""
         self.world.caps.refresh(self.now)
         while self._marked or self._update_brake():  # failures also grow old, or are closed, with no new verdict
-            marked, self._marked = self._marked, {}
+            marked = {name: run for name, run in self._marked.items() if self._needs_judging(run)}
+            self._marked, self._with_news = {}, set()
             self.wake_incidents({run.task for run in marked.values() if self._judge(run)})
             self._update_brake()
+            on_its_way = backlogs.Backlogs(self)
             for run in marked.values():
                 response = self.response(run)
-                if self.workers.is_gone(run) and self.cluster.role(self, run) and absences.give_up(self, response):
+                if (later := on_its_way.put_off_until(run)) and self.cluster.role(self, run) == "holder":
+                    self.open.wake[run.id] = later
+                elif self.workers.is_gone(run) and self.cluster.role(self, run) and absences.give_up(self, response):
                     self.apply(response)
                 else:
                     self.cluster.respond(self, response)
         self.world.others.update()
+
+    def _needs_judging(self, run: RunRecord) -> bool:
+        due = self.open.wake.get(run.id, 0)
+        return run.id in self._with_news or not verdict_holds(run, self.catalog, self.now, due)
 
     def _update_brake(self) -> bool:
         """Whether it has lifted."""
@@ -263,6 +276,7 @@ class Engine:
         """Raises the alert now, as the rest of the batch may end the loop. An action waits for the whole batch."""
         is_news = at is None or self.now - at < self.catalog.task_of(run).window
         if is_news and not run.closed and self.cluster.role(self, run) == "holder":
+            self.mark(run, changed=False)  # this judgement is not responded to in full
             self._judge(run)
             notices.alerts(response := self.response(run))
             self.post(response.notices)
@@ -287,7 +301,7 @@ class Engine:
 
     def _judge(self, run: RunRecord) -> bool:
         """Returns whether the run is now the latest of its task to be complete."""
-        downtime, error = self.downtime_of(run), self._source_error(run) if run.identity.followed else None
+        downtime, error = self.downtime_of(run), self._source_error(run)
         timers.advance(run, self.catalog.task_of(run), self.workers.known_until(run, self.now), downtime)
         node_gone, worker_gone = self.cluster.is_gone(self.catalog.home_of(run)), self.workers.is_gone(run)
         error = "its worker is gone" if worker_gone else error  # for a policy that knows nothing of workers
@@ -318,6 +332,11 @@ class Engine:
         who = run.identity
         worker = self.workers.records.get(who.worker.key) if who.worker else None
         for by_source in [worker.source_errors] if worker else self.cluster.source_errors(self, run):
+            hung = by_source.get(DIRECTORIES)
+            if hung and (error := directories.error_for(run, self.catalog.task_of(run), hung, self.world.hasher)):
+                return error
+            if not who.followed:
+                continue
             for source in by_source if who.missed and who.runtime not in self.adapters else [who.runtime]:
                 if (errors := by_source.get(source)) and (error := errors.get(run.given_id) or errors.get("")):
                     return error
@@ -381,13 +400,12 @@ class Engine:
 
     def _schedule(self, response: Response) -> None:
         run, task = response.run, response.task
-        wake = min(self.now + task.interval, next_change(run, task, response.downtime), response.next_look)
+        wake = looks.next_look(response, self.catalog.policy_of(run))
         cut_off = self.workers.is_cut_off(run, self.now)  # its runs are looked at again when it is back
         probes = {} if cut_off else probe_results.probes_due(run, task, response.downtime, response.probes)
         for probe, due in probes.items():
-            if due > self.now:
-                wake = min(wake, due)
-            elif (run.id, probe) not in self.probing:
+            wake = min(wake, due if due > self.now else self.now + task.interval)  # an order may be lost
+            if due <= self.now and (run.id, probe) not in self.probing:
                 self.probing.add((run.id, probe))
                 self._order(run, probe_results.order_for(probe, run, task, self.now))
         self.open.wake[run.id] = wake

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar, get_args
 
 from watchd import wire
-from watchd.engine import absences, ingest
+from watchd.engine import absences, backlogs, ingest
 from watchd.engine.engine import Engine
 from watchd.engine.run_status import status_of
 from watchd.engine.workers import WorkerRecord
@@ -45,9 +45,16 @@ def _known(engine: Engine, name: str, request: wire.Report | wire.Poll) -> Worke
 
 
 def take_report(
-    engine: Engine, name: str, report: wire.Report, results: Sequence[tuple[int, wire.Queued]]
+    engine: Engine,
+    name: str,
+    report: wire.Report,
+    results: Sequence[tuple[float, wire.Queued]],
+    unfinished: Sequence[str] | None = None,
 ) -> wire.Receipt:
-    """`results` are the report's items, once they have been made fit to keep."""
+    """`results` are the report's items, once they have been made fit to keep.
+
+    Where they are only some of them, `unfinished` names the runs that the rest have more of.
+    """
     record = _known(engine, name, report)
     worker, key_values = record.id, engine.store.key_values
     if results:
@@ -59,6 +66,8 @@ def take_report(
                 ingest.take(engine, result, worker)
                 taken = number
         key_values.write(scope, {"number": taken})
+        if unfinished is not None:
+            backlogs.note_slice(engine, "report", worker, unfinished)
         engine.judge_marked()
         if _is_busy(engine.workers.runs_of(worker.key)) and engine.workers.expect_soon(worker.key, engine.now):
             engine.effects.workers.add(worker.key)

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any
 
 import structlog
 
 from watchd import orders
-from watchd.engine import services
+from watchd.engine import backlogs, directories, requests, services
 from watchd.engine.engine import Engine
 from watchd.engine.run_ids import find_own
 from watchd.events import MAX_RUNS, Event, WorkerId
@@ -17,6 +18,7 @@ from watchd.runs import cost, identity, lifecycle, ordering, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import service_id
+from watchd.verdicts.ordinary import is_ordinary
 
 log = structlog.get_logger()
 
@@ -24,6 +26,8 @@ log = structlog.get_logger()
 def take(engine: Engine, result: orders.Result, worker: WorkerId | None = None) -> Any:
     """`worker` is None for the daemon's own. None of them can touch another's runs."""
     match result:
+        case orders.Evidence(part=part) if part:
+            return requests.take_part(engine, part, worker, partial(_take_slice, engine, result, part.request, worker))
         case orders.Evidence():
             return _take_evidence(engine, result, worker)
         case orders.MessageRequest():
@@ -65,6 +69,11 @@ def left_running(engine: Engine) -> list[orders.RunningProbe]:
     return [orders.RunningProbe(*each) for each in engine.store.key_values.read("probes").get("running", [])]
 
 
+def _take_slice(engine: Engine, evidence: orders.Evidence, request: str, worker: WorkerId | None) -> tuple[int, int]:
+    backlogs.note_slice(engine, request, worker, evidence.unfinished)
+    return _take_evidence(engine, evidence, worker)
+
+
 def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId | None) -> tuple[int, int]:
     """Returns how many of the events were new, and how many there was no room for."""
     events, given_ids = _under_own_ids(engine, evidence.events, worker)
@@ -89,12 +98,13 @@ def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId |
                 engine.note_others(run)
             was_looping, before = run.progress.loop.rule, (run.task, run.cost.totals.cost_usd or 0)
             still_idle = event.kind == "idle" and run.turn.idle_at is not None
+            ordinary = is_ordinary(run, event)
             fold(run, event, sender, engine.now, engine.catalog, engine.downtime_of(run), engine.end_turn)
             at = min(event.at or engine.now, engine.now) if sender.local else engine.now  # else its clock may be wrong
             engine.world.caps.note_spending(run, *before, at)
             if event.kind != "heartbeat" and not still_idle:  # the run keeps the latest, which says it all
                 engine.unwritten.events.append(event)
-            engine.mark(run)
+            engine.mark(run, ordinary=ordinary)
             services.note(engine, run, heard=True)
             if run.progress.loop.rule and not was_looping:
                 engine.note_loop(run, event.at)
@@ -136,6 +146,7 @@ def _with_room(events: Sequence[Event], open_runs: Collection[str]) -> Sequence[
 
 def _take_look(engine: Engine, look: orders.LookResult, worker: WorkerId | None) -> None:
     """Sources first: whatever a process wrote before it left is read before its absence counts."""
+    backlogs.note_look(engine, look.sources, worker)
     for evidence in look.sources:
         _take_evidence(engine, evidence, worker)
         if worker is None:  # any other keeps its own
@@ -152,7 +163,10 @@ def _take_errors(engine: Engine, source: str, errors: dict[str, str], worker: Wo
     errors = {engine.world.hasher.name(run): scrub(why, engine.config.secrets) for run, why in errors.items()}
     record = worker and engine.workers.records[worker.key]
     by_source = record.source_errors if record else engine.source_errors
-    if errors == (earlier := by_source.get(source, {})):
+    earlier = by_source.get(source, {})
+    if errors.get("") == orders.SLOW:  # it has told nothing new, so what was wrong before still is
+        errors |= earlier
+    if errors == earlier:
         return
     by_source[source] = errors
     if record:
@@ -161,10 +175,11 @@ def _take_errors(engine: Engine, source: str, errors: dict[str, str], worker: Wo
     else:
         engine.store.key_values.write("source_errors", {source: errors or None})
         engine.mark_all()
-    if not earlier or ("" in errors and "" not in earlier):
-        catalog, where = (
-            (engine.catalog.of_workers[worker.key], f" on {worker.host}") if worker else (engine.catalog, "")
-        )
+    catalog, where = (engine.catalog.of_workers[worker.key], f" on {worker.host}") if worker else (engine.catalog, "")
+    errors, earlier = ({run: why for run, why in each.items() if why != orders.SLOW} for each in (errors, earlier))
+    if source == orders.DIRECTORIES:
+        engine.post(directories.notices_for(catalog, {at: errors[at] for at in errors if at not in earlier}, where))
+    elif errors and (not earlier or ("" in errors and "" not in earlier)):
         tasks = [it for it in catalog.all_tasks if not it.match or it.match.runtime in (None, source)]
         summary = f"watchd cannot read the source {source}{where}: {errors.get('') or next(iter(errors.values()))}."
         advice = "Its runs are uncertain, and watchd will not act on them. Check the path and its permissions."

@@ -1,11 +1,12 @@
 """Feeds the engine from the event loop. Jobs that arrive during one commit share the next; reads go in between.
 
 A job is urgent unless it is `bulk`: one bounded slice of something large, such as a request, a backlog or a sweep.
-The two kinds never share a transaction. Urgent jobs go first, but not so often in a row that bulk work stands still.
+The two kinds never share a transaction. Urgent jobs go first, but not for so long that bulk work stands still.
 """
 
 import asyncio
 import random
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,8 @@ _Waiting = tuple[Callable[[Engine], Any], asyncio.Future[Any]]
 
 _MAX_WAITING = 10_000  # of each kind
 _URGENT_PER_COMMIT, _BULK_PER_COMMIT = 256, 4
-_MAX_OVERTAKEN = 4  # urgent transactions in a row, while bulk work waits
+_OVERTAKEN_S = 0.04  # for how long bulk work lets urgent jobs go first
+_FOLLOW_UP_S = 0.005  # a hook is several jobs in a row, and would otherwise wait for a slice before each
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _BUSY_S = 0.002, 0.1, 10  # for a job that meets another node's lock
 _PUT_OFF = object()
 
@@ -35,6 +37,7 @@ class JobQueue:
         self._thread = ThreadPoolExecutor(1, "engine")
         self._urgent: deque[_Waiting] = deque()
         self._bulk: deque[_Waiting] = deque()
+        self._urgent_at = 0.0  # when urgent jobs were last served
         self._draining: asyncio.Task[None] | None = None
         self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
         self._logged: str | None = None
@@ -95,24 +98,31 @@ class JobQueue:
         self._thread.shutdown()
 
     async def _drain(self) -> None:
-        overtaken = 0
+        bulk_by = None
         while self._urgent or self._bulk:
-            if self._urgent and overtaken < _MAX_OVERTAKEN:
-                overtaken = overtaken + 1 if self._bulk else 0
-                group = _take(self._urgent, _URGENT_PER_COMMIT)
-                jobs = [job for job, _ in group]
+            now = time.monotonic()
+            bulk_by = bulk_by or (now + _OVERTAKEN_S if self._bulk else None)
+            may_overtake = bulk_by is None or now <= bulk_by
+            if self._urgent and may_overtake:
+                await self._serve(_take(self._urgent, _URGENT_PER_COMMIT))
+                self._urgent_at = time.monotonic()
+            elif may_overtake and now < self._urgent_at + _FOLLOW_UP_S:
+                await asyncio.sleep(_FOLLOW_UP_S / 5)
             else:
-                overtaken, group = 0, _take(self._bulk, _BULK_PER_COMMIT)
-                jobs = [partial(self._unless_urgent, job) if i else job for i, (job, _) in enumerate(group)]
-            done = list(zip(group, await self._commit(jobs) if jobs else [], strict=True))
-            self._bulk.extendleft(waiting for waiting, result in reversed(done) if result is _PUT_OFF)
-            for (_, future), result in done:
-                if future.cancelled() or result is _PUT_OFF:
-                    continue
-                if isinstance(result, RefusedError | UnavailableError):
-                    future.set_exception(result)
-                else:
-                    future.set_result(result)
+                await self._serve(_take(self._bulk, _BULK_PER_COMMIT), bulk=True)
+                bulk_by = None
+
+    async def _serve(self, group: list[_Waiting], *, bulk: bool = False) -> None:
+        jobs = [partial(self._unless_urgent, job) if bulk and i else job for i, (job, _) in enumerate(group)]
+        done = list(zip(group, await self._commit(jobs) if jobs else [], strict=True))
+        self._bulk.extendleft(waiting for waiting, result in reversed(done) if result is _PUT_OFF)
+        for (_, future), result in done:
+            if future.cancelled() or result is _PUT_OFF:
+                continue
+            if isinstance(result, RefusedError | UnavailableError):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
 
     def _unless_urgent(self, job: Callable[[Engine], Any], engine: Engine) -> Any:
         """On the engine's thread: a bulk job shares a commit only while that keeps no urgent job waiting."""

@@ -8,7 +8,7 @@ import structlog
 from pydantic_core import to_json
 
 from watchd import wire
-from watchd.events import Event, Sender
+from watchd.events import MAX_ID_LENGTH, Event, Sender
 from watchd.orders import ActionEnded, ActionStarted, Check, Evidence, LookResult, Pins, ProbeResult
 from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import scrub
@@ -52,6 +52,10 @@ def _vet(result: wire.Queued, report: wire.Report, hasher: Redactor, now: float)
 def _evidence(evidence: Evidence, report: wire.Report, hasher: Redactor) -> Evidence:
     _words(evidence.sender.runtime, evidence.sender.version)
     _require(0 <= evidence.skipped < _LARGEST and len(evidence.errors) <= _MOST)
+    _require(len(evidence.unfinished) <= _MOST and all(len(run) <= MAX_ID_LENGTH for run in evidence.unfinished))
+    if part := evidence.part:
+        _words(part.request, part.attempt)
+        _require(0 <= part.index < _LARGEST)
     for event in evidence.events:
         _event(event, report, hasher)
     return evidence

@@ -30,6 +30,13 @@ class KeyValues(Records):
     def has(self, scope: str, name: str) -> bool:
         return self._db.scalar(_READ.where(facts.c.name == name), {"scope": self._stored_as(scope)}) is not None
 
+    def pop(self, scope: str, name: str) -> Any:
+        """Of two nodes that try at once, one gets None."""
+        own = facts.c.scope == self._stored_as(scope), facts.c.name == name
+        data = self._db.scalar(select(facts.c.data).where(*own))
+        taken = data and self._db.execute(facts.delete().where(*own, facts.c.data == data)).rowcount
+        return json.loads(data) if taken else None
+
     def write(self, scope: str, values: Mapping[str, Any]) -> None:
         """None deletes a value."""
         if values:

@@ -5,42 +5,60 @@ trail and action, a pending approval, or a notice that is still to be sent.
 """
 
 import zlib
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, exists, select
+from sqlalchemy import ColumnElement, Row, Table, exists, select
 
 from watchd.store import schema
 from watchd.store.records import Records
 from watchd.store.schema import actions, approvals, deliveries, events, incidents, notices, packs, runs, trail, verdicts
 
 PACK_AFTER_S = 3600
-ROWS = 2000  # of each table in one transaction, which evidence has to wait for
+ROWS = 500  # in one transaction, which evidence has to wait for
+PACKED = 512 * 1024  # characters of events in one transaction. A row holds all that a commit brought for its run
+_PAGE = 25
+_WEIGHTS = {packs: 10, runs: 2, verdicts: 2}  # of a row, in the tables whose rows are large
 
 
 class Retention(Records):
     def sweep(self, now: float, retention: float, keep_results: float) -> bool:
         """Whether there is more to do."""
-        expired = _expired(now - retention, now - keep_results)
-        return self._pack(now - PACK_AFTER_S) or any(self._delete(*each) for each in expired)
+        if self._pack(now - PACK_AFTER_S):
+            return True
+        room = ROWS
+        for table, *conditions in _expired(now - retention, now - keep_results):
+            weight = _WEIGHTS.get(table, 1)
+            room -= weight * self._delete(table, -(-room // weight), *conditions)
+            if room <= 0:
+                return True
+        return False
 
     def _pack(self, before: float) -> bool:
         """A run's newer rows go along with its old ones, so it is packed once an hour and the packs are large."""
         oldest = select(events.c.run).where(events.c.at < before).order_by(events.c.at).limit(ROWS // 20)
-        names, room = dict.fromkeys(self._db.scalars(oldest)), ROWS
+        names, room, text_room = dict.fromkeys(self._db.scalars(oldest)), ROWS, PACKED
         for run in names:
-            query = select(events).where(events.c.run == run).order_by(events.c.seq).limit(room)
-            if rows := self._db.execute(query).all():
+            query = select(events).where(events.c.run == run).order_by(events.c.seq)
+            rows: list[Row[Any]] = []
+            while text_room > 0 and len(rows) < room:  # a few at a time, as their sizes are not known
+                after, wanted = events.c.seq > (rows[-1].seq if rows else -1), min(_PAGE, room - len(rows))
+                rows += (page := self._db.execute(query.where(after).limit(wanted)).all())
+                text_room -= sum(len(row.data) for row in page)
+                if len(page) < wanted:
+                    break
+            if rows:
                 data = zlib.compress("\n".join(row.data for row in rows).encode())
                 self._insert(packs, [{"run": run, "at": rows[-1].at, "data": data}])
                 self._db.execute(events.delete().where(events.c.seq.in_([row.seq for row in rows])))
-            if not (room := room - len(rows)):
+            if not (room := room - len(rows)) or text_room <= 0:
                 break
         return bool(names)
 
-    def _delete(self, table: Table, *conditions: ColumnElement[bool]) -> bool:
+    def _delete(self, table: Table, most: int, *conditions: ColumnElement[bool]) -> int:
         (key,) = table.primary_key
-        some = select(key).where(*conditions).limit(ROWS).correlate(None)
+        some = select(key).where(*conditions).limit(most).correlate(None)
         # The conditions again, for a row that another node has changed since it was chosen.
-        return self._db.execute(table.delete().where(key.in_(some), *conditions)).rowcount == ROWS
+        return self._db.execute(table.delete().where(key.in_(some), *conditions)).rowcount
 
 
 def _expired(before: float, results_before: float) -> list[tuple[Table, *tuple[ColumnElement[bool], ...]]]:

@@ -14,17 +14,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from watchd import wire
+from watchd import slices, wire
 from watchd.daemon.service import Daemon
-from watchd.engine import from_workers
+from watchd.engine import from_workers, report_slices
 from watchd.engine.vetting import vetted
 from watchd.engine.workers import catalog_for
+from watchd.system import large
 from watchd.web.access import Access
 from watchd.web.intake import Backlog
 
 T = TypeVar("T")
-
-_LARGE = 256 * 1024
 
 
 def _reply(message: object) -> Response:
@@ -57,7 +56,7 @@ class WorkerRoutes:
         if why := wire.why_incompatible(self._release, request.headers.get(wire.FORMAT_HEADER)):
             raise HTTPException(400, why)
         try:
-            return name, wire.decode(kind, await self._backlog.read_body(request, limit))
+            return name, await large.parse(await self._backlog.read_body(request, limit), partial(wire.decode, kind))
         except ValueError as error:
             raise HTTPException(400, _why(error)) from None
 
@@ -71,12 +70,16 @@ class WorkerRoutes:
 
     async def _report(self, request: Request) -> Response:
         name, report = await self._read(request, wire.Report, wire.MAX_REPORT)
-        results = vetted(report, self._daemon.worker.hasher, time.time())
-        # A large one in a thread, so that it does not hold up a hook that an agent is waiting on.
-        large = int(request.headers.get("content-length", wire.MAX_REPORT)) > _LARGE
-        taken = await asyncio.to_thread(lambda: list(results)) if large else list(results)
-        job = partial(from_workers.take_report, name=name, report=report, results=taken)
-        return _reply(await self._daemon.queue.do(job))
+        cutting = partial(report_slices.cut, vetted(report, self._daemon.worker.hasher, time.time()))
+        is_large = int(request.headers.get("content-length", wire.MAX_REPORT)) > large.BYTES
+        *earlier, (results, _) = await large.in_thread(cutting) if is_large else cutting()
+        take, do = partial(from_workers.take_report, name=name), self._daemon.queue.do
+        no_questions = replace(report, collect=[], ask=[], leaving=False)  # the answers must rest on all of it
+        for some, unfinished in earlier:
+            await do(partial(take, report=no_questions, results=some, unfinished=unfinished), bulk=True)
+        job = partial(take, report=report, results=results, unfinished=[] if earlier else None)
+        bulk = not report.collect and any(slices.is_bulk(result) for _, result in results)
+        return _reply(await do(job, bulk=bulk))
 
     async def _poll(self, request: Request) -> Response:
         """Orders go only in an answer that is given at once. One that has waited just says to ask again."""
