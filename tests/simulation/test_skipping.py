@@ -1,10 +1,11 @@
 """Skipping a judgement changes no verdict, notice, probe or action, nor the time of one."""
 
 from collections import Counter
+from unittest import mock
 
 import pytest
 
-from watchd.recovery import caps, looks
+from watchd.recovery import looks
 from watchd.rules.policy import Policy
 from watchd.verdicts import ordinary
 
@@ -28,11 +29,15 @@ def test_both_engines_tell_the_same_story_and_one_looks_less_often():
         (ordinary, "_progress_holds", True, 1),
         (ordinary, "_cost_holds", True, 19),
         (ordinary, "_stays_within_its_cap", True, 1),
-        (Policy, "_steady_rules", 1000, 0),
         (looks, "_keeps_its_verdict", True, 21),
-        (caps, "is_at_rest", True, 5),
+        (ordinary, "_was_at_work", True, 35),
     ],
 )
 def test_a_wrong_skip_is_noticed(owner, name, answer, seed):
     with always(owner, name, answer):
         assert (play(seed, "skipping").failure or "").startswith("skipping_changes_nothing")
+
+
+def test_a_skip_that_takes_no_heed_of_the_policy_is_noticed():
+    with mock.patch.object(Policy, "steady_at_work", property(lambda _: 1000)):
+        assert (play(0, "skipping").failure or "").startswith("skipping_changes_nothing")
