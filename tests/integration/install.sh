@@ -3,7 +3,8 @@
 set -eu
 missing=""
 for pair in curl:curl git:git ip:iproute2 unshare:util-linux tmux:tmux mosquitto:mosquitto chromium:chromium npm:npm \
-    nginx:nginx openssl:openssl systemd-analyze:systemd pg_createcluster:postgresql; do
+    nginx:nginx openssl:openssl systemd-analyze:systemd pg_createcluster:postgresql faketime:faketime \
+    bwrap:bubblewrap; do
     PATH="$PATH:/usr/sbin:/sbin" command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 if [ -n "$missing" ]; then

@@ -34,15 +34,7 @@ class PostgreSQL:
         )
 
     def start(self):
-        where = [
-            "-D",
-            "data",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(self.port),
-            "-k",
-            self.folder]
+        where = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", self.folder]
         self.process = subprocess.Popen([program("postgres"), *where, "-c", "log_min_messages=fatal"], **self._as)
         ready = [program("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "admin", "-d", "postgres"]
         eventually(lambda: subprocess.run(ready).returncode == 0, 60)

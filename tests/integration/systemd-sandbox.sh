@@ -13,7 +13,7 @@ index=0
 for folder in "$config" "$@"; do
     mkdir /run/keep/$index && mount --rbind "$folder" /run/keep/$index && index=$((index + 1))
 done
-for node in null zero random urandom tty; do
+for node in null zero full random urandom tty; do
     touch /run/dev/$node && mount --bind /dev/$node /run/dev/$node
 done
 mount -t devpts -o newinstance,ptmxmode=666 devpts /run/dev/pts

@@ -1,6 +1,7 @@
 """The shipped units, under a real systemd in private namespaces. It needs root."""
 
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -83,6 +84,7 @@ def test_the_unit_becomes_ready_reloads_and_is_restarted_by_the_watchdog_when_fr
     assert sandbox.run("systemctl", "start", "watchd").returncode == 0
     assert sandbox.run("watchd", "status").stdout == "No open runs.\n"
     assert sandbox.run("stat", "--format=%U %a", "/var/lib/watchd/watchd.db").stdout == "watchd 600\n"
+    assert "a copy of /var/lib/watchd/watchd.db" in sandbox.run("watchd", "backup", "/tmp/copy.db").stdout
     pid = sandbox.show("MainPID")
 
     config = sandbox.folder / "watchd.yaml"
@@ -110,8 +112,38 @@ def test_the_template_runs_as_the_agents_user(sandbox):
     assert sandbox.run("systemctl", "start", "watchd@agent").returncode == 0
     assert sandbox.run("watchd", "status", "--url", "http://127.0.0.1:7319").stdout == "No open runs.\n"
     assert sandbox.run("stat", "--format=%U", "/var/lib/watchd-agent/watchd.db").stdout == "agent\n"
+    copied = sandbox.run("watchd", "backup", "-c", "/etc/watchd/agent.yaml", "/tmp/copy.db")
+    assert "a copy of /var/lib/watchd-agent/watchd.db" in copied.stdout, copied.stderr
     environment = sandbox.run("cat", f"/proc/{sandbox.show('MainPID', 'watchd@agent')}/environ").stdout
     assert "PATH=/home/agent/.local/bin:/home/agent/bin:/usr/" in environment
+
+
+SANDBOXED = """
+version: 1
+listen: 127.0.0.1:{port}
+auth: {{operators: {{oncall: "${{TOKEN}}"}}, workers: {{ci: "${{CI_TOKEN}}"}}}}
+tasks:
+  job:
+    workdir: /tmp
+    outcome:
+      - command: [unshare, --map-root-user, --pid, --fork, --mount-proc, "true"]
+      - command: [bwrap, --unshare-all, --ro-bind, /, /, --proc, /proc, --dev, /dev, "true"]
+"""
+
+
+@pytest.mark.parametrize("unit", ["watchd", "watchd@agent", "watchd-worker@agent"])
+def test_a_check_can_make_a_sandbox_of_its_own(sandbox, unit):
+    # Covered for systemd's start, it would itself make the kernel refuse a new /proc.
+    assert sandbox.run("umount", "/proc/sys").returncode == 0
+    set_up_a_worker(sandbox, "WATCHD_WORKER_TOKEN=token-of-the-worker\nTOKEN=operator-token\nCI_TOKEN=unused")
+    for name, port in (("watchd", 7318), ("agent", 7319)):
+        (sandbox.folder / f"{name}.yaml").write_text(SANDBOXED.format(port=port))
+    assert sandbox.run("systemctl", "start", "watchd", unit).returncode == 0
+    takes, judges = 7318 if unit == "watchd" else 7319, 7319 if unit == "watchd@agent" else 7318
+    sandbox.run("watchd", "emit", "end", "--status=ok", "--task=job", "--run=r1", f"--url=http://127.0.0.1:{takes}")
+    explain = ["watchd", "explain", "r1", f"--url=http://127.0.0.1:{judges}"]
+    said = eventually(lambda: re.search("complete|false_success|uncertain", sandbox.run(*explain).stdout))
+    assert said[0] == "complete", said.string
 
 
 SHARED = """
