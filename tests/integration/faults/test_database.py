@@ -1,6 +1,7 @@
 """A database that is full, locked, read-only or damaged."""
 
 import os
+import signal
 import sqlite3
 import subprocess
 import time
@@ -10,6 +11,7 @@ import pytest
 
 from tests.integration.faults.daemon import JOB, WINDOW_S, Agent
 from tests.live import eventually
+from tests.live_worker import TOKEN, LiveWorker
 
 
 @pytest.fixture
@@ -75,16 +77,74 @@ def test_a_full_disk_that_holds_the_log_too_is_waited_out(make, tmp_path):
 
 
 @pytest.mark.isolated
-def test_a_start_on_a_full_disk_says_so_and_spoils_nothing(make, tmp_path):
+def test_a_start_on_a_full_disk_says_so_and_goes_on_when_there_is_room(make, tmp_path):
     with small_disk(tmp_path / "disk") as disk:
         daemon = make("database: sqlite:///disk/watchd.db")
-        for earlier in range(2):  # with no database, and with one
+        # With no database, with one that was closed, and with one that a crash left open.
+        for starts, end in enumerate([daemon.stop, daemon.kill, daemon.stop], 1):
             fill(disk)
-            said = daemon.refusal()
-            assert "disk is full" in said and "Free" in said and str(disk) in said
+            daemon.launch()
+            eventually(lambda: daemon.answers("/healthz"))
+            stays_out_of_service(daemon, "disk is full", "Free")
+            assert daemon.log.read_text().count(f"{disk}/watchd.db cannot grow") == starts
             (disk / "filler").unlink()
-            assert post(daemon.start()).is_success
-            assert (daemon.view()["totals"]["model_calls"], daemon.stop()) == (earlier + 1, 0)
+            eventually(lambda: daemon.answers("/readyz"))
+            assert post(daemon).is_success and daemon.view()["totals"]["model_calls"] == starts
+            end()
+        fill(disk)
+        daemon.launch()
+        eventually(lambda: daemon.answers("/healthz"))
+        assert daemon.stop() == 0
+
+
+def append_to(file, run, count):
+    with file.open("a") as lines:
+        lines.write(f'{{"run": "{run}", "kind": "usage"}}\n' * count)
+
+
+@pytest.mark.isolated
+def test_a_full_disk_repeats_no_notice_and_loses_no_line_of_a_source(make, tmp_path):
+    with small_disk(tmp_path / "disk") as disk:
+        daemon = make(JOB + "database: sqlite:///disk/watchd.db\nsources: {native: {files: [events.ndjson]}}").start()
+        daemon.hook.answering.clear()
+        daemon.send("end", run="failed", status="error")
+        eventually(lambda: daemon.hook.requests)
+        fill(disk)
+        eventually(lambda: not post(daemon).is_success)
+        append_to(tmp_path / "events.ndjson", "filed", 500)
+        daemon.hook.answering.set()
+        daemon.process.send_signal(signal.SIGHUP)
+        stays_out_of_service(daemon, "disk is full")
+        (disk / "filler").unlink()
+        eventually(lambda: "reloaded" in daemon.log.read_text())
+        eventually(lambda: daemon.view("filed").get("totals", {}).get("model_calls") == 500)
+        sent = [headers["webhook-id"] for _, headers, _ in daemon.hook.requests]
+        assert len(sent) == len(set(sent))
+        assert daemon.log.read_text().count("disk is full") == 1
+
+
+@pytest.mark.isolated
+def test_a_worker_waits_out_a_full_disk_at_its_start_and_later(make, tmp_path):
+    daemon = make(f"auth: {{operators: {{me: operator-token}}, workers: {{ci: {TOKEN}}}}}").start()
+    daemon.http.headers["authorization"] = "Bearer operator-token"
+    config = "database: sqlite:///../disk/watchd.db\nsources: {native: {files: [events.ndjson]}}"
+    with small_disk(tmp_path / "disk") as disk, closing(LiveWorker(tmp_path / "host", daemon.url, config)) as worker:
+        for outages in (1, 2):
+            fill(disk)
+            if outages == 1:
+                worker.start_cut_off()
+            append_to(worker.folder / "events.ndjson", "filed", 500)
+            eventually(lambda: not post(worker).is_success)
+            for _ in range(20):
+                for reply in (post(worker), worker.http.get("/readyz")):
+                    assert reply.status_code == 503 and "disk is full" in reply.text
+                time.sleep(0.2)
+            assert worker.log.read_text().count("disk is full") == outages
+            (disk / "filler").unlink()
+            eventually(lambda: worker.answers("/readyz"))
+            eventually(lambda lines=500 * outages: daemon.view("filed").get("totals", {}).get("model_calls") == lines)
+            assert post(worker).is_success
+        assert worker.stop() == 0 and "Traceback" not in worker.log.read_text()
 
 
 def test_a_brief_lock_is_waited_for_and_a_long_one_is_named(make, database):
