@@ -5,6 +5,7 @@ httpx and the certificates take long to load, and most `watchd run`s need neithe
 
 from __future__ import annotations
 
+import asyncio
 import os
 import ssl
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from watchd.system.certificates import causes, certificate_trouble, tls_context
@@ -124,6 +126,12 @@ def _route_to(url: str) -> Iterator[_Route]:
         raise NoReplyError(error, proxy) from None
 
 
+def _load_libraries() -> None:
+    """On the event loop, this would hold up every hook for a tenth of a second."""
+    for name in ("httpx", "httpcore", "socksio"):
+        import_module(name)
+
+
 class Http:
     """For a process that makes many requests: it keeps connections open. Building one costs nothing."""
 
@@ -140,7 +148,11 @@ class Http:
         body: bytes | None = None,
         limit: int = 65536,
     ) -> Reply:
+        if not self._clients:
+            await asyncio.to_thread(_load_libraries)
         with _route_to(url) as route:
+            if route.tls and route not in self._clients:
+                await asyncio.to_thread(_trust)
             client = self._client_for(route)
             async with timeout(seconds), client.stream(method, url, headers=headers, content=body) as response:
                 received = bytearray()
