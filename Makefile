@@ -24,6 +24,7 @@ simulate: .venv/dev.ok
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --world shared
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --world workers
+	$(BIN)/python -m tests.simulation --seeds 1000 --world skipping
 
 fuzz: .venv/dev.ok
 	$(BIN)/python -m tests.fuzz
