@@ -4,13 +4,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import Row, daemon, request, scratch, seconds_of
 from benchmarks.report import fill_postgresql, fill_sqlite
 from tests.live import Live, eventually
-from tests.timeline import Timeline
+from tests.timeline import Timeline, store_runs
 from watchd.engine import controls
 from watchd.privacy.redactor import approval_token
 from watchd.store.database import Store, read_key
@@ -44,24 +45,23 @@ def store_the_past(url: str) -> None:
     with scratch() as folder, closing((t := Timeline(folder, start=time.time())).store):
         t.send("tool", name="read", host="build-1")
         t.send("claim")
-        run = t.engine.open.runs["r1"]
+        run = t.open_runs["r1"]
         t.do(controls.close_run, "r1", "oncall")
 
     def copies(first: int) -> Iterator[object]:
         for number in range(first, first + 1000):
-            run.id, run.identity.task, run.timers.clock = (
-                f"old-{number}",
-                f"task-{number % _TASKS}",
-                t.now - number * 30,
+            who, timers = (
+                replace(run.identity, task=f"task-{number % _TASKS}"),
+                replace(run.timers, clock=t.now - number * 30),
             )
-            yield run
+            yield replace(run, id=f"old-{number}", identity=who, timers=timers)
 
     with closing(Store(url)) as store, store.transaction():
         for first in range(0, _CLOSED, 1000):
             words = "{0.id} {0.task} build-1 shop main ticket=".format
-            store.runs.save(copies(first), lambda it, words=words: words(it) + it.id[4:])
+            store_runs(store, copies(first), lambda it, words=words: words(it) + it.id[4:])
         day = range(minute_of(t.now) - 1439, minute_of(t.now) + 1)
-        store.spending.add({(f"task-{task}", minute): 0.01 for task in range(_TASKS) for minute in day}, t.now)
+        store.spending.add({(f"task-{task}", minute): 0.01 for task in range(_TASKS) for minute in day})
 
 
 def start_runs(live: Live) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import textwrap
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 from watchd.adapters.native.schema import to_event
 
@@ -11,9 +12,11 @@ from watchd.cluster.single import Single
 from watchd.config.load import load_config
 from watchd.engine import controls, ingest, queries
 from watchd.engine.engine import Engine
-from watchd.errors import RefusedError
+from watchd.engine.open_runs import ALL
+from watchd.errors import BusyError, RefusedError
 from watchd.orders import ActionEnded, Evidence, LookResult, MessageRequest, Pins, ProbeOrder, ProbeResult
 from watchd.store.database import Store
+from watchd.store.run_rows import Row, Wake
 from watchd.units import parse_duration
 from watchd.worker.actions import ActionRunner
 from watchd.worker.sources import evidence_of
@@ -25,6 +28,10 @@ owners:
   ops: [{webhook: "http://127.0.0.1:9/ops"}]
   lead: [{webhook: "http://127.0.0.1:9/lead"}]
 """
+
+
+def open_runs_of(engine):
+    return engine.read(lambda it: {run.id: run for run in it.runs.some(row.id for row in it.open.table.rows(ALL))})
 
 
 class Timeline:
@@ -51,13 +58,13 @@ class Timeline:
         self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
         self.engine = Engine(self.config, self.store, self.adapters, Single())
-        self.do(Engine.tick)
+        self.tick()
 
     def reload(self, task, more="", name="job"):
         self._write_config(task, more, name)
         self.config = load_config(self.folder / "watchd.yaml")
         self.do(Engine.reconfigure, self.config)
-        self.do(Engine.tick)
+        self.tick()
 
     def _write_config(self, task, more, name="job"):
         keys = textwrap.indent(textwrap.dedent(task), "    ")
@@ -70,9 +77,17 @@ class Timeline:
             (self._probes if isinstance(order, ProbeOrder) else self.orders).append(order)
         self.posted += [notice for notice in effects.notices if not notice.held]
         self._answer_probes()
-        if isinstance(result, RefusedError):
+        if isinstance(result, RefusedError | BusyError):
             raise result
         return result
+
+    def tick(self):
+        while self.do(Engine.tick):
+            pass
+
+    @property
+    def open_runs(self):
+        return open_runs_of(self.engine)
 
     def read(self, query, *arguments, **keywords):
         return self.engine.read(lambda engine: query(engine, *arguments, **keywords))
@@ -103,7 +118,7 @@ class Timeline:
         period, end, elapsed = parse_duration(every or "1s"), self.now + seconds, 0
         while self.now < end:
             self.now, elapsed = min(self.now + 1, end), elapsed + 1
-            self.do(Engine.tick)
+            self.tick()
             if do and elapsed % period == 0:
                 do()
 
@@ -186,3 +201,11 @@ class Timeline:
 
     def told(self):
         return [notice["type"] for notice in self.notices()]
+
+
+def store_runs(store, runs, searchable=attrgetter("id")):
+    """Past the engine. An open one is due at once, and is listed when it has been judged."""
+    runs = list(runs)
+    stored = store.run_rows.versions([run.id for run in runs], locking=False)
+    rows = [Row(run, 1 if run.id in stored else None) for run in runs]
+    store.run_rows.save([(row, Wake(None if row.run.closed else 0, None)) for row in rows], 1, searchable)

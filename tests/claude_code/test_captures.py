@@ -120,7 +120,7 @@ def test_a_chat_turn_is_no_claim_unless_the_run_names_its_task(timeline, name):
 @pytest.mark.parametrize(("name", "channels"), [("resume", ALL), ("resume", ["home"]), ("clear_compact", ALL)])
 def test_a_fork_or_a_clear_is_a_new_run_and_no_call_counts_twice(timeline, name, channels):
     playback = Playback(timeline, name, channels).play()
-    totals = [run.cost.totals for run in playback.t.engine.open.runs.values()]
+    totals = [run.cost.totals for run in playback.t.open_runs.values()]
     served = playback.truth["served"]
     assert len(totals) == 2
     assert sum(each.model_calls for each in totals) == served["model_calls"]
@@ -131,7 +131,7 @@ def test_a_fork_or_a_clear_is_a_new_run_and_no_call_counts_twice(timeline, name,
 def test_a_second_process_leaving_does_not_end_a_live_session(timeline):
     playback = Playback(timeline, "resume_live")
     playback.play(lambda row: row.get("hook", {}).get("prompt") == "Go on.", then="0s")
-    assert not playback.t.engine.open.runs[playback.session].gone
+    assert not playback.t.open_runs[playback.session].gone
 
 
 def test_hooks_installed_in_mid_session_join_the_run(timeline):

@@ -41,7 +41,7 @@ def test_the_daemon_tells_the_story_and_counts_each_call_once(timeline, name, ch
     told = story(playback).removeprefix("ended ")  # a session is idle until its first prompt
     assert (told.removeprefix("waiting ") if name == "cron_headless" else told) == expected  # it waits for an instant
     assert (totals["tool_calls"], totals["model_calls"]) == (steps, calls if "home" in channels else 0)
-    assert t.engine.open.runs[playback.session].turn.number <= 1
+    assert t.open_runs[playback.session].turn.number <= 1
     assert not +t.engine.skipped
     if expected.endswith("complete"):
         assert (t.nudges, t.orders, t.told()) == ([], [], [])
@@ -81,7 +81,7 @@ def test_after_a_structured_answer_a_nudge_needs_the_inbox(timeline, channels, p
         lambda row: row.get("hook", {}).get("hook_event_name") == "SessionEnd" or row.get("content", 1) is None,
         then="0s",
     ).t
-    assert t.engine.world.message_path(t.engine.open.runs[playback.session], "nudge") == path
+    assert t.engine.world.message_path(t.open_runs[playback.session], "nudge") == path
 
 
 def test_a_subagent_has_the_same_name_in_hooks_and_in_its_transcript(timeline):
@@ -105,7 +105,7 @@ def test_a_subagent_has_the_same_name_in_hooks_and_in_its_transcript(timeline):
 def test_a_reply_after_which_the_agent_is_sent_back_is_no_claim_in_a_transcript(timeline, cli, tmp_path, name, state):
     playback = Playback(timeline, name, ["home"]).play()
     assert story(playback).removeprefix("waiting ") == state
-    assert playback.t.engine.open.runs[playback.session].turn.stops == 1
+    assert playback.t.open_runs[playback.session].turn.stops == 1
     states = [entry["state"] for entry in scanned(cli, tmp_path, name)["history"]]
     assert states.index("ended") == len(states) - 1
 
@@ -131,4 +131,4 @@ def test_the_inbox_is_used_only_if_the_session_would_take_the_message(timeline, 
     playback = Playback(timeline, name, channels)
     (playback.home / "settings.json").write_text(json.dumps({"crossSessionInbound": rule} if rule else {}))
     t = playback.play(lambda row: "permission prompt" in str(row)).t
-    assert t.engine.world.message_path(t.engine.open.runs[playback.session], "nudge") == path
+    assert t.engine.world.message_path(t.open_runs[playback.session], "nudge") == path

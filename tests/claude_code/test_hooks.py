@@ -102,7 +102,7 @@ def test_a_persons_prompt_before_the_wakeup_is_a_new_turn(timeline):
     hook(t, "UserPromptSubmit", prompt="go")
     stop(t, session_crons=wakeup(t, 10**8))
     hook(t, "UserPromptSubmit", prompt="something else")
-    assert t.engine.open.runs["r1"].turn.number == 2
+    assert t.open_runs["r1"].turn.number == 2
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_calls_that_were_cancelled_are_closed_and_are_no_loop(timeline):
     for call in calls:
         hook(t, "PreToolUse", **call)
     hook(t, "PostToolBatch", tool_calls=[call | {"tool_response": cancelled} for call in calls])
-    assert (t.view()["alerts"], t.engine.open.runs["r1"].timers.tools) == ([], {})
+    assert (t.view()["alerts"], t.open_runs["r1"].timers.tools) == ([], {})
 
 
 @pytest.mark.parametrize("answered", [True, False])

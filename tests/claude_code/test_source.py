@@ -67,7 +67,7 @@ def test_history_from_before_the_first_look_starts_no_run(followed):
     os.utime(path, (1, 1))
     playback.t.wait("61s")
     playback.look()
-    assert playback.t.engine.open.runs == {}
+    assert playback.t.open_runs == {}
 
 
 def test_the_private_id_of_a_wrapping_run_is_in_no_cursor(followed):
@@ -119,7 +119,7 @@ def start_process(playback, pid, entrypoint):
 
 
 def can_resume(t):
-    return t.engine.world.resume_command(t.engine.open.runs["s1"], "Go on.", 1) is not None
+    return t.engine.world.resume_command(t.open_runs["s1"], "Go on.", 1) is not None
 
 
 @pytest.mark.parametrize(

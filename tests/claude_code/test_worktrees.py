@@ -66,7 +66,7 @@ class Session:
     def directory(self):
         if not self.hooks:
             self.look()
-        return directory_of(self.t.engine.open.runs["s1"], self.t.config.catalog.tasks["job"])
+        return directory_of(self.t.open_runs["s1"], self.t.config.catalog.tasks["job"])
 
 
 @pytest.fixture(

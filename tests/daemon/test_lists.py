@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from tests.live import Live
+from tests.timeline import store_runs
 from watchd.engine import queries
 from watchd.events import Event, Sender
 from watchd.runs.incident import Incident
@@ -27,7 +28,7 @@ def add(store, name, task, at):
     """A run that started then, with an incident of the same name and time."""
     run = run_for(Event(run=name, kind="start"), Sender("native", "1"), at)
     run.identity.task = task
-    store.runs.save([run])
+    store_runs(store, [run])
     store.incidents.save([Incident(name, name, at, 0, "stuck", at)])
 
 

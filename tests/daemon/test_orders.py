@@ -66,6 +66,6 @@ def test_a_daemons_history_is_the_same_if_every_result_comes_as_json(tmp_path):
         (folder := tmp_path / kind.__name__).mkdir()
         history.play(t := kind(folder, history.TASK, history.MORE))
         assert [through_json(order) for order in t.orders] == t.orders
-        stories.append((t.verbs(), t.nudges, t.told(), {run: t.states(run) for run in t.engine.open.runs}))
+        stories.append((t.verbs(), t.nudges, t.told(), {run: t.states(run) for run in t.open_runs}))
         t.store.close()
     assert stories[0] == stories[1] and "undo" in stories[0][0]

@@ -50,7 +50,7 @@ def test_filters_counts_and_pages(timeline, query):
         t.send("start", f"Run-{number:02}", host="50%_off" if number == 7 else "50-off")
     t.send("tool", "other", name="read", task=None)
     t.send("usage", "other", cost_usd=85, task=None)
-    for name in list(t.engine.open.runs) if query is closed_runs else ():
+    for name in list(t.open_runs) if query is closed_runs else ():
         t.do(controls.close_run, name, "oncall")
     pages = [names(t.read(query, page=page)) for page in (1, 2, 9)]
     assert len({*pages[0], *pages[1]}) == PAGE + 3 and pages[1] == pages[2]

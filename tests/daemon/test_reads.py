@@ -17,7 +17,7 @@ from watchd.orders import Evidence
 def test_an_error_in_a_read_fails_that_read_alone(timeline):
     t = timeline()
     t.send("heartbeat")
-    in_memory, t.now = t.engine.open.runs["r1"], t.now + 1
+    in_memory, t.now = t.open_runs["r1"], t.now + 1
     evidence = Evidence(t.adapters["native"].sender(local=True), [Event(run="r2", kind="heartbeat")])
 
     async def together():
@@ -33,7 +33,7 @@ def test_an_error_in_a_read_fails_that_read_alone(timeline):
 
     error, stored, status, trouble = asyncio.run(together())
     assert isinstance(error, KeyError) and (stored, status["states"], trouble) == ((1, 0), {"starting": 2}, None)
-    assert t.engine.open.runs["r1"] is in_memory and t.engine.downtime.periods == []
+    assert t.open_runs["r1"] is in_memory and t.engine.downtime.periods == []
 
 
 def test_a_read_takes_no_write_lock(timeline, tmp_path):
@@ -48,7 +48,7 @@ def test_a_runs_page_has_fresh_ages_between_its_judgements(timeline):
     t = timeline("every: 1m")
     t.send("tool", name="edit")
     t.wait("20s")
-    assert (t.view()["window"]["since_progress_s"], t.engine.open.runs["r1"].window.since_progress_s) == (20, 0)
+    assert (t.view()["window"]["since_progress_s"], t.open_runs["r1"].window.since_progress_s) == (20, 0)
 
 
 @pytest.mark.parametrize("ask", [JobQueue.do, JobQueue.read])

@@ -6,6 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from tests.timeline import store_runs
 from watchd.errors import StoreError
 from watchd.events import Event, Sender
 from watchd.recovery.response import Entry, Notice
@@ -59,27 +60,28 @@ class TestAnyDatabase:
     def test_runs_and_events_come_back_as_they_were_saved(self, store, database):
         runs, events = [run_named(name) for name in ("r1", "r2", "r3")], [Event(run="r1", kind="tool", name="é\0")]
         with store.transaction():
-            store.runs.save(runs)
-            runs[1].closed, runs[0].progress.gains = True, 2**40
-            store.runs.save(runs)
+            store_runs(store, runs)
+            rows = sorted(store.run_rows.read(["r1", "r2"]), key=lambda row: row.run.id)
+            rows[0].run, rows[1].run, runs[1].closed, runs[0].progress.gains = runs[0], runs[1], True, 2**40
+            store.run_rows.save([(row, row.wake) for row in rows], 2, lambda run: run.id)
             store.runs.add_events(events, {"key": "r1"}, NOW)
         assert store.runs.page(Filters(), states=["starting"], closed=False, after="r1", limit=5) == ["r3"]
         assert store.runs.known(["key", "other"]) == {"key": "r1"}
-        assert list(store.runs.some(["r1", "r9"])) == runs[:1]
+        assert [row.run for row in store.run_rows.read(["r1", "r9"])] == runs[:1]
         with reading(database) as (_, stored):
-            assert stored.get("r2") == runs[1] and list(stored.events_of("r1")) == [(NOW, events[0])]
+            assert runs[1] in stored.updated_since(0) and list(stored.events_of("r1")) == [(NOW, events[0])]
         assert read_key(database) == store.key
 
     def test_a_prefix_is_text(self, store):
         names = ["a%1", "a_1", "a\\1", "a-1", "a1", "A1", "aé", "a😀", "b"]
         with store.transaction():
-            store.runs.save(map(run_named, names))
+            store_runs(store, map(run_named, names))
         for prefix in ("a", "A", "a%", "a_", "a\\", "a-", "aé", "%", "_", "c"):
             assert set(store.runs.beginning_with(prefix, limit=20)) == {it for it in names if it.startswith(prefix)}
         assert len(store.runs.beginning_with("a", limit=2)) == 2
 
     def test_a_name_with_nul_finds_nothing(self, store):
-        assert store.runs.get("a\0b") is None and store.incidents.approval("\0") is None
+        assert not list(store.run_rows.read(["a\0b"])) and store.incidents.approval("\0") is None
         assert store.runs.page(Filters("\0"), states=["\0"], closed=False, after="\0", limit=5) == []
 
     def test_facts_are_replaced_and_deleted(self, store):

@@ -21,7 +21,7 @@ CONFIG = """
 database: {database}
 node: {name}
 lease: {lease}s
-brake: {{runs: 1000}}
+brake: {brake}
 owners: {{ops: [{{webhook: "{hook}/ops"}}]}}
 defaults: {{owner: ops}}
 tasks:
@@ -49,7 +49,7 @@ def hook():
 def nodes(tmp_path, database, hook):
     made = []
 
-    def make(names="abc", more=""):
+    def make(names="abc", more="", brake="{runs: 1000}"):
         for name in names:
             (folder := tmp_path / name).mkdir()
             keys = {
@@ -59,6 +59,7 @@ def nodes(tmp_path, database, hook):
                 "hook": hook.url,
                 "folder": tmp_path,
                 "more": more,
+                "brake": brake,
             }
             made.append(Live(folder, CONFIG.format(**keys)))
         with ThreadPoolExecutor() as pool:  # together, so that they race to make the tables
@@ -70,6 +71,13 @@ def nodes(tmp_path, database, hook):
     logs = "".join(each.log.read_text() for each in made)
     print(logs)
     assert "Traceback" not in logs and PASSWORD not in logs
+
+
+def taken(http, address, events):
+    try:
+        return http.post(f"{address}/v1/events", json=events).status_code == 200
+    except httpx.TransportError:
+        return False
 
 
 class Load:
@@ -85,14 +93,8 @@ class Load:
         with httpx.Client(timeout=1, trust_env=False) as http:
             while not self._over.wait(0.05):
                 events = [{"run": run, "kind": "usage", "task": self.task, "id": next(numbers)} for run in runs]
-                eventually(lambda events=events: self._taken(http, next(urls), events), 120)
+                eventually(lambda events=events: taken(http, next(urls), events), 120)
                 self.acknowledged.update(runs)
-
-    def _taken(self, http, address, events):
-        try:
-            return http.post(f"{address}/v1/events", json=events).status_code == 200
-        except httpx.TransportError:
-            return False
 
     def go_on(self, rounds=10):
         before = Counter(self.acknowledged)
@@ -120,16 +122,16 @@ def claim(node, runs):
     eventually(lambda: node.http.post("/v1/events", json=events).is_success)
 
 
-def freeze_in_its_turn(node, server, database):
-    """The worst moment: every other node waits for the lock that it holds."""
-    holder = "SELECT virtualtransaction FROM pg_locks WHERE locktype = 'advisory' AND objid = 0 AND granted"
+def freeze_with_its_locks(node, server, database):
+    """The worst moment: it has locked some runs."""
+    holder = "SELECT backend_xid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database()"
 
     def caught():
         node.process.send_signal(signal.SIGSTOP)
         time.sleep(0.1)
-        first = server.ask(holder, database)
-        time.sleep(0.1)
-        if first and first == server.ask(holder, database):
+        first = set(server.ask(holder, database))
+        time.sleep(0.3)
+        if first & set(server.ask(holder, database)):
             return True
         node.process.send_signal(signal.SIGCONT)
         return False
@@ -147,7 +149,7 @@ def test_killing_one_node_and_freezing_another_loses_nothing_and_repeats_nothing
         load.go_on()
         claim(c, early)
         eventually(acted.exists)  # so that the faults fall among running commands
-        freeze_in_its_turn(b, postgresql, database)
+        freeze_with_its_locks(b, postgresql, database)
         a.kill()
         lost_at = time.monotonic()
         claim(c, late)
@@ -170,6 +172,72 @@ def test_killing_one_node_and_freezing_another_loses_nothing_and_repeats_nothing
     assert all(c.trail("action", run).count("started") == 1 for run in early + late)
     posted = {name for (name,) in postgresql.ask("SELECT id FROM notices WHERE status = 'posted'", database)}
     eventually(lambda: posted and posted <= {headers["webhook-id"] for _, headers, _ in hook.requests})
+
+
+LIMITED = """
+  limited:
+    mode: recover
+    workdir: FOLDER/..
+    recovery: {max_per_day: 7, failed: {command: [sh, -c, 'echo "$WATCHD_RUN" >> limited'], reversible: true}}
+  fragile:
+    mode: recover
+    workdir: FOLDER/..
+    outcome: [{file: out.md}]
+    recovery: {max_per_day: 99, false_success: {command: [touch, unbraked], reversible: true}}
+  capped: {mode: recover, cap: {day_usd: 50}}
+"""
+
+
+def test_the_brake_the_daily_limit_and_the_cap_are_exact_through_every_fault(nodes, postgresql, database, tmp_path):
+    everyone = a, b, c = nodes(more=LIMITED, brake="{runs: 40, share: 0.2}")
+    failed, numbers = [], itertools.count()
+
+    def send(events):
+        """To all nodes at once, each a share. What is not acknowledged goes to the next node."""
+
+        def until_taken(start):
+            urls, own = itertools.cycle([node.url for node in everyone[start:] + everyone[:start]]), events[start::3]
+            with httpx.Client(timeout=2, trust_env=False) as http:
+                eventually(lambda: taken(http, next(urls), own), 120)
+
+        events = [event | {"id": next(numbers)} for event in events]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(until_taken, range(3)))
+
+    def fail_and_spend():
+        failed.extend(runs := [f"limited{len(failed) + number}" for number in range(6)])
+        ends = [{"run": run, "task": "limited", "kind": "end", "status": "error"} for run in runs]
+        send(ends + [{"run": f"capped{run}", "task": "capped", "kind": "usage", "cost_usd": 1} for run in range(12)])
+
+    def capped():
+        return postgresql.ask("SELECT id FROM notices WHERE type = 'cap.reached'", database)
+
+    with Load(everyone, "busy") as load:
+        load.go_on()
+        fail_and_spend()
+        a.kill()
+        fail_and_spend()
+        a.start()
+        freeze_with_its_locks(b, postgresql, database)
+        fail_and_spend()
+        b.process.send_signal(signal.SIGCONT)
+        c.process.send_signal(signal.SIGHUP)
+        fail_and_spend()
+        send([{"run": f"fragile{run}", "task": "fragile", "kind": "claim"} for run in range(60)])
+        postgresql.stop(signal.SIGQUIT)
+        postgresql.start()
+        load.go_on()
+        eventually(lambda: all({"started", "daily_cap"} & set(c.trail(run=run)) for run in failed), 120)
+        eventually(lambda: all("braked" in c.trail(run=f"fragile{run}") for run in range(60)), 120)
+        assert not capped()  # at 48 of the 50 dollars
+        fail_and_spend()
+        eventually(capped)
+    assert load.stored(a) == load.stored(b) == load.stored(c) == load.acknowledged
+    assert "reloaded" in c.log.read_text() and set(states(a).values()) == {"up"}
+    assert postgresql.ask("SELECT task, count(*) FROM actions GROUP BY task", database) == [("limited", 7)]
+    assert set(Counter((tmp_path / "limited").read_text().split()).values()) == {1}
+    assert postgresql.ask("SELECT count(*) FROM notices WHERE type = 'brake.on'", database) == [(1,)]
+    assert postgresql.ask("SELECT sum(usd) FROM spending WHERE task = 'capped'", database) == [(60,)]
 
 
 def test_a_crash_of_postgresql_causes_no_false_verdict(nodes, postgresql, hook):
@@ -197,21 +265,21 @@ def test_mqtt_gives_each_message_to_one_node_and_a_dead_nodes_share_is_not_lost(
         address = f"mqtt://127.0.0.1:{broker.port}"
         a, c = nodes("ac", f'sources: {{native: {{mqtt: "{address}"}}}}')
 
-        def taken():
+        def counts():
             return [node.http.get("/v1/status").json()["events"].get("native", 0) for node in (a, c)]
 
         until_subscribed(c, address)
-        eventually(lambda: publish(address, [{"run": "ping", "kind": "heartbeat"}]) or all(taken()))
+        eventually(lambda: publish(address, [{"run": "ping", "kind": "heartbeat"}]) or all(counts()))
         publish(address, [json.dumps({"run": "r1", "kind": "usage"})] * 40)  # with no id, a copy would count
         eventually(lambda: (counted(c) or 0) >= 40)
-        before = taken()[0]  # once it has taken a later message, it has acknowledged those
-        eventually(lambda: publish(address, [{"run": "ping", "kind": "heartbeat"}]) or taken()[0] > before + 1)
+        before = counts()[0]  # once it has taken a later message, it has acknowledged those
+        eventually(lambda: publish(address, [{"run": "ping", "kind": "heartbeat"}]) or counts()[0] > before + 1)
         a.kill()
         publish(address, calls(0, 60))
         eventually(lambda: counted(c) >= 100, 60)
         a.start()
-        before = taken()[0]
-        eventually(lambda: publish(address, [{"run": "ping", "kind": "heartbeat"}]) or taken()[0] > before)
+        before = counts()[0]
+        eventually(lambda: publish(address, [{"run": "ping", "kind": "heartbeat"}]) or counts()[0] > before)
         assert counted(c) == 100 and "source.unreadable" not in hook.types()
 
 

@@ -22,7 +22,7 @@ def test_the_node_that_takes_over_keeps_to_retry_after_and_sends_only_what_is_tr
     for run in ("answered", "asking"):
         cluster[0].send("wait", run, dependency="input")
     cluster.wait(1)
-    (sender,) = [node for node in cluster if node.engine.cluster.delivers_to("ops")]
+    (sender,) = [node for node in cluster if node.engine.cluster.sees_to("ops")]
     (channel := Channel(sender)).failure = UndeliveredError("HTTP 429", retry_after=60)
     channel.serve()
     others = [Channel(node) for node in cluster if node is not sender]

@@ -14,7 +14,6 @@ from watchd.engine.engine import Engine
 from watchd.errors import RefusedError, StoreError
 from watchd.events import Event
 from watchd.orders import ActionEnded, ActionStarted
-from watchd.store import changes
 from watchd.store.database import Store
 
 LEASE = 15
@@ -47,8 +46,8 @@ class Node(Timeline):
             self.store.close()
         self.config = load_config(self.folder / "watchd.yaml", {"NODE": self.name})
         self.store, self._probes = Store(self.config.settings.database, self.name), []
-        take_lock = self.store.take_lock
-        self.store.take_lock = lambda: take_lock() and self.now
+        read_with_time = self.store.key_values.read_with_time
+        self.store.key_values.read_with_time = lambda *scopes: (self.now, read_with_time(*scopes)[1])
         self.hasher = self.config.hasher(self.store.key)
         self.adapters = self.config.adapters(self.hasher)
         self.engine = Engine(self.config, self.store, self.adapters, Postgres(self.name, LEASE))
@@ -69,7 +68,7 @@ class Nodes(list):
             self.now += 1
             for node in self:
                 if node not in without:
-                    node.do(Engine.tick)
+                    node.tick()
             if do:
                 do()
 
@@ -175,7 +174,7 @@ def test_a_form_works_once_and_a_session_ends_on_every_node(nodes):
     assert on_each(form_jobs.close, "r1", turn=0, stop=None) == [None, "already_closed"]
     c.do(controls.reopen_run, "r1", "c")
     assert on_each(form_jobs.close, "r1", turn=0, stop=None) == ["closing_changed"] * 2
-    assert [run["run"] for run in b.read(queries.list_runs, limit=9)["runs"]] == list(b.engine.open.runs) == ["r1"]
+    assert [run["run"] for run in b.read(queries.list_runs, limit=9)["runs"]] == list(b.open_runs) == ["r1"]
     a.do(signed_out.add, "session", a.now + 60)
     assert (b.read(signed_out.has, "session"), b.read(signed_out.has, "another")) == (True, False)
 
@@ -197,7 +196,7 @@ def test_a_burst_from_all_nodes_becomes_one_digest_that_one_node_delivers(nodes)
         cluster[number % 3].send("wait", f"r{number}", reason="a review")
     cluster.wait(10)
     assert len(a.notices("run.waiting")) == 20 and [each["count"] for each in a.notices("digest")] == [10]
-    assert sum(node.engine.cluster.delivers_to("ops") for node in cluster) == 1
+    assert sum(node.engine.cluster.sees_to("ops") for node in cluster) == 1
 
 
 def test_a_firing_seen_by_one_node_is_missed_by_none_and_a_missed_one_is_reported_once(nodes):
@@ -345,17 +344,6 @@ def test_an_outage_of_the_database_costs_no_lease_and_counts_toward_no_heartbeat
     assert a.told() == [] and {state for run in RUNS for state in a.states(run)} == {"starting"}
     cluster.wait(6)
     assert {a.state(run) for run in RUNS} == {"unreachable"}
-
-
-def test_a_node_that_has_missed_pruned_changes_reads_everything_again(nodes, monkeypatch):
-    monkeypatch.setattr(changes, "KEPT", 10)
-    a, b, _ = nodes()
-    for _ in range(120):
-        a.send("usage")
-    with pytest.raises(StoreError, match="too far behind"):
-        b.view()
-    b.do(Engine.tick)
-    assert b.view()["totals"]["model_calls"] == 120
 
 
 def test_a_sweep_on_one_node_packs_and_deletes_for_all(nodes):

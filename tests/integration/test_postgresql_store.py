@@ -5,17 +5,22 @@ import pytest
 
 from tests.daemon.test_store import TestAnyDatabase  # noqa: F401
 from tests.integration.postgresql import PASSWORD, program
-from tests.live import free_port
+from tests.live import eventually, free_port
 from watchd.errors import StoreError
 from watchd.store.database import Store, read_key
 
 
-def test_a_node_that_keeps_its_turn_loses_it_and_commits_nothing(database):
-    with closing(Store(database, "a")) as frozen, closing(Store(database, "b", lease=6)) as other:
-        frozen.take_lock()
+def test_a_node_that_freezes_with_a_lock_loses_it_and_commits_nothing(database):
+    with closing(Store(database, "a")) as frozen, closing(Store(database, "b", lease=1)) as other:
+        frozen.key_values.lock("actions")
         frozen.incidents.add_action("i1", "job", 1)
-        with other.transaction():
-            other.take_lock()
+
+        def takes_the_lock():
+            with other.transaction():
+                other.end_frozen_transactions()
+                return other.key_values.try_lock("actions")
+
+        eventually(takes_the_lock)
         with pytest.raises(StoreError), frozen.transaction():
             frozen.incidents.add_action("i2", "job", 1)
         assert frozen.incidents.actions_since("job", 0) == 0

@@ -89,7 +89,7 @@ def test_a_new_request_in_a_session_is_a_turn_but_a_resume_is_not(sender):
     asked = {"gen_ai.response.finish_reasons": "tool-calls"}
 
     def turns():
-        return sending.timeline.engine.open.runs["s1"].turn.number
+        return sending.timeline.open_runs["s1"].turn.number
 
     sending.send(traces(chat(1, SESSION | asked), root(2, asked)))
     assert (sending.states(), turns()) == (["waiting"], 1)
@@ -171,7 +171,7 @@ def test_metrics_are_a_heartbeat_only_for_the_unfinished_runs_of_their_process(s
     sending.send(metrics(50, one))
     sending.timeline.wait("20s")
     assert sending.states() == ["stuck", "false_success", "uncertain"]
-    assert sending.timeline.engine.open.runs[SECOND].liveness.contact_at == START
+    assert sending.timeline.open_runs[SECOND].liveness.contact_at == START
 
 
 def test_trace_silence_alone_is_uncertain_and_never_stuck(sender):

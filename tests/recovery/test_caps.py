@@ -383,7 +383,7 @@ class TestOnAWorker:
     def test_it_signals_no_process_that_it_has_not_reported(self, timeline, born):
         remote = Remote(t := timeline("mode: recover\ncap: {run_usd: 1}"), "window: 1m")
         remote.send("start", pid=42)
-        processes = t.engine.open.runs["r1"].liveness.processes
+        processes = t.open_runs["r1"].liveness.processes
         processes[1] = processes.pop(42)
         remote.send("usage", cost_usd=1)
         assert remote.actions == []
@@ -391,7 +391,7 @@ class TestOnAWorker:
     def test_it_passes_a_halt_on(self, timeline):
         remote = Remote(t := timeline("mode: recover\ncap: {run_usd: 1}"), "window: 1m")
         remote.send("start")
-        t.engine.open.runs["r1"].identity.route[STOPPABLE] = "yes"
+        t.open_runs["r1"].identity.route[STOPPABLE] = "yes"
         assert remote.send("usage", cost_usd=1) == ["The run has reached its cap."]
 
 
@@ -418,7 +418,7 @@ def test_whatever_happens_only_a_run_past_its_cap_is_signalled_and_none_is_acted
             "die": lambda: t.process("gone"),
             "fail": lambda: t.send("end", status="error"),
         }.get(step, partial(t.send, step))()
-        new, run = set(t.verbs()[orders:]), t.engine.open.runs["r1"]
+        new, run = set(t.verbs()[orders:]), t.open_runs["r1"]
         if new & {"terminate", "kill"}:
             assert (mode, spent >= 1, paused, run.is_waiting) == ("recover", True, False, False)
         assert spent < 1 or not ("start" in new or t.nudges[nudges:])

@@ -30,7 +30,7 @@ def test_a_few_failures_in_a_healthy_fleet_are_not_braked(timeline):
 def test_approval_requests_never_go_into_a_digest(timeline):
     t = timeline("mode: recover\nrecovery: {failed: {command: [wipe]}}", more="brake: {runs: 1000}")
     for number in range(30):
-        t.send("end", run=f"r{number}", status="error")
+        t.send("end", run=f"r{number:02}", status="error")
     t.wait("10s")
     assert (len(t.notices("approval.requested")), t.notices("digest")[0]["count"]) == (30, 10)
     assert t.told().index("digest") == 20 + 20  # before the first request of a run that it tells of

@@ -63,7 +63,7 @@ def upset(t, sent, how):
         for event in sent:
             t.send(**event)
     elif how == "close":
-        for run in list(t.engine.open.runs):
+        for run in list(t.open_runs):
             t.do(controls.close_run, run, "oncall")
     else:
         t.wait("25s" if "expiry" in how else "1s")  # an open run outlives its events, and a closed one goes with them

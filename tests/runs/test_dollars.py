@@ -95,7 +95,7 @@ def test_a_response_that_grows_counts_once_wherever_its_cost_comes_between(t):
 def test_the_record_is_bounded_and_a_cost_that_comes_too_late_is_not_added(t):
     t.ingest([usage(f"call-{number}") for number in range(1000)])
     t.ingest([cost("call-0", 0.5), cost("call-999", 0.5)])
-    assert (shown(t), len(t.engine.open.runs["r1"].cost.estimates)) == ("≈$999.50", 127)
+    assert (shown(t), len(t.open_runs["r1"].cost.estimates)) == ("≈$999.50", 127)
 
 
 def test_a_resumed_session_spends_on_top_of_its_total_at_once(t):

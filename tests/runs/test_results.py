@@ -154,7 +154,7 @@ def test_a_new_execution_has_its_own_start_directory_and_process(timeline):
     night(t, "start", "end", workdir="/srv/tuesday", pid=43, new_turn=True)
     (order,) = t._probes
     assert (str(order.directory), order.since, order.started_at) == ("/srv/tuesday", t.now, t.now)
-    assert (t.results(), list(t.engine.open.runs["r1"].liveness.processes)) == (["unreachable"], [43])
+    assert (t.results(), list(t.open_runs["r1"].liveness.processes)) == (["unreachable"], [43])
 
 
 def test_a_start_is_no_new_turn_if_it_is_late_or_the_agent_is_still_there(timeline):

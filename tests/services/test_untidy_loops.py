@@ -60,7 +60,7 @@ def test_a_claim_after_idle_is_checked_anew_from_when_it_was_last_idle(timeline)
     t.wait("3s")
     t.send("claim")
     assert (t.told(), t.results()) == (["run.false_success"], ["complete", "false_success"])
-    assert t.engine.open.runs["r1"].turn.at == idle_at
+    assert t.open_runs["r1"].turn.at == idle_at
 
 
 def test_idle_between_a_nudge_and_its_answer_earns_no_second_nudge(timeline):

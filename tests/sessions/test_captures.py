@@ -192,4 +192,4 @@ def test_a_session_under_watchd_run_has_no_run_of_its_own_also_after_a_restart(p
     played.t.restart()
     played.channels = FILES
     view = played.play().view()
-    assert (list(played.t.engine.open.runs), tokens_of([view])) == (["r1"], tokens_in_files(name))
+    assert (list(played.t.open_runs), tokens_of([view])) == (["r1"], tokens_in_files(name))

@@ -134,7 +134,7 @@ def test_old_sessions_are_left_alone_and_a_deleted_ones_cursor_goes(timeline, tm
     [old] = write_files(f"{runtime}/nudge", played.home)
     os.utime(old, (1, 1))
     played.play()
-    assert list(played.t.engine.open.runs) == ["r1"]
+    assert list(played.t.open_runs) == ["r1"]
     for path in played.home.rglob("*.jsonl"):
         path.unlink()
     played.play(then="61s")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from watchd.adapters.native import Native
 
+from tests.timeline import open_runs_of
 from watchd.cluster.single import Single
 from watchd.engine.engine import Engine
 from watchd.errors import StoreError
@@ -64,10 +65,21 @@ class Daemon:
     def ask(self, job):
         return self.engine.transact(self.world.clock.wall, [job])[0][0]
 
+    @property
+    def open_runs(self):
+        return open_runs_of(self.engine)
+
     def _open(self):
         self.store = Store(f"sqlite:///{self.path}")
         self.store._db.connection.execute("PRAGMA synchronous=OFF")  # no real power is cut
         self.store._db.dialect.do_commit = self._driver_commit
+        save = self.store.run_rows.save
+
+        def note_and_save(changed, *more):
+            self.saved.update(row.run.id for row, _ in changed)
+            save(changed, *more)
+
+        self.saved, self.store.run_rows.save = set(), note_and_save
         self.engine = Engine(
             self.world.config, self.store, {"native": Native("native", None, Redactor(self.store.key))}, Single()
         )
@@ -120,7 +132,7 @@ class Daemon:
         if self.store is None:
             return
         world, (jobs, self._waiting) = self.world, (self._waiting, [])
-        self._fault = world.faults.at_commit() if faults else None
+        self._fault, self.saved = world.faults.at_commit() if faults else None, set()
         try:
             results, effects = self.engine.transact(world.clock.wall, [job.call for job in jobs])
         except (CrashError, StoreError) as error:

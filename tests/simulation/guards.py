@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from watchd.cluster.single import Single
-from watchd.engine import controls
-from watchd.engine.engine import Engine
+from watchd.engine import clock_step, controls
+from watchd.engine.run_cache import RunCache
 from watchd.errors import StoreError
 from watchd.notify.backlog import Backlog
 from watchd.orders import Work
@@ -87,11 +86,8 @@ def _hide_a_failed_commit(transaction, store, **how):
         yield
 
 
-def _keep_memory(transact, engine, *arguments):
-    try:
-        return transact(engine, *arguments)
-    finally:
-        engine.loaded = hasattr(engine, "open")
+def _keep_memory(_, cache):
+    cache.keep()
 
 
 def _give_up_at_once(note_failure, backlog, attempt, error):
@@ -144,7 +140,7 @@ GUARDS = {
     ),
     "a retry must get somewhere": ("resolved_on_evidence", instead(incidents, "_was_replaced", _take_any_retry)),
     "a failed commit is not acknowledged": ("nothing_lost", instead(Store, "transaction", _hide_a_failed_commit)),
-    "memory is reloaded after a failed commit": ("nothing_lost", instead(Engine, "transact", _keep_memory)),
+    "memory is reloaded after a failed commit": ("nothing_lost", instead(RunCache, "roll_back", _keep_memory)),
     "a repeat counts once": (
         "nothing_lost",
         always(Runs, "known", {}),
@@ -154,7 +150,7 @@ GUARDS = {
         "healthy_left_alone",
         instead(Downtime, "uptime", lambda real, downtime, start, end: real(Downtime(), start, end)),
     ),
-    "a step back of the clock": ("healthy_left_alone", always(Single, "_follow_the_clock_back", None)),
+    "a step back of the clock": ("healthy_left_alone", always(clock_step, "follow_back", None)),
     "a failed notice is sent again": ("owner_hears", instead(Backlog, "note_failure", _give_up_at_once)),
     "a notice is sent once": ("notified_once", instead(notices, "_first", lambda real, *given: real(*given) or True)),
     "an action that fails escalates": ("comes_to_rest", instead(Response, "escalate", _escalate_no_failure)),

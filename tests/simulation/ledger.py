@@ -174,7 +174,7 @@ class Ledger(Promises):
         elif stage == "closed":
             record.closed, self.runs[name].closed = (
                 True,
-                code in ("replaced", "expired") or name not in self.world.daemon.engine.open.runs,
+                code in ("replaced", "expired") or name not in self.world.daemon.open_runs,
             )
             del self.troubled[name]
             self._closed(record, code)

@@ -53,7 +53,7 @@ def _everything_has_come_to_rest(world):
                 ledger.check(told, "owner_hears", f"{channel} has not heard of {record.run}'s incident {name}")
     for agent in world.agents.values():
         _has_its_true_state(world, agent)
-    for run in world.daemon.engine.open.runs.values():
+    for run in world.daemon.open_runs.values():
         incident = run.incident
         if incident and incident.action and incident.turn == run.turn.number:
             over = incident.escalated and not incident.executing

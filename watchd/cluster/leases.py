@@ -1,11 +1,11 @@
-"""The nodes of one database, and their leases. Every node keeps them under the lock, so all agree on them."""
+"""The nodes of one database, and their leases. Each transaction reads them all."""
 
-import zlib
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.store.key_values import KeyValues
+from watchd.store.run_rows import Share, slot_of
 
 SCOPE = "nodes"
 RENEW_S = 0.4
@@ -24,22 +24,25 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, key_values: KeyValues, now: float) -> None:
-        self._key_values, self._now = key_values, now
-        self.by_node = {name: Lease(**data) for name, data in sorted(key_values.read(SCOPE).items())}
-        self._last_commit = max((each.seen_at for each in self.by_node.values()), default=now)
-        self.up = self._those_up()
+    def __init__(self, stored: dict[str, Any], now: float) -> None:
+        self._stored, self._now, self._changed = stored, now, set[str]()
+        self.by_node = {name: Lease(**data) for name, data in sorted(stored.items())}
+        self.last_commit = max((each.seen_at for each in self.by_node.values()), default=now)
+        self._list_those_up()
 
     def state(self, name: str) -> str:
         return self.by_node[name].state if name in self.by_node else "gone"
 
     def node_for(self, key: str) -> str | None:
-        """Shares work out among the nodes that are up."""
-        return self.up[zlib.crc32(key.encode()) % len(self.up)] if self.up else None
+        """Shares work out among the nodes that are up, and not late."""
+        return self.prompt[slot_of(key) % len(self.prompt)] if self.prompt else None
+
+    def share_of(self, name: str) -> Share:
+        return Share(name, self.up, self.prompt.index(name) if name in self.prompt else -1, len(self.prompt) or 1)
 
     def late_since(self) -> float | None:
         """While any node is late, evidence that was sent to it is missing, and no node can tell whose."""
-        since = min((self.by_node[name].seen_at for name in self.up), default=self._last_commit)
+        since = min((self.by_node[name].seen_at for name in self.up), default=self.last_commit)
         return since if self._now - since > LONGEST_GAP_S else None
 
     def downtime_of(self, name: str, shared: Downtime) -> Downtime:
@@ -72,12 +75,12 @@ class Leases:
 
     def leave_command(self, name: str, command: LeftCommand) -> None:
         if name in self.by_node:
-            self.by_node[name].commands.append(command)
+            self.by_node[name].commands = [*self.by_node[name].commands, command]
             self.save(name)
 
     def expire(self) -> list[str]:
         """The nodes that have just gone. Time in which no node could commit counts against no lease."""
-        stall, gone = self._now - self._last_commit - LONGEST_GAP_S, []
+        stall, gone = self._now - self.last_commit - LONGEST_GAP_S, []
         for name, lease in list(self.by_node.items()):
             if lease.state == "gone" and self._now - lease.until > _FORGET_S:
                 del self.by_node[name]
@@ -90,9 +93,26 @@ class Leases:
                 self.save(name)
         return gone
 
-    def save(self, name: str) -> None:
-        self._key_values.write(SCOPE, {name: asdict(self.by_node[name]) if name in self.by_node else None})
-        self.up = self._those_up()
+    def rewind(self, seconds: float) -> None:
+        """PostgreSQL's clock has stepped back."""
+        self.last_commit -= seconds
+        for name, lease in self.by_node.items():
+            lease.seen_at, lease.until = lease.seen_at - seconds, lease.until - seconds
+            lease.away = [(start - seconds, end - seconds) for start, end in lease.away]
+            self.save(name)
 
-    def _those_up(self) -> list[str]:
-        return sorted(name for name, lease in self.by_node.items() if lease.state == "up")
+    def save(self, name: str) -> None:
+        self._changed.add(name)
+        self._list_those_up()
+
+    def write(self, key_values: KeyValues) -> None:
+        """Just before the commit, and in one order, so that a node seldom waits for another's row."""
+        for name in sorted(self._changed):
+            if name in self.by_node:
+                key_values.swap(SCOPE, name, self._stored.get(name), asdict(self.by_node[name]))
+            else:
+                key_values.write(SCOPE, {name: None})
+
+    def _list_those_up(self) -> None:
+        self.up = sorted(name for name, lease in self.by_node.items() if lease.state == "up")
+        self.prompt = [name for name in self.up if self._now - self.by_node[name].seen_at <= LONGEST_GAP_S]

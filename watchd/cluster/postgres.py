@@ -1,8 +1,7 @@
 """One node among several. docs/nodes.md gives the guarantees.
 
-Each node has every open run in memory. A transaction takes the database's one lock and reads what the others have
-changed, so its jobs decide on the same state as a lone daemon's would: caps, the brake and digests need nothing more.
-Any node folds evidence and gives a verdict. Only a run's holder probes it and responds to that verdict.
+A transaction locks only the runs that it touches. It begins by reading the leases, and whatever else the other nodes
+have changed. Any node folds evidence and gives a verdict. Only a run's holder probes it and sees to its incidents.
 """
 
 import time
@@ -10,120 +9,160 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from watchd.cluster.leases import RENEW_S, SCOPE, Leases
+from watchd.cluster import changes, leases
+from watchd.cluster.leases import RENEW_S, Leases
 from watchd.cluster.running_actions import RunningActions
-from watchd.engine import brake, workers
-from watchd.engine.engine import Engine, Role
-from watchd.errors import StoreError
+from watchd.engine import brake, clock_step, workers
+from watchd.engine.cluster import Role
+from watchd.engine.due_runs import TROUBLED
+from watchd.engine.engine import Engine
+from watchd.engine.open_runs import ALL
 from watchd.orders import ActionOrder
-from watchd.recovery import gate, incidents, notices, recheck
+from watchd.recovery import caps, gate, incidents, notices, recheck
 from watchd.recovery.response import Response
 from watchd.runs import identity, liveness
-from watchd.runs.downtime import Downtime
+from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.runs.record import RunRecord
-from watchd.store.changes import Change
+from watchd.store.open_runs import EXECUTING, Which
+from watchd.store.run_rows import Share
+from watchd.tasks.recovery import FAILING, NudgeAction
 from watchd.units import timestamp
+
+# The scopes of key values that a node keeps in memory.
+_KEPT = {workers.SCOPE, workers.HEARD, brake.SCOPE, "sight", "schedules", "switches", "silences", "source_errors"}
+_OWNER = "notices for "
+_STEP_S = 1  # a smaller step back of the clock does no harm
 
 
 class Postgres:
     leases: Leases
-    runs_per_tick: int | None = 2000  # keeps a transaction short, as the other nodes wait for it
 
     def __init__(self, name: str, lease_s: float) -> None:
         self._name, self._lease_s, self._running = name, lease_s, RunningActions(name)
         self.nodes: Sequence[str] = [name]
-        self.joined_at = self._act_by = 0.0
-        self._late = False
-        self._states: dict[str, str] = {}
+        self.joined_at = self._act_by = self._looked_for_frozen_at = 0.0
+        self._changes = changes.Changes(name)
+        self._states: dict[str, tuple[str, bool]] = {}
+        self._settled: Downtime | None = None  # while a node is late: the downtime without that
         self._downtimes: dict[str, Downtime] = {}
         self._errors: dict[str, dict[str, dict[str, str]]] = {}  # the other nodes' source errors
         self._owners: set[str] = set()  # who has new notices from other nodes
+        self._acting: dict[str, RunRecord] = {}
 
     def begin(self, engine: Engine) -> None:
-        store, runs = engine.store, None
-        if not engine.loaded:  # before the lock, as it may take long; the changes then cover what happened meanwhile
-            store.changes.skip_to_end()
-            runs = store.runs.open_runs()
-        engine.now = store.take_lock()
+        engine.now, (stored, marks) = engine.store.key_values.read_with_time(leases.SCOPE, changes.SCOPE)
         self._act_by = time.time() + self._lease_s - RENEW_S
-        self._downtimes, self.leases = {}, Leases(store.key_values, engine.now)
-        store.key_values.written.clear()
-        if runs is not None:
-            engine.load(runs)
-        self.catch_up(engine)
-        self._keep_leases(engine, reloaded=runs is not None)
+        self.leases, reloaded = Leases(stored, engine.now), not engine.loaded
+        engine.load()
+        engine.outbox.look_again()
+        self._take_changes(engine, marks)
+        if (step := self.leases.last_commit - engine.now) > _STEP_S:
+            engine.store.key_values.lock("clock")  # and if another node has been first, writing the leases fails
+            clock_step.follow_back(engine, step)
+            self.leases.rewind(step + LONGEST_GAP_S)
+        self._keep_leases(engine, reloaded=reloaded)
+        engine.loaded = True
 
     def catch_up(self, engine: Engine) -> None:
-        if (change := engine.store.changes.take()) is None:
-            raise StoreError("this node has fallen too far behind the others, and reads everything again")
-        if change.scopes & {workers.SCOPE, workers.HEARD}:  # first, as they say what the runs' tasks are
-            runs = [run for key in engine.workers.read(engine.now) for run in engine.workers.runs_of(key)]
-            engine.open.wake |= {run.id: 0 for run in runs if self.role(engine, run)}
-        for name in change.runs:
-            engine.open.drop(name)
-        completed = set()
-        for run in engine.store.runs.some(list(change.runs)):
-            if engine.take_stored(run):
-                completed.add(run.task)
-            if not run.closed and self.role(engine, run):
-                engine.open.wake[run.id] = 0
-        engine.wake_incidents(completed)
-        if brake.SCOPE in change.scopes:
-            engine.world.brake.read()
-            engine.wake_all()
-        if "sight" in change.scopes:
-            engine.downtime = engine.store.key_values.downtime()
-        if "schedules" in change.scopes:
-            engine.schedules.read_again()
-        if change.scopes & {"switches", "silences", "source_errors"}:
-            engine.world.read_switches()
-            self._read_errors(engine)
-            engine.wake_all()
-        if change.owners:
-            engine.outbox.look_again()
-            self._owners |= change.owners
+        self._take_changes(engine, engine.store.key_values.read(changes.SCOPE))
 
-    def after_load(self, engine: Engine) -> None:
-        for node in filter(None, (task.node for task in engine.catalog.all_tasks)):
-            self.leases.expect(node, self._lease_s)
-        for run in engine.open.runs.values():
-            _unbind_if_elsewhere(engine, run)
-        self._read_errors(engine)
+    def meet(self, engine: Engine, run: RunRecord) -> None:
+        """Before this transaction first sees the run."""
+        if run.timers.clock > engine.now:  # another node has changed it since this transaction began
+            engine.now, (marks,) = engine.store.key_values.read_with_time(changes.SCOPE)
+            self._read_again(engine, self._changes.take(marks))
+
+    def prepare(self, engine: Engine, run: RunRecord) -> None:
+        _unbind_if_elsewhere(engine, run)
+
+    def _take_changes(self, engine: Engine, marks: changes.Marks) -> None:
+        engine.open.forget()
+        engine.world.others.forget()
+        self._downtimes = {}
+        self._read_again(engine, self._changes.take(marks))
+
+    def _read_again(self, engine: Engine, things: set[str]) -> None:
+        if things & {workers.SCOPE, workers.HEARD}:
+            for key in engine.workers.read(engine.now):
+                engine.wake(Which(worker=key))
+        if brake.SCOPE in things:
+            engine.world.brake.read()
+        if "sight" in things:
+            before, self._downtimes = engine.rewound, {}
+            engine.read_sight()
+            self._note_lateness(engine)
+            if engine.rewound != before:
+                engine.workers.rewind_contacts(engine.rewound - before, engine.now)
+                engine.wake(ALL)
+        if "schedules" in things:
+            engine.schedules.read_again()
+        if things & {"switches", "silences"}:
+            engine.world.read_switches()
+        if things & {"switches", "silences", brake.SCOPE}:
+            engine.wake(TROUBLED)
+        if "source_errors" in things:
+            self._read_errors(engine)
+            engine.wake(ALL)
+        self._owners |= {thing.removeprefix(_OWNER) for thing in things if thing.startswith(_OWNER)}
 
     def _read_errors(self, engine: Engine) -> None:
         self._errors = {name: engine.store.key_values.of(name).read("source_errors") for name in self.leases.by_node}
 
     def _keep_leases(self, engine: Engine, *, reloaded: bool) -> None:
-        leases = self.leases
-        if (since := leases.late_since()) is not None:
-            engine.record_downtime(since)
+        leases, late_since, prompt = self.leases, self.leases.late_since(), self._name in self.leases.prompt
+        if self._settled is not None:
+            engine.read_sight()
         if leases.renew(self._name, self._lease_s, starting=not engine.committed_at):
             self.joined_at = engine.now
             engine.effects.orders += self._running.reclaim(leases.by_node[self._name], engine.now)
             leases.save(self._name)
-        for name in leases.expire():
+        for node in {task.node for task in engine.catalog.all_tasks if task.node} - leases.by_node.keys():
+            leases.expect(node, self._lease_s)
+        for name in (gone := leases.expire()):
             _report_gone(engine, name)
-        self._late = leases.late_since() is not None
-        states: dict[str, str] = {name: lease.state for name, lease in leases.by_node.items()}
-        if reloaded or states != self._states or self.joined_at == engine.now:
-            self._states = states
-            engine.wake_all()
-            self._owners.update(engine.config.settings.owners)
+        if late_since is not None and (gone or not prompt):  # it is stored when it ends
+            engine.record_downtime(late_since)
+        self._note_lateness(engine)
+        self._follow_states(engine, afresh=reloaded or self.joined_at == engine.now)
         if reloaded:
-            engine.adopt(self._running.unattended(engine.open.runs.values()))
+            self._read_errors(engine)
+            executing = engine.runs.some(row.id for row in engine.open.table.rows(Which(EXECUTING, node=self._name)))
+            engine.adopt(run.id for run in self._running.unattended(executing))
+        if abs(engine.now - self._looked_for_frozen_at) >= 1:
+            self._looked_for_frozen_at = engine.now
+            engine.store.end_frozen_transactions()
+
+    def _note_lateness(self, engine: Engine) -> None:
+        since = self.leases.late_since()
+        self._settled = None if since is None else engine.downtime
+        if since is not None:
+            engine.downtime = engine.downtime.joined([(since, engine.now)])
+
+    def _follow_states(self, engine: Engine, *, afresh: bool) -> None:
+        """Runs that need no node are due within their `every`, whoever holds them then."""
+        states = {name: (lease.state, name in self.leases.prompt) for name, lease in self.leases.by_node.items()}
+        if changed := [name for name in states if afresh or states[name] != self._states.get(name)]:
+            engine.wake(TROUBLED)
+            self._owners.update(engine.config.settings.owners)
+        for name in changed:
+            engine.wake(Which(node=name))
+        self._states = dict(states)
 
     def end(self, engine: Engine) -> None:
-        effects, store = engine.effects, engine.store
-        store.changes.add(Change(effects.saved, store.key_values.written - {SCOPE}, effects.owners))
+        effects, key_values = engine.effects, engine.store.key_values
+        names = self._running.runs() | {it.run for it in effects.orders if isinstance(it, ActionOrder)}
+        self._acting = {name: run for name in names if (run := engine.runs.peek(name)) and not run.closed}
+        self._changes.add(key_values, _KEPT.intersection(key_values.written) | {_OWNER + it for it in effects.owners})
+        self.leases.write(key_values)
 
     def after_commit(self, engine: Engine) -> None:
         effects, leases = engine.effects, self.leases
         effects.owners, self._owners = effects.owners | self._owners, set()
         actions = [replace(it, act_by=self._act_by) for it in effects.orders if isinstance(it, ActionOrder)]
         probes = [it for it in effects.orders if not isinstance(it, ActionOrder)]
-        effects.orders = [*actions, *self._running.note(actions, engine.open.runs), *probes]
+        effects.orders = [*actions, *self._running.note(actions, self._acting), *probes]
         absent = [name for name in leases.by_node if name not in leases.up]
-        self.nodes = [self._name, *(name for name in absent if leases.node_for(name) == self._name)]
+        self.nodes = [self._name, *filter(self.sees_to, absent)]
 
     def leave(self, engine: Engine) -> None:
         engine.flush()
@@ -140,20 +179,34 @@ class Postgres:
         if who.node != self._name:
             liveness.keep_processes(run, lambda each: each.since < engine.now)
 
+    def node_of(self, engine: Engine, run: RunRecord) -> str | None:
+        """The one that it needs."""
+        execution = run.incident.executing if run.incident else None
+        return (execution and execution.node) or engine.catalog.home_of(run)
+
+    def share(self) -> Share:
+        return self.leases.share_of(self._name)
+
+    def holds(self, name: str, node: str | None) -> bool:
+        """Or stands in for its holder."""
+        return node == self._name if node in self.leases.up else self.sees_to(name)
+
     def role(self, engine: Engine, run: RunRecord) -> Role:
-        if (needed := _needed(engine, run)) in self.leases.up:
-            return "holder" if needed == self._name else None
-        return None if self.leases.node_for(run.id) != self._name else "stand_in" if needed else "holder"
+        if not self.holds(run.id, needed := self.node_of(engine, run)):
+            return None
+        return "holder" if needed in (None, *self.leases.up) else "stand_in"
 
     def respond(self, engine: Engine, response: Response) -> None:
         run = response.run
-        role, needed, incident = self.role(engine, run), _needed(engine, run), run.incident
+        role, needed, incident = self.role(engine, run), self.node_of(engine, run), run.incident
+        calm = role is None and needed in (None, *self.leases.up) and _is_calm(response)
         # A message that goes back in a reply is the one action that needs nothing of the holder.
         replying = response.collecting and incident and incident.cause == response.trouble
         replying = replying and gate.Candidate(response, response.trouble).path == "reply"
-        if role == "holder" or (replying and needed in (None, *self.leases.up)):
+        if role == "holder" or calm or (replying and needed in (None, *self.leases.up)):
             incidents.respond(response)
-            if response.probes and self._late:  # no result would be fresh enough, so the gate would ask without end
+            # No result would be fresh enough, so the gate would ask without end.
+            if response.probes and self._waits_for_a_late_node(engine, run):
                 response.probes = set()
                 response.wake_at(engine.now + 1)
         elif role and needed and incident and (execution := incident.executing):
@@ -164,9 +217,18 @@ class Postgres:
                 engine.mark(run)
         elif role:
             incidents.expire(response, engine.downtime)
-        engine.apply(response)
+        engine.apply(response, answered=calm)
 
-    def downtime_at(self, engine: Engine, node: str | None) -> Downtime:
+    def _waits_for_a_late_node(self, engine: Engine, run: RunRecord | None) -> bool:
+        """Silence proves nothing while evidence may be stuck there. A claim can still be checked and nudged."""
+        if self._settled is None or run is None or not run.stopped:
+            return self._settled is not None
+        actions = map(engine.catalog.task_of(run).recovery.action_for, FAILING)
+        return any(not isinstance(action, NudgeAction | None) for action in actions)
+
+    def downtime_at(self, engine: Engine, node: str | None, run: RunRecord | None = None) -> Downtime:
+        if self._settled is not None and not self._waits_for_a_late_node(engine, run):
+            return self.leases.downtime_of(node, self._settled) if node else self._settled
         if node and node not in self._downtimes:
             self._downtimes[node] = self.leases.downtime_of(node, engine.downtime)
         return self._downtimes[node] if node else engine.downtime
@@ -179,17 +241,19 @@ class Postgres:
         nodes = [run.identity.node] if run.identity.node else self.leases.up
         return [engine.source_errors if node == self._name else self._errors.get(node, {}) for node in nodes]
 
-    def delivers_to(self, owner: str) -> bool:
-        return self.leases.node_for(owner) == self._name
+    def sees_to(self, name: str) -> bool:
+        return self.leases.node_for(name) == self._name
 
     def describe(self) -> dict[str, Any]:
         leases = self.leases.by_node.items()
         return {"nodes": {name: {"state": each.state, "seen_at": timestamp(each.seen_at)} for name, each in leases}}
 
 
-def _needed(engine: Engine, run: RunRecord) -> str | None:
-    execution = run.incident.executing if run.incident else None
-    return (execution and execution.node) or engine.catalog.home_of(run)
+def _is_calm(response: Response) -> bool:
+    """Whether nothing can follow from its verdict that only its holder may do."""
+    run, verdict = response.run, response.verdict
+    troubled = run.incident or run.cap.reached or verdict.alerts or caps.limit_reached(response)
+    return verdict.state in ("starting", "working", "complete", "ended") and not troubled
 
 
 def _unbind_if_elsewhere(engine: Engine, run: RunRecord) -> None:
@@ -199,10 +263,8 @@ def _unbind_if_elsewhere(engine: Engine, run: RunRecord) -> None:
 
 
 def _report_gone(engine: Engine, node: str) -> None:
-    runs = [run for run in engine.open.runs.values() if run.identity.node == node]
     tasks = [task for task in engine.catalog.all_tasks if task.node == node]
-    unfinished = [run for run in runs if not (run.verdict and run.verdict.state in ("complete", "ended"))]
-    tasks += map(engine.catalog.task_of, unfinished)
+    tasks += [engine.catalog.task_named(name, None) for name in engine.open.table.unfinished_tasks(node)]
     summary = f"The watchd node {node} is gone."
     advice = "Runs that only it can watch are uncertain, and watchd will not act on them. Check its host."
     engine.effects.lines.append(("node_gone", {"node": node}))

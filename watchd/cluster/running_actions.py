@@ -13,6 +13,9 @@ class RunningActions:
         self._node = node
         self._given: dict[tuple[str, float], ActionOrder] = {}  # by incident and start: an undo has its own
 
+    def runs(self) -> set[str]:
+        return {order.run for order in self._given.values()}
+
     def note(self, orders: Iterable[ActionOrder], runs: Mapping[str, RunRecord]) -> list[ActionOrder]:
         """After a commit. Returns the orders to stop what has ended, been closed, or been given up by another node."""
         for order in orders:

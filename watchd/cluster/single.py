@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from watchd.engine.engine import Engine, Role
+from watchd.engine import clock_step
+from watchd.engine.cluster import Role
+from watchd.engine.engine import Engine
 from watchd.recovery import incidents
 from watchd.recovery.response import Response
-from watchd.runs.clock_step import rewound
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.runs.record import RunRecord
+from watchd.store.open_runs import EXECUTING, Which
+from watchd.store.run_rows import Share
 
-_ALIVE_EVERY_S = 5
+_ALIVE_EVERY_S, _ALIVE_WHEN_BUSY_S = 5, 0.5
 
 
 class Single:
     nodes: Sequence[str] = ()
     joined_at: float = 0
-    runs_per_tick: int | None = None
 
     def __init__(self, *, real_time: bool = True) -> None:
         """Without `real_time`, a jump of the clock is time in which watchd was looking."""
@@ -25,34 +27,22 @@ class Single:
     def begin(self, engine: Engine) -> None:
         # Any gap counts after a start, and after a failed commit, which refused evidence.
         seen_at, allowed = engine.committed_at, LONGEST_GAP_S if engine.loaded else 0
-        if not engine.loaded:
-            engine.load(engine.store.runs.open_runs())
+        engine.load()
+        engine.loaded = True
         if starting := not seen_at:
-            alive_at = engine.store.key_values.read("sight").get("alive_at", 0)
-            seen_at = max([alive_at, *(run.timers.clock for run in engine.open.runs.values())]) or engine.now
+            seen_at = engine.store.key_values.read("sight").get("alive_at", engine.now)
         if engine.now < seen_at:
-            self._follow_the_clock_back(engine, seen_at - engine.now)
+            clock_step.follow_back(engine, seen_at - engine.now)
+            self.leave(engine)
         elif self._real_time and engine.now - seen_at > allowed:
             engine.record_downtime(seen_at)  # this write also shows whether a full disk has room again
             self.leave(engine)
         if starting:  # with the downtime known, as that puts off their probes
-            engine.adopt(engine.open.runs.values())
-
-    def _follow_the_clock_back(self, engine: Engine, step: float) -> None:
-        """The step hides the time that passed since the last commit. A little too much does no harm."""
-        seconds = step + LONGEST_GAP_S
-        engine.effects.lines.append(("clock_stepped_back", {"seconds": round(step, 3)}))
-        engine.store.notices.rewind(seconds, engine.now)
-        engine.load([rewound(run, seconds) for run in engine.open.runs.values()])
-        engine.world.brake.rewind(seconds)
-        engine.workers.rewind(seconds, engine.now)
-        engine.unwritten.runs |= engine.open.runs
-        engine.downtime = Downtime([(start - seconds, end - seconds) for start, end in engine.downtime.periods])
-        engine.record_downtime(engine.now - LONGEST_GAP_S)
-        self.leave(engine)
+            engine.adopt(row.id for row in engine.open.table.rows(Which(EXECUTING)))
 
     def end(self, engine: Engine) -> None:
-        if self._real_time and engine.now - self._alive_at >= _ALIVE_EVERY_S:
+        every = _ALIVE_WHEN_BUSY_S if engine.runs.in_use else _ALIVE_EVERY_S
+        if self._real_time and engine.now - self._alive_at >= every:
             self.leave(engine)
 
     def leave(self, engine: Engine) -> None:
@@ -67,7 +57,16 @@ class Single:
     def role(self, engine: Engine, run: RunRecord) -> Role:
         return "holder"
 
-    def downtime_at(self, engine: Engine, node: str | None) -> Downtime:
+    def node_of(self, engine: Engine, run: RunRecord) -> str | None:
+        return None
+
+    def share(self) -> Share | None:
+        return None
+
+    def holds(self, name: str, node: str | None) -> bool:
+        return True
+
+    def downtime_at(self, engine: Engine, node: str | None, run: RunRecord | None = None) -> Downtime:
         return engine.downtime
 
     def source_errors(self, engine: Engine, run: RunRecord) -> list[dict[str, dict[str, str]]]:
@@ -76,7 +75,7 @@ class Single:
     def is_gone(self, node: str | None) -> bool:
         return False
 
-    def delivers_to(self, owner: str) -> bool:
+    def sees_to(self, name: str) -> bool:
         return True
 
     def describe(self) -> dict[str, Any]:
@@ -84,6 +83,7 @@ class Single:
 
     # There is no other node to hear from or to tell.
     def catch_up(self, engine: Engine) -> None: ...
-    def after_load(self, engine: Engine) -> None: ...
     def after_commit(self, engine: Engine) -> None: ...
+    def meet(self, engine: Engine, run: RunRecord) -> None: ...
+    def prepare(self, engine: Engine, run: RunRecord) -> None: ...
     def place(self, engine: Engine, run: RunRecord) -> None: ...

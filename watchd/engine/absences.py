@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from watchd.engine.workers import WorkerRecord
 from watchd.recovery import incidents, notices, recheck
 from watchd.recovery.response import Response
-from watchd.runs.record import RunRecord
+from watchd.store.open_runs import UNFINISHED, Which
 
 if TYPE_CHECKING:
     from watchd.engine.engine import Engine
@@ -18,31 +18,28 @@ def review(engine: "Engine") -> None:
     workers = engine.workers
     nodes = {each.node for each in workers.records.values()}
     for record in workers.orphans(set(filter(engine.cluster.is_gone, nodes))):
-        workers.greet(record.id, record.hello, engine.now)  # some node must notice if it does not come back
-        engine.mark_runs_of(record)
+        if engine.cluster.sees_to(record.id.key):  # some node must notice if it does not come back
+            workers.greet(record.id, record.hello, engine.now)
+            engine.mark_runs_of(record)
     for record in workers.overdue(engine.downtime, engine.now):
         lose(engine, record)
+    workers.forget_old(engine.now)
     workers.store_heard(engine.now)
 
 
 def lose(engine: "Engine", worker: WorkerRecord) -> None:
     """One notice until it polls again, and only if it leaves a run unwatched."""
     who = worker.id
-    unfinished = [run for run in engine.workers.runs_of(who.key) if is_unfinished(run)]
+    unfinished = {task for task, _, _ in engine.open.table.tally(Which(UNFINISHED, worker=who.key))}
     if unfinished and not worker.told:
         worker.told = True
         engine.effects.lines.append(("worker_gone", {"worker": who.name, "host": who.host}))
         summary = f"The worker {who.name} on {who.host} has lost contact with the daemon."
-        tasks, title = map(engine.catalog.task_of, unfinished), f"the worker {who.name} is gone"
+        tasks = [engine.catalog.task_named(name, who.key) for name in unfinished]
+        title = f"the worker {who.name} is gone"
         engine.post(notices.to_owners(tasks, "worker.gone", title, summary, _ADVICE, worker=who.name, host=who.host))
     engine.workers.note_gone(worker, engine.now)
     engine.mark_runs_of(worker)
-
-
-def is_unfinished(run: RunRecord) -> bool:
-    """It has no result yet, or an action may still change that."""
-    acting = run.incident and (run.incident.executing or run.incident.phase == "rechecking")
-    return bool(acting) or not (run.basis or run.waits.idle)
 
 
 def give_up(engine: "Engine", response: Response) -> bool:

@@ -3,9 +3,11 @@
 from typing import Any
 
 from watchd.engine.engine import Engine
-from watchd.recovery import gate, wording
+from watchd.recovery import wording
+from watchd.recovery.attention import why_held
 from watchd.runs.incident import Approval
 from watchd.runs.record import RunRecord
+from watchd.store.open_runs import APPROVAL, Which
 from watchd.views import approval_view
 
 _SHOWN = 1000
@@ -15,7 +17,7 @@ RECOVERED = "the run recovered"
 def shown(engine: Engine) -> dict[str, list[dict[str, Any]]]:
     """For the pages: the `approvals` that are pending, and the approved `actions` that wait or run. Latest first."""
     found: dict[str, list[dict[str, Any]]] = {"approvals": [], "actions": []}
-    runs = (engine.open.runs[name] for name in engine.open.in_incident)
+    runs = engine.runs.some(name for name, _ in engine.open.table.after(Which(APPROVAL), "", 2 * _SHOWN))
     asked = [(run, it, it.approval) for run in runs if (it := run.incident) and it.approval]
     for run, incident, approval in sorted(asked, key=lambda each: (-each[2].requested_at, each[2].id)):
         if approval.status == "pending" and len(found["approvals"]) < _SHOWN:
@@ -39,7 +41,7 @@ def view_of(engine: Engine, approval: Approval, run: RunRecord) -> dict[str, Any
         "host": approval.host or (None if engine.world.node else engine.config.settings.node),
         "directory": str(folder) if folder else approval.directory,
         "folder": folder.name if folder else approval.folder,
-        "held": why_held(engine, approval, run),
+        "held": why_held(engine.response(run), approval),
         "why_void": why_void(engine, approval, run),
         "result": action and action.execution.result,
         "said": action and wording.result("The action", action.execution),
@@ -47,21 +49,6 @@ def view_of(engine: Engine, approval: Approval, run: RunRecord) -> dict[str, Any
         "escalation": action and incident and incident.escalated and wording.ESCALATIONS[incident.escalated],
         "resolution": incident and incident.resolution,
     }
-
-
-def why_held(engine: Engine, approval: Approval, run: RunRecord) -> str | None:
-    """What keeps the action from starting, or would if it were approved now."""
-    incident = run.incident
-    if approval.status not in ("pending", "approved") or not incident or incident.action:
-        return None
-    response = engine.response(run)
-    if code := gate.refusal(gate.Candidate(response, approval.cause), gate.BLOCKS):
-        return wording.REFUSALS[code]
-    if response.window.source_error:
-        return "watchd cannot see the run just now"
-    if response.trouble != approval.cause:
-        return f"the run is {response.verdict.state} just now, and the action is only for {approval.cause}"
-    return None if incident.decision in gate.BLOCKS else wording.REFUSALS.get(incident.decision or "")
 
 
 def why_void(engine: Engine, approval: Approval, run: RunRecord) -> str | None:

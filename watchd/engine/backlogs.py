@@ -35,7 +35,7 @@ class Backlog:
 
     def concerns(self, run: RunRecord) -> bool:
         who = run.identity
-        if self.worker != (who.worker and who.worker.key):
+        if self.worker != who.worker_key:
             return False
         followed = who.followed and who.runtime == self.source and (who.worker or who.node == self.node)
         return run.given_id in self.runs or bool(followed and run.given_id not in self.up_to_date)

@@ -1,15 +1,20 @@
 """The brake: when many runs fail together, the cause is likely an outage, and no action will help."""
 
+from bisect import bisect_left
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 from watchd.engine.open_runs import OpenRuns
+from watchd.events import MAX_RUNS
 from watchd.rules.window import UNDER_WAY
 from watchd.runs.record import RunRecord
-from watchd.runs.service import died_with_its_service, has_crashed
 from watchd.store.key_values import KeyValues
+from watchd.store.open_runs import OpenRun
+from watchd.tasks.recovery import FAILING
 from watchd.tasks.recovery import Brake as Settings
 
 SCOPE = "brake"
+ACTIONS = "actions"  # the one lock for all nodes: to start an action, or to change what would hold it
 # Agents that stop too early say nothing of an outage that fails others, so each group holds only its own actions.
 _GROUPS = {"false_success": ("false_success",), "failed": ("failed", "stuck", "unreachable")}
 _LIVE = (*UNDER_WAY, "stuck")
@@ -22,6 +27,12 @@ class Outage:
     live: int  # how many runs were live at or since then, when the brake came on
     lapsed: int = 0  # how many of its failures have expired or been superseded
     faded_at: float | None = None  # when the brake lifted, if that was only because the failures grew old
+
+
+class Change(NamedTuple):
+    states: tuple[str, ...]
+    outage: Outage | None  # None if the runs have recovered
+    failed: list[OpenRun]  # none if the brake lifts
 
 
 def _group_of(cause: str) -> str:
@@ -49,48 +60,64 @@ class Brake:
         outage = self._outages.get(f"faded {_group_of(cause)}")
         return outage is not None and failed_at < (outage.faded_at or 0)
 
-    def update(self, now: float) -> tuple[bool, dict[tuple[str, ...], list[RunRecord]]]:
-        """Whether it has lifted for a group, and the failed runs by the states of each for which it has come on."""
-        lifted, came_on = False, {}
+    def changes(self, now: float) -> dict[str, Change]:
+        """By group. It changes nothing."""
+        found: dict[str, Change] = {}
         for group, states in _GROUPS.items():
             outage, recent = self._outages.get(group), now - self._settings.within
-            if outage and self._is_enough(self._open.count(states, max(recent, outage.since)), outage.live):
+            if outage and self._has_enough(states, max(recent, outage.since), outage.live):
                 continue
-            if found := self._find(states, recent):
-                if not outage:
-                    self._set(group, found[0])
-                    came_on[states] = found[1]
-            elif outage:
-                if self._is_enough(self._open.count(states, outage.since) + outage.lapsed, outage.live):
-                    self._set(f"faded {group}", replace(outage, faded_at=now))
-                self._set(group, None)
-                lifted = True
-        return lifted, came_on
+            begun = self._find(states, recent)
+            if begun and not outage:
+                found[group] = begun
+            elif outage and not begun:
+                faded = self._has_enough(states, outage.since, outage.live, outage.lapsed)
+                found[group] = Change(states, replace(outage, faded_at=now) if faded else None, [])
+        return found
+
+    def take(self, changes: dict[str, Change]) -> None:
+        """With the lock for actions."""
+        for group, (_, outage, failed) in changes.items():
+            if outage and not failed:
+                self._set(f"faded {group}", outage)
+            self._set(group, outage if failed else None)
 
     def note_lapse(self, run: RunRecord) -> None:
-        for group, states in _GROUPS.items():
-            outage = self._outages.get(group)
-            if outage and run.verdict and run.verdict.state in states and run.verdict_at >= outage.since:
-                self._set(group, replace(outage, lapsed=outage.lapsed + 1))
+        if not (run.verdict and run.verdict.state in FAILING and self.holds(run.verdict.state)):
+            return
+        self._key_values.lock(ACTIONS)
+        self.read()
+        outage = self._outages.get(group := _group_of(run.verdict.state))
+        if outage and run.verdict_at >= outage.since:
+            self._set(group, replace(outage, lapsed=outage.lapsed + 1))
 
     def rewind(self, seconds: float) -> None:
         for name, it in list(self._outages.items()):
             self._set(name, replace(it, since=it.since - seconds, faded_at=it.faded_at and it.faded_at - seconds))
 
-    def _find(self, states: tuple[str, ...], recent: float) -> tuple[Outage, list[RunRecord]] | None:
-        """The outage may begin with any recent failure, so that a stray one does not bring in all the runs since."""
-        live = self._open.count(_LIVE)
-        if not self._is_enough(self._open.count(states, recent), live):
+    def _find(self, states: tuple[str, ...], recent: float) -> Change | None:
+        """The outage may begin with any recent failure, so that a stray one does not bring in all the runs since.
+
+        Nothing is counted further than could matter, so the work grows with the failures and not with the fleet.
+        """
+        if not self._open.may_have(states, self._settings.runs):
             return None
-        failed = [run for run in self._open.entered(states, recent) if _lag_of(run) < self._settings.within]
-        failed = [run for run in failed if not run.is_capped]  # watchd's own doing shows no outage
-        failed = [run for run in failed if not (died_with_its_service(run) or has_crashed(run))]  # it counts once
-        failed.sort(key=lambda run: run.verdict_at)
+        table, share = self._open.table, self._settings.share
+        if (count := table.count_in(states, recent, MAX_RUNS)) < self._settings.runs:
+            return None
+        too_many = int(min(count / share, MAX_RUNS)) + 1 if share else MAX_RUNS
+        if not self._is_enough(count, live := table.count_in(_LIVE, 0, too_many)):
+            return None
+        failed = table.new_failures(states, recent, self._settings.within)
+        over = table.entered_at(_OVER, recent, too_many)
         for first, run in enumerate(failed):
-            all_runs = live + self._open.count(_OVER, run.verdict_at)
+            all_runs = live + len(over) - bisect_left(over, run.since)
             if self._is_enough(len(failed) - first, all_runs):
-                return Outage(run.verdict_at, all_runs), failed[first:]
+                return Change(states, Outage(run.since, all_runs), failed[first:])
         return None
+
+    def _has_enough(self, states: tuple[str, ...], since: float, live: int, lapsed: int = 0) -> bool:
+        return self._is_enough(self._open.table.count_in(states, since, live + self._settings.runs) + lapsed, live)
 
     def _is_enough(self, failed: int, live: int) -> bool:
         return failed >= self._settings.runs and failed > self._settings.share * live
@@ -100,8 +127,3 @@ class Brake:
         if outage:
             self._outages[name] = outage
         self._key_values.write(SCOPE, {name: outage and asdict(outage)})
-
-
-def _lag_of(run: RunRecord) -> float:
-    """A failure that is read from an old file is no new one."""
-    return run.turn.stop.lag_s if run.turn.stop else 0

@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from watchd.engine.open_runs import OpenRuns
-from watchd.runs import liveness
 from watchd.runs.record import RunRecord
 from watchd.store.database import Store
+from watchd.store.open_runs import USES_ITS_PROCESSES
 from watchd.store.spending import minute_of
 
 _DAY, _DAILY = 86400, "daily_notices"
@@ -16,7 +16,6 @@ class CapFacts:
         self._store, self._open = store, open_runs
         self._unwritten: defaultdict[tuple[str, int], float] = defaultdict(float)  # dollars by task and minute
         self._sums: dict[str | None, float] = {}
-        self._users: dict[object, list[tuple[str, int]]] | None = None  # by host, the unfinished runs with their pids
 
     def note_spending(self, run: RunRecord, earlier_task: str | None, earlier_usd: float, at: float) -> None:
         """After an event of that date."""
@@ -27,11 +26,11 @@ class CapFacts:
             self._unwritten["", began] -= earlier_usd
             self._unwritten[run.task, began] += earlier_usd
 
-    def refresh(self, now: float) -> None:
+    def refresh(self) -> None:
         """Call it before runs are judged."""
-        self._store.spending.add(self._unwritten, now)
+        self._store.spending.add(self._unwritten)
         self._unwritten.clear()
-        self._sums, self._users = {}, None
+        self._sums = {}
 
     def spent_in_a_day(self, task: str | None, now: float) -> float:
         if task not in self._sums:
@@ -40,22 +39,14 @@ class CapFacts:
 
     def pids_of_others(self, run: RunRecord) -> list[int]:
         """Those that other runs on its host may still need."""
-        if self._users is None:
-            self._users = {}
-            for other in self._open.runs.values():
-                if not other.stopped or other.identity.interactive or other.waits.open:
-                    self._users.setdefault(_host_of(other), []).extend(
-                        (other.id, pid) for pid, _ in liveness.living(other)
-                    )
-        return [pid for name, pid in self._users.get(_host_of(run), ()) if name != run.id]
+        found = self._open.processes(run.identity.node, run.identity.worker_key)
+        in_use = ((name, pid) for name, _, flags, pid, born in found if flags & USES_ITS_PROCESSES and born is not None)
+        return [pid for name, pid in in_use if name != run.id]
 
     def is_first_in_a_day(self, notice: str, now: float) -> bool:
         sent: dict[str, float] = self._store.key_values.read(_DAILY)
         old = dict.fromkeys(name for name, at in sent.items() if abs(now - at) >= _DAY)
         if first := notice not in sent or notice in old:
-            self._store.key_values.write(_DAILY, old | {notice: now})
+            self._store.key_values.swap(_DAILY, notice, sent.get(notice), now)
+            self._store.key_values.write(_DAILY, {name: None for name in old if name != notice})
         return first
-
-
-def _host_of(run: RunRecord) -> object:
-    return run.identity.worker or run.identity.node

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from watchd.engine import actions, backlogs, queries, requests, signed_out, task_queries
+from watchd.engine import action_lock, actions, backlogs, queries, requests, signed_out, task_queries
+from watchd.engine.due_runs import TROUBLED
 from watchd.engine.engine import Engine
 from watchd.engine.world import Pause, Silence
 from watchd.errors import RefusedError
 from watchd.events import MAX_RUNS
 from watchd.privacy.scrub import scrub
 from watchd.recovery import approvals, incidents, operators
+from watchd.recovery.attention import why_held
 from watchd.runs import lifecycle, outcome
 from watchd.runs.record import RunRecord
 from watchd.store.listing import Filters
@@ -34,7 +36,7 @@ def _log(engine: Engine, by: str, text: str, subject: str, run: RunRecord | None
 
 
 def _log_silence(engine: Engine, by: str, text: str, silence: Silence) -> None:
-    run, subject = engine.find(silence.run) if silence.run else None, silencing_of(silence.task, silence.run)
+    run, subject = engine.runs.peek(silence.run) if silence.run else None, silencing_of(silence.task, silence.run)
     text = text.format("the run" if silence.run else f"the task {silence.task}") + f": {silence.reason}"
     task = run.task if run else silence.task
     engine.store.operator_log.add(engine.now, by, text, subject=subject, run=silence.run, task=task)
@@ -66,7 +68,7 @@ def decide(engine: Engine, name: str, *, approve: bool, by: str | None) -> dict[
     engine.apply(response)
     engine.flush()
     approval = queries.find_approval(engine, name)
-    return approval_view(approval) | {"held": actions.why_held(engine, approval, run)}
+    return approval_view(approval) | {"held": why_held(engine.response(run), approval)}
 
 
 def acknowledge(engine: Engine, name: str, by: str) -> dict[str, Any]:
@@ -129,10 +131,11 @@ def _why_it_stays_closed(engine: Engine, run: RunRecord) -> str | None:
     finished_well = run.verdict and run.verdict.state in ("complete", "ended")
     if (run.stopped or run.gone) and not finished_well and engine.world.has_later_complete(run):
         return "a later run of its task has done the work"
-    return f"watchd is at its limit of {MAX_RUNS:,} open runs" if len(engine.open.runs) >= MAX_RUNS else None
+    return None if engine.open.room(MAX_RUNS, 1, engine.now) else f"watchd is at its limit of {MAX_RUNS:,} open runs"
 
 
 def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str, Any]:
+    action_lock.take(engine)
     reason = reason and scrub(reason, engine.config.secrets)
     if on:
         _log(engine, by, f"Paused recovery: {reason}" if reason else "Paused recovery.", PAUSE)
@@ -140,7 +143,7 @@ def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str,
         _log(engine, by, "Unpaused recovery.", PAUSE)
     engine.world.set_pause(Pause(engine.now, reason, by) if on else None)
     engine.effects.lines.append(("paused" if on else "unpaused", {"by": by}))
-    engine.mark_all()
+    engine.mark_all(TROUBLED)
     engine.flush()
     return queries.status(engine)
 
@@ -148,6 +151,7 @@ def pause(engine: Engine, *, on: bool, reason: str | None, by: str) -> dict[str,
 def add_silence(
     engine: Engine, *, task: str | None, run: str | None, until: float, reason: str, by: str, prefix: bool = False
 ) -> Any:
+    action_lock.take(engine)
     if task is not None and task not in task_queries.definitions(engine):
         raise RefusedError(404, f"there is no task `{engine.world.hasher.name(task)}`")
     if run is not None:
@@ -162,17 +166,22 @@ def add_silence(
 
 
 def remove_silence(engine: Engine, name: str, by: str) -> dict[str, Any]:
+    action_lock.take(engine)
     if (silence := engine.world.silences.get(name)) is None:
         raise RefusedError(404, f"there is no silence `{engine.world.hasher.name(name)}`")
     engine.world.set_silence(name, None)
     _log_silence(engine, by, "Ended the silence of {}", silence)
-    engine.mark_all()
+    engine.mark_all(TROUBLED)
     return queries.silence_view(engine, silence)
 
 
 def sweep(engine: Engine) -> bool:
     """Deletes some of what is no longer to be kept, and returns whether there is more to do."""
+    if not engine.store.retention.try_lock("sweep"):
+        return False
     engine.flush()  # a run that this transaction has reopened must not be taken for a closed one
+    engine.runs.forget_closed()
+    engine.store.spending.forget_old(engine.now)
     signed_out.forget_expired(engine)
     requests.forget_old(engine)
     backlogs.forget_old(engine)

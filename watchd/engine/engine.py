@@ -1,65 +1,47 @@
 """Runs jobs in one transaction, judges the runs that they touched, responds, and commits it all together.
 
 The engine is synchronous and is given the time. It performs nothing: what must happen outside the database
-comes back as `Effects`, and only after the commit. If the commit fails, memory is loaded again.
+comes back as `Effects`, and only after the commit. If the commit fails, what it touched is read again.
 """
 
-import heapq
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.engine import absences, backlogs, directories, endpoints, services
-from watchd.engine.open_runs import OpenRuns
+from watchd.engine import absences, action_lock, backlogs, endpoints, services, source_errors
+from watchd.engine.cluster import Cluster
+from watchd.engine.due_runs import TROUBLED, DueRuns, Review
+from watchd.engine.open_run import open_run
+from watchd.engine.open_runs import ALL, OpenRuns
 from watchd.engine.outbox import Outbox
+from watchd.engine.run_cache import RunCache
 from watchd.engine.schedules import Schedules
 from watchd.engine.unwritten import Unwritten
 from watchd.engine.workers import WorkerRecord, Workers
 from watchd.engine.world import EngineWorld
-from watchd.errors import RefusedError, UnavailableError
+from watchd.errors import BusyError, RefusedError, UnavailableError
 from watchd.orders import DIRECTORIES, ActionOrder, Probe, ProbeOrder
 from watchd.recovery import looks, notices, recheck
 from watchd.recovery.response import Notice, Response
 from watchd.runs import lifecycle, liveness, outcome, probe_results, results, timers
+from watchd.runs.clock_step import rewound
 from watchd.runs.downtime import LONGEST_GAP_S, Downtime
 from watchd.runs.incident import Incident
+from watchd.runs.names import searchable
 from watchd.runs.record import RunRecord, Stop
+from watchd.store.closed_runs import words_of
 from watchd.store.database import Store
+from watchd.store.open_runs import INCIDENT, MISSED, OpenRun, Which
+from watchd.store.run_rows import Row
 from watchd.verdicts.judge import judge
 from watchd.verdicts.ordinary import verdict_holds
 
 T = TypeVar("T")
-# Only a run's holder probes it and responds to its verdict. A stand-in keeps it while the node that it needs is away.
-Role = Literal["holder", "stand_in", None]
-
-
-class Cluster(Protocol):
-    """The daemons that share the engine's database. `watchd.cluster` has one for SQLite and one for PostgreSQL."""
-
-    nodes: Sequence[str]  # this one, and those that it stands in for
-    joined_at: float  # a probe from before then does not count
-    runs_per_tick: int | None
-
-    def begin(self, engine: "Engine") -> None:
-        """Takes the right to write, and has the engine `load` what it lacks."""
-
-    def catch_up(self, engine: "Engine") -> None: ...
-    def after_load(self, engine: "Engine") -> None: ...
-    def end(self, engine: "Engine") -> None: ...
-    def after_commit(self, engine: "Engine") -> None: ...
-    def leave(self, engine: "Engine") -> None: ...
-    def place(self, engine: "Engine", run: RunRecord) -> None: ...
-    def role(self, engine: "Engine", run: RunRecord) -> Role: ...
-    def respond(self, engine: "Engine", response: Response) -> None: ...
-    def downtime_at(self, engine: "Engine", node: str | None) -> Downtime: ...
-    def is_gone(self, node: str | None) -> bool: ...
-    def source_errors(self, engine: "Engine", run: RunRecord) -> list[dict[str, dict[str, str]]]: ...
-    def delivers_to(self, owner: str) -> bool: ...
-    def describe(self) -> dict[str, Any]: ...
 
 
 @dataclass
@@ -68,7 +50,6 @@ class Effects:
     notices: list[Notice] = field(default_factory=list)
     owners: set[str] = field(default_factory=set)  # who may have notices to deliver
     lines: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # for the log
-    saved: set[str] = field(default_factory=set)  # runs
     workers: set[str] = field(default_factory=set)  # the keys of those that should poll again now
 
 
@@ -77,100 +58,163 @@ class Engine:
         self.config, self.catalog = config, config.catalog
         self.store, self.adapters, self.cluster = store, adapters, cluster
         self.now, self.committed_at, self.loaded = 0.0, 0.0, False
-        self.workers = Workers(store.key_values)
+        self.runs, self.open = RunCache(store.run_rows, self._prepare), OpenRuns(store.open_runs, self._renew)
+        self.due, self.workers = DueRuns(store.run_rows, self.runs, self.open), Workers(store.key_values, self.open)
         self.stored: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self.effects, self.unwritten = Effects(), Unwritten()
+        self.probing: dict[tuple[str, Probe], str | None] = {}  # each with the key of the worker that has it in hand
         self._marked: dict[str, RunRecord] = {}
         self._with_news: set[str] = set()  # those that were marked for more than ordinary events
-        self.probing: set[tuple[str, Probe]] = set()  # a worker has these in hand, whatever the engine loads again
+        self._configured: Config | None = None
+        self._rolled_back = self.has_action_lock = False
+        self._in_hand = ""  # the run that is being judged
 
     def transact(self, now: float, jobs: Sequence[Callable[["Engine"], Any]]) -> tuple[list[Any], Effects]:
-        """Each job's result, or its `RefusedError`."""
+        """Each job's result, or its `RefusedError` or `BusyError`. The latter is raised if the rest are undone too."""
         self.now, self.effects, self.unwritten, self._marked = now, Effects(), Unwritten(), {}
-        config = self.config
+        self.has_action_lock, self._in_hand = not self.store.key_values.is_shared, ""
+        before = self.config, self._configured, self.probing.copy(), self.stored.copy(), self.skipped.copy()
+        self.runs.begin(writing=True)
+        self.due.begin()
+        self.workers.begin()
         try:
             with self.store.transaction():
                 self.cluster.begin(self)
                 answers = [self._attempt(job) for job in jobs]
                 self.flush()
                 self.cluster.end(self)
-        except BaseException:
-            self.loaded, self.config, self.catalog = False, config, config.catalog  # a reload fails with its commit
-            self.workers.forget_orders()
-            self.probing -= {(it.run, it.probe) for it in self.effects.orders if isinstance(it, ProbeOrder)}
+        except BaseException as error:
+            reconfigured = self._configured is not before[1]  # a reload fails with its commit
+            self.config, _, self.probing, self.stored, self.skipped = before
+            self._roll_back(busy=isinstance(error, BusyError), reconfigured=reconfigured)
             raise
+        self.runs.keep()
         if self.committed_at and now - self.committed_at > LONGEST_GAP_S:
             self.effects.lines.append(("was_blind", {"seconds": round(now - self.committed_at, 1)}))
         self.committed_at = now
         self.cluster.after_commit(self)
         return answers, self.effects
 
+    def _roll_back(self, *, busy: bool, reconfigured: bool) -> None:
+        """Only the runs that the transaction touched are dropped from memory."""
+        self._rolled_back, self.loaded, self.unwritten = True, self.loaded and busy and not reconfigured, Unwritten()
+        self._configured = None if reconfigured else self._configured
+        self.runs.roll_back()
+        self.due.roll_back()
+        self.workers.roll_back()
+        if busy and self._in_hand:
+            self.due.put_off(self._in_hand, self.now)
+
     def read(self, query: Callable[["Engine"], T]) -> T:
         """As of the latest commit. A query changes nothing, so an error in it harms nothing else."""
         if not self.loaded:
             raise UnavailableError("watchd cannot commit: its log says why")
-        with self.store.transaction(writing=False):
-            self.loaded = False  # unless catching up succeeds
-            self.cluster.catch_up(self)
-            self.loaded = True
-            return query(self)
+        self.runs.begin(writing=False)
+        try:
+            with self.store.transaction(writing=False):
+                self.loaded = False  # unless catching up succeeds
+                self.load()
+                self.cluster.catch_up(self)
+                self.loaded = True
+                return query(self)
+        finally:
+            self.runs.keep()
 
     def _attempt(self, job: Callable[["Engine"], Any]) -> Any:
+        before = self.runs.requests, len(self.store.key_values.written)
         try:
             return job(self)
         except RefusedError as error:
             return error
+        except BusyError as error:
+            if before != (self.runs.requests, len(self.store.key_values.written)):
+                raise  # it may have changed something
+            return error
 
-    def load(self, runs: Iterable[RunRecord]) -> None:
-        self.open, key_values = OpenRuns(), self.store.key_values
-        self.catalog = replace(self.config.catalog, of_workers={})
-        self.workers.load(self.config, self.catalog, self.open, self.now)
-        self.world = EngineWorld(self.config, self.catalog, self.store, self.adapters, self.open, self.workers)
-        for run in sorted(runs, key=lambda each: each.began_at):
-            self.take_stored(run)
-        self.open.wake = dict.fromkeys(self.open.runs, 0)
-        endpoints.follow_edits(self.store, self.config.settings.owners, self.world.hasher)
-        self.outbox = Outbox(self.store.notices, self.config.settings.owners)
+    def load(self) -> None:
+        """All but the runs, which are read when they are needed. It costs nothing unless something is out of date."""
+        if self._configured is not self.config:
+            self._configure()
+        elif not self._rolled_back:
+            return
+        self.open.forget()
+        self.workers.read(self.now)
+        self.world.read()
+        self.schedules.read_again()
+        self.outbox.look_again()
+        self.read_sight()
+        self.source_errors: dict[str, dict[str, str]] = self.store.key_values.read("source_errors")
+        self._rolled_back = False
+
+    def read_sight(self) -> None:
+        self.downtime = self.store.key_values.downtime()
+        self.rewound: float = self.store.key_values.read("sight").get("rewound", 0)  # the clock's steps back, in all
+
+    def _configure(self) -> None:
+        config, store, key_values = self.config, self.store, self.store.key_values
+        self._configured, self.catalog = config, replace(config.catalog, of_workers={})
+        self.workers.configure(config, self.catalog)
+        parts = self.runs, self.open, self.workers, partial(action_lock.try_to_take, self)
+        self.world = EngineWorld(config, self.catalog, store, self.adapters, *parts)
+        endpoints.follow_edits(store, config.settings.owners, self.world.hasher)
+        self.outbox = Outbox(store.notices, config.settings.owners)
         self.schedules = Schedules(self.catalog, key_values, self.now)
-        self.store.runs.keep_policies(self.catalog.policies.values())
-        self.downtime = key_values.downtime()
+        store.runs.keep_policies(self.catalog.policies.values())
         # No look would ever clear the error of a source that is no longer listed.
-        unlisted = key_values.read("source_errors").keys() - {*self.config.sources, DIRECTORIES}
+        unlisted = key_values.read("source_errors").keys() - {*config.sources, DIRECTORIES}
         key_values.write("source_errors", dict.fromkeys(unlisted))
-        self.source_errors: dict[str, dict[str, str]] = key_values.read("source_errors")
-        self.cluster.after_load(self)
-        self.loaded = True
-
-    def take_stored(self, run: RunRecord) -> bool:
-        """Returns whether it is now the latest run of its task to be complete."""
-        if not run.closed:
-            self.catalog.assign(run)
-            self.open.put(run)
-        return self.world.others.note_verdict(run)
+        self.wake(TROUBLED)
+        self.wake(ALL)
 
     def reconfigure(self, config: Config) -> None:
+        """Each run follows the new config when it is next used, or when the ticks' review reaches it."""
         self.flush()
-        self.config = config
-        self.load(self.open.runs.values())
+        self.config, self._configured = config, None
+        self.load()
+        self.runs.prepare_again()
 
-    def adopt(self, runs: Iterable[RunRecord]) -> None:
+    def _prepare(self, row: Row) -> None:
+        if row.run.closed:
+            row.rewound = self.rewound
+            return
+        self.cluster.meet(self, row.run)
+        if row.rewound != self.rewound:
+            row.run, row.rewound = rewound(row.run, self.rewound - row.rewound), self.rewound
+        self.catalog.assign(row.run)
+        self.cluster.prepare(self, row.run)
+
+    def _renew(self, run: RunRecord) -> tuple[OpenRun | None, OpenRun | None]:
+        self.world.others.update()
+        stored = (row := self.runs.row_of(run)).open
+        if run.closed:
+            row.open = None
+        elif run.verdict:
+            words = words_of(searchable(run, self.world.hasher), has_alert=False)
+            row.open = open_run(run, self.cluster.node_of(self, run), words, row.turns, self.response)
+        if row.open != stored:
+            self.unwritten.runs[run.id] = run  # its new version tells the other nodes of this row too
+        return stored, row.open
+
+    def adopt(self, names: Iterable[str]) -> None:
         """Takes over the commands that an earlier daemon may have left running. A worker sees to its own."""
-        for run in [each for each in runs if each.incident and each.incident.executing and not each.identity.worker]:
-            recheck.after_restart(response := self.response(run))
-            self.apply(response)
-            self.mark(run, changed=False)  # its deadline may have passed
+        for run in self.runs.some(names):
+            if run.incident and run.incident.executing and not run.identity.worker:
+                recheck.after_restart(response := self.response(run))
+                self.apply(response)
+                self.mark(run, changed=False)  # its deadline may have passed
 
     def record_downtime(self, since: float) -> None:
         self.downtime.add(since, self.now)
-        self.store.key_values.write("sight", {"blind": self.downtime.periods})
+        self.store.key_values.save_downtime(self.downtime)
 
     def downtime_of(self, run: RunRecord) -> Downtime:
-        downtime, worker = self.cluster.downtime_at(self, self.catalog.home_of(run)), run.identity.worker
+        downtime, worker = self.cluster.downtime_at(self, self.catalog.home_of(run), run), run.identity.worker
         return self.workers.downtime_of(worker.key, downtime, self.now) if worker else downtime
 
     def find(self, run: str) -> RunRecord | None:
-        return self.open.runs.get(run) or self.unwritten.runs.get(run) or self.store.runs.get(run)
+        """Open or closed. In a transaction, it is locked."""
+        return self.runs.get(run)
 
     def find_incident(self, name: str, run: RunRecord | None) -> Incident | None:
         """While it is open, its run has the latest of it."""
@@ -181,50 +225,48 @@ class Engine:
         if changed:
             self.cluster.place(self, run)
             self.unwritten.runs[run.id] = run
-            self.world.others.note(run)
+            self._note(run)
         if not run.closed:
-            self.open.add(run)
             self._marked[run.id] = run
             if not ordinary:
                 self._with_news.add(run.id)
 
-    def wake_all(self) -> None:
-        self.open.wake = {name: self.now for name, run in self.open.runs.items() if self.cluster.role(self, run)}
+    def _note(self, run: RunRecord) -> None:
+        if (row := self.runs.row_of(run)).version is None:
+            row.rewound = self.rewound
+        self.world.others.note(run)
+        self.open.note(run)
 
-    def wake_incidents(self, tasks: Collection[str | None]) -> None:
-        """A later run of these tasks is complete, which may supersede their incidents."""
-        for name in self.open.in_incident if tasks else ():
-            if name in self.open.wake and self.open.runs[name].task in tasks:
-                self.open.wake[name] = self.now
+    def wake(self, which: Which, *, everywhere: bool = False) -> None:
+        """Has those runs judged from the next tick on. `everywhere`: also those that other nodes hold."""
+        self.due.add(Review(which, everywhere))
 
-    def mark_all(self) -> None:
-        self.wake_all()
-        self._mark_due()
+    def mark_all(self, which: Which = ALL, *, everywhere: bool = False) -> None:
+        """As `wake`, but the first slice is judged before the commit."""
+        for run in self.due.first_slice(Review(which, everywhere), self.now, self.cluster.holds):
+            self.mark(run, changed=False)
 
-    def _mark_due(self) -> None:
-        wake, most = self.open.wake, self.cluster.runs_per_tick
-        due = [name for name, at in wake.items() if at <= self.now]
-        for name in heapq.nsmallest(most, due, key=wake.__getitem__) if most else due:
-            self._marked[name] = self.open.runs[name]
-            del wake[name]
+    def mark_runs_of(self, worker: WorkerRecord) -> None:
+        self.mark_all(Which(worker=worker.id.key), everywhere=True)
 
-    def tick(self) -> None:
-        self._mark_due()
-        for run in self.schedules.missed(self.now, lambda node: self.cluster.downtime_at(self, node)):
+    def tick(self) -> bool:
+        """Returns whether more runs are due than it could take."""
+        runs, more = self.due.next_slice(self.now, self.cluster.share(), self.cluster.holds)
+        for run in runs:
+            self.mark(run, changed=False)
+        self.open.states_changed = True  # failures also grow old
+        for run in self.schedules.missed(self.now, partial(self.cluster.downtime_at, self), self.cluster.sees_to):
             if self.find(run.id) is None:
                 run.identity.unseen |= self.workers.may_hide(run.task, self.now)
                 self.mark(run)
         services.look_for(self)
         for silence in [each for each in self.world.silences.values() if each.until <= self.now]:
-            self.world.set_silence(silence.id, None)
-            self.mark_all()
+            if self.cluster.sees_to(silence.id):
+                self.world.set_silence(silence.id, None)
+                self.mark_all(TROUBLED)
         absences.review(self)
-        self.post(self.outbox.due_digests(self.now))
-
-    def mark_runs_of(self, worker: WorkerRecord) -> None:
-        for run in self.workers.runs_of(worker.id.key):
-            self.catalog.assign(run)
-            self.mark(run, changed=False)
+        self.post(self.outbox.due_digests(self.now, self.cluster.sees_to))
+        return more
 
     def post(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
@@ -233,37 +275,31 @@ class Engine:
 
     def judge_marked(self) -> None:
         """Judges every marked run before it responds to any, so that the brake sees them all."""
-        self.world.caps.refresh(self.now)
-        while self._marked or self._update_brake():  # failures also grow old, or are closed, with no new verdict
+        self.world.caps.refresh()
+        if not self._marked:
+            action_lock.update_brake(self)  # failures also grow old, or are closed, with no new verdict
+        while self._marked:
             marked = {name: run for name, run in self._marked.items() if self._needs_judging(run)}
             self._marked, self._with_news = {}, set()
-            self.wake_incidents({run.task for run in marked.values() if self._judge(run)})
-            self._update_brake()
+            for task in {run.task for run in marked.values() if self._judge(run)}:
+                self.wake(Which(INCIDENT, (task,)), everywhere=True)  # a later complete run may supersede them
+            action_lock.update_brake(self)
             on_its_way = backlogs.Backlogs(self)
-            for run in marked.values():
+            for self._in_hand, run in marked.items():
                 response = self.response(run)
                 if (later := on_its_way.put_off_until(run)) and self.cluster.role(self, run) == "holder":
-                    self.open.wake[run.id] = later
+                    self.unwritten.wakes[run.id] = later
                 elif self.workers.is_gone(run) and self.cluster.role(self, run) and absences.give_up(self, response):
                     self.apply(response)
                 else:
                     self.cluster.respond(self, response)
-        self.world.others.update()
+            self._in_hand = ""
+            if not self._marked:
+                action_lock.update_brake(self)
 
     def _needs_judging(self, run: RunRecord) -> bool:
-        due = self.open.wake.get(run.id, 0)
+        due = self.unwritten.wakes.get(run.id, self.runs.row_of(run).wake.due or 0)
         return run.id in self._with_news or not verdict_holds(run, self.catalog, self.now, due)
-
-    def _update_brake(self) -> bool:
-        """Whether it has lifted."""
-        lifted, outages = self.world.brake.update(self.now)
-        for states, failed in outages.items():
-            self.effects.lines.append(("brake_on", {"runs": len(failed)}))
-            self.post(notices.brake_on(self.catalog, states, failed))
-        if lifted:
-            self.effects.lines.append(("brake_off", {}))
-            self.mark_all()
-        return lifted
 
     def end_turn(self, run: RunRecord) -> None:
         """The next turn is about to take its place, perhaps before this one's last evidence was judged."""
@@ -294,14 +330,16 @@ class Engine:
 
     def flush(self) -> None:
         self.judge_marked()
+        self.open.update()
         unwritten, self.unwritten = self.unwritten, Unwritten()
-        self.effects.saved.update(unwritten.runs)
-        unwritten.write(self.store, self.now, self.world.hasher)
+        node_of = partial(self.cluster.node_of, self)
+        self.due.note_due(unwritten.write(self.store, self.runs, node_of, self.now, self.world.hasher))
         self.outbox.flush()
 
     def _judge(self, run: RunRecord) -> bool:
         """Returns whether the run is now the latest of its task to be complete."""
-        downtime, error = self.downtime_of(run), self._source_error(run)
+        self._in_hand = run.id
+        downtime, error = self.downtime_of(run), source_errors.error_for(self, run)
         timers.advance(run, self.catalog.task_of(run), self.workers.known_until(run, self.now), downtime)
         node_gone, worker_gone = self.cluster.is_gone(self.catalog.home_of(run)), self.workers.is_gone(run)
         error = "its worker is gone" if worker_gone else error  # for a policy that knows nothing of workers
@@ -309,58 +347,44 @@ class Engine:
         self.note_others(run)
         services.note(self, run)
         window, verdict = judge(run, self.catalog, downtime, time.perf_counter)
-        if changed := run.take_verdict(window, verdict):
+        if run.take_verdict(window, verdict):
             self.unwritten.runs[run.id] = run
             self.unwritten.verdicts.append(self.store.runs.verdict_row(run, self.catalog.policy_of(run), self.now))
             facts = {"run": run.id, "state": verdict.state, "reasons": verdict.reasons, "alerts": verdict.alerts}
             self.effects.lines.append(("state", facts))
         if results.take_verdict(run, self.catalog.task_of(run)):
             self.unwritten.runs[run.id] = run
-        self.open.put(run)
+        self._note(run)
         self._report_to_parent(run)
         if self.schedules.note(run, self.now):
             self.unwritten.runs[run.id] = run
-            for missed in self.open.runs.values():
-                if missed.identity.missed and missed.task == run.task and not missed.stopped:
+            for missed in self.runs.some(row.id for row in self.open.table.rows(Which(MISSED, (run.task,)))):
+                if not missed.stopped:
                     stop = Stop(self.now, "cancelled", "the task's next run began")
                     lifecycle.stop(missed, self.catalog.task_of(missed), stop, self.now)
                     self.mark(missed)
-        return changed and self.world.others.note_verdict(run)
-
-    def _source_error(self, run: RunRecord) -> str | None:
-        """A firing that has not appeared may be in any source, unless its task names a runtime."""
-        who = run.identity
-        worker = self.workers.records.get(who.worker.key) if who.worker else None
-        for by_source in [worker.source_errors] if worker else self.cluster.source_errors(self, run):
-            hung = by_source.get(DIRECTORIES)
-            if hung and (error := directories.error_for(run, self.catalog.task_of(run), hung, self.world.hasher)):
-                return error
-            if not who.followed:
-                continue
-            for source in by_source if who.missed and who.runtime not in self.adapters else [who.runtime]:
-                if (errors := by_source.get(source)) and (error := errors.get(run.given_id) or errors.get("")):
-                    return error
-        return None
+        return self.world.others.note_verdict(run)
 
     def _report_to_parent(self, run: RunRecord) -> None:
-        if (parent := self.open.runs.get(run.identity.retry_of or "")) and recheck.note_retry(parent, run):
+        parent = self.runs.get_open(run.identity.retry_of) if run.identity.retry_of else None
+        if parent and recheck.note_retry(parent, run):
             self.mark(parent)
 
     def response(self, run: RunRecord, *, collecting: bool = False) -> Response:
         return Response(run, self.catalog.task_of(run), self.world, self.now, self.downtime_of(run), collecting)
 
-    def apply(self, response: Response) -> None:
-        """Saves what was decided, and passes on what is to be done."""
+    def apply(self, response: Response, *, answered: bool = False) -> None:
+        """Saves what was decided, and passes on what is to be done. `answered`: its holder need not respond again."""
         run = response.run
-        if response.changed:
+        if response.changed or run.incident:  # an incident keeps a few times that are no line of its trail
             self.unwritten.runs[run.id] = run
+        if response.changed:
             self.unwritten.incidents |= response.incidents
             self.store.incidents.save_approvals(response.approvals.values())
             for line in response.trail:
                 self.unwritten.trail.append((run.id, line))
                 self.effects.lines.append((line.stage, {"run": run.id, "incident": line.incident, "code": line.code}))
-            self.open.put(run)
-            self.world.others.note(run)
+            self._note(run)
             self._credit_retry(response)
         if response.started and run.incident:
             self.store.incidents.add_action(run.incident.id, run.task, self.now)
@@ -372,15 +396,16 @@ class Engine:
         for order in response.orders:
             self._order(run, order)
         if run.closed:
-            self.open.drop(run.id)
             self._marked.pop(run.id, None)
             self._report_to_parent(run)
             services.keep_watching(self, run)
             services.note(self, run)
-        elif (role := self.cluster.role(self, run)) == "holder":
-            self._schedule(response)
-        elif role:
-            self.open.wake[run.id] = self.now + response.task.interval
+        elif (role := self.cluster.role(self, run)) == "stand_in":
+            self.unwritten.wakes[run.id] = self.now + response.task.interval
+        elif role or answered:
+            self._schedule(response, holding=role == "holder")
+        else:
+            self.unwritten.wakes[run.id] = self.now  # for its holder
 
     def _credit_retry(self, response: Response) -> None:
         """A run that a retry has replaced gets no result from its action, so the recovery is the retry's."""
@@ -398,14 +423,14 @@ class Engine:
         else:
             self.effects.orders.append(order)
 
-    def _schedule(self, response: Response) -> None:
+    def _schedule(self, response: Response, *, holding: bool) -> None:
         run, task = response.run, response.task
         wake = looks.next_look(response, self.catalog.policy_of(run))
         cut_off = self.workers.is_cut_off(run, self.now)  # its runs are looked at again when it is back
         probes = {} if cut_off else probe_results.probes_due(run, task, response.downtime, response.probes)
         for probe, due in probes.items():
-            wake = min(wake, due if due > self.now else self.now + task.interval)  # an order may be lost
-            if due <= self.now and (run.id, probe) not in self.probing:
-                self.probing.add((run.id, probe))
+            wake = min(wake, due if due > self.now or not holding else self.now + task.interval)  # an order may be lost
+            if holding and due <= self.now and (run.id, probe) not in self.probing:
+                self.probing[run.id, probe] = run.identity.worker_key
                 self._order(run, probe_results.order_for(probe, run, task, self.now))
-        self.open.wake[run.id] = wake
+        self.unwritten.wakes[run.id] = max(wake, self.now)

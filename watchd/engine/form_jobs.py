@@ -4,7 +4,7 @@ Each makes its change, or returns the code of the reason why it changed nothing.
 had come when the form's page was drawn. The log is in the database, so it makes no difference which node is asked.
 """
 
-from watchd.engine import controls, queries, task_queries
+from watchd.engine import action_lock, controls, queries, task_queries
 from watchd.engine.engine import Engine
 from watchd.errors import RefusedError
 from watchd.units import timestamp
@@ -36,6 +36,7 @@ def acknowledge(engine: Engine, name: str, *, by: str) -> str | None:
 
 
 def pause(engine: Engine, *, on: bool, reason: str | None, by: str, seen: int | None) -> str | None:
+    action_lock.take(engine)
     if engine.world.is_paused() == on:
         return "already_paused" if on else "already_unpaused"
     if _is_stale(engine, controls.PAUSE, seen):
@@ -48,6 +49,7 @@ def silence(
     engine: Engine, *, task: str | None, run: str | None, seconds: float, reason: str, by: str, seen: int | None
 ) -> str | None:
     """From a page that showed a silence of the same task or run, a longer one takes its place."""
+    action_lock.take(engine)
     run, until = None if run is None else queries.find_run(engine, run).id, engine.now + seconds
     earlier = [
         it for it in engine.world.silences.values() if (it.task, it.run) == (task, run) and it.until > engine.now
@@ -65,6 +67,7 @@ def silence(
 
 
 def unsilence(engine: Engine, name: str, *, by: str) -> str | None:
+    action_lock.take(engine)
     if name not in engine.world.silences:
         return "silence_over"
     controls.remove_silence(engine, name, by)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 from watchd import wire
 from watchd.engine import absences, backlogs, ingest
@@ -13,6 +13,7 @@ from watchd.errors import RefusedError
 from watchd.events import WorkerId
 from watchd.orders import UNANSWERED, ActionOrder, Probe, ProbeOrder, Verb, Work
 from watchd.runs.record import RunRecord
+from watchd.store.open_runs import DECIDING, EXECUTING, UNFINISHED, OpenRunRows, Which
 
 T = TypeVar("T")
 
@@ -58,18 +59,20 @@ def take_report(
     record = _known(engine, name, report)
     worker, key_values = record.id, engine.store.key_values
     if results:
-        taken = key_values.read(scope := f"worker.{worker.key}").get("number", 0)
+        engine.runs.require(name for _, result in results for name in ingest.runs_named_in(result))
+        stored = key_values.read(scope := f"worker.{worker.key}").get("number")
+        taken = stored or 0
         if results[-1][0] > taken and record.gone and not (record.told or record.left):
             engine.workers.renew_lease(record, engine.now)  # or nobody would be told of the runs that this brings
         for number, result in results:
             if number > taken:
                 ingest.take(engine, result, worker)
                 taken = number
-        key_values.write(scope, {"number": taken})
+        key_values.swap(scope, "number", stored, taken)
         if unfinished is not None:
             backlogs.note_slice(engine, "report", worker, unfinished)
         engine.judge_marked()
-        if _is_busy(engine.workers.runs_of(worker.key)) and engine.workers.expect_soon(worker.key, engine.now):
+        if _is_busy(engine, worker.key) and engine.workers.expect_soon(worker.key, engine.now):
             engine.effects.workers.add(worker.key)
     handed, held = ingest.hand_over_messages(engine, report.collect, worker)
     statuses = {run: status for run in report.ask if (status := status_of(engine, run, worker))}
@@ -79,10 +82,9 @@ def take_report(
     return wire.Receipt(engine.now, [wire.Handed(it.run, it.kind, ref) for it, ref in handed], held, statuses)
 
 
-def _is_busy(runs: Sequence[RunRecord]) -> bool:
+def _is_busy(engine: Engine, key: str) -> bool:
     """Whether it would matter within seconds if the worker were cut off."""
-    deciding = any(run.incident and run.incident.phase in ("approval", "ready") for run in runs)
-    return deciding or any(map(absences.is_unfinished, runs))
+    return engine.open.count(Which(UNFINISHED | DECIDING, worker=key), 1) > 0
 
 
 def poll(engine: Engine, name: str, request: wire.Poll) -> wire.Orders:
@@ -90,21 +92,21 @@ def poll(engine: Engine, name: str, request: wire.Poll) -> wire.Orders:
     record, workers = _known(engine, name, request), engine.workers
     if record.left:  # its last report has overtaken this
         return wire.Orders(engine.now, wire.IDLE_WAIT_S)
-    runs = workers.runs_of(record.id.key)
-    wait_s = wire.BUSY_WAIT_S if _is_busy(runs) else wire.IDLE_WAIT_S
+    key = record.id.key
+    wait_s = wire.BUSY_WAIT_S if _is_busy(engine, key) else wire.IDLE_WAIT_S
     if workers.hear(record, wait_s, engine.now):
         engine.mark_runs_of(record)
-    contact = workers.contacts[record.id.key]
-    _order_lost_probes(engine, runs, {*request.probes, *((it.run, it.probe) for it in _of(ProbeOrder, contact.orders))})
+    unfetched = _of(ProbeOrder, workers.contacts[key].orders)
+    _order_lost_probes(engine, key, {*request.probes, *((it.run, it.probe) for it in unfetched)})
     engine.judge_marked()
-    waiting, contact.orders = contact.orders, []
+    runs = engine.runs.some(row.id for row in engine.open.ask(OpenRunRows.rows, Which(EXECUTING, worker=key)))
+    waiting = workers.take_orders(key)
     fresh = _of(ActionOrder, [each for each in waiting if engine.now - each[0] <= _FRESH_S])
     executing = {run.incident.id: run for run in runs if run.incident and run.incident.executing}
     wanted = [it for it in fresh if it.verb in UNANSWERED or not _must_stop(executing.get(it.incident))]
     # The work stays here: it was rendered from definitions with their secrets masked.
     actions = [replace(order, work=Work(), route={}) for order in wanted if order.verb != "stop"]
     coming = {*request.actions, *(order.incident for order in actions)}
-    living = [(run, pid) for run in runs for pid, process in run.liveness.processes.items() if process.state != "gone"]
     return wire.Orders(
         now=engine.now,
         wait_s=wait_s,
@@ -112,7 +114,7 @@ def poll(engine: Engine, name: str, request: wire.Poll) -> wire.Orders:
         actions=actions,
         stop=[incident for incident in request.actions if _must_stop(executing.get(incident))],
         lost=[(run.id, incident, _awaited(run)) for incident, run in executing.items() if incident not in coming],
-        processes=[(run.id, run.given_id, pid) for run, pid in living],
+        processes=[(name, given_id, pid) for name, given_id, _, pid, _ in engine.open.processes(None, key)],
     )
 
 
@@ -120,11 +122,12 @@ def _of(kind: type[T], orders: Sequence[tuple[float, object]]) -> list[T]:
     return [order for _, order in orders if isinstance(order, kind)]
 
 
-def _order_lost_probes(engine: Engine, runs: Sequence[RunRecord], in_hand: set[tuple[str, Probe]]) -> None:
-    for run in runs:
-        if lost := ({(run.id, probe) for probe in get_args(Probe)} & engine.probing) - in_hand:
-            engine.probing -= lost
-            engine.mark(run, changed=False)
+def _order_lost_probes(engine: Engine, key: str, in_hand: set[tuple[str, Probe]]) -> None:
+    lost = [probe for probe, worker in engine.probing.items() if worker == key and probe not in in_hand]
+    for run in engine.runs.some(name for name, _ in lost):
+        engine.mark(run, changed=False)
+    for probe in lost:
+        del engine.probing[probe]
 
 
 def _must_stop(run: RunRecord | None) -> bool:

@@ -1,6 +1,6 @@
 """The one way in for all that a worker sends: evidence, the results of orders, and requests for messages."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
@@ -8,12 +8,11 @@ from typing import Any
 import structlog
 
 from watchd import orders
-from watchd.engine import backlogs, directories, requests, services
+from watchd.engine import action_lock, backlogs, requests, services, source_errors
 from watchd.engine.engine import Engine
-from watchd.engine.run_ids import find_own
+from watchd.engine.run_ids import find_own, require_own
 from watchd.events import MAX_RUNS, Event, WorkerId
-from watchd.privacy.scrub import scrub
-from watchd.recovery import caps, gate, notices, recheck
+from watchd.recovery import caps, gate, recheck
 from watchd.runs import cost, identity, lifecycle, ordering, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
@@ -25,6 +24,7 @@ log = structlog.get_logger()
 
 def take(engine: Engine, result: orders.Result, worker: WorkerId | None = None) -> Any:
     """`worker` is None for the daemon's own. None of them can touch another's runs."""
+    engine.runs.require(runs_named_in(result))
     match result:
         case orders.Evidence(part=part) if part:
             return requests.take_part(engine, part, worker, partial(_take_slice, engine, result, part.request, worker))
@@ -50,16 +50,28 @@ def take(engine: Engine, result: orders.Result, worker: WorkerId | None = None) 
     return None
 
 
+def runs_named_in(result: orders.Result) -> list[str]:
+    """To lock them before anything is changed, so that a job which has to wait for another node undoes nothing."""
+    match result:
+        case orders.Evidence():
+            return [event.run for event in result.events]
+        case orders.LookResult():
+            return [*(name for it in result.sources for name in runs_named_in(it)), *(it[0] for it in result.processes)]
+        case orders.ProbeResult():
+            return [result.order.run]
+        case orders.ActionStarted() | orders.ActionEnded():
+            return [result.run]
+    return []
+
+
 def _open_run(engine: Engine, name: str, worker: WorkerId | None) -> RunRecord | None:
-    run = engine.open.runs.get(name)
+    run = engine.runs.get_open(name)
     return run if run and run.identity.worker == worker else None
 
 
 def look_order(engine: Engine, *, with_cursors: bool = False) -> orders.LookOrder:
     node, read = engine.world.node, engine.store.key_values.read
-    here = [run for run in engine.open.runs.values() if run.liveness.processes and run.identity.node == node]
-    here = [run for run in here if not run.identity.worker]
-    alive = [(run.id, pid, it.born) for run in here for pid, it in run.liveness.processes.items() if it.state != "gone"]
+    alive = [(name, pid, born) for name, _, _, pid, born in engine.open.processes(node, None)]
     cursors = {name: read(f"cursors.{name}") for name in engine.config.sources} if with_cursors else None
     return orders.LookOrder(alive, cursors)
 
@@ -77,7 +89,7 @@ def _take_slice(engine: Engine, evidence: orders.Evidence, request: str, worker:
 def _take_evidence(engine: Engine, evidence: orders.Evidence, worker: WorkerId | None) -> tuple[int, int]:
     """Returns how many of the events were new, and how many there was no room for."""
     events, given_ids = _under_own_ids(engine, evidence.events, worker)
-    events, sender, hasher = _with_room(events, engine.open.runs), evidence.sender, engine.world.hasher
+    events, sender, hasher = _with_room(engine, events), evidence.sender, engine.world.hasher
     keyed = [(event, [hasher.exact(name, size=12) for name in event.identities()]) for event in events]
     stored, unwritten = engine.store.runs.known([key for _, keys in keyed for key in keys]), engine.unwritten.keys
     new, refused = 0, len(evidence.events) - len(events)
@@ -126,6 +138,7 @@ def _under_own_ids(
             event.retry_of = None
     starts = {it.run: it.at for it in reversed(events) if it.new_turn == "always" and not it.retry_of}
     names = dict.fromkeys(name for event in events for name in (event.run, event.retry_of) if name)
+    require_own(engine, names, worker)
     ids = {name: find_own(engine, name, worker, starts_at=starts.get(name))[0] for name in names}
     given_ids = {own: given for given, own in ids.items()}
     if any(given != own for given, own in ids.items()):
@@ -133,14 +146,12 @@ def _under_own_ids(
     return events, given_ids
 
 
-def _with_room(events: Sequence[Event], open_runs: Collection[str]) -> Sequence[Event]:
+def _with_room(engine: Engine, events: Sequence[Event]) -> Sequence[Event]:
     """Without the events of runs that would pass the limit. Those that are open go on being watched."""
-    room = max(0, MAX_RUNS - len(open_runs))
-    if len(events) <= room:
+    new = [name for name in dict.fromkeys(event.run for event in events) if not engine.runs.get_open(name)]
+    if not (refused := set(new and new[engine.open.room(MAX_RUNS, len(new), engine.now) :])):
         return events
-    refused = set([run for run in dict.fromkeys(event.run for event in events) if run not in open_runs][room:])
-    if refused:
-        log.error("too_many_open_runs", limit=MAX_RUNS, refused=len(refused))
+    log.error("too_many_open_runs", limit=MAX_RUNS, refused=len(refused))
     return [event for event in events if event.run not in refused]
 
 
@@ -151,7 +162,7 @@ def _take_look(engine: Engine, look: orders.LookResult, worker: WorkerId | None)
         _take_evidence(engine, evidence, worker)
         if worker is None:  # any other keeps its own
             engine.store.key_values.write(f"cursors.{evidence.sender.runtime}", evidence.cursors)
-        _take_errors(engine, evidence.sender.runtime, evidence.errors, worker)
+        source_errors.take(engine, evidence.sender.runtime, evidence.errors, worker)
     for name, pid, state in look.processes:
         if run := _open_run(engine, name, worker):
             task, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
@@ -159,38 +170,10 @@ def _take_look(engine: Engine, look: orders.LookResult, worker: WorkerId | None)
                 engine.mark(run)
 
 
-def _take_errors(engine: Engine, source: str, errors: dict[str, str], worker: WorkerId | None) -> None:
-    errors = {engine.world.hasher.name(run): scrub(why, engine.config.secrets) for run, why in errors.items()}
-    record = worker and engine.workers.records[worker.key]
-    by_source = record.source_errors if record else engine.source_errors
-    earlier = by_source.get(source, {})
-    if errors.get("") == orders.SLOW:  # it has told nothing new, so what was wrong before still is
-        errors |= earlier
-    if errors == earlier:
-        return
-    by_source[source] = errors
-    if record:
-        engine.workers.save(record)
-        engine.mark_runs_of(record)
-    else:
-        engine.store.key_values.write("source_errors", {source: errors or None})
-        engine.mark_all()
-    catalog, where = (engine.catalog.of_workers[worker.key], f" on {worker.host}") if worker else (engine.catalog, "")
-    errors, earlier = ({run: why for run, why in each.items() if why != orders.SLOW} for each in (errors, earlier))
-    if source == orders.DIRECTORIES:
-        engine.post(directories.notices_for(catalog, {at: errors[at] for at in errors if at not in earlier}, where))
-    elif errors and (not earlier or ("" in errors and "" not in earlier)):
-        tasks = [it for it in catalog.all_tasks if not it.match or it.match.runtime in (None, source)]
-        summary = f"watchd cannot read the source {source}{where}: {errors.get('') or next(iter(errors.values()))}."
-        advice = "Its runs are uncertain, and watchd will not act on them. Check the path and its permissions."
-        title = f"{source} cannot be read"
-        engine.post(notices.to_owners(tasks, "source.unreadable", title, summary, advice, source=source))
-
-
 def _take_probe(engine: Engine, result: orders.ProbeResult, worker: WorkerId | None) -> None:
     order, cluster, run = result.order, engine.cluster, _open_run(engine, result.order.run, worker)
-    if run or order.run not in engine.open.runs:
-        engine.probing.discard((order.run, order.probe))
+    if run or not engine.runs.get_open(order.run):
+        engine.probing.pop((order.run, order.probe), None)
     if run and (worker or (order.at >= cluster.joined_at and cluster.role(engine, run))):
         engine.note_others(run)
         task, shared = (
@@ -205,8 +188,10 @@ def hand_over_messages(
     engine: Engine, names: Sequence[str], worker: WorkerId | None
 ) -> tuple[list[tuple[orders.Message, orders.ActionRef]], list[str]]:
     """Also says which stopping runs to hold. A message passes the gate when it is handed over, not before."""
-    as_given, messages = {find_own(engine, engine.world.hasher.name(name), worker)[0]: name for name in names}, []
-    known = filter(None, map(engine.open.runs.get, as_given))
+    cleaned, messages = {engine.world.hasher.name(name): name for name in names}, []
+    require_own(engine, cleaned, worker)
+    as_given = {find_own(engine, clean, worker)[0]: name for clean, name in cleaned.items()}
+    known = filter(None, map(engine.runs.get_open, as_given))
     runs = [run for run in known if run.incident or run.stopped or run.cap.reached]
     for run in runs:
         engine.mark(run, changed=False)
@@ -217,6 +202,7 @@ def hand_over_messages(
         if halted := caps.hand_over(response):
             engine.mark(run, changed=response.changed)
         elif run.incident and run.incident.phase == "ready":
+            action_lock.take(engine)  # or the agent would be let go with no reply
             engine.cluster.respond(engine, response)
         elif recheck.hand_over_halt(response):
             engine.apply(response)

@@ -1,46 +1,50 @@
 """All that needs a person, for the first page. Nothing here changes anything."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from watchd.engine import absences, actions, queries
+from watchd.engine import actions, queries
 from watchd.engine.engine import Engine
-from watchd.engine.open_runs import is_past_its_cap
-from watchd.recovery.attention import needs_person
+from watchd.engine.open_run import NEEDS
 from watchd.runs.record import RunRecord
-
-KINDS = ("alert", "approval", "trouble", "answer")  # in the order in which they are shown
+from watchd.store.open_runs import OpenRunRows
 
 
 class _Need(NamedTuple):
     acknowledged: bool
     rank: int
-    order: tuple[float, ...]
+    order: list[float]
     run: str
 
 
 def of_runs(engine: Engine, *, kind: str, page: int) -> dict[str, Any]:
     """One page of them, and the counts of all."""
     needs, silenced = [], 0
-    for name in engine.open.in_incident | engine.open.with_alert:
-        if need := _need_of(engine, run := engine.open.runs[name]):
-            if KINDS[need.rank] != "approval" and engine.world.is_silenced(run, engine.now):
-                silenced += 1
-            else:
-                needs.append(need)
-    chosen = [need for need in needs if KINDS[need.rank] == kind] if kind in KINDS else needs
+    for task, need in engine.open.ask(_needs):
+        if NEEDS[need.rank] != "approval" and engine.world.has_silence(task, need.run, engine.now):
+            silenced += 1
+        else:
+            needs.append(need)
+    chosen = [need for need in needs if NEEDS[need.rank] == kind] if kind in NEEDS else needs
     paging = queries.paging(len(chosen), page)
     first = sorted(_in_turns(chosen)[paging.skip : paging.skip + queries.PAGE])
-    counts = Counter(KINDS[need.rank] for need in needs)
+    counts = Counter(NEEDS[need.rank] for need in needs)
+    kinds = {need.run: NEEDS[need.rank] for need in first}
     return {
-        "cards": [_card(engine, engine.open.runs[need.run], KINDS[need.rank]) for need in first],
-        "counts": {name: counts[name] for name in KINDS if counts[name]},
+        "cards": [_card(engine, run, kinds[run.id]) for run in engine.runs.some(kinds)],
+        "counts": {name: counts[name] for name in NEEDS if counts[name]},
         "acknowledged": sum(need.acknowledged for need in needs),
         "silenced": silenced,
         "paging": paging,
     }
+
+
+def _needs(table: OpenRunRows) -> list[tuple[str | None, _Need]]:
+    """Each after its run's task."""
+    return [(task, _Need._make([*json.loads(need), name])) for name, task, need in table.needs()]
 
 
 def _in_turns(needs: list[_Need]) -> list[_Need]:
@@ -48,23 +52,6 @@ def _in_turns(needs: list[_Need]) -> list[_Need]:
     kinds = groupby(sorted(needs), key=lambda need: (need.acknowledged, need.rank))
     turns = ((need.acknowledged, turn, need) for _, of_kind in kinds for turn, need in enumerate(of_kind))
     return [need for _, _, need in sorted(turns)]
-
-
-def _need_of(engine: Engine, run: RunRecord) -> _Need | None:
-    assert run.verdict
-    incident, order = run.incident, tuple[float, ...]()
-    approval = incident.approval if incident else None
-    if approval and (approval.status == "pending" or actions.why_held(engine, approval, run)):
-        return _Need(False, KINDS.index("approval"), (approval.requested_at,), run.id)
-    # A run that repeats itself becomes stuck if it goes on, and one that has finished spends no more.
-    if is_past_its_cap(run) or (not run.basis and any(alert != "repeating" for alert in run.verdict.alerts)):
-        kind, order = "alert", (-(run.cost.totals.cost_usd or 0),)
-    elif incident and needs_person(engine.response(run)):
-        kind = "answer" if run.verdict.state == "waiting" else "trouble"
-        order = (not incident.escalated, *engine.open.places[run.id][:2])
-    else:
-        return None
-    return _Need(bool(incident and incident.acknowledged_by), KINDS.index(kind), order, run.id)
 
 
 def _card(engine: Engine, run: RunRecord, kind: str) -> dict[str, Any]:
@@ -99,5 +86,5 @@ def _faults(engine: Engine, status: dict[str, Any]) -> Iterator[tuple[str, str]]
             for source, errors in worker.source_errors.items():
                 if why := next(iter(errors.values()), None):
                     yield f"{who} {source}", f"The {who} cannot read its source {source}: {why}"
-        elif unwatched := sum(map(absences.is_unfinished, engine.workers.runs_of(key))):
+        elif unwatched := engine.workers.run_counts().get(key, (0, 0))[1]:
             yield who, f"The {who} is gone. Unfinished runs that nobody watches: {unwatched:,}."

@@ -1,127 +1,93 @@
-"""The open runs, held in memory with what is asked of them all the time, so that no page or decision sorts them."""
+"""Keeps the table of open runs up to date, and asks it. An answer includes what this transaction has changed."""
 
-from bisect import bisect_left, insort
+import json
 from collections import Counter
-from collections.abc import Iterable
-from math import inf, nextafter
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeVar
 
-from watchd.events import NEEDS_PERSON
-from watchd.privacy.redactor import Redactor
-from watchd.runs.names import searchable
 from watchd.runs.record import RunRecord
-from watchd.store.closed_runs import ALERT
-from watchd.tasks.recovery import FAILING
-from watchd.views import BY_ATTENTION
+from watchd.store.open_runs import OpenRun, OpenRunRows, Which
 
-_RANKS = {state: rank for rank, state in enumerate(BY_ATTENTION)}
-SortKey = tuple[int, float, str]  # the worst state first, then the latest to enter its state, then the run's id
-FOR_A_PERSON, UP = "waiting_for_person", "up"
-
-
-def _groups_of(run: RunRecord) -> tuple[str, ...]:
-    """What pages count it under, and find it by: its state, and perhaps `FOR_A_PERSON`, `UP` and `ALERT`."""
-    assert run.verdict
-    wait = run.window.dependency if run.window and run.verdict.state == "waiting" else None
-    more = {
-        FOR_A_PERSON: wait and wait.kind in NEEDS_PERSON,
-        UP: run.verdict.state == "working" and "service_up" in run.verdict.reasons,
-        ALERT: run.verdict.alerts or is_past_its_cap(run),
-    }
-    return (run.verdict.state, *(group for group, holds in more.items() if holds))
-
-
-def is_past_its_cap(run: RunRecord) -> bool:
-    return run.cap.reached is not None and not run.stopped
+T = TypeVar("T")
+Tally = Counter[tuple[str | None, str, int]]  # by task, state and flags
+ALL = Which()
+_RECOUNT_S = 10
+_ANSWERS_KEPT = 10_000
 
 
 class OpenRuns:
-    def __init__(self) -> None:
-        self.runs: dict[str, RunRecord] = {}
-        self.wake: dict[str, float] = {}  # when each is next to be judged
-        self.failing: set[str] = set()
-        self.about_to_fail: set[str] = set()  # they have ended in error, and their outcome is being checked
-        self.last_failure_at = 0.0
-        self.in_incident: set[str] = set()
-        self.of_worker: dict[str, set[str]] = {}  # by its key
-        self._worker_of: dict[str, str] = {}
-        self.order: list[SortKey] = []  # that of the status page
-        self.places: dict[str, SortKey] = {}
-        self.groups: dict[str, tuple[str | None, tuple[str, ...]]] = {}  # each run's, after its task
-        self.of_task: dict[str | None, Counter[str]] = {}  # how many of its runs are in each group
-        self.with_alert: set[str] = set()
-        self._texts: dict[str, str] = {}  # a page repeats its search every few seconds
+    def __init__(self, rows: OpenRunRows, renew: Callable[[RunRecord], tuple[OpenRun | None, OpenRun | None]]) -> None:
+        """`renew` gives a run's row as it was stored, and as it should be now."""
+        self._rows, self._renew = rows, renew
+        self._noted: dict[str, RunRecord] = {}
+        self._answers: dict[Hashable, Any] = {}
+        self._tally: Tally | None = None
+        self._at_most, self._counted_at = 0, 0.0  # how many are open
+        self.states_changed = False  # for the brake
 
-    def add(self, run: RunRecord) -> None:
-        self.runs[run.id] = run
-        self._texts.pop(run.id, None)
-        if (worker := run.identity.worker) and self._worker_of.get(run.id) != worker.key:
-            self._leave_worker(run.id)
-            self._worker_of[run.id] = worker.key
-            self.of_worker.setdefault(worker.key, set()).add(run.id)
+    def note(self, run: RunRecord) -> None:
+        """Call it whenever the run may have changed. The work is put off until someone asks."""
+        self._noted[run.id] = run
 
-    def _leave_worker(self, name: str) -> None:
-        if key := self._worker_of.pop(name, None):
-            self.of_worker[key].discard(name)
-            if not self.of_worker[key]:
-                del self.of_worker[key]
+    def forget(self) -> None:
+        """After a failed commit, and whenever another node may have committed."""
+        self._noted, self._answers, self._tally = {}, {}, None
 
-    def put(self, run: RunRecord) -> None:
-        """Call it again whenever the run's verdict or incident may have changed."""
-        self.add(run)
-        (self.in_incident.add if run.incident else self.in_incident.discard)(run.id)
-        verifying_an_error = run.ended == "error" and run.verdict and "verifying" in run.verdict.reasons
-        (self.about_to_fail.add if verifying_an_error else self.about_to_fail.discard)(run.id)
-        if run.verdict and (grouped := (run.task, _groups_of(run))) != self.groups.get(run.id):
-            self._ungroup(run.id)
-            self.groups[run.id] = grouped
-            self.of_task.setdefault(run.task, Counter()).update(grouped[1])
-            if ALERT in grouped[1]:
-                self.with_alert.add(run.id)
-        if run.verdict and (place := (_RANKS[run.verdict.state], -run.verdict_at, run.id)) != self.places.get(run.id):
-            self._unplace(run.id)
-            self.places[run.id] = place
-            insort(self.order, place)
-            if run.verdict.state not in FAILING:
-                self.failing.discard(run.id)
-            elif run.id not in self.failing:
-                self.failing.add(run.id)
-                self.last_failure_at = max(self.last_failure_at, run.verdict_at)
+    @property
+    def table(self) -> OpenRunRows:
+        self.update()
+        return self._rows
 
-    def drop(self, name: str) -> None:
-        self.runs.pop(name, None)
-        self.wake.pop(name, None)
-        self._texts.pop(name, None)
-        self.failing.discard(name)
-        self.about_to_fail.discard(name)
-        self.in_incident.discard(name)
-        self._leave_worker(name)
-        self._unplace(name)
-        self._ungroup(name)
+    def update(self) -> None:
+        if not self._noted:
+            return
+        noted, self._noted = self._noted, {}
+        changes = [(old, new) for old, new in map(self._renew, noted.values()) if old != new]
+        self._rows.save([new for _, new in changes if new], [old.id for old, new in changes if old and not new])
+        for old, new in changes:
+            self._answers.clear()
+            self._at_most += old is None
+            self.states_changed |= (old and old.state) != (new and new.state)
+            for row, more in ((old, -1), (new, 1)):
+                if row and self._tally is not None:
+                    self._tally[key := (row.task, row.state, row.flags)] += more
+                    if not self._tally[key]:
+                        del self._tally[key]
 
-    def _ungroup(self, name: str) -> None:
-        self.with_alert.discard(name)
-        if name in self.groups:
-            task, groups = self.groups.pop(name)
-            self.of_task[task].subtract(groups)
-            if not self.of_task[task].total():
-                del self.of_task[task]
+    def ask(self, question: Callable[..., T], *arguments: Hashable) -> T:
+        """A method of the table, for what is asked often. The answer is kept until a row changes."""
+        self.update()
+        if (key := (question, arguments)) not in self._answers:
+            if len(self._answers) >= _ANSWERS_KEPT:
+                self._answers.clear()
+            self._answers[key] = question(self._rows, *arguments)
+        answer: T = self._answers[key]
+        return answer
 
-    def _unplace(self, name: str) -> None:
-        if place := self.places.pop(name, None):
-            del self.order[bisect_left(self.order, place)]
+    def count(self, which: Which, most: int) -> int:
+        return self.ask(OpenRunRows.count, which, most)
 
-    def searchable(self, name: str, hasher: Redactor) -> str:
-        if name not in self._texts:
-            self._texts[name] = searchable(self.runs[name], hasher)
-        return self._texts[name]
+    def tally(self) -> Tally:
+        self.update()
+        if self._tally is None:
+            self._tally = Counter(self._rows.tally(ALL))
+        return self._tally
 
-    def positions(self, state: str, since: float = -inf) -> range:
-        """Where in the order the runs stand that are in that state, and entered it then or later."""
-        rank = _RANKS.get(state, -1)
-        return range(bisect_left(self.order, (rank,)), bisect_left(self.order, (rank, nextafter(-since, inf))))
+    def may_have(self, states: Collection[str], runs: int) -> bool:
+        """False only if fewer are known to be in those states, without asking the database."""
+        return self._rows.is_shared or sum(n for (_, state, _), n in self.tally().items() if state in states) >= runs
 
-    def count(self, states: Iterable[str], since: float = -inf) -> int:
-        return sum(len(self.positions(state, since)) for state in states)
+    def room(self, limit: int, wanted: int, now: float) -> int:
+        """For how many of that many more. Counting takes long, so it is done only now and then, or near the limit."""
+        if self._at_most + len(self._noted) + wanted > limit or abs(now - self._counted_at) > _RECOUNT_S:
+            self._at_most, self._counted_at = self.table.count(ALL, limit), now
+        return max(0, min(wanted, limit - self._at_most))
 
-    def entered(self, states: Iterable[str], since: float) -> list[RunRecord]:
-        return [self.runs[self.order[at][-1]] for state in states for at in self.positions(state, since)]
+    def processes(self, local_to: str | None, worker: str | None) -> list[tuple[str, str, int, int, float | None]]:
+        """Those that have not left, each as its run's id, given id and flags, its pid and its birth."""
+        return self.ask(_processes, local_to, worker)
+
+
+def _processes(rows: OpenRunRows, *where: str | None) -> list[tuple[str, str, int, int, float | None]]:
+    runs = [(name, flags, json.loads(data)) for name, flags, data in rows.with_processes(*where)]
+    return [(name, given_id, flags, pid, born) for name, flags, (given_id, living) in runs for pid, born in living]

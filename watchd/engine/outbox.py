@@ -1,7 +1,7 @@
 """Notices go into the outbox in the transaction of their verdict. A burst becomes a digest."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from watchd.recovery import digests
@@ -35,7 +35,8 @@ class Outbox:
             self._unwritten.append(notice)
             self._holding = True
             return [notice]
-        earlier = self.post(self._digest(notice.owner), now) if self._follows_a_held_one(notice) else []
+        before = self._digests([notice.owner] if self._follows_a_held_one(notice) else [])
+        earlier = [posted for digest in before for posted in self.post(digest, now)]
         self._notices.add(notice, channels=self._channels.get(notice.owner, 0))
         return [*earlier, notice]
 
@@ -63,16 +64,18 @@ class Outbox:
         return True
 
     def look_again(self) -> None:
-        """Another node may have held notices."""
-        self._holding = True
+        """After a failed commit, and whenever another node may have held notices."""
+        self._holding, self._unwritten = True, []
+        self._crowded_at.clear()
 
-    def due_digests(self, now: float) -> list[Notice]:
+    def due_digests(self, now: float, sees_to: Callable[[str], bool]) -> list[Notice]:
         self.flush()
         spans = self._notices.held_spans() if self._holding else []
         self._holding = bool(spans)
         over = [owner for owner, first, last in spans if now - last >= _CALM_S or now - first >= _LONGEST_HOLD_S]
-        return list(map(self._digest, over))
+        return self._digests(filter(sees_to, over))
 
-    def _digest(self, owner: str) -> Notice:
-        name = _new_id()
-        return Notice("digest", owner, digests.of_a_burst(self._notices.take_held(owner, name)), name)
+    def _digests(self, owners: Iterable[str]) -> list[Notice]:
+        """Another node may have just taken an owner's notices for its own."""
+        taken = [(owner, name := _new_id(), self._notices.take_held(owner, name)) for owner in owners]
+        return [Notice("digest", owner, digests.of_a_burst(held), name) for owner, name, held in taken if held]

@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from itertools import chain, islice
 from math import inf
 from typing import Any, NamedTuple
 
 from watchd.config.channels import channel_warnings
 from watchd.engine.engine import Engine
-from watchd.engine.open_runs import is_past_its_cap
+from watchd.engine.open_run import is_past_its_cap
 from watchd.engine.world import Silence
 from watchd.errors import RefusedError
 from watchd.privacy.scrub import is_plain
@@ -21,6 +20,7 @@ from watchd.runs.incident import Approval
 from watchd.runs.names import name_and_id, who
 from watchd.runs.record import RunRecord
 from watchd.store.listing import Filters
+from watchd.store.open_runs import ALERT, FOR_A_PERSON, UP, Which
 from watchd.units import timestamp
 from watchd.verdicts.judge import as_of
 from watchd.views import BY_ATTENTION, approval_view, incident_view, result_view, run_view
@@ -29,6 +29,7 @@ PAGE, FEW = 50, 10
 _CANDIDATES = 5
 _WEEK = 7 * 86400
 _ALL = Filters()
+_GROUPS = {"waiting_for_person": FOR_A_PERSON, "up": UP, "alert": ALERT}
 _HISTORY_KEYS = ("at", "state", "reasons", "alerts", "summary")
 _CHECK_KEYS = ("status", "missing", "version")
 
@@ -50,10 +51,9 @@ def find_run(engine: Engine, name: str, *, prefix: bool = False) -> RunRecord:
 
 
 def _ids_beginning_with(engine: Engine, prefix: str) -> list[str]:
-    """Enough to tell whether there are more than an error lists. Open runs come first."""
-    in_memory = (name for name in chain(engine.open.runs, engine.unwritten.runs) if name.startswith(prefix))
-    stored = engine.store.runs.beginning_with(prefix, limit=_CANDIDATES + 1)
-    return list(dict.fromkeys(chain(islice(in_memory, _CANDIDATES + 1), stored)))
+    """Enough to tell whether there are more than an error lists."""
+    unwritten = [name for name in engine.unwritten.runs if name.startswith(prefix)][: _CANDIDATES + 1]
+    return list(dict.fromkeys([*unwritten, *engine.store.runs.beginning_with(prefix, limit=_CANDIDATES + 1)]))
 
 
 def _exact_run(engine: Engine, name: str) -> RunRecord:
@@ -77,7 +77,7 @@ def view_of(engine: Engine, run: RunRecord) -> dict[str, Any]:
 
 
 def _name_of(engine: Engine, name: str | None) -> str | None:
-    run = engine.find(name) if name else None
+    run = engine.runs.peek(name) if name else None
     return who(run, engine.world.hasher)["name"] if run else name
 
 
@@ -97,7 +97,7 @@ def list_runs(
     limit: int,
 ) -> dict[str, Any]:
     names = engine.store.runs.page(filters, states=states, closed=closed, after=cursor, limit=limit + 1)
-    runs = [view_of(engine, run) for name in names[:limit] if (run := engine.find(name))]
+    runs = [view_of(engine, run) for run in engine.runs.some(names[:limit])]
     return {"runs": runs, "next": names[limit - 1] if len(names) > limit else None}
 
 
@@ -147,9 +147,9 @@ def status(engine: Engine) -> dict[str, Any]:
 
 
 def status_without_approvals(engine: Engine) -> dict[str, Any]:
-    world = engine.world
+    world, counts = engine.world, group_counts(engine.open.tally())
     return {
-        "states": {state: count for state in BY_ATTENTION if (count := len(engine.open.positions(state)))},
+        "states": {state: counts[state] for state in BY_ATTENTION if counts[state]},
         "paused": world.pause and asdict(world.pause) | {"at": timestamp(world.pause.at)},
         "braked": world.brake.is_on,
         "silences": [silence_view(engine, each) for each in world.silences.values()],
@@ -197,24 +197,28 @@ def open_runs(
     page: int = 1,
     limit: int = PAGE,
 ) -> dict[str, Any]:
-    """The worst first. The counts follow the task and the search. With no filter, it looks only at those it shows."""
-    held, words = engine.open, search.lower().split()
-    names: Iterable[str] = (place[-1] for place in held.order)
-    counts: Counter[str] = Counter()
-    if tasks:
-        names = (name for name in names if held.groups[name][0] in tasks)
-    if words:
-        texts = ((name, held.searchable(name, engine.world.hasher)) for name in names)
-        names = [name for name, text in texts if all(map(text.__contains__, words))]
-        counts.update(group for name in names for group in held.groups[name][1])
-    else:
-        for task in tasks or held.of_task:
-            counts.update(held.of_task.get(task))
-    if state:
-        names = (name for name in names if state in held.groups[name][1])
+    """The worst first. The counts follow the task and the search."""
+    table, which = engine.open.table, Which(_GROUPS.get(state, 0), tuple(tasks), words=tuple(search.lower().split()))
+    tally = table.tally(which._replace(flags=0)) if which.words else engine.open.tally()
+    found = {key: count for key, count in tally.items() if not tasks or key[0] in tasks}
+    counts, names = group_counts(found), list[str]()
     where = paging(_count(counts, state), page, limit)
-    shown = islice(names, where.skip, min(where.skip + limit, where.found))
-    return {"runs": [row_of(engine, held.runs[name]) for name in shown], "counts": +counts, "paging": where}
+    flagged = {key: count for key, count in found.items() if key[2] & which.flags}
+    skip, chosen = where.skip, group_counts(flagged) if which.flags else counts
+    for each in BY_ATTENTION if which.flags or not state else [state]:
+        if skip < chosen[each] and len(names) < limit:
+            names += table.latest(which._replace(state=each), skip=skip, limit=limit - len(names))
+        skip = max(0, skip - chosen[each])
+    return {"runs": [row_of(engine, run) for run in engine.runs.some(names)], "counts": counts, "paging": where}
+
+
+def group_counts(tally: Mapping[tuple[str | None, str, int], int]) -> Counter[str]:
+    """What pages count runs under, and find them by: their states, and `_GROUPS`."""
+    counts: Counter[str] = Counter()
+    for (_, state, flags), count in tally.items():
+        for group in (state, *(name for name, flag in _GROUPS.items() if flags & flag)):
+            counts[group] += count
+    return counts
 
 
 def _count(counts: Mapping[str, int], state: str) -> int:
@@ -236,8 +240,7 @@ def closed_runs(
     found = asked(before=before, skip=(page - 1) * limit, limit=limit)
     if (where := paging(_count(found.counts, state), page, limit)).page != page:
         found = asked(before=before, skip=where.skip, limit=limit)
-    runs = {run.id: run for run in engine.store.runs.some(found.runs)}
-    rows = [row_of(engine, runs[name]) for name in found.runs if name in runs]
+    rows = [row_of(engine, run) for run in engine.runs.some(found.runs)]
     return {"runs": rows, "counts": +Counter(found.counts), "paging": where, "older_than": found.older_than}
 
 

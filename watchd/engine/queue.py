@@ -132,6 +132,8 @@ class JobQueue:
         try:
             committing = self._thread.submit(lambda: self._engine.transact(self._clock(), jobs))
             results, effects = await asyncio.wrap_future(committing)
+        except BusyError as busy:  # one at a time, so that only the job that meets the lock has to wait
+            return [busy] if len(jobs) == 1 else [(await self._commit([job]))[0] for job in jobs]
         except Exception as error:
             known = error if isinstance(error, StoreError) else None
             why = str(known or f"internal error: {type(error).__name__}")

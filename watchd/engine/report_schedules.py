@@ -58,5 +58,5 @@ def send_report(engine: Engine, due: Due, report: dict[str, Any]) -> None:
     """While the report was being read, another node may have sent it, or a reload removed it."""
     fired = engine.store.key_values.read(_SCOPE).get(due.key)
     if fired is not None and fired <= due.period.since and due.key in _schedules(engine):
-        engine.store.key_values.write(_SCOPE, {due.key: due.period.until})
+        engine.store.key_values.swap(_SCOPE, due.key, fired, due.period.until)
         engine.post([Notice("report", due.owner, notice_data(report))])

@@ -3,6 +3,8 @@
 Anyone else who uses its id gets a run of their own, such as `nightly@laptop-2`, and learns nothing of the first.
 """
 
+from collections.abc import Collection
+
 from watchd.engine.engine import Engine
 from watchd.events import WorkerId
 from watchd.runs.record import RunRecord
@@ -12,18 +14,30 @@ def find_own(
     engine: Engine, given_id: str, worker: WorkerId | None, *, starts_at: float | None = None
 ) -> tuple[str, RunRecord | None]:
     """The run that this sender calls so, or a free id for it. `starts_at`: when a new execution begins under it."""
-    suffix = f"@{worker.host if worker else 'daemon'}"
+    suffix = _suffix(worker)
 
     def is_own(run: RunRecord) -> bool:
         same = run.identity.worker == worker or (_is_after(starts_at, run) and _may_take_over(engine, run, worker))
         return same and run.given_id == given_id and not run.service
 
-    if (run := engine.open.runs.get(given_id + suffix)) and is_own(run):  # the first run of that id may be deleted
+    if (run := engine.runs.get_open(given_id)) and run.identity.worker == worker and is_own(run):
+        return run.id, run
+    if (run := engine.runs.get_open(given_id + suffix)) and is_own(run):  # the first run of that id may be deleted
         return run.id, run
     name = given_id
     while (run := engine.find(name)) and not is_own(run):
         name += suffix
     return name, run
+
+
+def require_own(engine: Engine, given_ids: Collection[str], worker: WorkerId | None) -> None:
+    """Gets in two queries what `find_own` would get one at a time."""
+    engine.runs.require(given_ids)
+    engine.runs.require([name + _suffix(worker) for name in given_ids if not engine.runs.get_open(name)])
+
+
+def _suffix(worker: WorkerId | None) -> str:
+    return f"@{worker.host if worker else 'daemon'}"
 
 
 def _is_after(starts_at: float | None, run: RunRecord) -> bool:

@@ -18,7 +18,7 @@ class Schedules:
         self._catalog, self._key_values = catalog, key_values
         self._schedules = {name: task.schedule for name, task in catalog.tasks.items() if task.schedule}
         self._due: dict[str, float] = {}
-        stored = key_values.read(_SCOPE)
+        self._stored = stored = key_values.read(_SCOPE)
         key_values.write(_SCOPE, dict.fromkeys(stored.keys() - self._schedules.keys()))
         for name, schedule in self._schedules.items():
             if name in stored and stored[name]["version"] == schedule.version:
@@ -28,7 +28,8 @@ class Schedules:
 
     def read_again(self) -> None:
         """Another node has seen a firing come, or go missing."""
-        for name, stored in self._key_values.read(_SCOPE).items():
+        self._stored = self._key_values.read(_SCOPE)
+        for name, stored in self._stored.items():
             if name in self._schedules and stored["version"] == self._schedules[name].version:
                 self._due[name] = stored["due"]
 
@@ -44,12 +45,15 @@ class Schedules:
             self._await(who.task, schedule.after(max(due, now)))
         return True
 
-    def missed(self, now: float, downtime_at: Callable[[str | None], Downtime]) -> Iterator[RunRecord]:
+    def missed(
+        self, now: float, downtime_at: Callable[[str | None], Downtime], sees_to: Callable[[str], bool]
+    ) -> Iterator[RunRecord]:
         """A run for each firing whose grace is over. Of those that passed while watchd was down, only the last."""
         for name, schedule in self._schedules.items():
             task, due = self._catalog.tasks[name], self._due[name]
-            downtime = downtime_at(task.node)
-            if now < due + schedule.grace or downtime.uptime(due, now) < schedule.grace + schedule.clock_change(due):
+            if now < due + schedule.grace or not sees_to(name):
+                continue
+            if (downtime := downtime_at(task.node)).uptime(due, now) < schedule.grace + schedule.clock_change(due):
                 continue
             while (following := schedule.after(due)) <= now and not downtime.uptime(due, following):
                 due = following
@@ -60,5 +64,6 @@ class Schedules:
             yield lifecycle.new_run(f"{name}@{timestamp(due).replace('.000', '')}", who, now)
 
     def _await(self, name: str, due: float) -> None:
-        self._due[name] = due
-        self._key_values.write(_SCOPE, {name: {"version": self._schedules[name].version, "due": due}})
+        awaited = {"version": self._schedules[name].version, "due": due}
+        self._key_values.swap(_SCOPE, name, self._stored.get(name), awaited)
+        self._due[name], self._stored[name] = due, awaited

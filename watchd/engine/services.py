@@ -1,6 +1,6 @@
 """Keeps a record for each `always_on` task: one for each worker that has the task, and one for all other senders."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from watchd.engine.workers import WorkerRecord
@@ -23,7 +23,7 @@ def look_for(engine: "Engine") -> None:
     """At each tick. A service that can be probed need not send anything in order to be watched."""
     for name, task in engine.catalog.services.items():
         host, hosted = task.match and task.match.host, _is_hosted(engine, task, engine.config.sources)
-        if (hosted or task.reachable) and (not host or is_this_host(host)) and not _find(engine, name, None)[1]:
+        if (hosted or task.reachable) and (not host or is_this_host(host)) and not _peek(engine, name, None):
             identity.bind(_begin(engine, name, task, None), engine.world.node if hosted else None)
     for worker in map(engine.workers.records.__getitem__, engine.workers.contacts):
         if not (worker.gone or worker.hello.single_run):
@@ -35,6 +35,8 @@ def _look_for_at(engine: "Engine", worker: WorkerRecord) -> None:
     for name, task in engine.catalog.of_workers[worker.id.key].services.items():
         can_probe = _is_hosted(engine, task, offers.sources) or (task.reachable and name in offers.tasks)
         if can_probe and (task.match and task.match.host) in (None, worker.id.host):
+            if (found := _peek(engine, name, worker.id)) and not engine.workers.is_gone(found):
+                continue
             found = _find(engine, name, worker.id)[1] or _begin(engine, name, task, worker.id)
             if engine.workers.is_gone(found):  # the worker has been set up anew
                 identity.take_worker(found, worker.id, service_id(name))
@@ -63,7 +65,7 @@ def note(engine: "Engine", run: RunRecord, *, heard: bool = False) -> None:
     if loss and task is None and not who.hosted:
         return  # the key was removed since it died, and that death must not get a second action
     if who.part_of != name:
-        _remove(engine, engine.open.runs.get(who.part_of or ""), run, None)
+        _remove(engine, engine.runs.get_open(who.part_of) if who.part_of else None, run, None)
         identity.join_service(run, name)
         engine.unwritten.runs[run.id] = run
     if task is None:
@@ -117,7 +119,7 @@ def _service_of_its_runtime(engine: "Engine", run: RunRecord, worker: WorkerId |
     owner = engine.catalog.task_of(run).owner
     for name, task in engine.catalog.for_run(run).services.items() if run.liveness.runtime_down else ():
         if task.runtime == run.identity.runtime and task.mode != "observe" and owner in (None, task.owner):
-            found = _find(engine, name, worker)[1]
+            found = _peek(engine, name, worker)
             if found and found.service and found.service.seen:
                 return found.id
     return None
@@ -144,8 +146,18 @@ def _brought_up_to_now(engine: "Engine", run: RunRecord) -> RunRecord:
 
 def _find(engine: "Engine", task: str | None, worker: WorkerId | None) -> tuple[str, RunRecord | None]:
     """Its id, and the record if that is open."""
+    return _look_up(engine.find, task, worker)
+
+
+def _peek(engine: "Engine", task: str | None, worker: WorkerId | None) -> RunRecord | None:
+    return _look_up(engine.runs.peek, task, worker)[1]
+
+
+def _look_up(
+    find: Callable[[str], RunRecord | None], task: str | None, worker: WorkerId | None
+) -> tuple[str, RunRecord | None]:
     name = service_id(task) + (f"@{worker.name}@{worker.host}" if worker else "")
-    while (found := engine.find(name)) and not found.service:  # a sender has used the id
+    while (found := find(name)) and not found.service:  # a sender has used the id
         name += "+"
     return name, found if found and not found.closed else None
 

@@ -1,6 +1,7 @@
 """What the pages ask about tasks. The task `None` stands for the runs that have none. Nothing here changes anything."""
 
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from watchd.engine import queries
@@ -14,6 +15,7 @@ from watchd.views import result_view
 
 ROWS = 200
 _STRIP = 20
+_Counts = dict[str | None, dict[str, int]]  # of open runs, by task and group
 _firing_after = lru_cache(2 * ROWS)(Schedule.after)  # the first page asks for them all every few seconds
 
 
@@ -23,31 +25,38 @@ def definitions(engine: Engine) -> dict[str, Task]:
     return offered | dict(engine.catalog.tasks)
 
 
+def _open_by_task(engine: Engine) -> _Counts:
+    by_task = groupby(sorted(engine.open.tally().items(), key=lambda it: it[0][0] or ""), key=lambda it: it[0][0])
+    return {task: dict(queries.group_counts(dict(own))) for task, own in by_task}
+
+
 def names(engine: Engine) -> list[str]:
     """Also of those that no config has any more, or whose worker has left, while they have recent results."""
     since = engine.now - engine.config.settings.retention
     recent = (name for name, at in engine.store.results.tasks().items() if at >= since)
-    return sorted({*definitions(engine), *filter(None, engine.open.of_task), *recent}, key=lambda it: (it.lower(), it))
+    return sorted(
+        {*definitions(engine), *filter(None, _open_by_task(engine)), *recent}, key=lambda it: (it.lower(), it)
+    )
 
 
 def rows(engine: Engine, page: int) -> dict[str, Any]:
     defined, listed = definitions(engine), list[str | None](names(engine))
-    if None in engine.open.of_task or engine.store.results.states_of_task(None, limit=1):
+    if None in (counts := _open_by_task(engine)) or engine.store.results.states_of_task(None, limit=1):
         listed.append(None)
     paging = queries.paging(len(listed), page, ROWS)
     shown, spent = listed[paging.skip : paging.skip + ROWS], engine.store.spending.by_task(engine.now)
-    found = [_row(engine, name, defined.get(name or ""), spent.get(name or "", 0)) for name in shown]
+    found = [_row(engine, name, defined.get(name or ""), spent.get(name or "", 0), counts) for name in shown]
     return {"rows": found, "paging": paging}
 
 
-def _row(engine: Engine, name: str | None, task: Task | None, spent: float) -> dict[str, Any]:
+def _row(engine: Engine, name: str | None, task: Task | None, spent: float, counts: _Counts) -> dict[str, Any]:
     schedule = task.schedule if task else None
     return {
         "name": name,
         "removed": bool(name and not task),
         "always_on": bool(task and task.always_on),
         "strip": tuple(map(tuple, reversed(engine.store.results.states_of_task(name, limit=_STRIP)))),
-        "counts": dict(+engine.open.of_task[name]) if name in engine.open.of_task else {},
+        "counts": counts.get(name, {}),
         "next": schedule and timestamp(_next_firing(schedule, engine.now)),
         "spent": spent,
     }
@@ -60,12 +69,13 @@ def _next_firing(schedule: Schedule, now: float) -> float:
 
 def show_task(engine: Engine, name: str | None, page: int) -> dict[str, Any]:
     task = definitions(engine).get(name) if name else engine.catalog.defaults
-    if name and not (task or name in engine.open.of_task or name in engine.store.results.tasks()):
+    counts, spent = _open_by_task(engine), engine.store.spending.of_the_day(name, engine.now)
+    if name and not (task or name in counts or name in engine.store.results.tasks()):
         raise RefusedError(404, f"there is no task `{engine.world.hasher.name(name)}`")
     found = engine.store.results.of_task(name, skip=(page - 1) * queries.PAGE, limit=queries.PAGE + 1)
     offering = [each.id for each in engine.workers.records.values() if name in each.hello.offers.tasks]
     return {
-        "row": _row(engine, name, task if name else None, engine.store.spending.of_the_day(name, engine.now)),
+        "row": _row(engine, name, task if name else None, spent, counts),
         "task": task,
         "offered": [engine.catalog.of_workers[each.key].tasks[name or ""] for each in offering],
         "workers": sorted({each.name for each in offering}),

@@ -6,6 +6,7 @@ of its runs' windows, and nothing is ordered. After one `lease` more it is `gone
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any
 
 from watchd.adapter import Adapter, adapter_classes
@@ -18,6 +19,7 @@ from watchd.runs.downtime import Downtime
 from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.store.key_values import KeyValues
+from watchd.store.open_runs import OpenRunRows
 from watchd.tasks.offers import joined
 from watchd.units import timestamp
 from watchd.wire import BUSY_WAIT_S, Hello, codec
@@ -27,6 +29,8 @@ SLACK_S = 2.5  # for a poll's way there and back
 _HEARD_EVERY_S = 30
 _FORGET_S = 7 * 86400
 _FORGET_SINGLE_RUN_S = 3600  # if it was only cut off, its numbers must still tell a repeat
+_FORGET_EVERY_S = 5
+Order = tuple[float, ActionOrder | ProbeOrder]  # after its time
 
 
 @dataclass
@@ -47,7 +51,7 @@ class Contact:
     heard_at: float
     seen_until: float  # its runs were; after a start, that is later than it was heard
     due_at: float  # its next poll
-    orders: list[tuple[float, ActionOrder | ProbeOrder]] = field(default_factory=list)  # each after its time
+    orders: list[Order] = field(default_factory=list)
 
 
 def catalog_for(config: Config, hello: Hello, node: str | None) -> Catalog:
@@ -60,32 +64,48 @@ def catalog_for(config: Config, hello: Hello, node: str | None) -> Catalog:
     return Catalog(tasks, joined(None, own.defaults, offers.defaults, offers.utc_offset_s, node), own.policies)
 
 
+def _kept_s(record: WorkerRecord) -> float:
+    if not record.gone:
+        return inf
+    return _HEARD_EVERY_S if record.left else _FORGET_SINGLE_RUN_S if record.hello.single_run else _FORGET_S
+
+
 class Workers:
-    def __init__(self, key_values: KeyValues) -> None:
-        self._key_values = key_values
+    def __init__(self, key_values: KeyValues, open_runs: OpenRuns) -> None:
+        self._key_values, self._open = key_values, open_runs
         self.records: dict[str, WorkerRecord] = {}
         self.contacts: dict[str, Contact] = {}  # of those that poll this node
-        self._stored_heard_at = 0.0
+        self._stored: dict[str, Any] = {}  # each record as the database has it
+        self._orders_before: dict[str, list[Order]] = {}  # of the contacts whose orders this transaction has changed
+        self._stored_heard_at = self._forgot_at = 0.0
 
-    def load(self, config: Config, catalog: Catalog, open_runs: OpenRuns, now: float) -> None:
-        """It keeps `catalog.of_workers` up to date from then on."""
-        self._config, self._catalogs, self._open = config, catalog.of_workers, open_runs
+    def configure(self, config: Config, catalog: Catalog) -> None:
+        """From the next `read` on, it keeps `catalog.of_workers` up to date."""
+        self._config, self._catalogs = config, catalog.of_workers
         self._node = config.settings.node if config.settings.is_shared else None
         self._adapters: dict[tuple[str, str], Adapter | None] = {}
-        self.records = {}
-        self.read(now)
+        self.records, self._stored = {}, {}
+
+    def begin(self) -> None:
+        self._orders_before = {}
+
+    def roll_back(self) -> None:
+        """If only the commit's reply was lost, a poll shows that its orders are missing."""
+        self._stored = {}
+        for key in self._orders_before.keys() & self.contacts.keys():
+            self.contacts[key].orders = self._orders_before[key]
 
     def read(self, now: float) -> list[str]:
         """Returns the workers whose records differ from those in memory."""
-        earlier, self._heard = self.records, self._key_values.read(HEARD)
-        self.records = {
-            key: codec(WorkerRecord).validate_python(it) for key, it in self._key_values.read(SCOPE).items()
-        }
-        changed = [key for key, record in self.records.items() if record != earlier.get(key)]
-        for key in changed:
-            self._take(self.records[key], now)
-        for key in (self._catalogs.keys() | self.contacts.keys()) - self.records.keys():
+        stored, self._heard, changed = self._key_values.read(SCOPE), self._key_values.read(HEARD), []
+        for key in [key for key, data in stored.items() if data != self._stored.get(key)]:
+            if (record := codec(WorkerRecord).validate_python(stored[key])) != self.records.get(key):
+                self.records[key] = record
+                self._take(record, now)
+                changed.append(key)
+        for key in (self.records.keys() | self._catalogs.keys() | self.contacts.keys()) - stored.keys():
             self._drop(key)
+        self._stored = stored
         return changed
 
     def _take(self, record: WorkerRecord, now: float) -> None:
@@ -97,11 +117,13 @@ class Workers:
             self.contacts[key] = Contact(self._heard.get(key, now), now, now)
 
     def _drop(self, key: str) -> None:
-        for each in (self.records, self._catalogs, self.contacts):
+        for each in (self.records, self._stored, self._catalogs, self.contacts):
             each.pop(key, None)
 
     def save(self, record: WorkerRecord) -> None:
-        self._key_values.write(SCOPE, {record.id.key: codec(WorkerRecord).dump_python(record, mode="json")})
+        key, data = record.id.key, codec(WorkerRecord).dump_python(record, mode="json")
+        self._key_values.swap(SCOPE, key, self._stored.get(key), data)
+        self._stored[key] = data
 
     def greet(self, worker: WorkerId, hello: Hello, now: float) -> None:
         earlier = self.records.get(worker.key)
@@ -119,7 +141,7 @@ class Workers:
             since = self._away_since(key, now)
             record.away_since, record.gone, record.told = None, False, False
             self.note_blind(key, since, now)
-            self.contacts[key].orders.clear()  # they rest on what was known before
+            self._set_orders(key, [])  # they rest on what was known before
         self._expect(key, now, now + wait_s + SLACK_S)
         return back
 
@@ -152,25 +174,28 @@ class Workers:
         return True
 
     def post(self, key: str, order: ActionOrder | ProbeOrder, now: float) -> None:
-        if contact := self.contacts.get(key):
-            contact.orders.append((now, order))
+        if key in self.contacts:
+            self._set_orders(key, [*self.contacts[key].orders, (now, order)])
 
-    def forget_orders(self) -> None:
-        """After a failed commit. A poll shows those that were committed to be lost."""
-        for contact in self.contacts.values():
-            contact.orders.clear()
+    def take_orders(self, key: str) -> list[Order]:
+        orders = self.contacts[key].orders
+        self._set_orders(key, [])
+        return orders
+
+    def _set_orders(self, key: str, orders: list[Order]) -> None:
+        self._orders_before.setdefault(key, self.contacts[key].orders)
+        self.contacts[key].orders = orders
 
     def rewind(self, seconds: float, now: float) -> None:
         """The daemon's clock has stepped back. Each worker is away until it polls again."""
-        for key, record in self.records.items():
+        for record in self.records.values():
             record.away = [(start - seconds, end - seconds) for start, end in record.away]
             record.away_since = record.away_since and record.away_since - seconds
             self.save(record)
-            if contact := self.contacts.get(key):
-                self.contacts[key] = Contact(min(contact.heard_at - seconds, now), now, now)
+        self.rewind_contacts(seconds, now)
 
-    def runs_of(self, key: str) -> list[RunRecord]:
-        return [self._open.runs[name] for name in self._open.of_worker.get(key, ())]
+    def rewind_contacts(self, seconds: float, now: float) -> None:
+        self.contacts = {key: Contact(min(it.heard_at - seconds, now), now, now) for key, it in self.contacts.items()}
 
     def is_gone(self, run: RunRecord) -> bool:
         worker = run.identity.worker
@@ -235,15 +260,21 @@ class Workers:
                 self.save(record)
             if not record.gone and downtime.uptime(contact.due_at, now) >= self._config.settings.lease:
                 yield record
-            elif record.gone and key not in self._open.of_worker:
-                self._forget_if_old(record, now - contact.heard_at)
 
-    def _forget_if_old(self, record: WorkerRecord, silence_s: float) -> None:
-        kept_s = _FORGET_SINGLE_RUN_S if record.hello.single_run else _FORGET_S
-        if silence_s > (_HEARD_EVERY_S if record.left else kept_s):
-            self._drop(key := record.id.key)
+    def forget_old(self, now: float) -> None:
+        """Those that have long been gone, and have no open run."""
+        if abs(now - self._forgot_at) < _FORGET_EVERY_S:
+            return
+        self._forgot_at = now
+        old = [key for key, it in self.contacts.items() if now - it.heard_at > _kept_s(self.records[key])]
+        for key in set(old) - self.run_counts().keys() if old else ():
+            self._drop(key)
             for scope, name in ((SCOPE, key), (HEARD, key), (f"worker.{key}", "number")):
                 self._key_values.write(scope, {name: None})
+
+    def run_counts(self) -> dict[str, tuple[int, int]]:
+        """How many open runs each has, and how many of those are unfinished."""
+        return self._open.ask(OpenRunRows.count_by_worker)
 
     def store_heard(self, now: float) -> None:
         """Now and then, for the other nodes and for the next start."""
@@ -254,16 +285,17 @@ class Workers:
 
     def describe(self, now: float) -> list[dict[str, Any]]:
         """Without the `watchd run`s that have seen their run to its end."""
-        shown = []
+        shown, counts = [], self.run_counts() if self.records else {}
         for key, record in sorted(self.records.items()):
-            if not (record.gone and record.hello.single_run and all(run.basis for run in self.runs_of(key))):
+            runs, unfinished = counts.get(key, (0, 0))
+            if unfinished or not (record.gone and record.hello.single_run):
                 view = {
                     "name": record.id.name,
                     "host": record.id.host,
                     "version": record.hello.release,
                     "state": "gone" if record.gone else "away" if self.is_away(key, now) else "up",
                     "last_heard": timestamp(self._heard_at(key, now)),
-                    "runs": len(self._open.of_worker.get(key, ())),
+                    "runs": runs,
                     "single_run": record.hello.single_run,
                 }
                 shown.append(view)

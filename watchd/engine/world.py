@@ -1,19 +1,22 @@
 """What `watchd.recovery` may ask about all but the run in hand: the pause, silences, the brake and other runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 
 from watchd.adapter import Adapter, RunFacts
 from watchd.config.load import Config
 from watchd.engine.brake import Brake
 from watchd.engine.cap_facts import CapFacts
-from watchd.engine.open_runs import OpenRuns
+from watchd.engine.open_runs import ALL, OpenRuns
 from watchd.engine.other_runs import OtherRuns
+from watchd.engine.run_cache import RunCache
 from watchd.engine.workers import Workers
 from watchd.recovery.response import MessagePath
 from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.store.database import Store
+from watchd.store.open_runs import ABOUT_TO_FAIL, OpenRunRows, Which
+from watchd.tasks.recovery import FAILING
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,26 @@ class EngineWorld:
         catalog: Catalog,
         store: Store,
         adapters: Mapping[str, Adapter],
+        runs: RunCache,
         open_runs: OpenRuns,
         workers: Workers,
+        lock_actions: Callable[[], bool],
     ) -> None:
-        self._workers = workers
+        self._workers, self._lock_actions = workers, lock_actions
         self._settings, self._store, self._adapters, self._open = config.settings, store, adapters, open_runs
         self.hasher, self.secrets = config.hasher(store.key), config.secrets
         self.node = config.settings.node if config.settings.is_shared else None
-        self.brake, self.others = Brake(config.settings.brake, open_runs, store.key_values), OtherRuns(catalog)
-        self.caps = CapFacts(store, open_runs)
+        self.brake = Brake(config.settings.brake, open_runs, store.key_values)
+        self.others = OtherRuns(catalog, store.turns, runs, self.node)
+
+    def read(self) -> None:
+        self.caps = CapFacts(self._store, self._open)
+        self.others.forget()
+        self.brake.read()
         self.read_switches()
+
+    def lock_actions(self) -> bool:
+        return self._lock_actions()
 
     def read_switches(self) -> None:
         self.silences = {name: Silence(**data) for name, data in self._store.key_values.read("silences").items()}
@@ -76,8 +89,12 @@ class EngineWorld:
         return self.pause is not None
 
     def is_silenced(self, run: RunRecord, now: float) -> bool:
-        silences = self.silences.values()
-        return any(now < it.until and it.task in (None, run.task) and it.run in (None, run.id) for it in silences)
+        return self.has_silence(run.task, run.id, now)
+
+    def has_silence(self, task: str | None, run: str, now: float) -> bool:
+        return any(
+            now < it.until and it.task in (None, task) and it.run in (None, run) for it in self.silences.values()
+        )
 
     def is_cut_off(self, run: RunRecord, now: float) -> bool:
         return self._workers.is_cut_off(run, now)
@@ -92,13 +109,15 @@ class EngineWorld:
         return self.others.has_later_complete(run)
 
     def could_brake(self) -> bool:
-        return len(self._open.runs) >= self._settings.brake.runs
+        return self._open.count(ALL, self._settings.brake.runs) == self._settings.brake.runs
 
     def last_failure_at(self, now: float) -> float:
         """It is now, while checks that take their time may be hiding an outage."""
-        coming = len(self._open.about_to_fail)
-        hidden = coming and coming + len(self._open.failing) >= self._settings.brake.runs
-        return now if hidden else self._open.last_failure_at
+        enough, ask = self._settings.brake.runs, self._open.ask
+        coming = self._open.count(Which(ABOUT_TO_FAIL), enough)
+        if coming and coming + ask(OpenRunRows.count_in, FAILING, 0, enough) >= enough:
+            return now
+        return max(ask(OpenRunRows.entered_at, FAILING, 0, 1), default=0)
 
     def actions_since(self, task: str | None, since: float, *, but_good_nudges: bool) -> int:
         return self._store.incidents.actions_since(task, since, but_good_nudges=but_good_nudges)

@@ -45,7 +45,7 @@ def next_attempt(
         backlog.note_failure(sent, failure)
     elif sent:
         engine.store.notices.remove(sent.deliveries)
-    return backlog.choose() if engine.cluster.delivers_to(owner) else None
+    return backlog.choose() if engine.cluster.sees_to(owner) else None
 
 
 class Backlog:

@@ -14,7 +14,8 @@ _PASSING_ALERTS = ("alert.repeating", "alert.spend_without_progress")
 def is_still_true(engine: Engine, notice: Notice) -> bool:
     """In doubt it is, so that nothing is lost."""
     data, kind = notice.data, notice.type
-    run = engine.open.runs.get(data.get("run") or "")
+    found = engine.runs.peek(data["run"]) if data.get("run") else None
+    run = None if found is None or found.closed else found
     if notice.incident and kind != "incident.resolved":
         incident = engine.find_incident(notice.incident, run)
         return incident is None or _holds_for(engine, incident, notice)

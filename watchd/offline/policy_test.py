@@ -72,7 +72,8 @@ class _Player:
     def _pass(self, seconds: float) -> None:
         end = self._now + seconds
         while self._now < end:
-            self._now = max(self._now, min([end, *self._engine.open.wake.values()]))
+            due = self._engine.read(lambda engine: engine.store.run_rows.first_due())
+            self._now = max(self._now, min(end, due or end))
             self._do(Engine.tick)
 
     def _send(self, step: Send) -> None:

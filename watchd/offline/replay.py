@@ -106,7 +106,7 @@ class Replay:
             self._spending.note(event, at or now, before, run.cost.totals)
         replayed.findings.note_event(run)
         # The next event may end an alert in the same instant.
-        if run.progress.loop.rule or run.cost.idle_usd > self._least_idle_usd and self._has_overspent(run):
+        if run.progress.loop.rule or (run.cost.idle_usd > self._least_idle_usd and self._has_overspent(run)):
             self._judge(replayed, now)
 
     def pack(self, runs: Iterable[str]) -> None:

@@ -21,6 +21,7 @@ from watchd.tasks.recovery import HttpAction, InterruptAction, NudgeAction
 GATHER_S = 2
 _LONGEST_GATHER_S = 30
 _LONGEST_MESSAGE_GATHER_S = 5  # a stopping agent is being held
+_LOCK_RETRY_S = 0.1
 _DAY = 86400
 _MESSAGES: dict[type, str] = {NudgeAction: "nudge", InterruptAction: "interrupt"}
 
@@ -192,7 +193,12 @@ def consider(response: Response, incident: Incident) -> None:
         return
     if incident.decision in BLOCKS:
         incident.released_at = response.now
-    code = refusal(it)
+    if (code := refusal(it)) is None:
+        if not response.world.lock_actions():
+            incident.ready_at = ready_at
+            response.wake_at(response.now + _LOCK_RETRY_S)
+            return
+        code = refusal(it)  # another node may have just spent the day's last action, or seen the outage
     if code in _FINAL or isinstance(it.rendered, str):
         code = code if code in _FINAL else str(it.rendered)
         _decide(response, incident, code)

@@ -8,7 +8,7 @@ a reload, a source's error, its worker's or node's coming and going, and a later
 from watchd.recovery import caps, gate
 from watchd.recovery.response import Response
 from watchd.rules.policy import Policy
-from watchd.runs import outcome, results
+from watchd.runs import results
 from watchd.runs.incident import Incident
 from watchd.verdicts.judge import expires_at, next_change
 
@@ -32,7 +32,6 @@ def _is_at_rest(response: Response, policy: Policy) -> bool:
         return False
     return (
         _keeps_its_verdict(response, policy)
-        and not _must_notice_other_runs(response)
         and caps.is_at_rest(response)
         and (run.incident is None or _only_waits_for_a_person(response, run.incident))
     )
@@ -43,13 +42,6 @@ def _keeps_its_verdict(response: Response, policy: Policy) -> bool:
     is_its_own = verdict.versions and verdict.versions.policy.startswith(policy.label)  # a result outlasts a reload
     tried = verdict.rules_tried if is_its_own else len(policy.rules)
     return tried <= policy.steady_when_finished or results.is_of_another_config(response.run, response.task)
-
-
-def _must_notice_other_runs(response: Response) -> bool:
-    """Its outcome may be checked again. The work of another run, which would not count, is remembered only briefly."""
-    run, check = response.run, response.run.outcome.check
-    unproven = not (check and check.status == "pass") and outcome.has_outcome_to_check(run, response.task)
-    return unproven and run.outcome.others == "none"
 
 
 def _only_waits_for_a_person(response: Response, incident: Incident) -> bool:

@@ -12,7 +12,6 @@ from watchd.recovery.sending import note_needed, send
 from watchd.rules.summary import describe
 from watchd.runs.identity import Catalog
 from watchd.runs.incident import Incident
-from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.units import clock_time
 from watchd.views import approval_view
@@ -142,14 +141,13 @@ def _remind(response: Response, incident: Incident) -> None:
         response.wake_at(response.now + every)
 
 
-def brake_on(catalog: Catalog, held: Sequence[str], failed: Sequence[RunRecord]) -> list[Notice]:
+def brake_on(catalog: Catalog, held: Sequence[str], failed: Sequence[tuple[Task, str]], began: float) -> list[Notice]:
     """To the owners of those runs, and to all who have an action for a state that is `held`."""
-    states = " or ".join(sorted({run.verdict.state for run in failed if run.verdict}))
-    since = clock_time(min(run.verdict_at for run in failed))
+    states, since = " or ".join(sorted({state for _, state in failed})), clock_time(began)
     summary = f"{len(failed)} runs have become {states} since {since}, so watchd is holding its actions for such runs."
     advice = "Look for a cause that they share. To let the held actions go ahead, close the runs that need none."
     acting = [it for it in catalog.all_tasks if it.mode == "recover" and any(map(it.recovery.action_for, held))]
-    tasks = [*map(catalog.task_of, failed), *acting]
+    tasks = [*(task for task, _ in failed), *acting]
     return to_owners(tasks, "brake.on", "the brake is on", summary, f"{advice} Details: watchd status")
 
 

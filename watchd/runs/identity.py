@@ -66,6 +66,10 @@ class Catalog:
             return task.of_hosted_run if who.hosted else task.of_instance
         return task
 
+    def task_named(self, name: str | None, worker_key: str | None) -> Task:
+        own = self.of_workers.get(worker_key or "", self)
+        return own.tasks.get(name or "", own.defaults)
+
     def home_of(self, run: RunRecord) -> str | None:
         """The only node that may probe and recover the run, if there is one."""
         return self.task_of(run).node or run.identity.node

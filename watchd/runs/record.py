@@ -53,6 +53,10 @@ class Identity:
     route: dict[str, str] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
 
+    @property
+    def worker_key(self) -> str | None:
+        return self.worker.key if self.worker else None
+
 
 @dataclass(frozen=True, slots=True)
 class Stop:

@@ -12,22 +12,24 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
 
 from watchd.config.service import POSTGRESQL
-from watchd.errors import NewerFormatError, StoreError
+from watchd.errors import BusyError, NewerFormatError, StoreError
 from watchd.reports.period import Period
 from watchd.store import postgresql, sqlite
-from watchd.store.changes import Changes
 from watchd.store.closed_runs import ClosedRuns
 from watchd.store.incidents import Incidents
 from watchd.store.key_values import KeyValues
 from watchd.store.migrations.head import upgrade
 from watchd.store.notices import Notices
+from watchd.store.open_runs import OpenRunRows
 from watchd.store.operator_log import OperatorLog
 from watchd.store.reports import Reports
 from watchd.store.results import Results
 from watchd.store.retention import Retention
+from watchd.store.run_rows import RunRows
 from watchd.store.runs import Runs
 from watchd.store.schema import metadata
 from watchd.store.spending import Spending
+from watchd.store.turns import Turns
 
 _UNREADABLE = (ValidationError, JSONDecodeError, msgspec.DecodeError)
 
@@ -38,6 +40,8 @@ def _as_store_error(url: str) -> Iterator[None]:
         yield
     except (StatementError, NewerFormatError, OSError, ImportError, *_UNREADABLE) as error:
         shared = url.startswith(POSTGRESQL)
+        if shared and isinstance(error, DBAPIError) and postgresql.is_conflict(error):
+            raise BusyError from None
         name = postgresql.shown(url) if shared else sqlite.path_of(url)
         if not shared and (fault := sqlite.fault_of(error.orig if isinstance(error, DBAPIError) else error)):
             raise StoreError(f"{name} {fault}", fault) from None
@@ -81,13 +85,14 @@ class Store:
             stack.callback(engine.dispose)
             self._db = db = stack.enter_context(engine.connect())
             self.runs, self.incidents, self.notices = Runs(db), Incidents(db), Notices(db)
-            self.key_values, self.changes = KeyValues(db, node if shared else None), Changes(db)
-            self.results, self.retention, self.spending = Results(db), Retention(db), Spending(db)
-            self.operator_log = OperatorLog(db)
-            self.closed_runs = ClosedRuns(db)
+            own = node if shared else None
+            self.key_values, self.spending = KeyValues(db, own), Spending(db, own)
+            self.results, self.retention, self.operator_log = Results(db), Retention(db), OperatorLog(db)
+            self.run_rows, self.open_runs, self.closed_runs = RunRows(db), OpenRunRows(db), ClosedRuns(db)
+            self.turns = Turns(db)
             with self.transaction():
                 if shared:
-                    self.take_lock()
+                    postgresql.take_turn_to_upgrade(db, self._patience)
                 if scratch:
                     metadata.create_all(db, checkfirst=False)
                 else:
@@ -102,6 +107,7 @@ class Store:
         """Begins at the first query, so one that asks nothing of the database costs nothing."""
         if self._damage:  # writing on could spread it, and the record of an action may be what was lost
             raise StoreError(self._damage, sqlite.DAMAGED)
+        self.key_values.written.clear()
         try:
             with _as_store_error(self._url):
                 try:
@@ -121,9 +127,9 @@ class Store:
         if not self._db.invalidated:  # SQLAlchemy takes a failed commit for ended, but SQLite may not have
             self._db.connection.rollback()
 
-    def take_lock(self) -> float:
-        """On PostgreSQL, before a transaction writes: shuts the other nodes out, and returns the server's time."""
-        return postgresql.take_lock(self._db, self._patience)
+    def end_frozen_transactions(self) -> None:
+        """On PostgreSQL: those of other nodes that have not moved for a third of a lease."""
+        postgresql.end_frozen_transactions(self._db, self._patience)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ _LOG = operator_log.c
 class OperatorLog(Records):
     def add(self, now: float, by: str, text: str, *, subject: str, run: str | None, task: str | None) -> None:
         """Changes that can undo each other have the same `subject`."""
+        self.lock("operator log")  # so that the numbers have the order of the commits
         data = json.dumps({"by": by, "text": text})
         self._insert(operator_log, [{"at": now, "subject": subject, "run": run, "task": task, "data": data}])
 

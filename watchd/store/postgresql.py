@@ -1,4 +1,4 @@
-"""PostgreSQL: one lock lets one node write at a time, and each node holds a second lock on its own name."""
+"""PostgreSQL: nodes lock the rows that they change, and each holds a lock on its own name."""
 
 import time
 import zlib
@@ -9,8 +9,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from watchd.errors import StoreError
 
-_WRITE, _NAME = 0x77617401, 0x77617402  # classes of advisory locks
-_LOCK_TIMED_OUT = "55P03"
+NAMED_LOCKS, _NAME = 0x77617401, 0x77617402  # classes of advisory locks
+_WAITED, _NOT_UNIQUE = ("55P03", "40P01"), "23505"  # a lock timed out, or would never have come
 # Either side notices within about ten seconds that the other's host has gone. The address may say otherwise.
 _CONNECTION = {
     "application_name": "watchd",
@@ -25,13 +25,14 @@ _SESSION = """
     SET tcp_user_timeout = 11000; SET lock_timeout = '1s'; SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
-_TAKE_LOCK = text(f"SELECT extract(epoch FROM clock_timestamp())::float8 FROM pg_advisory_xact_lock({_WRITE}, 0)")
-_IN_LOCK = f"""
-    FROM pg_locks WHERE locktype = 'advisory' AND classid = {_WRITE} AND granted
-    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-"""
-_WHOSE_LOCK = text(f"SELECT virtualtransaction {_IN_LOCK}")
-_END_LOCK = text(f"SELECT pg_terminate_backend(pid) {_IN_LOCK} AND virtualtransaction = :holder")
+# A frozen node has locked something, and the server is waiting for its next word.
+_END_FROZEN = text(f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+    AND xact_start IS NOT NULL AND state_change < clock_timestamp() - make_interval(secs => :seconds)
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = {_NAME})
+    AND (backend_xid IS NOT NULL OR pid IN (SELECT pid FROM pg_locks WHERE classid = {NAMED_LOCKS}))
+""")
 
 
 def shown(url: str) -> str:
@@ -60,6 +61,7 @@ def engine(url: str, node: str | None = None) -> Engine:
         except LockNotAvailable:
             connection.close()
             raise BlockingIOError from None
+        connection.execute("SET lock_timeout = '100ms'")  # a node has one engine, and all its work would wait
         connection.commit()
 
     return made
@@ -76,21 +78,20 @@ def _text_dumper() -> type:
     return Dumper
 
 
-def take_lock(db: Connection, patience: float) -> float:
-    """Begins a transaction that no other node's overlaps, and returns the server's time.
+def is_conflict(error: DBAPIError) -> bool:
+    """Whether the transaction only met another node's, and can be tried again."""
+    state, diagnosis = getattr(error.orig, "sqlstate", None), getattr(error.orig, "diag", None)
+    return state in _WAITED or (state == _NOT_UNIQUE and getattr(diagnosis, "table_name", None) in ("runs", "seen"))
 
-    A node that keeps the lock for `patience` is taken to be frozen, and its transaction is ended. The server's own
-    idle timeout would miss a node that froze in the middle of a statement.
-    """
-    waited_for, since = None, 0.0
-    while True:
-        try:
-            return float(db.execute(_TAKE_LOCK).scalar_one())
-        except DBAPIError as error:
-            if getattr(error.orig, "sqlstate", None) != _LOCK_TIMED_OUT:
-                raise
+
+def end_frozen_transactions(db: Connection, seconds: float) -> None:
+    """The server's own idle timeout would miss a node that froze in the middle of a statement."""
+    db.execute(_END_FROZEN, {"seconds": seconds})
+
+
+def take_turn_to_upgrade(db: Connection, patience: float) -> None:
+    while not db.scalar(text(f"SELECT pg_try_advisory_xact_lock({NAMED_LOCKS}, -1)")):
+        end_frozen_transactions(db, patience)
         db.rollback()
-        if (holder := db.scalar(_WHOSE_LOCK)) != waited_for:
-            waited_for, since = holder, time.monotonic()
-        elif holder and time.monotonic() - since >= patience - 1:  # the first wait took that second
-            db.execute(_END_LOCK, {"holder": holder})
+        time.sleep(0.02)
+    db.execute(text("SET LOCAL lock_timeout = '10s'"))

@@ -55,7 +55,7 @@ class Retention(Records):
         return bool(names)
 
     def _delete(self, table: Table, most: int, *conditions: ColumnElement[bool]) -> int:
-        (key,) = table.primary_key
+        key = next(iter(table.primary_key))
         some = select(key).where(*conditions).limit(most).correlate(None)
         # The conditions again, for a row that another node has changed since it was chosen.
         return self._db.execute(table.delete().where(key.in_(some), *conditions)).rowcount
@@ -72,6 +72,7 @@ def _expired(before: float, results_before: float) -> list[tuple[Table, *tuple[C
         (schema.operator_log, schema.operator_log.c.at < before),
         (packs, packs.c.at < before),
         (runs, runs.c.closed_at < before),
+        (schema.turns, schema.turns.c.ended_at < before),
         (schema.results, schema.results.c.ended_at < results_before),
         (verdicts, verdicts.c.at < before, superseded | ~exists().where(runs.c.id == verdicts.c.run)),
         (incidents, incidents.c.at < before, incidents.c.closed, ~recent),

@@ -7,25 +7,21 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from watchd.events import Event
 from watchd.rules.policy import Policy
 from watchd.runs.record import RunRecord
-from watchd.store.closed_runs import words_of
-from watchd.store.encoding import decode, decode_events, encode, encode_events
+from watchd.store.encoding import decode, decode_events, encode_events
 from watchd.store.key_values import KeyValues
 from watchd.store.listing import Filters
 from watchd.store.records import Records
 from watchd.store.schema import events, packs, runs, verdicts
 from watchd.verdicts.trace import SCHEMA, trace_of
 
-_ONE = select(runs.c.data).where(runs.c.id == bindparam("id"))
-_SOME = select(runs.c.data).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS_PER_QUERY = 5000
 _HISTORY = 1000
 
@@ -33,20 +29,9 @@ _HISTORY = 1000
 class Runs(Records):
     upgrades: Sequence[Callable[[str], str]] = ()  # for a reader of a database that no daemon has upgraded yet
 
-    def get(self, run: str) -> RunRecord | None:
-        data = self._db.scalar(_ONE, {"id": run})
-        return None if data is None else decode(data)
-
-    def some(self, names: Sequence[str]) -> Iterator[RunRecord]:
-        for start in range(0, len(names), _KEYS_PER_QUERY):
-            yield from map(decode, self._db.scalars(_SOME, {"ids": names[start : start + _KEYS_PER_QUERY]}))
-
     def kept(self, names: Sequence[str]) -> set[str]:
         """Those of a few ids whose runs have not been deleted."""
         return set(self._db.scalars(select(runs.c.id).where(runs.c.id.in_(names))))
-
-    def open_runs(self) -> list[RunRecord]:
-        return [decode(data) for data in self._db.scalars(select(runs.c.data).where(~runs.c.closed))]
 
     def page(self, filters: Filters, *, states: Sequence[str], closed: bool, after: str, limit: int) -> list[str]:
         """By id, as a run's times can change between two pages."""
@@ -62,26 +47,6 @@ class Runs(Records):
         else:  # a range would follow the locale, which may ignore punctuation
             matches = runs.c.id.like(re.sub(r"[\\%_]", r"\\\g<0>", prefix) + "%")
         return list(self._db.scalars(select(runs.c.id).where(matches).limit(limit)))
-
-    def save(self, changed: Iterable[RunRecord], searchable: Callable[[RunRecord], str] = attrgetter("id")) -> None:
-        """`searchable` gives what a search finds a closed run by."""
-        rows = [
-            {
-                "id": run.id,
-                "task": run.task,
-                "state": run.verdict.state if run.verdict else "starting",
-                "closed": run.closed,
-                "closed_at": run.timers.clock if run.closed else None,
-                "started_at": run.identity.started_at,
-                "updated_at": run.liveness.contact_at,
-                "data": encode(run),
-                "words": words_of(searchable(run), has_alert=bool(run.verdict and run.verdict.alerts))
-                if run.closed
-                else None,
-            }
-            for run in changed
-        ]
-        self._upsert(runs, rows)
 
     def known(self, keys: Sequence[str]) -> dict[str, str]:
         """Those of the keys that an earlier event had, each with its run."""

@@ -20,6 +20,10 @@ IS_COMPLETE = text("state = 'complete'")  # a query must spell it so to use the 
 _CLOSED = text("closed_at IS NOT NULL")
 
 
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
 def _journal(name: str, *columns: Column[str], data: type[Text | LargeBinary] = Text) -> Table:
     """Rows that are never changed, and are read by run in the order of writing."""
     return Table(
@@ -53,10 +57,66 @@ runs = Table(
     Column("data", Text, nullable=False),
     Column("started_at", Double, nullable=False, server_default="0"),
     Column("words", Text),  # of a closed run: what a search finds it by
+    Column("version", BigInteger, nullable=False, server_default="0"),  # of `data`: tells a node that its copy is old
+    Column("rewound", Double, nullable=False, server_default="0"),  # the clock's steps back that `data` allows for
+    # Of an open run: when it is next to be judged, the node that it needs, and the number that shares it out otherwise.
+    Column("due", Double),
+    Column("node", Text),
+    Column("slot", Integer),
+    _partial("ix_runs_due", "due", "id", where="due IS NOT NULL"),
     Index("ix_runs_closed", "closed", "id", "task", "state", "started_at"),  # a list's filters need read no row
     Index("ix_runs_search", "closed_at", "task", "state", "words", sqlite_where=_CLOSED, postgresql_where=_CLOSED),
     # Under most locales, PostgreSQL cannot use the key to find an id by its beginning.
     Index("ix_runs_prefix", "id", postgresql_ops={"id": "text_pattern_ops"}),
+)
+# What is asked about the open runs all together. The rows are small and seldom change.
+open_runs = Table(
+    "open_runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("task", Text),
+    Column("state", Text, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("flags", Integer, nullable=False),
+    Column("lag", Double),
+    Column("node", Text),
+    Column("local_to", Text),
+    Column("worker", Text),
+    Column("processes", Text),
+    Column("need", Text),
+    Column("words", Text, nullable=False),
+    Column("turns", Text, nullable=False),
+    Index("ix_open_runs_state", "state", "since"),
+    Index("ix_open_runs_task", "task", "state", "flags"),
+    _partial("ix_open_runs_flagged", "id", "flags", where="flags > 0"),
+    _partial("ix_open_runs_worker", "worker", "flags", where="worker IS NOT NULL"),
+    _partial("ix_open_runs_processes", "local_to", "worker", where="processes IS NOT NULL"),
+    sqlite_with_rowid=False,
+)
+# Each run's latest turn in each directory that it has worked in. It outlasts the run's closing.
+turns = Table(
+    "turns",
+    metadata,
+    Column("run", Text, primary_key=True),
+    Column("directory", Text, primary_key=True),  # a hash, which includes its host
+    Column("task", Text, primary_key=True),
+    Column("retry_of", Text),
+    Column("began_at", Double, nullable=False),
+    Column("ended_at", Double, nullable=False, index=True),
+    Index("ix_turns_began", "directory", "task", "began_at"),
+    Index("ix_turns_ended", "directory", "ended_at", "task"),
+    sqlite_with_rowid=False,
+)
+# Of each task and worker's token, the complete turn that began last. Each node has its own row, so none waits.
+completions = Table(
+    "completions",
+    metadata,
+    Column("task", Text, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("node", Text, primary_key=True),
+    Column("run", Text, nullable=False),
+    Column("retry_of", Text),
+    Column("began_at", Double, nullable=False),
 )
 results = Table(
     "results",
@@ -86,12 +146,13 @@ results = Table(
     Index("ix_results_task", "task", "ended_at"),
     Index("ix_results_complete", "task", "ended_at", sqlite_where=IS_COMPLETE, postgresql_where=IS_COMPLETE),
 )
-# What each task has spent, for `day_usd`. A run of no task counts under "".
+# What each task has spent, for `day_usd`. A run of no task counts under "". Each node adds to its own rows.
 spending = Table(
     "spending",
     metadata,
     Column("task", Text, primary_key=True),
     Column("minute", Integer, primary_key=True),
+    Column("node", Text, primary_key=True),
     Column("usd", Double, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -162,13 +223,6 @@ notices = Table(
     Column("audience", Text, nullable=False, server_default="all"),
     Column("digest", Text, index=True),  # the one that took it
     Index("ix_notices_owner", "owner", "status", "at"),
-)
-# What each transaction changed, for the other nodes to read. It stays empty on SQLite.
-changes = Table(
-    "changes",
-    metadata,
-    Column("seq", BigInteger, primary_key=True, autoincrement=False),
-    Column("data", Text, nullable=False),
 )
 deliveries = Table(
     "deliveries",

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import Connection, bindparam, func, select
 
 from watchd.store.records import Records
 from watchd.store.schema import spending
 
 _DAY = 1440  # minutes
-_ADD = text(
-    "INSERT INTO spending VALUES (:task, :minute, :usd) "
-    "ON CONFLICT (task, minute) DO UPDATE SET usd = spending.usd + excluded.usd"
+_ADD = (
+    "INSERT INTO spending VALUES (?, ?, ?, ?) "
+    "ON CONFLICT (task, minute, node) DO UPDATE SET usd = spending.usd + excluded.usd"
 )
 _SUM = select(func.sum(spending.c.usd)).where(
     spending.c.task == bindparam("task"), spending.c.minute > bindparam("after")
@@ -22,17 +22,16 @@ def minute_of(at: float) -> int:
 
 
 class Spending(Records):
-    _swept = 0  # the minute
+    def __init__(self, connection: Connection, node: str | None = None) -> None:
+        super().__init__(connection)
+        self._node = node or ""
 
-    def add(self, dollars: Mapping[tuple[str, int], float], now: float) -> None:
+    def add(self, dollars: Mapping[tuple[str, int], float]) -> None:
         """By task and minute."""
-        if not dollars:
-            return
-        rows = [{"task": task, "minute": minute, "usd": usd} for (task, minute), usd in dollars.items()]
-        self._db.execute(_ADD, rows)
-        if abs(minute_of(now) - self._swept) >= 60:
-            self._swept = minute_of(now)
-            self._db.execute(spending.delete().where(spending.c.minute <= self._swept - _DAY))
+        self._for_each(_ADD, [(task, minute, self._node, usd) for (task, minute), usd in dollars.items()])
+
+    def forget_old(self, now: float) -> None:
+        self._db.execute(spending.delete().where(spending.c.minute <= minute_of(now) - _DAY))
 
     def of_the_day(self, task: str | None, now: float) -> float:
         usd: float = self._db.scalar(_SUM, {"task": task or "", "after": minute_of(now) - _DAY}) or 0

@@ -88,7 +88,7 @@ class Pages:
                 "needs": needs.of_runs(engine, kind=asked["needs"], page=needs_page),
                 "tasks": task_queries.rows(engine, tasks_page),
                 "open": queries.open_runs(engine, limit=queries.FEW),
-                "results": [] if engine.open.runs else task_queries.latest_results(engine),
+                "results": [] if engine.open.tally() else task_queries.latest_results(engine),
             }
 
         shown = await self._daemon.queue.read(query)

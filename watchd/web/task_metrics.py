@@ -25,6 +25,7 @@ from watchd.engine.engine import Engine
 from watchd.errors import StoreError, UnavailableError
 from watchd.runs.identity import Catalog
 from watchd.store.database import snapshot
+from watchd.store.open_runs import INCIDENT
 from watchd.store.task_figures import TaskFigures
 from watchd.views import BY_ATTENTION
 from watchd.web.access import Access
@@ -62,13 +63,11 @@ class InMemory:
 
 
 def in_memory(engine: Engine) -> InMemory:
-    runs = engine.open.runs
-    return InMemory(
-        Counter((run.identity.task, run.verdict.state) for run in runs.values() if run.verdict),
-        Counter(runs[name].task for name in engine.open.in_incident),
-        engine.catalog,
-        list(engine.catalog.of_workers.values()),
-    )
+    memory = InMemory(Counter(), Counter(), engine.catalog, list(engine.catalog.of_workers.values()))
+    for (task, state, flags), count in engine.open.tally().items():
+        memory.runs[task, state] += count
+        memory.incidents[task] += count if flags & INCIDENT else 0
+    return memory
 
 
 def _day_caps(memory: InMemory) -> dict[str | None, float]:

@@ -1,6 +1,7 @@
 """The guards that only a shared world puts to the test."""
 
 from dataclasses import replace
+from math import inf
 from unittest import mock
 
 from watchd.engine import brake, other_runs
@@ -10,6 +11,7 @@ from watchd.engine.other_runs import OtherRuns
 from watchd.runs import downtime, identity, lifecycle, outcome, progress, results
 from watchd.runs.identity import Catalog
 from watchd.store.incidents import Incidents
+from watchd.store.open_runs import OpenRunRows
 from watchd.system import processes
 from watchd.worker.probes.command_queue import CommandQueue
 
@@ -36,8 +38,12 @@ def _forget_the_judge(take, run, task, found):
     take(run, task, replace(found, judged=False))
 
 
-def _count_closed_runs_too(count, open_runs, states, since=0):
-    return count(open_runs, states, 0 if states is brake._OVER else since)
+def _count_closed_runs_too(entered_at, table, states, since, most):
+    return (
+        [inf] * len(entered_at(table, states, 0, most))
+        if states is brake._OVER
+        else entered_at(table, states, since, most)
+    )
 
 
 SHARED_GUARDS = {
@@ -75,7 +81,7 @@ SHARED_GUARDS = {
     "a restarted job gets no new attempt": ("acts_once", always(lifecycle, "_follows_a_command", False)),
     "old runs do not dilute the brake": (
         "brakes_for_outages",
-        instead(brake.OpenRuns, "count", _count_closed_runs_too),
+        instead(OpenRunRows, "entered_at", _count_closed_runs_too),
     ),
     "the brake has two groups": ("brakes_for_outages", instead(Brake, "holds", lambda _, it, cause: it.is_on)),
     "the brake releases nothing stale": ("brakes_for_outages", skipped("outage")),

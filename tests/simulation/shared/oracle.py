@@ -126,7 +126,7 @@ class Oracle(Promises):
                 self._checking.add(order.run)
         store = self.world.daemon.store
         with store.transaction(writing=False):
-            for run in sorted(effects.saved):
+            for run in sorted(self.world.daemon.saved):
                 for result in store.results.of_run(run):
                     self._take_result(run, result)
 
@@ -236,7 +236,7 @@ class Oracle(Promises):
         return turn
 
     def close_the_books(self):
-        runs = self.world.daemon.engine.open.runs
+        runs = self.world.daemon.open_runs
         complete = [turn for turn, known in self.known.items() if known.result and known.result[0][0] == "complete"]
         for turn in self.world.turns:
             known, run = self.known[turn], runs.get(turn.run)

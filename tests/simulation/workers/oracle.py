@@ -81,19 +81,20 @@ class Oracle(Promises):
 
     @contextmanager
     def commit(self, effects):
-        engine, now = self.world.daemon.engine, self.clock.true
+        now = self.clock.true
         if now - self._committed_at > 2 or self._steady_since == inf:
             self._steady_since = now
         self._committed_at, self._agent_before = now, dict(self._agent_of)
         self._note_what_is_allowed()
         yield
         self._note_what_is_allowed()
-        for name in sorted(effects.saved):
+        for name in sorted(self.world.daemon.saved):
             self._take_run(self.world.run_named(name))
+        open_runs = self.world.daemon.open_runs
         for name, agent in self._agent_of.items():  # a commit that failed may have changed the records in hand
-            self._runs[agent] = engine.open.runs.get(name, self._runs[agent])
+            self._runs[agent] = open_runs.get(name, self._runs[agent])
         self._check_what_is_shown()
-        self.troubled = bool(engine.open.in_incident)
+        self.troubled = any(run.incident for run in open_runs.values())
         for stage, facts in effects.lines:
             self.world.note(f"{stage} {facts}")
             if stage == "state":

@@ -104,8 +104,7 @@ class WorkersWorld:
         self.story.append(f"{self.clock.true:7.2f}  {text}")
 
     def run_named(self, name):
-        engine = self.daemon.engine
-        return engine.open.runs.get(name) or engine.read(lambda it: it.find(name))
+        return self.daemon.engine.read(lambda engine: engine.find(name))
 
     def ask_an_operator(self, request):
         """Who may be too late, or never answer."""

@@ -1,0 +1,152 @@
+"""What nodes do while another is in the middle of a transaction, on a real PostgreSQL."""
+
+from functools import partial
+
+import pytest
+
+from tests.integration import test_nodes_timelines
+from tests.integration.test_nodes_timelines import LEASE, NO_BRAKE, NUDGE, RUNS, claim_all
+from watchd.engine import action_lock, controls, ingest, queries, run_cache
+from watchd.engine.engine import Engine
+from watchd.errors import BusyError
+from watchd.events import Event
+from watchd.orders import Evidence
+from watchd.store import run_rows
+
+nodes = test_nodes_timelines.nodes
+FAILS = "mode: recover\nrecovery: {failed: {command: [./retry], reversible: true}, max_per_day: 1}\n"
+
+
+def storing(node, *runs, kind="usage", **fields):
+    events = [Event(run=run, kind=kind, task="job", **fields) for run in runs]
+    return partial(ingest.take, result=Evidence(node.adapters["native"].sender(local=True), events))
+
+
+def meanwhile(node, job, others):
+    """Calls `others` when the node has done the job and written it all, but has not committed."""
+    node.do(lambda engine: (job(engine), engine.flush(), others()))
+
+
+def is_busy(node, job):
+    with pytest.raises(BusyError):
+        node.do(job)
+
+
+def calls(node, run):
+    return node.view(run)["totals"]["model_calls"]
+
+
+def test_evidence_waits_only_for_its_own_runs(nodes):
+    a, b, _ = nodes()
+    a.do(storing(a, "r1", "r2", cost_usd=1))
+
+    def others():
+        (refused, stored), _ = b.engine.transact(b.now, [storing(b, "r1", "r2"), storing(b, "r2", "r3", cost_usd=1)])
+        assert isinstance(refused, BusyError) and stored == (2, 0)
+        assert (calls(b, "r1"), b.read(queries.status)["states"]) == (1, {"starting": 3})
+
+    meanwhile(a, storing(a, "r1", cost_usd=1), others)
+    b.do(storing(b, "r1"))
+    assert [calls(a, run) for run in ("r1", "r2", "r3")] == [3, 2, 1]
+    assert a.read(lambda engine: engine.store.spending.of_the_day("job", a.now)) == 5
+
+
+@pytest.mark.parametrize("second", [{"run": "r1"}, {"run": "r2", "origin": "same"}], ids=["run", "event"])
+def test_what_two_nodes_add_at_once_is_added_once(nodes, second):
+    a, b, _ = nodes()
+    again = storing(b, second["run"], origin=second.get("origin"))
+    meanwhile(a, storing(a, "r1", origin="same"), partial(is_busy, b, again))
+    b.do(again)
+    assert calls(b, "r1") == (1 if "origin" in second else 2)
+    assert b.read(queries.status)["events"] == ({} if "origin" in second else {"native": 1})
+
+
+def test_a_tick_passes_over_a_locked_run_and_comes_back_to_it(nodes):
+    a, b, _ = cluster = nodes("node: b\nheartbeat: 5s\nstartup: 0s")
+    a.do(storing(a, "r1", "r2"))
+    cluster.wait(5)
+
+    def others():
+        cluster.wait(1, without=[a])
+        assert (b.state("r1"), b.state("r2")) == ("starting", "unreachable")
+
+    meanwhile(a, lambda engine: engine.find("r1"), others)
+    cluster.wait(1)
+    assert b.state("r1") == "unreachable"
+
+
+def test_two_nodes_cannot_both_spend_the_days_last_action(nodes):
+    a, b, c = cluster = nodes(FAILS, NO_BRAKE)
+    a.do(storing(a, *RUNS, kind="end", status="error"))
+    cluster.wait(1)
+    cluster.now += 1
+    meanwhile(a, Engine.tick, lambda: (b.tick(), c.tick()))
+    cluster.wait(10)
+    assert [node for _, node in cluster.started()] == ["a"]
+    assert sum("daily_cap" in a.trail("decision", run) for run in RUNS) == len(RUNS) - 1
+
+
+@pytest.mark.parametrize("hold", ["pause", "silence", "outage"])
+def test_what_is_committed_after_a_node_has_begun_still_holds_its_action(nodes, hold):
+    a, b, _ = cluster = nodes(FAILS + "node: a", "brake: {runs: 5}")
+    a.do(storing(a, "r1", kind="end", status="error"))
+    cluster.wait(1)
+    cluster.now += 1
+    job = {
+        "pause": partial(controls.pause, on=True, reason=None, by="oncall"),
+        "silence": partial(controls.add_silence, task="job", run=None, until=a.now + 99, reason="work", by="oncall"),
+        "outage": storing(b, *RUNS[2:], kind="end", status="error"),
+    }[hold]
+    a.do(lambda engine: (b.do(job), engine.tick()))
+    cluster.wait(10)
+    assert cluster.started() == []
+
+
+def test_a_pause_is_not_acknowledged_while_an_action_is_about_to_start(nodes):
+    a, b, _ = nodes()
+    pause = partial(controls.pause, on=True, reason=None, by="oncall")
+    meanwhile(a, action_lock.take, lambda: (is_busy(b, pause), b.do(storing(b, "r1"))))
+    assert b.do(pause)["paused"] and calls(a, "r1") == 1
+
+
+def test_a_frozen_node_delays_no_check_nudge_or_notice_of_the_others(nodes):
+    a, b, c = cluster = nodes(NUDGE, NO_BRAKE)
+    cluster.wait(3, without=[c])
+    claim_all(a)
+    cluster.wait(2, without=[c])
+    for run in RUNS:
+        b.collect(run)
+    assert a.nudges + b.nudges == ["Not done"] * len(RUNS)
+    assert sum(node.engine.cluster.sees_to(owner) for node in (a, b) for owner in RUNS) == len(RUNS)
+
+
+def test_a_healthy_runs_event_on_another_node_costs_its_holder_nothing(nodes, monkeypatch):
+    a, b, _ = cluster = nodes("node: b")
+    a.send("tool", name="read", args=0)
+    cluster.wait(2)
+    read, decode = [], run_rows.decode
+    monkeypatch.setattr(run_rows, "decode", lambda data: read.append(data) or decode(data))
+    for step in range(1, 6):
+        a.send("tool", name="read", args=step)
+        cluster.wait(1)
+    assert len(read) <= 1 and b.view()["totals"]["tool_calls"] == 6
+
+
+def test_a_run_that_has_left_one_nodes_memory_is_not_lost_to_it(nodes, monkeypatch):
+    monkeypatch.setattr(run_cache, "LIVE_KEPT", 2)
+    cluster = nodes()
+    for node in cluster * 2:
+        node.do(storing(node, *RUNS))
+    assert [len(node.engine.runs) for node in cluster] == [2] * 3
+    assert {calls(node, run) for node in cluster for run in RUNS} == {6}
+
+
+def test_a_step_back_of_the_servers_clock_delays_no_verdict_and_loses_no_node(nodes):
+    a, *_ = cluster = nodes("heartbeat: 30s\nstartup: 0s")
+    a.do(storing(a, *RUNS))
+    cluster.wait(10)
+    cluster.now -= 3600
+    cluster.wait(LEASE + 1)
+    assert a.read(queries.status)["states"] == {"starting": len(RUNS)}
+    cluster.wait(10)
+    assert a.read(queries.status)["states"] == {"unreachable": len(RUNS)} and not a.notices("node.gone")

@@ -1,0 +1,118 @@
+"""The runs in memory: those of this transaction, and a bounded number that were used lately. The database has them all.
+
+On PostgreSQL, a transaction locks each run that it gets, and reads it again if another node has changed it.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+
+from watchd.errors import BusyError
+from watchd.runs.record import RunRecord
+from watchd.store.run_rows import Row, RunRows
+
+LIVE_KEPT, FINISHED_KEPT = 10_000, 200
+
+
+class RunCache:
+    def __init__(self, rows: RunRows, prepare: Callable[[Row], None]) -> None:
+        """`prepare` brings a run up to date with what has changed around it, before a transaction first sees it."""
+        self._rows, self._prepare = rows, prepare
+        self._live: OrderedDict[str, Row] = OrderedDict()
+        self._finished: OrderedDict[str, Row] = OrderedDict()
+        self._held: dict[str, Row | None] = {}  # None: there is no such run
+        self._locking = False
+        self.requests = 0  # how often runs were handed out
+
+    def __len__(self) -> int:
+        return len(self._live) + len(self._finished)
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._held)
+
+    def begin(self, *, writing: bool) -> None:
+        self._locking = writing and self._rows.is_shared
+
+    def keep(self) -> None:
+        """After a commit or a read."""
+        held, self._held = self._held, {}
+        self._keep(filter(None, held.values()))
+
+    def roll_back(self) -> None:
+        self._held = {}
+
+    def get(self, name: str) -> RunRecord | None:
+        """Raises `BusyError` if another node has it."""
+        if name not in self._held:
+            self.require([name])
+        self.requests += 1
+        row = self._held[name]
+        return row.run if row else None
+
+    def get_open(self, name: str) -> RunRecord | None:
+        run = self.get(name)
+        return None if run is None or run.closed else run
+
+    def some(self, names: Iterable[str]) -> list[RunRecord]:
+        self.require(names := list(names))
+        return list(filter(None, map(self.get, names)))
+
+    def require(self, names: Iterable[str]) -> None:
+        """Gets many in one query, or raises `BusyError`."""
+        if self.take_free(names):
+            raise BusyError
+
+    def take_free(self, names: Iterable[str]) -> set[str]:
+        """Gets those that no other node has, and returns the rest."""
+        if not (wanted := [name for name in dict.fromkeys(names) if name not in self._held]):
+            return set()
+        found, busy = self._fetch(wanted, locking=self._locking)
+        self._held |= {name: found.get(name) for name in wanted if name not in busy}
+        return busy
+
+    def peek(self, name: str) -> RunRecord | None:
+        """Without a lock, so it must not be changed."""
+        if name in self._held or not self._locking:
+            return self.get(name)
+        found, _ = self._fetch([name], locking=False)
+        self._keep(found.values())
+        return found[name].run if found else None
+
+    def row_of(self, run: RunRecord) -> Row:
+        """For a run that this transaction has got, or has made."""
+        if (row := self._held.get(run.id)) is None:
+            row = self._held[run.id] = Row(run)
+        row.run = run  # a service that was closed begins again with a new record
+        return row
+
+    def prepare_again(self) -> None:
+        for row in filter(None, self._held.values()):
+            self._prepare(row)
+
+    def forget_closed(self) -> None:
+        """Some may have been deleted. All must have been written."""
+        self._held = {name: row for name, row in self._held.items() if not (row and row.run.closed)}
+
+    def _fetch(self, names: list[str], *, locking: bool) -> tuple[dict[str, Row], set[str]]:
+        busy: set[str] = set()
+        if self._rows.is_shared:
+            stored = self._rows.versions(names, locking=locking)
+            busy = {name for name, (version, _) in stored.items() if version is None}
+            names = [name for name in stored if name not in busy]
+        found = {name: row for name in names if (row := self._live.pop(name, None) or self._finished.pop(name, None))}
+        if self._rows.is_shared:
+            found = {name: row for name, row in found.items() if row.version == stored[name][0]}
+            for name, row in found.items():
+                row.wake = stored[name][1]
+        found |= {row.run.id: row for row in self._rows.read([name for name in names if name not in found])}
+        for row in found.values():
+            self._prepare(row)
+        return found, busy
+
+    def _keep(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if not row.run.closed and row.version is not None:
+                (self._finished if row.run.basis else self._live)[row.run.id] = row
+        for kept, most in ((self._live, LIVE_KEPT), (self._finished, FINISHED_KEPT)):
+            while len(kept) > most:
+                kept.popitem(last=False)
