@@ -8,7 +8,7 @@ It needs Linux and curl, and `report` and `pages` need PostgreSQL. Exits 1 if a 
 import sys
 from importlib import import_module
 
-NAMES = ("spans", "hooks", "fleet", "notices", "idle", "run", "workers", "scan", "overload", "report", "pages")
+NAMES = ("spans", "hooks", "fleet", "notices", "idle", "run", "workers", "scan", "overload", "report", "pages", "nodes")
 
 
 def main(names: list[str]) -> int:

@@ -1,56 +1,106 @@
-"""The sizing of docs/nodes.md: `python -m benchmarks.nodes NODES RUNS`. It needs what `make integration` installs."""
+"""Nodes on PostgreSQL: what an event costs on three against one, and how a node does beside a large fleet."""
 
-import sys
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from statistics import median
 
-from benchmarks.harness import cpu_of, daemon, megabytes, request, scratch, seconds_of
+import psutil
+
+from benchmarks.harness import Row, daemon, megabytes, request, scratch, seconds_of, steps_counted
 from tests.integration.postgresql import PostgreSQL
-from tests.live import Live, eventually
+from tests.live import Live
 
-_EVERY_S = 60  # the default, so that each run is judged once while the nodes idle
+_RUNS, _SENDERS, _STORED = 3000, 6, 100_000
+_COPY = """
+    INSERT INTO runs (id, task, state, closed, updated_at, data, started_at, due, slot)
+    SELECT 'copy-' || n, task, state, closed, updated_at, replace(data, '"run-0"', '"copy-' || n || '"'), started_at,
+        due + n * 900.0 / {runs}, n
+    FROM runs, generate_series(1, {runs}) n WHERE id = 'run-0';
+    INSERT INTO open_runs (id, task, state, since, flags, words, turns)
+    SELECT 'copy-' || n, task, state, since, flags, ' copy-' || n, turns
+    FROM open_runs, generate_series(1, {runs}) n WHERE id = 'run-0';
+    ANALYZE
+"""
 
 
-def _send(nodes: list[Live], runs: int, *, events: int, per_request: int) -> float:
-    """Events a second, from six senders. Each request brings ten steps of a run, or as many as fit."""
+@contextmanager
+def _nodes(server: PostgreSQL, count: int) -> Iterator[tuple[list[Live], str]]:
+    database = server.new_database()
+    config = f"database: {database}\ndefaults: {{window: 2h, every: 15m}}\nnode: "
+    with ExitStack() as stack:
+        nodes = [stack.enter_context(daemon(f"{config}n{number}")) for number in range(count)]
+        yield nodes, database
+        assert not any("transaction_failed" in node.log.read_text() for node in nodes)
+
+
+def _send(nodes: list[Live], steps: range, per_request: int) -> None:
+    """A run has ten steps in a row, and each request goes to the next node, so a run's evidence reaches them all."""
 
     def post(first: int) -> None:
-        steps = [
-            {"run": f"run-{step // 10 % runs}", "kind": "tool", "name": "read", "args": step, "result": step}
+        events = [
+            {"run": f"run-{step // 10 % _RUNS}", "kind": "tool", "name": "read", "args": step, "result": step}
             for step in range(first, first + per_request)
         ]
-        request(nodes[first // per_request % len(nodes)].port, "/v1/events", steps)
+        request(nodes[first // per_request % len(nodes)].port, "/v1/events", events)
 
-    with ThreadPoolExecutor(6) as pool:
-        return events / seconds_of(lambda: list(pool.map(post, range(0, events, per_request))))
-
-
-def _gone(node: Live) -> list[str]:
-    return [name for name, each in node.http.get("/v1/status").json()["nodes"].items() if each["state"] == "gone"]
+    with ThreadPoolExecutor(_SENDERS) as pool:
+        list(pool.map(post, steps[::per_request]))
 
 
-def main(count: int, runs: int) -> None:
-    with scratch() as folder, ExitStack() as stack:
-        server = stack.enter_context(PostgreSQL(folder))
-        database = server.new_database()
-        config = f"database: {database}\ndefaults: {{window: 1h}}\nnode: "
-        nodes = [stack.enter_context(daemon(f"{config}n{number}")) for number in range(count)]
-        first, last = nodes[0], nodes[-1]
-        print(f"In batches of 1,000: {_send(nodes, runs, events=runs * 10, per_request=1000):.0f} events/s")
-        print(f"One to a request: {_send(nodes, runs, events=3000, per_request=1):.0f} events/s")
-        print(f"Idle: {cpu_of(first.process.pid, time.sleep, _EVERY_S) / _EVERY_S:.1%} of a core for one node")
-        print(f"Memory: {max(megabytes(node.process.pid) for node in nodes):.0f} MB for the largest node")
-        print(f"Status page: {median(seconds_of(request, first.port, '/') for _ in range(5)) * 1000:.0f} ms")
-        print(f"Database: {server.ask('SELECT pg_database_size(current_database())', database)[0][0] / 1e6:.0f} MB")
-        last.kill()
-        if count > 1:
-            took = seconds_of(eventually, lambda: time.sleep(0.5) or _gone(first), 120)
-            print(f"From a kill to the takeover: {took:.1f} s; gone: {_gone(first)}")
-        print(f"Start: {seconds_of(last.start):.1f} s")
-        print(f"Failed transactions: {sum(node.log.read_text().count('transaction_failed') for node in nodes)}")
+def _cpu(server: PostgreSQL, nodes: list[Live], work: Callable[[], None]) -> float:
+    """Of the nodes and the server together."""
+
+    def total() -> float:
+        first = psutil.Process(server.process.pid)
+        processes = [first, *first.children(), *(psutil.Process(node.process.pid) for node in nodes)]
+        return sum(sum(each.cpu_times()[:4]) for each in processes)
+
+    before = total()
+    work()
+    time.sleep(1)  # for what the holders do at their next tick
+    return total() - before
 
 
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+def _per_event(server: PostgreSQL, count: int) -> tuple[float, float]:
+    """Microseconds in batches, and one to a request."""
+    batched, single = range(100_000), range(100_000, 106_000)
+    with _nodes(server, count) as (nodes, _):
+        in_batches = _cpu(server, nodes, lambda: _send(nodes, batched, 250))
+        singly = _cpu(server, nodes, lambda: _send(nodes, single, 1))
+        assert steps_counted(nodes[0].port) == single.stop
+    return in_batches / len(batched) * 1e6, singly / len(single) * 1e6
+
+
+def _beside(server: PostgreSQL, runs: int) -> tuple[float, float, float]:
+    """With that many live runs: a node's start, its memory once it has judged them all, and its CPU time for that."""
+    with _nodes(server, 1) as ((node,), database):
+        _send([node], range(10), 10)
+        node.stop()
+        server.ask(_COPY.format(runs=runs), database)
+        starts = []
+        for _ in range(3):
+            node.kill()
+            starts.append(seconds_of(node.start))
+        process = psutil.Process(node.process.pid)
+        while process.cpu_percent(1) > 20:
+            pass
+        return median(starts), megabytes(process.pid), sum(process.cpu_times()[:2])
+
+
+def measure() -> Iterator[Row]:
+    with scratch() as folder, PostgreSQL(folder) as server:
+        loads = "in batches of 250", "one to a request"
+        for load, one, three in zip(loads, _per_event(server, 1), _per_event(server, 3), strict=True):
+            yield Row(
+                f"CPU for an event on 3 nodes, {load}", f"{three:.0f} µs", f"{one:.0f} µs", three / one, at_most=1.3
+            )
+        (start, size, spent), (small_start, small, tenth) = _beside(server, _STORED), _beside(server, _STORED // 10)
+        yield Row("Start of a node with 100,000 live runs", f"{start:.2f} s", f"{small_start:.2f} s", start, at_most=2)
+        yield Row(
+            "10 times the live runs: a node's memory", f"{size:.0f} MB", f"{small:.0f} MB", size / small, at_most=1.2
+        )
+        yield Row(
+            "10 times the live runs: CPU to judge all", f"{spent:.1f} s", f"{tenth:.1f} s", spent / tenth, at_most=12
+        )
