@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from watchd.adapter import Adapter, BadInputError, Endpoint, Event, Intake, Model, Redactor, jsonlines
+from watchd.adapter import Adapter, BadInputError, Endpoint, Event, Intake, Model, Redactor, jsonlines, toolkit
 
 from ..otel import variables
 from ..otel.records import Span
@@ -29,7 +29,7 @@ class GraphToolCall(Adapter):
 
     def routes(self, intake: Intake) -> list[Route]:
         async def post(request: Request) -> Response:
-            reading = self._read(await intake.read_body(request))
+            reading = await toolkit.large.parse(await intake.read_body(request), self._read)
             if reading.skipped:
                 log.warning("trace_malformed", source=self.name, records=reading.skipped)
             new = await intake.accept(self, reading.events, local=intake.is_local(request), skipped=reading.skipped)

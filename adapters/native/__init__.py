@@ -12,6 +12,7 @@ from watchd.adapter import Adapter, Batch, Endpoint, Event, Intake, Message, Mod
 
 from . import files
 from .route import events_route
+from .source import FileSource
 
 if TYPE_CHECKING:
     from .mqtt import Link
@@ -31,12 +32,13 @@ class Native(Adapter):
         super().__init__(name, settings, hasher)
         self._settings = settings if isinstance(settings, NativeSettings) else NativeSettings()
         self._link: Link | None = None
+        self._source = FileSource(self._settings.files, hasher)
 
     def routes(self, intake: Intake) -> list[Route]:
         return [events_route(self, intake)]
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
-        return files.poll(self._settings.files, cursors, self.hasher, now) if self._settings.files else Batch()
+        return self._source.poll(cursors, now) if self._settings.files else Batch()
 
     async def listen(self, intake: Intake) -> None:
         if self._settings.mqtt:

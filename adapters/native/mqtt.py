@@ -115,17 +115,19 @@ class Link:
             client.acknowledge(message)
 
     async def _store(self, payload: bytes, intake: Intake) -> None:
+        while True:
+            # Read again for each try: `accept` changes the events, and must see that they are the same.
+            events, skipped = await toolkit.large.parse(payload, self._read)
+            local = any(event.host for event in events)  # watchd then checks that it is this host that they name
+            with contextlib.suppress(toolkit.UnavailableError):
+                await intake.accept(self._adapter, events, local=local, skipped=skipped, followed=True)
+                return
+            await asyncio.sleep(_RECONNECT_S * (1 + len(payload) / 2**20))
+
+    def _read(self, payload: bytes) -> tuple[list[Event], int]:
         events, skipped = read_events(payload, self._adapter.hasher, "mqtt", MAX_EVENTS)
         runs = dict.fromkeys(event.run for event in events)
-        events += [Event(run=run, kind="start", id="watchd:via-mqtt", route=VIA_MQTT) for run in runs]
-        local = any(event.host for event in events)  # watchd then checks that it is this host that they name
-        while True:
-            try:
-                await intake.accept(self._adapter, events, local=local, skipped=skipped, followed=True)
-            except toolkit.UnavailableError:
-                await asyncio.sleep(_RECONNECT_S)
-            else:
-                return
+        return events + [Event(run=run, kind="start", id="watchd:via-mqtt", route=VIA_MQTT) for run in runs], skipped
 
     async def push(self, message: Message) -> None:
         topic = f"{self._prefix}/nudges/{quote(message.run, safe='')}"

@@ -1,17 +1,16 @@
 """POST /v1/events."""
 
-import asyncio
+import contextlib
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from watchd.adapter import Adapter, BadInputError, Event, Intake, Message, jsonlines
-from watchd.adapter.toolkit import OWN_CAP, STOPPABLE, WRAPPED
+from watchd.adapter.toolkit import OWN_CAP, STOPPABLE, WRAPPED, UnavailableError, large
 
 from .schema import MAX_EVENTS, BadEventError, to_event
 
-_LARGE = 256 * 1024
 _LONGEST_HOLD_S = 60
 
 
@@ -21,9 +20,7 @@ def nudge_json(message: Message) -> dict[str, object]:
 
 def events_route(adapter: Adapter, intake: Intake) -> Route:
     async def post(request: Request) -> Response:
-        body = await intake.read_body(request)
-        # A large one in a thread, so that it does not hold up a hook that an agent is waiting on.
-        events = await asyncio.to_thread(_read, body, adapter) if len(body) > _LARGE else _read(body, adapter)
+        events = await large.parse(await intake.read_body(request), lambda body: _read(body, adapter))
         if isinstance(events, Response):
             return events
         wait_s, route = _wait_s(request, events), _route(request)
@@ -31,7 +28,10 @@ def events_route(adapter: Adapter, intake: Intake) -> Route:
             event.route = (event.route or {}) | route
         accepted = await intake.accept(adapter, events, local=intake.is_local(request))
         runs = [] if request.query_params.get("nudges") == "false" else list(dict.fromkeys(each.run for each in events))
-        messages, hold = await intake.collect(runs, wait_s=wait_s) if runs else ([], False)
+        messages: list[Message] = []
+        hold = False
+        with contextlib.suppress(UnavailableError):  # a refusal would have the stored events sent again
+            messages, hold = await intake.collect(runs, wait_s=wait_s) if runs else ([], False)
         reply = {"accepted": accepted, "nudges": [nudge_json(each) for each in messages if each.kind != "halt"]}
         reply |= {"stop": stop} if (stop := [each.run for each in messages if each.kind == "halt"]) else {}
         return JSONResponse(reply | ({"hold": True} if hold and "wait" in request.query_params else {}))

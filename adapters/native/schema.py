@@ -13,7 +13,7 @@ from watchd.adapter import Event, Redactor, jsonlines, toolkit
 
 log = structlog.get_logger()
 
-MAX_EVENTS = 100_000  # in a request, a message, or one look at a file
+MAX_EVENTS = 100_000  # in a request or a message
 
 
 class BadEventError(ValueError):

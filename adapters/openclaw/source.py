@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 
 from watchd.adapter import Batch, Event, Redactor
+from watchd.adapter.backlog import CURSORS, LINES, Backlog, Share
 
 from .chores import Chores, Routines
 from .config import OpenClawConfig
@@ -55,6 +56,7 @@ class _Followed:
     cursor: SessionCursor
     transcript: OpenClawTranscript
     has_grown: bool = False
+    is_behind: bool = False  # it has rows that are still to be read
 
     @property
     def runs(self) -> list[tuple[Turns, RunCursor]]:
@@ -90,11 +92,14 @@ class OpenClawSource:
         self._log, self._log_path = GatewayLog(), log_path
         self._agents: dict[Store, Agent] = {}
         self._since: float | None = None
+        self._backlog = Backlog[str]()
+        self._sessions: dict[str, tuple[Agent, Session]] = {}  # as they were last listed
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         # History from before watchd's first look is left to `watchd scan`.
-        since = cursors.get("since", now)
-        batch = Batch(cursors={} if "since" in cursors else {"since": since})
+        since = min(cursors.get("since", now), now)
+        first = {} if since == cursors.get("since") else {"since": since}
+        batch, lists = Batch(cursors=dict(first)), self._backlog.begins_listing(now)
         if since != self._since:
             self._since, self._agents, self._ledger = since, {}, watch_ledger(self._home, since - _STALE_S)
         self._config.refresh(now)
@@ -103,9 +108,12 @@ class OpenClawSource:
             stores = self._config.stores()
             look = _Look(cursors, since, now, self._ledger.get(now), batch, self._hasher, routines)
             self._agents = {each: self._agents.get(each) or Agent(each, since - _STALE_S) for each in stores}
-            self._follow(look)
+            if lists:
+                self._follow(look)
+            else:
+                _save(self._read_changed(look).values(), look)
         except UnreadableError as error:
-            return Batch(cursors={} if "since" in cursors else {"since": since}, errors={"": str(error)})
+            return Batch(cursors=first, errors={"": str(error)})
         if routines != cursors.get("routines", {}):
             batch.cursors["routines"] = routines
         _report_firings(look)
@@ -114,7 +122,19 @@ class OpenClawSource:
     def _follow(self, look: _Look) -> None:
         sessions, unreadable = sessions_of(self._agents.values(), look.now)
         look.batch.errors |= {f"agent {agent}": problem for agent, problem in unreadable.items()}
-        active = list(filter(None, (self._read(agent, session, look) for agent, session in sessions.values())))
+        self._sessions, changed, still = sessions, {}, []
+        for name, (_, session) in sessions.items():
+            if not (stored := look.cursors.get(look.key(session))) or stored["extent"] != session.extent:
+                changed[name] = _size_of(session), 0 if not stored or stored["extent"] is None else _size_of(session)
+            if stored and _needs_looks(stored):
+                still.append(session)
+        self._backlog.add(changed)
+        read = self._read_changed(look)
+        active = list(read.values())
+        for session in still:
+            if session.id not in read and session.id not in look.batch.errors:
+                active.append(followed := look.follow(session))
+                followed.is_behind = session.id in changed
         active += _unlisted(look, set(map(self._hasher.name, sessions)), unreadable)
         live = [turns for each in active for turns in each.transcript.runs if _is_live(turns.memory, look.now)]
         self._gateway.busy = {turns.run for turns in live if not (turns.memory.ending or turns.memory.chore)}
@@ -125,23 +145,32 @@ class OpenClawSource:
             if memory.unknown and look.now - memory.at < _STALE_S and memory.at >= look.since:
                 look.batch.errors[each.session.id] = memory.unknown
             for turns, cursor in each.runs:
-                if turns.memory.open:
+                if turns.memory.open and not each.is_behind:
                     self._settle(each, turns, cursor, retries.get(each.session.id), look)
-            if (stored := dataclasses.asdict(each.cursor)) != look.cursors.get(key := look.key(each.session)):
-                look.batch.cursors[key] = stored
+        _save(active, look)
 
-    def _read(self, agent: Agent, session: Session, look: _Look) -> _Followed | None:
-        stored = look.cursors.get(look.key(session))
-        unchanged = stored and stored["extent"] == session.extent
-        if stored and unchanged and not _needs_looks(stored):
+    def _read_changed(self, look: _Look) -> dict[str, _Followed]:
+        """One look's share of the sessions that have new rows."""
+        read = {}
+
+        def take(name: str, share: Share) -> None:
+            if name in self._sessions and (followed := self._read(*self._sessions[name], share, look)):
+                read[name] = followed
+
+        if cut := self._backlog.look(take):
+            look.batch.unfinished = {turns.run for turns in read[cut].transcript.runs}
+        look.batch.more = self._backlog.more
+        return read
+
+    def _read(self, agent: Agent, session: Session, share: Share, look: _Look) -> _Followed | None:
+        if (stored := look.cursors.get(look.key(session))) and stored["extent"] == session.extent:
             return None
         followed = look.follow(session)
-        if unchanged:
-            return followed
         try:
             with reading(Path("its transcript")):
-                events = _take_rows(agent, followed, look)
+                events = _take_rows(agent, followed, share, look)
         except UnreadableError as error:
+            share.is_cut = False
             if session.file is None or session.file.exists():  # else it was renamed just now
                 look.batch.errors[session.id] = str(error)
             return None
@@ -156,7 +185,8 @@ class OpenClawSource:
             log.warning("records_skipped", source="openclaw", run=session.id, count=skipped)
         look.batch.events += events
         look.batch.skipped += skipped
-        followed.has_grown = bool(events)
+        followed.has_grown, followed.is_behind = bool(events), share.is_cut
+        share.count(1)  # its cursor has changed, whether or not there were rows
         return followed
 
     def _retries(self, live: list[Turns], look: _Look) -> dict[str, ProviderRetry]:
@@ -204,6 +234,17 @@ class OpenClawSource:
         return [Event(run=run, kind="reach", ok=up)]
 
 
+def _save(sessions: Iterable[_Followed], look: _Look) -> None:
+    for each in sessions:
+        if (stored := dataclasses.asdict(each.cursor)) != look.cursors.get(key := look.key(each.session)):
+            look.batch.cursors[key] = stored
+
+
+def _size_of(session: Session) -> int:
+    """In bytes, or in rows of about a kilobyte."""
+    return int(session.extent.partition("/")[2] or 0) * (1 if session.file else 1000)
+
+
 def _with_memory(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"memory": OpenClawMemory(**stored.get("memory", {}))}
 
@@ -213,13 +254,17 @@ def _needs_looks(stored: Mapping[str, Any]) -> bool:
     return bool(stored["memory"]["open"] or stored["memory"]["unknown"] or (chores and chores["memory"]["open"]))
 
 
-def _take_rows(agent: Agent, followed: _Followed, look: _Look) -> list[Event]:
+def _take_rows(agent: Agent, followed: _Followed, share: Share, look: _Look) -> list[Event]:
     session, cursor, transcript = followed.session, followed.cursor, followed.transcript
     earlier = [turns.memory for turns in transcript.runs]
     with agent.rows(session, cursor.position) as rows:
         for turns, run in followed.runs if rows.restarted else ():
             turns.memory = run.memory = OpenClawMemory()
-        events = [event for line in rows.lines for event in transcript.read(line)]
+        lines, moments = iter(rows.lines), [max(look.since, known.at) for known in earlier]
+        events = _pass_history(lines, transcript, moments, share) if rows.restarted else []
+        history, share.lines, share.size = (share.lines, share.size), 0, 0
+        events += [event for line in share.take(lines) for event in transcript.read(line)]
+        share.count(*history)
         position = rows.position()
     if rows.restarted:
         read, events = events, []
@@ -233,7 +278,26 @@ def _take_rows(agent: Agent, followed: _Followed, look: _Look) -> list[Event]:
             transcript.chores.memory = cursor.chores.memory = dataclasses.replace(cut, ending="ok")
         if cursor.position is None and not events:
             position = None  # so that its last turn is read whole, should it go on
-    cursor.extent, cursor.position = session.extent, position
+    cursor.extent, cursor.position = None if share.is_cut else session.extent, position
+    return events
+
+
+def _pass_history(
+    lines: Iterator[bytes | str], transcript: OpenClawTranscript, moments: list[float], share: Share
+) -> list[Event]:
+    """Reads up to the first row that is news to all the session's runs, and drops the turns that are over by then."""
+    events: list[Event] = []
+    most = LINES
+    for line in lines:
+        share.count(1, len(line))
+        events += (found := list(transcript.read(line)))
+        if any((event.at or 0) >= max(moments) for event in found):
+            break
+        if len(events) > most:
+            by_run = ([event for event in events if event.run == turns.run] for turns in transcript.runs)
+            kept = [_from_turn_at(own, at, under_way=True) for own, at in zip(by_run, moments, strict=True)]
+            events = [event for own in kept for event in own]
+            most = max(LINES, 2 * len(events))
     return events
 
 
@@ -251,7 +315,7 @@ def _unlisted(look: _Look, listed: set[str], unreadable: Mapping[str, str]) -> l
             look.batch.errors[name] = "its transcript is gone"
         elif _is_live(main, look.now) or _is_live(chores, look.now):
             stopped.append(followed)
-        else:
+        elif len(look.batch.cursors) < 2 * CURSORS:
             look.batch.cursors[key] = None
     return stopped
 

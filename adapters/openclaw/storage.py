@@ -28,9 +28,11 @@ _AGENT_KEY = re.compile(r"agent:([\w-]+):")
 _TRANSCRIPT = re.compile(r"([\w-]+)\.jsonl(\.(?:reset|deleted)\.[\dTZ.:-]+)?")
 _WARM_S = 3600  # a file that changed this lately is looked at every time; the others once a minute
 
-_ROWS = (
-    "SELECT event_json, event_zstd FROM transcript_events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq"
-)
+_PAGE = 250
+_ROWS = """
+SELECT seq, event_json, event_zstd FROM transcript_events WHERE session_id = ? AND seq > ? AND seq <= ?
+ORDER BY seq LIMIT ?
+"""
 _SESSIONS = """
 SELECT session_id, session_key, status, started_at, ended_at, channel,
     coalesce(transcript_updated_at, updated_at) AS written,
@@ -71,7 +73,7 @@ class Session:
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Where `position` is, once `lines` have been taken. `restarted` says that they begin at the first row."""
+    """`position` is just after the `lines` that have been taken. `restarted` says that they begin at the first row."""
 
     lines: Iterable[bytes | str]
     restarted: bool
@@ -128,10 +130,19 @@ class Agent:
             return
         generation, _, last = session.extent.partition("/")
         continues = position and position.get("generation") == generation and position["seq"] <= int(last)
-        wanted = (session.id, position["seq"] if continues else -1, int(last))
-        found = read_database(self._database, lambda db: db.execute(_ROWS, wanted).fetchall())
-        texts = (text or _decompress(frame) for text, frame in found)
-        yield Rows(texts, not continues, lambda: {"generation": generation, "seq": int(last)})
+        taken = position["seq"] if continues else -1
+
+        def page(db: sqlite3.Connection) -> list[Any]:
+            return db.execute(_ROWS, (session.id, taken, int(last), _PAGE)).fetchall()
+
+        def texts() -> Iterator[bytes | str]:
+            nonlocal taken
+            while taken < int(last) and (found := read_database(self._database, page)):
+                for seq, text, frame in found:
+                    taken = seq
+                    yield text or _decompress(frame)
+
+        yield Rows(texts(), not continues, lambda: {"generation": generation, "seq": taken})
 
     def _list_database(self) -> list[Session]:
         with reading(self._database):

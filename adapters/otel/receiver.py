@@ -2,7 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import structlog
 
@@ -15,14 +17,15 @@ from .translator import Translator
 log = structlog.get_logger()
 
 MAX_PENDING = 16 * 1024 * 1024  # bytes of other requests, read but not yet committed, past which one is refused
+_USUAL = 1024 * 1024  # an SDK's batch is smaller
 
 
-def decode(signal: OtlpSignal, body: bytes, *, protobuf: bool) -> Export:
+def decode(signal: OtlpSignal, body: bytes, *, protobuf: bool, whole_scopes: Collection[str] | None = None) -> Export:
     if not protobuf:
         return wire_json.decode(signal, body)
     from . import wire_protobuf
 
-    return wire_protobuf.decode(signal, body)
+    return wire_protobuf.decode(signal, body, whole_scopes)
 
 
 class Receiver:
@@ -31,6 +34,7 @@ class Receiver:
         self._log_readers = [each for each in adapters if isinstance(each, LogReader)]
         self._span_readers = [each for each in adapters if isinstance(each, SpanReader)]
         self._lock, self._pending = threading.Lock(), 0
+        self._thread = ThreadPoolExecutor(1, "otlp")  # more would only take turns, and crowd out the hooks
 
     def translate(self, export: Export) -> dict[Adapter, list[Event]]:
         events: dict[Adapter, list[Event]] = {}
@@ -53,7 +57,12 @@ class Receiver:
         full = None
         try:
             # In a thread, so that a large request does not hold up a hook that an agent is waiting on.
-            export, events = await asyncio.to_thread(self._read, signal, body, protobuf)
+            read = partial(self._read, signal, body, protobuf)
+            reading = (
+                toolkit.large.in_thread(read) if len(body) > _USUAL else asyncio.wrap_future(self._thread.submit(read))
+            )
+            export, events = await reading
+            export.spans = []  # they take far more memory than their events
             for adapter, own in events.items():
                 skipped = export.rejected + export.ignored if adapter is self._own else 0
                 if own or skipped:
@@ -69,11 +78,12 @@ class Receiver:
             self._pending -= len(body)
         if full:
             return min(export.rejected + full.refused, export.records), str(full)
+        export.note_stored()
         if not (export.rejected or export.ignored):
             return 0, ""
         log.warning("otlp_malformed", signal=signal, records=export.rejected, attributes=export.ignored)
         return export.rejected, f"malformed: {export.rejected} records rejected, {export.ignored} attributes ignored"
 
     def _read(self, signal: OtlpSignal, body: bytes, protobuf: bool) -> tuple[Export, dict[Adapter, list[Event]]]:
-        export = decode(signal, body, protobuf=protobuf)
+        export = decode(signal, body, protobuf=protobuf, whole_scopes=[each.scope for each in self._span_readers])
         return export, self.translate(export)

@@ -7,14 +7,16 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from watchd.adapter import Batch, Event, Hook, jsonlines
+from watchd.adapter import Batch, Event, Hook, jsonlines, toolkit
+from watchd.adapter.backlog import CURSORS, Backlog, Share
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
 from watchd.adapter.tail import Tail, is_unchanged
-from watchd.adapter.wrapping import rewrap, storable
+from watchd.adapter.wrapping import rewrap, run_of, storable
 
 from .reader import Hooked, SessionReader
 
@@ -37,11 +39,13 @@ class SessionSource:
         self._exits_told: dict[str | None, float] = {}
         self._in_use: dict[Path, float] = {}
         self._unreadable: set[Path] = set()
-        self._is_readable, self._next_walk = False, 0.0
+        self._is_readable, self._walked_at, self._next_walk = False, 0.0, 0.0
+        self._backlog, self._due_exits = Backlog[Path](), list[Event]()
+        self._errors: dict[str, str] = {}  # of the latest listing
 
     @cached_property
     def _home(self) -> Path:
-        return self._adapter.home.resolve()
+        return toolkit.paths.resolve_setting(self._adapter.home)
 
     def follows(self, path: Path) -> bool:
         """No I/O, as hooks ask."""
@@ -63,27 +67,43 @@ class SessionSource:
 
     def poll(self, cursors: Mapping[str, Any], now: float) -> Batch:
         # History from before watchd's first look is left to `watchd scan`, unless its session goes on.
-        since = cursors.get("since", now)
-        batch = Batch(cursors={} if "since" in cursors else {"since": since})
-        exits = list(self._take_exits(now))  # before the files, which then hold all that led up to them
-        try:
-            if now >= self._next_walk:
-                self._walk(cursors, since, now, batch)
-        except OSError as error:
-            batch.errors[""], self._next_walk = f"{error.filename}: {error.strerror}", 0
-        self._is_readable = not batch.errors
-        for path in list(self._in_use):
-            self._read(path, cursors, now, batch)
-        events = [*sorted(batch.events, key=lambda event: event.at or now), *exits]
+        since = min(cursors.get("since", now), now)
+        batch = Batch(cursors={} if since == cursors.get("since") else {"since": since})
+        if self._backlog.begins_listing(now):
+            self._list(cursors, since, now, batch)
+        batch.errors |= self._errors
+        cut = self._backlog.look(lambda path, share: self._read(path, share, cursors, now, batch))
+        batch.more = self._backlog.more
+        events = sorted(batch.events, key=lambda event: event.at or now)
+        events += () if batch.more else self._take_exits(now)
         wrappings = {run: self._wrapping(run, cursors, batch) for run in {event.run for event in events}}
         batch.events = rewrap(events, wrappings, self._adapter._waits)
+        if cut and (cursor := batch.cursors.get(self._key(cut))) and (session := cursor["memory"]["session"]):
+            batch.unfinished = {run_of(session, self._wrapping(session, cursors, batch))}
         return batch
+
+    def _list(self, cursors: Mapping[str, Any], since: float, now: float, batch: Batch) -> None:
+        self._due_exits = self._exits.of("all")  # before the files, which then hold all that led up to them
+        self._errors = {}
+        try:
+            if not self._walked_at <= now < self._next_walk:
+                self._walk(cursors, since, now, batch)
+        except OSError as error:
+            self._errors, self._next_walk = {"": f"{error.filename}: {error.strerror}"}, 0
+        self._is_readable = not self._errors
+        self._backlog.add({path: self._extent_of(path, cursors) for path in list(self._in_use)})
+
+    def _extent_of(self, path: Path, cursors: Mapping[str, Any]) -> tuple[int, int]:
+        try:
+            return path.stat().st_size, cursors.get(self._key(path), {}).get("offset", 0)
+        except OSError:  # reading it says why
+            return 0, 0
 
     def _take_exits(self, now: float) -> Iterator[Event]:
         told, self._exits_told = self._exits_told, {}
-        for event in self._exits.of("all"):
+        for event in self._due_exits:
             self._exits_told[event.id] = first = told.get(event.id, now)
-            if now - first > _EXIT_REPEATED_S:
+            if now - first > _EXIT_REPEATED_S and self._exits.get(event.run) is event:
                 self._exits.pop(event.run)
             yield event
 
@@ -97,6 +117,7 @@ class SessionSource:
 
     def _walk(self, cursors: Mapping[str, Any], since: float, now: float, batch: Batch) -> None:
         self._next_walk = planned = now + _LONGEST_WALK_PAUSE_S  # a hook may ask for another meanwhile
+        self._walked_at = now
         began, kept, in_use = time.thread_time(), {"since"}, {}
         for path in self._files():
             try:
@@ -110,7 +131,7 @@ class SessionSource:
             if unread or (cursor and (now - status.st_mtime < _IN_USE_S or cursor["memory"]["replied_at"])):
                 in_use[path] = status.st_mtime
         self._in_use = dict(sorted(in_use.items(), key=lambda pair: pair[1]))
-        batch.cursors |= {key: None for key in cursors if key not in kept}
+        batch.cursors |= dict.fromkeys(islice((key for key in cursors if key not in kept), CURSORS))
         if self._next_walk == planned:
             self._next_walk = min(planned, now + (time.thread_time() - began) / _IDLE_SHARE)
 
@@ -125,7 +146,7 @@ class SessionSource:
     def _key(self, path: Path) -> str:
         return _FILE + self._hasher.exact(str(path.relative_to(self._home)))
 
-    def _read(self, path: Path, cursors: Mapping[str, Any], now: float, batch: Batch) -> None:
+    def _read(self, path: Path, share: Share, cursors: Mapping[str, Any], now: float, batch: Batch) -> None:
         key = self._key(path)
         cursor = cursors.get(key)
         try:
@@ -135,8 +156,9 @@ class SessionSource:
                 tail = Tail(file, cursor)
                 # A file that was replaced or cut is read again from its start; the ids drop what was counted.
                 reader = self._adapter.reader(self._adapter, path, None if tail.restarted else (cursor or {})["memory"])
-                events = list(self._events(reader, tail, now))
-                position = tail.position()
+                share.count(cursor is None)  # an empty file costs a cursor, too
+                events = list(self._events(reader, tail, share, now))
+                position = tail.position(is_cut=share.is_cut)
         except FileNotFoundError:
             return
         except OSError as error:
@@ -146,15 +168,16 @@ class SessionSource:
         lost = not reader.memory.session and tail.offset > 0
         (self._unreadable.add if lost else self._unreadable.discard)(path)
         batch.events += self._described(events, reader, now, batch)
-        batch.cursors[key] = position | {"size": tail.status.st_size, "memory": asdict(reader.memory)}
+        size = -1 if share.is_cut else tail.status.st_size
+        batch.cursors[key] = position | {"size": size, "memory": asdict(reader.memory)}
         batch.skipped += reader.skipped.total()
         jsonlines.log_skipped(self._adapter.name, reader.skipped, file=self._hasher.text(path.name))
 
-    def _events(self, reader: SessionReader[Any], tail: Tail, now: float) -> Iterator[Event]:
-        for line in tail.lines():
+    def _events(self, reader: SessionReader[Any], tail: Tail, share: Share, now: float) -> Iterator[Event]:
+        for line in share.take(tail.lines()):
             reader.hooked = self._hooked.get(reader.memory.session or "")
             yield from reader.read(line)
-        if now - tail.status.st_mtime > _SILENCE_S:
+        if now - tail.status.st_mtime > _SILENCE_S and not share.is_cut:
             reader.hooked = self._hooked.get(reader.memory.session or "")
             yield from reader.end_at_reply()
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from watchd.adapters.native import files
+from watchd.adapters.native.source import FileSource
 
 from watchd.engine import queries
 from watchd.privacy.redactor import Redactor
@@ -16,7 +16,7 @@ class Log:
     def __init__(self, folder, pattern):
         self.path, self.pattern = folder / "agent.ndjson", folder / pattern
         self.written = self.rotations = 0
-        self.cursors, self.read = {}, []
+        self.cursors, self.read, self.source = {}, [], FileSource([self.pattern], Redactor(b""))
         self.path.touch()
 
     def write(self, path=None):
@@ -25,7 +25,7 @@ class Log:
         self.written += 1
 
     def look(self):
-        batch = files.poll([self.pattern], self.cursors, Redactor(b""), 0)
+        batch = self.source.poll(self.cursors, 0)
         assert (batch.errors, batch.skipped) == ({}, 0)
         self.cursors = {
             key: value for key, value in json.loads(json.dumps(self.cursors | batch.cursors)).items() if value
@@ -120,9 +120,7 @@ def test_a_file_that_comes_back_is_not_read_twice_and_one_that_does_not_is_forgo
     log.look()
     away = log.path.rename(tmp_path / "away")
     log.look(), log.look()
-    assert set(files.poll([log.pattern], log.cursors, Redactor(b""), 8 * 86400).cursors.items()) == {
-        (*log.cursors, None)
-    }
+    assert set(log.source.poll(log.cursors, 8 * 86400).cursors.items()) == {(*log.cursors, None)}
     shutil.copy(away, log.path)
     log.write()
     log.look()

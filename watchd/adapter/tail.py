@@ -16,7 +16,7 @@ from watchd.adapter.jsonlines import MAX_SIZE
 
 Position = Mapping[str, Any]  # as `Tail.position` gives it. A cursor may add keys of its own
 
-_SAMPLE = 1024
+SAMPLE = 1024
 _CRC_SAMPLE = 256
 
 
@@ -37,9 +37,10 @@ class Tail:
             self.offset += len(line)
             yield line
 
-    def position(self) -> dict[str, Any]:
-        hashes = _hashes(self._file, self.offset)
-        return {"inode": self.status.st_ino, "offset": self.offset, "stamp": _stamp(self.status), **hashes}
+    def position(self, *, is_cut: bool = False) -> dict[str, Any]:
+        """`is_cut` says that reading has stopped short of the end, so the file must not pass for unchanged."""
+        stamp = "" if is_cut else _stamp(self.status)
+        return {"inode": self.status.st_ino, "offset": self.offset, "stamp": stamp, **_hashes(self._file, self.offset)}
 
     def _fits(self, position: Position) -> bool:
         if self.offset > self.status.st_size:
@@ -70,14 +71,28 @@ def starts_alike(path: Path, position: Position) -> bool:
         return bool(_hashes(file, position["offset"])["head"] == position["head"])
 
 
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(SAMPLE)
+
+
+def head_of(start: bytes, offset: int) -> str:
+    """The `head` of a position at that offset, in a file with these `first_bytes`."""
+    return _digest(start[:offset])
+
+
+def _digest(sample: bytes) -> str:
+    return hashlib.sha256(sample).hexdigest()[:16]
+
+
 def _stamp(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
 
 def _hashes(file: BinaryIO, offset: int) -> dict[str, str]:
     """Of the first and the last bytes before `offset`."""
-    ends = {"head": min(offset, _SAMPLE), "tail": offset}
-    return {name: hashlib.sha256(_before(file, end, _SAMPLE)).hexdigest()[:16] for name, end in ends.items()}
+    ends = {"head": min(offset, SAMPLE), "tail": offset}
+    return {name: _digest(_before(file, end, SAMPLE)) for name, end in ends.items()}
 
 
 def _before(file: BinaryIO, end: int, size: int) -> bytes:

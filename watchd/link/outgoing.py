@@ -40,7 +40,7 @@ def encoded(result: wire.Queued) -> Iterator[tuple[str, bytes]]:
             yield from encoded(evidence)
         yield from encoded(replace(result, sources=[replace(each, events=[], skipped=0) for each in result.sources]))
     elif isinstance(result, Evidence) and (half := len(result.events) // 2):
-        yield from encoded(replace(result, events=result.events[:half]))
+        yield from encoded(replace(result, events=result.events[:half], part=None))
         yield from encoded(replace(result, events=result.events[half:], skipped=0))
     else:
         yield "too_large", b"null"  # the daemon counts it as skipped

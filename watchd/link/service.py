@@ -10,7 +10,7 @@ from typing import Any
 
 import structlog
 
-from watchd import wire
+from watchd import slices, wire
 from watchd.adapter import Intake
 from watchd.adapter.bounded import Recent
 from watchd.config.load import Config
@@ -66,7 +66,7 @@ class LinkedWorker:
         self._daemon = DaemonClient(url, token, self._http)
         self._questions, self._messages = _Questions(), Recent[str, tuple[float, Message]](wire.MAX_ITEMS)
         self._to_send, self._greeting = asyncio.Event(), asyncio.Lock()
-        self._background = Background()
+        self._background, self._reported = Background(), asyncio.Event()
         self._troubles: dict[str, str] = {}  # by loop
         self._has_connected, self._swept_at = False, 0.0
         self._wait_s = 0.0  # the longest that the daemon may keep the next poll open
@@ -125,18 +125,30 @@ class LinkedWorker:
     async def _take(self, result: Result) -> Any:
         if isinstance(result, MessageRequest):
             return await self._collect(result.runs[: wire.MAX_ITEMS])
+        if slices.is_bulk(result):
+            await self._wait_for_the_queue()
         while True:
             try:
                 self._session.put(result, time.time())
             except StoreError as error:
                 self._note_trouble("journal", str(error))
                 if isinstance(result, Evidence | LookResult):  # its sender tries again
-                    raise UnavailableError("the worker cannot write its journal: its log says why") from None
+                    why = f"its journal {error.fault}" if error.fault else "its log says why"
+                    raise UnavailableError(f"the worker cannot write: {why}") from None
                 await asyncio.sleep(_RETRY_S)
             else:
-                self._note_trouble("journal", None)
                 self._to_send.set()
                 return len(result.events) if isinstance(result, Evidence) else 0, 0
+
+    async def _wait_for_the_queue(self) -> None:
+        """A hook's question goes with the last of the queue, so a backlog joins it no faster than it is sent."""
+        await asyncio.sleep(0)
+        while self._session.has_queued and not self.trouble:
+            self._reported.clear()
+            try:
+                await asyncio.wait_for(self._reported.wait(), _ANSWER_S)
+            except TimeoutError:
+                return
 
     async def _collect(self, runs: Sequence[str]) -> tuple[list[Message], bool]:
         """Cut off, it holds no agent. If the answer is only slow, a stopping agent asks again, for a few seconds."""
@@ -209,6 +221,7 @@ class LinkedWorker:
             for message in self._session.take_receipt(report, receipt, sent_at, time.time()):
                 self._messages.put(message.run, (sent_at, message))
         finally:
+            self._reported.set()
             if asked:
                 questions.answer.set_result(receipt)
         self._to_send.set()
@@ -235,8 +248,10 @@ class LinkedWorker:
             self._to_send.set()
 
     async def _look_again(self) -> None:
-        await asyncio.sleep(_LOOK_S)
-        await self._look()
+        await asyncio.sleep(0 if self.worker.sources.has_more and not self.trouble else _LOOK_S)
+        if self._session.has_room(time.time()):  # or the same backlog would be read and refused each second
+            self._note_trouble("journal", None)
+            await self._look()
         if abs(time.time() - self._swept_at) > _SWEEP_S:
             self._swept_at = time.time()
             with contextlib.suppress(StoreError):

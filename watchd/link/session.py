@@ -64,7 +64,7 @@ class Session:
         self._knows_the_time, self._slow_replies = bool(clock), 0
         self._probing: dict[tuple[str, Probe], ProbeOrder] = {}  # as the daemon gave them
         self._acting: set[str] = set()
-        self._errors: dict[str, dict[str, str]] = {}
+        self._told: dict[str, tuple[dict[str, str], bool]] = {}  # each source's errors, and whether it had more
         self._states: dict[tuple[str, int], ProcessState] = {}
         self.processes: list[tuple[str, int, float | None]] = []  # those to watch: run, pid and birth
         self._refused_at: float | None = None  # when the journal last failed to take something
@@ -127,7 +127,9 @@ class Session:
         for each in look.sources:
             self._journal.write(f"cursors.{each.sender.runtime}", each.cursors)
         news = [
-            it for it in look.sources if it.events or it.skipped or it.errors != self._errors.get(it.sender.runtime)
+            it
+            for it in look.sources
+            if it.events or it.skipped or (it.errors, it.more) != self._told.get(it.sender.runtime)
         ]
         states = [
             (run, pid, state) for run, pid, state in look.processes if self._states.get((run, pid), "alive") != state
@@ -151,8 +153,9 @@ class Session:
 
     def _note_sent(self, result: wire.Queued) -> None:
         if isinstance(result, LookResult):
-            self._errors |= {each.sender.runtime: each.errors for each in result.sources}
-            self._states = {(run, pid): state for run, pid, state in result.processes}
+            self._told |= {each.sender.runtime: (each.errors, each.more) for each in result.sources}
+            if result.processes:  # the looks that only go on with a backlog name none
+                self._states = {(run, pid): state for run, pid, state in result.processes}
         elif isinstance(result, ProbeResult):
             self._probing.pop((result.order.run, result.order.probe), None)
         elif isinstance(result, ActionEnded):
@@ -164,17 +167,21 @@ class Session:
     def has_queued(self) -> bool:
         return self._queued_bytes > 0
 
-    def is_behind(self, now: float) -> bool:
-        """Then it does not poll, so the daemon takes it to be away, and decides nothing on a part of the evidence."""
+    def has_room(self, now: float) -> bool:
+        """False from when the journal fails to take something until a trial write succeeds."""
         if self._refused_at is not None and abs(now - self._refused_at) > _ROOM_S:
             self._refused_at = now
             with suppress(StoreError):
                 with self._journal.transaction():
                     self._journal.write("room", {"at": now})  # shows whether a full disk has room again
                 self._refused_at = None
+        return self._refused_at is None
+
+    def is_behind(self, now: float) -> bool:
+        """Then it does not poll, so the daemon takes it to be away, and decides nothing on a part of the evidence."""
         with self._journal.transaction():
             oldest = self._journal.oldest_queued_at()
-        return self._refused_at is not None or (oldest is not None and abs(now - oldest) > _BEHIND_S)
+        return not self.has_room(now) or (oldest is not None and abs(now - oldest) > _BEHIND_S)
 
     def report(self, collect: Sequence[str] = (), ask: Sequence[str] = (), *, leaving: bool = False) -> wire.Report:
         """The questions go only with the last of the queue, as the answers must rest on all of it.
