@@ -11,10 +11,10 @@ from watchd.adapter.jsonlines import amount_field, count_field, text_field
 from watchd.adapter.model_call import ModelCall
 from watchd.adapter.records import MARK, Record, without_description
 
-from . import records
+from . import ordinary, records
 from .hooks import outside_of
 from .records import WAITS, record_of
-from .turn_end import KEPT, TurnEnd, TurnMemory, keeps_going, text_of
+from .turn_end import KEPT, NOTED_TOOLS, TurnEnd, TurnMemory, keeps_going, text_of
 
 _BOOKKEEPING = re.compile(
     r"(api-request|file-history-|data-flow-|artifact-|agent-).*|.*-(title|mode|latch|link|ref)|mode|summary|tag"
@@ -25,6 +25,7 @@ _BOOKKEEPING = re.compile(
 _NOT_A_REQUEST = ("<command-", "<local-command-", "<bash-")
 _ASKS_A_PERSON: dict[str, toolkit.DependencyKind] = {records.QUESTION_TOOL: "input", "ExitPlanMode": "approval"}
 _QUESTION = f"{WAITS.prompt}transcript"
+_SPECIAL_TOOLS = frozenset((*_ASKS_A_PERSON, *NOTED_TOOLS, records.ANSWER_TOOL))
 _UNSEEN = object()
 _RETRY_SLACK_S = 300  # for the retried call itself
 
@@ -57,12 +58,16 @@ class ClaudeTranscript:
 
     def __post_init__(self) -> None:
         self.turn = TurnEnd(self.session, self.hasher, self.memory)
-        self._entrypoint: object = _UNSEEN
-        self._last_usage: tuple[str, object] | None = None
+        self._entrypoint: object = _UNSEEN  # that of the session's latest message
+        self._usage_seen: tuple[str, ordinary.Usage] | None = None
 
     def read(self, line: bytes | str) -> list[Event]:
         kind = "line"
         try:
+            if (known := ordinary.line_of(line)) is not None:
+                kind = "assistant" if type(known) is ordinary.ReplyLine else "user"
+                if (events := self._ordinary(known)) is not None:
+                    return events
             row = jsonlines.loads(line)
             kind = row["type"]
             return list(self._events(row))
@@ -71,14 +76,46 @@ class ClaudeTranscript:
                 self.skipped[f"damaged {jsonlines.kind_name(kind)}"] += 1
             return []
 
+    def _ordinary(self, line: ordinary.ReplyLine | ordinary.ResultLine) -> list[Event] | None:
+        """A short way to what `_events` gives. None, with nothing changed, if more than a step may be going on."""
+        memory, agent = self.memory, self.agent or ("subagent" if line.isSidechain else None)
+        if agent:
+            agent = line.agentId or agent
+        if self.copied or memory.retrying or memory.paused or not (agent or line.entrypoint == self._entrypoint):
+            return None
+        record = Record(records.TITLE, WAITS, self.session, toolkit.parse_time(line.timestamp), line.uuid)
+        if isinstance(line, ordinary.ReplyLine):
+            return self._ordinary_reply(record, line, agent)
+        (result,) = line.message.content
+        call = self.hasher.call(result.tool_use_id)
+        if call not in memory.tools or memory.tools[call][0] in _SPECIAL_TOOLS:
+            return None
+        memory.at = record.at
+        return [self._step(record, call, result.content, agent, not result.is_error)]
+
+    def _ordinary_reply(self, record: Record, line: ordinary.ReplyLine, agent: str | None) -> list[Event] | None:
+        message, memory = line.message, self.memory
+        (block,) = message.content
+        call = block if isinstance(block, ordinary.Call) else None
+        if message.model == "<synthetic>" or (call and self.hasher.text(call.name) in _ASKS_A_PERSON):
+            return None
+        memory.at, events, usage = record.at, [], (line.requestId or message.id, message.usage)
+        if usage != self._usage_seen:
+            events = self._usage(record, self.hasher.call(usage[0]), message.usage.as_call(message.model))
+            self._usage_seen = usage
+        if not agent:
+            self.turn.note_reply(record, None if call or message.stop_reason else "unmarked")
+        if call:
+            events.append(self._step_begun(record, call.id, call.name, call.input, agent))
+        return events
+
     def _events(self, row: Mapping[str, Any]) -> Iterator[Event]:
         kind, memory = row["type"], self.memory
         if kind in ("user", "assistant", "system", "attachment"):
             memory.at = toolkit.parse_time(row["timestamp"])
         record = Record(records.TITLE, WAITS, self.session, memory.at, text_field(row.get("uuid")))
         if not (agent := self._agent_of(row)):
-            if not memory.started or row.get("entrypoint") != self._entrypoint or "permissionMode" in row:
-                yield from self._session(row)
+            yield from self._session(row)
             yield from self.turn.take_stop_hooks(record, row)
         if kind == "user":
             yield from self._user(record, row, agent)
@@ -156,18 +193,30 @@ class ClaudeTranscript:
     def _result(
         self, record: Record, block: Mapping[str, Any], row: Mapping[str, Any], agent: str | None
     ) -> Iterator[Event]:
-        call, ok = self.hasher.name(str(block["tool_use_id"])), not block.get("is_error")
-        name, args = self.memory.tools.pop(call, None) or (None, None)
-        if name in _ASKS_A_PERSON:
+        call, ok = self.hasher.call(str(block["tool_use_id"])), not block.get("is_error")
+        step = self._step(record, call, block.get("content"), agent, ok)
+        if (name := step.name) in _ASKS_A_PERSON:
             yield record.resume(_QUESTION)
-        result = self.hasher.step_result(block.get("content"))
-        step = record.event("tool", call, agent=agent, call=call, name=name, args=args, result=result, ok=ok)
-        yield step if ok else records.unless_cancelled(step, block.get("content"))
+        yield step
         if ok and not agent:
             if isinstance(detail := row.get("toolUseResult"), dict):
                 self.turn.note_result(name, detail)
             if row.get("toolEndsTurn") or name == records.ANSWER_TOOL:
                 yield from self.turn.take_reply(record, "last")
+
+    def _step(self, record: Record, call: str, content: object, agent: str | None, ok: bool) -> Event:
+        name, args = self.memory.tools.pop(call, None) or (None, None)
+        step = record.step("tool", call, agent, name, args)
+        step.result, step.ok = self.hasher.step_result(content), ok
+        return step if ok else records.unless_cancelled(step, content)
+
+    def _step_begun(self, record: Record, call: str, name: str, given: object, agent: str | None) -> Event:
+        hasher, memory = self.hasher, self.memory
+        call, name, args = hasher.call(call), hasher.text(name), hasher.args(without_description(given))
+        if len(memory.tools) > KEPT:
+            memory.tools = dict(list(memory.tools.items())[-KEPT:])
+        memory.tools = {**memory.tools, call: [name, args]}
+        return record.step("tool_start", call, agent, name, args)
 
     def _assistant(self, record: Record, row: Mapping[str, Any], agent: str | None) -> Iterator[Event]:
         message, memory = row["message"], self.memory
@@ -181,39 +230,32 @@ class ClaudeTranscript:
         if memory.retrying:
             memory.retrying = False
             yield record.resume(WAITS.provider)
-        usage = str(row.get("requestId") or message["id"]), message.get("usage")
-        if usage != self._last_usage:
-            yield from self._usage(record, self.hasher.name(usage[0]), message)
-            self._last_usage = usage
+        self._usage_seen = None
+        yield from self._usage(record, self.hasher.call(str(row.get("requestId") or message["id"])), _call_of(message))
         calls = [block for block in message["content"] if block["type"] == "tool_use"]
         if not agent:
             reason = message.get("stop_reason")
             last = reason in ("end_turn", "stop_sequence", "refusal")
             yield from self.turn.take_reply(record, "last" if last else None if calls or reason else "unmarked")
         for block in calls:
-            call, name = self.hasher.name(str(block["id"])), self.hasher.text(str(block["name"]))
-            args = self.hasher.args(without_description(block.get("input")))
-            if len(memory.tools) > KEPT:
-                memory.tools = dict(list(memory.tools.items())[-KEPT:])
-            memory.tools = {**memory.tools, call: [name, args]}
-            yield record.event("tool_start", call, agent=agent, call=call, name=name, args=args)
-            if name in _ASKS_A_PERSON and row.get("entrypoint") not in records.NOBODY_TO_ASK:
-                yield record.wait(_QUESTION, _ASKS_A_PERSON[name], name)
+            yield (step := self._step_begun(record, str(block["id"]), str(block["name"]), block.get("input"), agent))
+            if step.name in _ASKS_A_PERSON and row.get("entrypoint") not in records.NOBODY_TO_ASK:
+                yield record.wait(_QUESTION, _ASKS_A_PERSON[step.name], step.name)
 
-    def _usage(self, record: Record, request: str, message: Mapping[str, Any]) -> Iterator[Event]:
+    def _usage(self, record: Record, request: str, call: ModelCall) -> list[Event]:
         """Each block of a response is a line with the whole response's usage, so only its growth counts again."""
-        call, memory = _call_of(message), self.memory
-        output = call.output_tokens or 0
+        memory, output = self.memory, call.output_tokens or 0
         if memory.message != request:
-            yield record.event("usage", request, call=request, **call._asdict())
+            event = record.usage(request, call)
         elif output > memory.output_tokens:  # the last line may also be the first to say which cache was written
             counted = call._replace(output_tokens=memory.output_tokens, **memory.counted)
             growth = {"output_tokens": output - memory.output_tokens, "recount": [(counted, -1), (call, 1)]}
-            yield record.event("usage", f"{request}+{output}", call=request, calls=0, **growth)
+            event = record.event("usage", f"{request}+{output}", call=request, calls=0, **growth)
         else:
-            return
+            return []
         memory.message, memory.output_tokens = request, output
         memory.counted = {"tier": call.tier, "cache_write_1h_tokens": call.cache_write_1h_tokens}
+        return [event]
 
     def _retry(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         status = row.get("subtype") == "api_error" and row["error"].get("status")

@@ -19,6 +19,8 @@ _FEEDBACK = ("Stop hook feedback:", "[structured-output-enforce]")
 _NOTIFICATION = re.compile(r"<task-id>([^<]+)</task-id>(?!\s*<summary>Monitor event)")
 _LOOP = "loop"  # ScheduleWakeup gives no id, and replaces its earlier wake-up
 _SLOW_S = 2
+# Those that `note_result` knows by name.
+NOTED_TOOLS = ("Workflow", "Monitor", "TaskStop", "KillShell", "CronCreate", "CronDelete", "ScheduleWakeup")
 
 
 def text_of(row: Mapping[str, Any]) -> str:
@@ -62,12 +64,15 @@ class TurnEnd:
     def take_reply(self, record: Record, kind: Literal["unmarked", "last"] | None) -> Iterator[Event]:
         """`kind` is None for one that calls a tool."""
         memory = self.memory
-        if memory.paused:
-            yield from self._go_on(record)
-        memory.reply, memory.reply_at = kind, record.at
-        memory.reply_uuid = kind and record.uuid and self.hasher.name(record.uuid)
+        yield from self._go_on(record)
+        self.note_reply(record, kind)
         if kind == "last" and (memory.background or memory.wakeups):
             yield from self.settle()
+
+    def note_reply(self, record: Record, kind: Literal["unmarked", "last"] | None) -> None:
+        memory = self.memory
+        memory.reply, memory.reply_at = kind, record.at
+        memory.reply_uuid = kind and record.uuid and self.hasher.call(record.uuid)
 
     def take_stop_hooks(self, record: Record, row: Mapping[str, Any]) -> Iterator[Event]:
         if keeps_going(row):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from watchd.events import DependencyKind, Event, Kind
+from watchd.events import DependencyKind, Event, Kind, ModelCall
 
 # Starts every message from watchd, which is how its arrival is seen and why it is not taken for a new request.
 MARK = "[watchd]"
@@ -37,16 +37,29 @@ class Record:
     retry_of: str | None = None
 
     def event(self, kind: Kind, key: str | None = None, /, **fields: Any) -> Event:
-        return Event(
-            run=self.session,
-            kind=kind,
-            at=self.at,
-            id=key and f"{kind}:{key}",
-            origin=self.uuid and f"{self.uuid}:{kind}:{key or fields.get('key', '')}",
-            task=self.task,
-            retry_of=self.retry_of,
-            **fields,
-        )
+        event = self._event(kind, key, key or fields.get("key", ""))
+        for name, value in fields.items():
+            setattr(event, name, value)
+        return event
+
+    def _event(self, kind: Kind, key: str | None, in_origin: str) -> Event:
+        """Its other fields are set afterwards, as Python looks for each keyword among all of an event's sixty."""
+        name, origin = key and f"{kind}:{key}", self.uuid and f"{self.uuid}:{kind}:{in_origin}"
+        event = Event(run=self.session, kind=kind, at=self.at, id=name, origin=origin)
+        event.task, event.retry_of = self.task, self.retry_of
+        return event
+
+    def step(self, kind: Kind, call: str, agent: str | None, name: str | None, args: str | None) -> Event:
+        event = self._event(kind, call, call)
+        event.call, event.agent, event.name, event.args = call, agent, name, args
+        return event
+
+    def usage(self, request: str, call: ModelCall) -> Event:
+        event = self._event("usage", request, request)
+        event.call = request
+        event.model, event.provider, event.tier, event.input_tokens, event.output_tokens = call[:5]
+        event.cache_read_tokens, event.cache_write_tokens, event.cache_write_1h_tokens = call[5:]
+        return event
 
     def start(self, key: str | None, /, **fields: Any) -> Event:
         return self.event("start", key, evidence=f"{self.title} session {self.session}", **fields)

@@ -34,7 +34,7 @@ def scan(paths: tuple[Path, ...], config_path: Path | None, whole: bool, as_json
     """
     config = load_config(config_path)
     hasher = config.hasher(secrets.token_bytes(32))
-    hasher.leaves_results_raw, spending = True, Spending()
+    hasher.for_scan, spending = True, Spending()
     replay = Replay(config.catalog, hasher=hasher, spending=None if as_json else spending)
     scanner = Scanner(hasher, list(config.adapters(hasher).values()), replay)
     empty, tally = _read(scanner, paths), scanner.tally

@@ -1,57 +1,57 @@
 """The names of all the events of a replay, so that each counts once."""
 
-from collections.abc import Collection
-from struct import Struct
+from array import array
 
-_RECENT, _BUCKET = 4096, 256
-_NUMBER = Struct("q")
-_digest = _NUMBER.pack
+_FIRST_SIZE = 4096
 
 
 class Seen:
-    """It keeps eight bytes for each name. A set of them all takes ten times that, and most of a scan's memory."""
+    """A hash table of the names' hashes, in 11 to 22 bytes each. A set takes 80, and most of a scan's memory."""
 
     def __init__(self) -> None:
-        self._recent: set[int] = set()
-        self._buckets, self._in_buckets = [b""] * 4096, 0
+        self._slots, self._room = array("q", [0]) * _FIRST_SIZE, _FIRST_SIZE * 3 // 4
 
-    def add(self, name: str) -> bool:
+    def add(self, number: int) -> bool:
         """Whether it was there already."""
-        number, recent, buckets = hash(name), self._recent, self._buckets
-        if number in recent or (self._in_buckets and _digest(number) in buckets[number % len(buckets)]):
-            return True
-        recent.add(number)
-        if len(recent) > _RECENT:
-            self._keep(recent)
-            recent.clear()
+        slots, place = self._slots, number % len(self._slots)
+        while found := slots[place]:
+            if found == number:
+                return True
+            place -= 1  # below 0, it goes on from the end
+        slots[place] = number
+        self._room -= 1
+        if not self._room:
+            self._grow()
         return False
 
-    def export(self) -> bytes:
-        """For `merge` in the process that this one was forked from. Any other hashes differently."""
-        return b"".join([*self._buckets * bool(self._in_buckets), *map(_digest, self._recent)])
+    def numbers(self) -> "array[int]":
+        return array("q", filter(None, self._slots))
 
-    def merge(self, exported: bytes) -> bool:
-        """Takes all those names if none was there already, and says whether it did."""
-        numbers, buckets, size = _numbers(exported), self._buckets, len(self._buckets)
-        if not self._recent.isdisjoint(numbers) or [it for it in numbers if _digest(it) in buckets[it % size]]:
-            return False
-        self._keep(numbers)
+    def merge(self, numbers: "array[int]") -> bool:
+        """Takes them all if none was there already, and says whether it did."""
+        while self._room <= len(numbers):
+            self._grow()
+        slots, size = self._slots, len(self._slots)
+        taken: list[int] = []
+        for number in numbers:
+            place = number % size
+            while found := slots[place]:
+                if found == number:
+                    for each in taken:
+                        slots[each] = 0
+                    return False
+                place -= 1
+            slots[place] = number
+            taken.append(place)
+        self._room -= len(numbers)
         return True
 
-    def _keep(self, numbers: Collection[int]) -> None:
-        self._place(numbers)
-        self._in_buckets += len(numbers)
-        if self._in_buckets > (size := len(self._buckets)) * _BUCKET:  # or a search would take ever longer
-            self._buckets += [b""] * (3 * size)
-            for place in range(size):
-                moved, self._buckets[place] = self._buckets[place], b""
-                self._place(_numbers(moved))
-
-    def _place(self, numbers: Collection[int]) -> None:
-        buckets, size = self._buckets, len(self._buckets)
-        for number in numbers:
-            buckets[number % size] += _digest(number)
-
-
-def _numbers(digests: bytes) -> list[int]:
-    return memoryview(digests).cast("q").tolist()
+    def _grow(self) -> None:
+        old, size = self._slots, 2 * len(self._slots)
+        self._slots = slots = array("q", [0]) * size
+        self._room += len(old) * 3 // 4
+        for number in filter(None, old):
+            place = number % size
+            while slots[place]:
+                place -= 1
+            slots[place] = number

@@ -21,6 +21,7 @@ _READING = re.compile(
 )
 _ACTION_KEYS = ("action", "operation", "method", "command", "cmd", "url")
 _MESSAGE_KEYS = ("text", "body", "message", "msg", "comment", "content", "subject", "title", "summary")
+_ALL_KEYS = frozenset((*_ACTION_KEYS, *_MESSAGE_KEYS))
 _WORD = re.compile(r"[Pp]ull[_ -]?[Rr]equest|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _QUOTED = re.compile(r"""'[^']*'?|"[^"]*"?|<<.*""", re.DOTALL)
 _POSTS_DATA = re.compile(r"\bcurl\b.* (?:-d|-F|-XPOST|--data|--json|--form)\b|(?:^|\| ?)mailx? ", re.DOTALL)
@@ -57,6 +58,8 @@ def without_receipt(result: str) -> str:
 
 def asks_to_send(args: object) -> bool:
     """Whether the arguments name such an action, or hold a message to deliver."""
+    if isinstance(args, dict) and _ALL_KEYS.isdisjoint(args):
+        return False
     if isinstance(args, str) and args.startswith("{"):
         with suppress(ValueError):
             args = json.loads(args)

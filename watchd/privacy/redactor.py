@@ -41,6 +41,7 @@ _NUMERIC = re.compile(
 
 
 def _steady(text: str) -> str:
+    text = text.replace("\\n", "\n")
     lower = text.lower()
     for words, pattern in _LABELLED:
         if any(map(lower.__contains__, words)):
@@ -64,7 +65,7 @@ class RawResult(str):
 
 
 class Redactor:
-    leaves_results_raw = False
+    for_scan = False  # which stores no event, and shows neither a call's id nor its result
 
     def __init__(self, key: bytes, secrets: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
         """`public` are the names that the config itself uses, which must stay as they are in order to match."""
@@ -77,6 +78,10 @@ class Redactor:
         """The name itself, or an alias if it cannot be kept. Different names stay different; an alias stays itself."""
         return self._recent_name(name) if len(name) <= MAX_ID_LENGTH else self._alias(name)
 
+    def call(self, name: str) -> str:
+        """As `name`, for the id of a call or a message. Each is new, so no cache saves searching it for secrets."""
+        return name if self.for_scan and name.isascii() else self.name(name)
+
     def text(self, text: str) -> str:
         """A few words from evidence, scrubbed."""
         return self._recent_text(text) if len(text) <= MAX_ID_LENGTH else self._text(text)
@@ -86,7 +91,7 @@ class Redactor:
         # `id` and `origin` are left, as only their hashes are stored.
         name, text = self.name, self.text
         event.run = name(event.run)
-        event.call, event.name = event.call and name(event.call), event.name and text(event.name)
+        event.call, event.name = event.call and self.call(event.call), event.name and text(event.name)
         event.model = event.model and text(event.model)
         # Most events have none of these, and a loop over them takes five times as long to find that.
         if event.task or event.retry_of or event.host or event.branch or event.agent or event.series:
@@ -132,13 +137,17 @@ class Redactor:
         """
         if value is None:
             return None
-        text = _steady(as_text(value).replace("\\n", "\n"))
+        text = _steady(as_text(value))
         rest = receipts.without_receipt(text)
         return self.exact(text) if rest == text else self.exact(text) + _WITHOUT_RECEIPT + self.exact(rest)
 
+    def result_of(self, tool: str, args: str, text: str) -> str | None:
+        """As `result`, for a call that is known. Only one that sends something needs the second hash."""
+        return self.result(text) if receipts.sends(tool, args.endswith(_SENDS)) else self.exact(_steady(text))
+
     def step_result(self, value: object) -> str | None:
         """As `result`, for one that goes into a `tool` event and nowhere else."""
-        if value is None or not self.leaves_results_raw:
+        if value is None or not self.for_scan:
             return self.result(value)
         text = as_text(value)
         return RawResult(text) if len(text) <= _LONGEST_RAW else self.result(text)

@@ -19,6 +19,12 @@ def advance(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
     It stops at each moment at which time alone starts or stops a clock, so one call gives the same result as many.
     """
     timers = run.timers
+    if timers.clock < now and _is_plainly_at_work(run, task, now, downtime):
+        seconds, timers.clock = now - timers.clock, now
+        timers.worked_s += seconds
+        timers.age_s += seconds
+        timers.quiet_s += seconds
+        return
     _pass_thresholds(run, task, downtime)
     while timers.clock < now:
         ahead = seconds_to_threshold(run, task, downtime)
@@ -26,6 +32,20 @@ def advance(run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
         _count(run, task, until, downtime)
         _pass_thresholds(run, task, downtime)
     timers.clock = now
+
+
+def _is_plainly_at_work(run: RunRecord, task: Task, until: float, downtime: Downtime) -> bool:
+    """Whether all its clocks run until then, and none nears a threshold. That is so between most events."""
+    timers, signs = run.timers, run.liveness
+    if run.turn.stop or run.waits.open or run.waits.idle or run.service or task.heartbeat or signs.source_error:
+        return False
+    if timers.down_since is not None or (downtime.periods and downtime.latest[1] > timers.clock):
+        return False
+    margin = task.window - 1  # for rounding
+    for tool in timers.tools.values():
+        if tool.awaited or until - tool.since >= margin or timers.quiet_s + until - timers.clock >= margin:
+            return False
+    return not liveness.why_down(run, task, downtime)
 
 
 def seconds_to_threshold(run: RunRecord, task: Task, downtime: Downtime) -> float:
