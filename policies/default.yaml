@@ -23,7 +23,7 @@ rules:
   - when: "!finished && source_error != null && (dependency == null || dependency.kind == 'tool' || dependency.overdue)"
     state: uncertain
     reason: source_unreadable
-    summary: "Its source cannot be read: {source_error}."
+    summary: "Its evidence cannot be read: {source_error}."
 
   # The record of an `always_on` task as a whole.
   - when: "service == 'down'"

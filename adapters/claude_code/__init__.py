@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import socket
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -22,6 +23,7 @@ from watchd.adapter import (
     Model,
     Redactor,
     RunFacts,
+    toolkit,
 )
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
@@ -30,7 +32,7 @@ from watchd.adapter.records import MARK
 from ..otel.records import LogRecord
 from . import history, one_run
 from .connect import ClaudeInstallation
-from .hooks import ClaudeHooks
+from .hooks import ClaudeHooks, is_structured_answer
 from .launch import resume_arguments
 from .records import is_bypassed, permissions_route, telemetry_events
 from .settings import inbox_rule, layers
@@ -46,6 +48,8 @@ _HALT_S = 1
 
 
 class ClaudeCode(ClaudeHooks):
+    scans_apart = True
+
     def __init__(self, name: str, settings: Model | None, hasher: Redactor, host: Host | None = None) -> None:
         super().__init__(name, settings, hasher)
         self._host = host or Host()
@@ -66,12 +70,15 @@ class ClaudeCode(ClaudeHooks):
         return super().events(hook)
 
     def _route_changes(self, hook: Hook) -> dict[str, str]:
-        """`watchd run` has no source to say whether the inbox is open."""
         route = super()._route_changes(hook)
-        if "inbox" in route and hook.wrapping and not self._listed:
-            directory = self._text(hook, "directory")
-            route["inbox_rule"] = inbox_rule(self.home, Path(directory) if directory else None)
-        return route
+        return route | {"inbox_rule": hook.from_file} if "inbox" in route and hook.from_file is not None else route
+
+    def _file_reader(self, hook: Hook) -> tuple[Path, Callable[[], str]] | None:
+        """`watchd run` has no source to say whether the inbox is open."""
+        if self._listed or not (hook.wrapping and is_structured_answer(hook)):
+            return None
+        project = Path(directory) if (directory := self._text(hook, "directory")) else None
+        return project or self.home, lambda: inbox_rule(self.home, project)
 
     def _ignore_session(self, hook: Hook) -> None:
         if hook.wrapping and self._source:
@@ -125,11 +132,13 @@ class ClaudeCode(ClaudeHooks):
                 await self.push({"inbox": str(hook.pid)}, message)
 
     async def push(self, route: Mapping[str, str], message: Message) -> None:
-        status = read_status(self.home / "sessions" / f"{route['inbox']}.json")
+        path = self.home / "sessions" / f"{route['inbox']}.json"
+        status = await toolkit.paths.call(path, lambda: read_status(path))
         # After /clear the same socket belongs to another session.
         if not status or status.session_id != message.run or not status.messaging_socket_path:
             raise OSError("the session is no longer open")
-        _, writer = await asyncio.open_unix_connection(status.messaging_socket_path)
+        inbox = status.messaging_socket_path
+        _, writer = await asyncio.open_unix_connection(sock=await toolkit.paths.call(inbox, lambda: _connect(inbox)))
         line = {"type": "user", "message": {"role": "user", "content": f"{MARK} {message.text}"}}
         with contextlib.closing(writer):
             writer.write(json.dumps(line).encode() + b"\n")
@@ -186,3 +195,12 @@ class ClaudeCode(ClaudeHooks):
         yield from super().connect(endpoint, home)
         if not self._listed:
             yield "Add `sources: {claude_code: {}}` to watchd's config, so that it also sees Esc and answers."
+
+
+def _connect(path: str) -> socket.socket:
+    """asyncio would look the path up on the event loop."""
+    with contextlib.ExitStack() as on_failure:
+        connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+        connection.connect(path)
+        on_failure.pop_all()
+    return connection

@@ -57,7 +57,7 @@ class ClaudeHooks(HookAdapter):
         return is_interactive(hook.variables.get("entrypoint"))
 
     def takes_answer(self, hook: Hook) -> bool:
-        return super().takes_answer(hook) and not _is_structured_answer(hook)
+        return super().takes_answer(hook) and not is_structured_answer(hook)
 
     def events(self, hook: Hook) -> Iterator[Event]:
         record, payload, main = self._record(hook.session), hook.payload, not hook.payload.get("agent_id")
@@ -118,7 +118,7 @@ class ClaudeHooks(HookAdapter):
     def _route_changes(self, hook: Hook) -> dict[str, str]:
         """Each prompt says it all again, as this adapter's memory and the run's may have parted."""
         run, prompt, route = run_of(hook.session, hook.wrapping), hook.name == "UserPromptSubmit", {}
-        if _is_structured_answer(hook):
+        if is_structured_answer(hook):
             self.structured.put(run, hook.session)
             # The run may be over before the source has seen its status file.
             route = {"structured": "yes"} | ({"inbox": str(hook.pid)} if hook.arguments else {})
@@ -148,7 +148,7 @@ class ClaudeHooks(HookAdapter):
         return f"{WAITS.prompt}hook/{hook.payload.get('agent_id', '')}/{hook.payload.get('tool_name', '')}"
 
 
-def _is_structured_answer(hook: Hook) -> bool:
+def is_structured_answer(hook: Hook) -> bool:
     return hook.name == "PostToolUse" and hook.payload.get("tool_name") == records.ANSWER_TOOL
 
 

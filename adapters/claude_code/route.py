@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from starlette.requests import Request
@@ -53,7 +54,8 @@ class ClaudeRoute(HookRoute):
             again = halt and hook.name in ("PostToolBatch", "PreToolUse")  # older versions have no hook for a batch
             return JSONResponse(self._adapter._answer(hook, halt, at_stop=False)) if halt and again else reply
         hook.at, hold_s = time.time(), _INTERACTIVE_HOLD_S if self._adapter.is_interactive(hook) else _HOLD_S
-        self._stops.put((run, hook.pid), _Stop(hook, asyncio.create_task(self._watch(run, hook)), hook.at + hold_s))
+        watch = asyncio.create_task(self._watch(run, hook))
+        self._stops.put((run, hook.pid), _Stop(hook, watch, time.monotonic() + hold_s))
         return await self._hold(run, hook)
 
     async def _hold(self, run: str, hook: Hook) -> Response:
@@ -61,7 +63,7 @@ class ClaudeRoute(HookRoute):
         if stop is None or stop.watch.done():
             return await super()._hold(run, hook)
         await asyncio.wait([stop.watch], timeout=POLL_S)
-        return JSONResponse({HOLD: run}) if stop.watch.done() or time.time() < stop.held_until else Response()
+        return JSONResponse({HOLD: run}) if stop.watch.done() or time.monotonic() < stop.held_until else Response()
 
     async def _deliver(self, hook: Hook, message: Message, *, at_stop: bool) -> Response:
         """After a structured answer, Claude Code ignores what a Stop hook says. It still reads its inbox."""
@@ -85,19 +87,27 @@ class ClaudeRoute(HookRoute):
                 self._stops.pop((run, hook.pid))
 
     async def _is_blocked(self, run: str, hook: Hook) -> bool:
+        """As with a transcript that cannot be read, one that hangs shows no block."""
+        with contextlib.suppress(toolkit.threads.HungError):
+            return await self._await_other_hooks(run, hook)
+        return False
+
+    async def _await_other_hooks(self, run: str, hook: Hook) -> bool:
         assert hook.pid and hook.at
         transcript, project = Path(hook.payload["transcript_path"]), text_field(hook.payload.get("cwd"))
-        home, told = self._adapter.home, False
-        others = await asyncio.to_thread(OtherHooks, hook.pid, transcript, home, Path(project) if project else None)
-        running = await asyncio.to_thread(others.are_running)
-        while time.time() < hook.at + LONGEST_HOOK_S:
+        home, told, began = self._adapter.home, False, time.monotonic()
+        look = partial(toolkit.paths.call, purpose=("stop", hook.pid))
+        read_settings = partial(OtherHooks, hook.pid, transcript, home, Path(project) if project else None)
+        others = await look(project or home, read_settings)
+        running = await look(transcript, others.are_running)
+        while time.monotonic() < began + LONGEST_HOOK_S:
             await asyncio.sleep(_WRITE_S)
-            if result := await asyncio.to_thread(others.result):
+            if result := await look(transcript, others.result):
                 return result == "blocked"
-            ran, running = running, await asyncio.to_thread(others.are_running)
+            ran, running = running, await look(transcript, others.are_running)
             if not (ran or running):
                 break
-            if running and not told and time.time() > hook.at + _SLOW_S:
+            if running and not told and time.monotonic() > began + _SLOW_S:
                 told = True
                 await self._send(record_of(run, hook.at).wait(WAITS.background, "background", OTHER_HOOKS))
         return False

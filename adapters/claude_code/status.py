@@ -125,11 +125,17 @@ class StatusFiles:
             self.busy.add(status.session_id)
         said = self._hasher.exact([status.status, status.waiting_for, status.status_updated_at])
         if said != cursor["said"]:
-            rule = inbox_rule(self._home, Path(status.cwd) if status.cwd else None)
+            rule = self._inbox_rule(Path(status.cwd) if status.cwd else None)
             if rule != cursor.get("rule", ""):
                 self.changes.append(record_of(status.session_id).event("start", route={"inbox_rule": rule}))
             self._batch.cursors[key] = {**cursor, "said": said, "rule": rule}
             self.changes += _status_events(status)
+
+    def _inbox_rule(self, project: Path | None) -> str:
+        """One project that hangs must not hold up the other sessions. Its own takes no message meanwhile."""
+        with contextlib.suppress(toolkit.threads.HungError):
+            return toolkit.paths.call_blocking(project or self._home, lambda: inbox_rule(self._home, project), "inbox")
+        return "hold"
 
     def _start(self, status: Status, pid: int | None, born: float | None) -> Event:
         arguments, environ = self._host.launch(pid) if pid else (None, {})

@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from watchd.adapter import Batch, Event, Hook, Launch, Model, Redactor
+from watchd.adapter import Batch, Event, Hook, Launch, Model, Redactor, toolkit
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, arguments_of
 from watchd.adapter.wrapping import unless_nested, variable_for
@@ -120,7 +120,7 @@ class Codex(SessionAdapter):
         """Codex keeps a session's file open."""
         for process, _ in self._processes():
             with contextlib.suppress(psutil.Error):
-                if any(Path(file.path) == path for file in process.open_files()):
+                if path in toolkit.processes.open_files(process):
                     hook = Hook(name="", session=start.run, payload={}, pid=process.pid, local=True)
                     names = ("WATCHD_TASK", "WATCHD_RETRY_OF", variable_for(self.program))
                     hook.task, hook.retry_of, hook.wrapping = (process.environ().get(name) or None for name in names)

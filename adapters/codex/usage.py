@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from watchd.adapter import toolkit
 from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS
 
@@ -36,7 +37,7 @@ class CodexUsage(SessionUsage):
     def _sessions_of(self, process: psutil.Process, now: float) -> Iterator[tuple[str, Path]]:
         """Codex keeps a session's file open. Its shared server has those of other windows too."""
         if not self._adapter._is_shared_server(process.cmdline()):
-            for path in (Path(file.path) for file in process.open_files()):
+            for path in toolkit.processes.open_files(process):
                 if session := self._owner(path.parent, path.name):
                     yield session, path
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -72,14 +72,14 @@ class Gemini(SessionAdapter):
         """An interactive session ends such a turn like any other."""
         if not self.is_interactive(hook) and hook.arguments is not None:
             return False
-        if self._is_followed(hook):
-            return self._last_notice(hook).startswith(API_ERROR)
+        if hook.from_file is not None:
+            return hook.from_file.startswith(API_ERROR)
         return hook.payload.get("prompt_response") == "[no response text]"
 
-    def _last_notice(self, hook: Hook) -> str:
-        """The error or warning that Gemini has just shown, if any."""
-        message = last_message(Path(hook.payload["transcript_path"])) if self._is_followed(hook) else {}
-        return str(message.get("content")) if message.get("type") in ("error", "warning") else ""
+    def _file_reader(self, hook: Hook) -> tuple[Path, Callable[[], str]] | None:
+        if self.hooks.get(hook.name) not in ("prompt", "stop") or not self._is_followed(hook):
+            return None
+        return (path := Path(hook.payload["transcript_path"])), lambda: _last_notice(path)
 
     def is_interactive(self, hook: Hook) -> bool:
         if hook.arguments is None:
@@ -111,7 +111,7 @@ class Gemini(SessionAdapter):
         record = self._record(hook.session)
         if holds_nudge(hook.payload["prompt"]):
             yield from record.prompt(MARK, None)
-        elif not self._last_notice(hook).startswith("Agent execution blocked"):
+        elif not (hook.from_file or "").startswith("Agent execution blocked"):
             has_one_turn = hook.sent_pid and not self.is_interactive(hook)
             yield from record.prompt("", f"{hook.host}:{hook.sent_pid}" if has_one_turn else None)
 
@@ -174,6 +174,12 @@ class Gemini(SessionAdapter):
 
     def _files_to_scan(self, path: Path) -> list[Path] | None:
         return files_to_scan(path)
+
+
+def _last_notice(path: Path) -> str:
+    """The error or warning that Gemini has just shown, if any."""
+    message = last_message(path)
+    return str(message.get("content")) if message.get("type") in ("error", "warning") else ""
 
 
 def _tool_error(hook: Hook) -> bool:

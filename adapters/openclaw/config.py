@@ -9,7 +9,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from watchd.adapter import jsonlines
+from watchd.adapter import jsonlines, toolkit
 
 from .files import Cached, UnreadableError, reading
 from .storage import Store, agent_folders
@@ -21,15 +21,23 @@ _VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}")
 # Those that a command needs in order to find the same gateway.
 _PASSED_ON = ("OPENCLAW_HOME", "OPENCLAW_PROFILE", "OPENCLAW_CONFIG_PATH")
 LOG_FOLDER = Path("/tmp/openclaw")
+_resolve = toolkit.paths.resolve_setting
 
 
 def default_home() -> Path:
     user = _user_folder(os.environ)
     if chosen := _variable(os.environ, "OPENCLAW_STATE_DIR"):
-        return _expand(chosen, user).resolve()
+        return _resolve(_expand(chosen, user))
     profile = _variable(os.environ, "OPENCLAW_PROFILE")
     names = [*([f".openclaw-{profile}"] if profile else []), ".openclaw", ".clawdbot"]
-    return next((user / name for name in names if os.path.isdir(user / name)), user / ".openclaw").resolve()  # noqa: PTH112
+    return _resolve(next((user / name for name in names if _is_folder(user / name)), user / ".openclaw"))
+
+
+def _is_folder(path: Path) -> bool:
+    """Every watchd asks as it starts, whether or not it follows OpenClaw."""
+    with contextlib.suppress(OSError):
+        return toolkit.paths.call_blocking(path, path.is_dir, "is_dir")
+    return False
 
 
 class OpenClawConfig:
@@ -37,7 +45,7 @@ class OpenClawConfig:
 
     def __init__(self, home: Path, env: Mapping[str, str]) -> None:
         # The variables of this process speak of one home only.
-        own = os.environ if home.resolve() == default_home() else {}
+        own = os.environ if _resolve(home) == default_home() else {}
         self.home, self._env = home, {**own, **env}
         self.variables = {name: value for name in _PASSED_ON if (value := _variable(self._env, name))}
         beside = home.absolute().parent if home.name.startswith(".openclaw") else None

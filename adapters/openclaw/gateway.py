@@ -94,7 +94,7 @@ class Gateway:
     async def send(self, message: Message) -> None:
         """Raises OSError if the message was not accepted."""
         try:
-            key, turn = await asyncio.to_thread(self._address, message.run)
+            key, turn = await toolkit.paths.call(self._home, lambda: self._address(message.run), _CALL_S, "address")
         except UnreadableError as error:
             raise OSError(str(error)) from None
         own_turn = f"watchd-{message.incident}"  # OpenClaw names a turn by its idempotency key

@@ -21,7 +21,7 @@ from tests.privacy import recordings, search
 from tests.privacy.planting import CONFIGURED, Planter
 from watchd.adapter import adapter_classes
 from watchd.daemon import logs
-from watchd.worker.sources import admit
+from watchd.worker.admission import admit
 
 DIRECTORIES = {"workdir", "cwd"}
 RECORDED_BY = 1_798_218_000.0  # soon after the last capture, so that none is stale

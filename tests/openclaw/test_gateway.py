@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from watchd.adapters.openclaw.config import OpenClawConfig
@@ -98,9 +99,10 @@ def test_a_session_under_an_alias_has_no_route_and_spends_no_attempt(home):
     assert (t.verbs(), t.trail("decision", run)) == ([], ["no_route"])
 
 
-def test_watchds_own_abort_does_not_end_the_run(home):
+def test_watchds_own_abort_does_not_end_the_run(home, monkeypatch):
     task = TASK.replace('{nudge: "Try another way."}', '{interrupt: "Go on."}')
     claw = with_program(home("loop"), task=task).show("mid")
+    monkeypatch.setattr("watchd.adapters.openclaw.gateway.time", SimpleNamespace(time=lambda: claw.t.now))
     claw.t.outcome = "pass"
     claw.wait(40)
     claw.t.decide()

@@ -6,7 +6,7 @@ from watchd.adapters.native.schema import to_event
 from watchd.events import Event
 from watchd.privacy.redactor import Redactor
 from watchd.system.branch import branch_of
-from watchd.worker.sources import admit
+from watchd.worker.admission import admit
 
 HASHER = Redactor(b"key")
 

@@ -10,7 +10,7 @@ from tests.tasks import OUT, RECOVER, RETRY, recovery
 from watchd.events import Event
 from watchd.orders import MessageRequest
 from watchd.privacy.redactor import Redactor
-from watchd.worker.sources import admit
+from watchd.worker.admission import admit
 
 WORKER = "mode: recover\nwindow: 5m\nstartup: 0s\nheartbeat: 10s\nprogress: {file: count}\n" + recovery(
     unreachable=RETRY

@@ -93,6 +93,8 @@ class Playback:
         hook = hook_of(
             row["hook"], pid=pid, arguments=row["arguments"], local=True, received_at=self.t.now, **self.sent
         )
+        if reader := self.adapter._file_reader(hook):
+            hook.from_file = reader[1]()
         events = self.adapter._translate(hook)
         events[0].born, self.session = 1.0, self.session or events[0].run
         self.t.ingest(events, self.runtime)

@@ -11,7 +11,7 @@ from watchd.engine.vetting import vetted
 from watchd.link.session import Session
 from watchd.orders import ActionEnded, Evidence
 from watchd.store.journal import Journal
-from watchd.worker.sources import admit
+from watchd.worker.admission import admit
 
 
 def over_the_wire(message):

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -124,6 +124,7 @@ class HookAdapter(Adapter):
         return Path(named or Path(cls.settings_file).parent).expanduser().absolute()
 
     def events(self, hook: Hook) -> Iterator[Event]:
+        """It runs on the event loop, so it must read no file."""
         record, meaning = self._record(hook.session), self.meaning(hook)
         if meaning in ("tool_start", "tool", "tool_failed"):
             yield record.resume(self._waits.provider if meaning == "tool_start" else self._prompt_key(hook))
@@ -159,9 +160,13 @@ class HookAdapter(Adapter):
         return False
 
     def _identify(self, hook: Hook) -> None:
-        """The process that ran the hook counts as the agent only if it runs the program."""
+        """The process that ran the hook counts as the agent only if it runs the program. It may block."""
         hook.arguments = arguments_of(self.program, command_line(hook.pid)) if hook.local else None
         hook.pid = None if hook.arguments is None else hook.pid
+
+    def _file_reader(self, hook: Hook) -> tuple[Path, Callable[[], str]] | None:
+        """If the hook's events depend on a file, where that is and how to read it."""
+        return None
 
     def _ignore_session(self, hook: Hook) -> None:
         """Tells its source that another engine judges this session."""

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from starlette.background import BackgroundTask
 from starlette.requests import Request
@@ -20,6 +24,7 @@ from watchd.adapter.wrapping import APART, mark_of, run_of, unless_nested
 from watchd.errors import BadInputError
 from watchd.events import MAX_ID_LENGTH
 from watchd.orders import Message
+from watchd.system import paths, threads
 from watchd.system.processes import is_this_host
 
 if TYPE_CHECKING:
@@ -27,6 +32,7 @@ if TYPE_CHECKING:
 
 HOLD = "watchd_hold"
 POLL_S = 0.3  # well inside the script's time limit
+_LARGE = 2**20  # bytes of a payload whose parsing would hold up other hooks
 _LATE_S = 0.9  # that limit, after which the agent goes on
 _LONGEST_HEADER = 1024  # bytes: room for any run's id. Some are remembered for each session
 _DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
@@ -38,23 +44,43 @@ class HookRoute:
         self.route = Route(adapter._path, self._post, methods=["POST"])
         # Every hook describes its session, and only the first description is kept.
         self._described: Recent[tuple[str, int | None, str | None], float] = Recent(SESSIONS)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by session
 
     async def _post(self, request: Request) -> Response:
-        adapter, payload = self._adapter, _payload(await self._intake.read_body(request))
+        adapter, body = self._adapter, await self._intake.read_body(request)
+        payload = await asyncio.to_thread(_payload, body) if len(body) > _LARGE else _payload(body)
         hook = _hook(request, payload, adapter.variables, local=self._intake.is_local(request))
         if HOLD in payload:
             hook.name = next((name for name, meaning in adapter.hooks.items() if meaning == "stop"), "")
             return await self._hold(str(payload[HOLD]), hook) if "stop" in adapter.answers else Response()
         hook.session, hook.name = self._name(hook, "session"), self._name(hook, "name")
         hook.sent_pid = hook.pid
-        adapter._identify(hook)
+        async with self._turns.setdefault(hook.session, asyncio.Lock()):  # a session's hooks keep their order
+            hook = await self._looked_up(hook)
         if mark := mark_of(hook.wrapping):
             if mark == APART and hook.local:
                 adapter._ignore_session(hook)
             return Response()
-        if hook.local:
-            hook.wrapping = unless_nested(hook.wrapping, hook.pid, adapter.program)
         return await self._take(request, hook)
+
+    async def _looked_up(self, hook: Hook) -> Hook:
+        """With what its process and its files show. What does not answer is done without."""
+        if not hook.local:
+            return self._identified(hook)
+        try:  # even a command line may be unreadable while its process waits for a dead mount
+            hook = await threads.call(("hook", hook.session), partial(self._identified, replace(hook)), paths.SLOW_S)
+        except threads.HungError:
+            hook = replace(self._identified(replace(hook, local=False)), local=True)
+        with contextlib.suppress(threads.HungError, *jsonlines.MALFORMED):  # `_commit` counts a malformed hook
+            if not mark_of(hook.wrapping) and (reader := self._adapter._file_reader(hook)):
+                hook.from_file = await paths.call(*reader, paths.SLOW_S, "hook")
+        return hook
+
+    def _identified(self, hook: Hook) -> Hook:
+        self._adapter._identify(hook)
+        if hook.local and not mark_of(hook.wrapping):
+            hook.wrapping = unless_nested(hook.wrapping, hook.pid, self._adapter.program)
+        return hook
 
     async def _take(self, request: Request, hook: Hook) -> Response:
         if not await self._commit(hook) or (hook.at and await request.is_disconnected()):  # a message would be lost
@@ -67,7 +93,7 @@ class HookRoute:
         adapter, who = self._adapter, (hook.session, hook.pid, hook.wrapping)
         try:
             meaning = adapter.meaning(hook)
-            described = meaning != "start" and time.time() < (self._described.get(who) or 0)
+            described = meaning != "start" and time.monotonic() < (self._described.get(who) or 0)
             events, answered = adapter._translate(hook, described=described), adapter.takes_answer(hook)
         except jsonlines.MALFORMED:
             jsonlines.log_skipped(adapter.name, {f"hook {jsonlines.kind_name(hook.name)}": 1})
@@ -75,7 +101,7 @@ class HookRoute:
             return False
         await self._intake.accept(adapter, events, local=hook.local)
         if not described and meaning != "start":
-            self._described.put(who, time.time() + _DESCRIBED_S)
+            self._described.put(who, time.monotonic() + _DESCRIBED_S)
         return answered
 
     async def _hold(self, run: str, hook: Hook) -> Response:

@@ -22,7 +22,7 @@ from watchd.events import (
 )
 from watchd.privacy.redactor import ALIAS, as_text, version_of
 from watchd.privacy.scrub import is_plain, mask, printable
-from watchd.system import mqttclient, processes
+from watchd.system import large, mqttclient, paths, processes, threads
 from watchd.system.commands import CannotRunError, run_probe
 from watchd.system.httpclient import Http, NoReplyError
 from watchd.tasks.types import Command, ConfigPath, HttpUrl

@@ -6,8 +6,10 @@ either: after a restart a file is read again, and the events' ids drop what was 
 
 import contextlib
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -19,13 +21,14 @@ from watchd.adapter.tail import Position, Tail, is_unchanged
 from watchd.adapter.wrapping import mark_of, run_of, variable_for
 from watchd.events import Event
 from watchd.privacy.redactor import Redactor
-from watchd.system import processes
+from watchd.system import processes, threads
 
 LineReader = Callable[[bytes], Iterable[Event]]
 
 _LAST_LINES_S = 5  # a file may be written after the hook that ends its session
 _SILENT_S = 3600  # ends a session whose process is not known
 _STARTING_S = 30  # an agent has begun its session by then
+_READ_S = 5
 _NAMED_FILES = 100
 _ALL = "all"
 
@@ -61,6 +64,7 @@ class UsageFollower(ABC):
         self._awaited: dict[psutil.Process, float] = {}  # those whose session is not found yet, and until when
         self._settled: Recent[psutil.Process, bool] = Recent(SESSIONS)
         self._sessions: Recent[tuple[str, str], _Session] = Recent(SESSIONS)
+        self._found: deque[Event] = deque()
 
     @abstractmethod
     def _reader(self, path: Path, session: str) -> LineReader: ...
@@ -122,16 +126,20 @@ class UsageFollower(ABC):
         return self._sessions.put((name, run), session, group=_ALL)
 
     def read(self, now: float) -> list[Event]:
-        events: list[Event] = []
+        """One session whose file hangs holds up the others only once. What it finds late goes with a later read."""
         for session in self._sessions.of(_ALL):
-            if not session.until and session.has_left(now):
-                session.until = now
-            for path in self._files(session, now):
-                with contextlib.suppress(OSError):
-                    events += self._usage_in(path, session)
-            if session.until and now > session.until + _LAST_LINES_S:
-                self._sessions.pop((session.id, session.run))
-        return events
+            with contextlib.suppress(threads.HungError):
+                threads.call_blocking((self, session.id, session.run), partial(self._read, session, now), _READ_S)
+        return [self._found.popleft() for _ in range(len(self._found))]
+
+    def _read(self, session: _Session, now: float) -> None:
+        if not session.until and session.has_left(now):
+            session.until = now
+        for path in self._files(session, now):
+            with contextlib.suppress(OSError):
+                self._found += self._usage_in(path, session)
+        if session.until and now > session.until + _LAST_LINES_S:
+            self._sessions.pop((session.id, session.run))
 
     def _files(self, session: _Session, now: float) -> list[Path]:
         found = list(named := session.named)

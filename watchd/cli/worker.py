@@ -10,7 +10,8 @@ import structlog
 
 from watchd.cli.options import config_option, required
 from watchd.config.host import load_worker_config
-from watchd.config.load import Config, reload_config
+from watchd.config.load import Config
+from watchd.config.reloading import reload_in_thread
 from watchd.config.service import SQLITE
 from watchd.daemon.logs import configure_logging
 from watchd.daemon.systemd import Systemd
@@ -21,6 +22,7 @@ from watchd.link.service import LinkedWorker
 from watchd.privacy.scrub import mask
 from watchd.store.journal import Journal
 from watchd.store.sqlite import FULL, claimed, fault_of
+from watchd.system.background import Background
 from watchd.web import listener
 from watchd.web.connections import Server
 from watchd.web.intake import HttpIntake
@@ -78,13 +80,13 @@ def _open_journal(path: Path) -> tuple[Journal, contextlib.ExitStack]:
 
 
 async def _serve(config: Config, journal: Journal, url: str, token: str, load: Callable[[Path], Config]) -> None:
-    linked, systemd = LinkedWorker(config, journal, url, token), Systemd()
+    linked, systemd, reloads = LinkedWorker(config, journal, url, token), Systemd(), Background()
     working = f"Working for {urlsplit(url).hostname}"
 
-    def reload() -> None:
+    async def reload() -> None:
         systemd.reloading()
         try:
-            linked.reconfigure(reload_config(linked.config, load))
+            linked.reconfigure(await reload_in_thread(linked.config, load))
         except BadInputError as error:
             log.error("reload_refused", why=(why := mask(str(error), linked.config.secrets)))
             systemd.ready(f"Kept the old config: {why}")
@@ -94,7 +96,7 @@ async def _serve(config: Config, journal: Journal, url: str, token: str, load: C
 
     # Before the hello, or a worker that cannot start would be listed by the daemon.
     socket = listener.bind_configured(config.settings)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: reloads.start(reload()))
     try:
         await linked.greet()
     except LinkError as error:  # a daemon that is only down is waited for

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from watchd.config.document import ConfigError, Document, Location
+from watchd.system import paths
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -25,7 +26,7 @@ _MESSAGES = {
 
 def validate(model: type[M], data: Any, document: Document, under: Location = (), **context: object) -> M:
     """`under` is where `data` stands in the document. `context` is for the model's validators."""
-    context["folder"] = document.path.absolute().parent
+    context["folder"], context["resolve"] = document.path.absolute().parent, paths.resolve_setting
     try:
         return model.model_validate(_without_blanks(model, data), context=context)
     except ValidationError as error:

@@ -12,10 +12,12 @@ from typing import Any
 
 import structlog
 
+from watchd import slices
 from watchd.adapter import Intake
 from watchd.cluster.postgres import Postgres
 from watchd.cluster.single import Single
-from watchd.config.load import Config, reload_config
+from watchd.config.load import Config
+from watchd.config.reloading import reload_in_thread
 from watchd.daemon.polls import Polls
 from watchd.daemon.repeat import every
 from watchd.daemon.report_reader import ReportReader
@@ -109,7 +111,7 @@ class Daemon:
         if isinstance(result, Evidence):
             await self._await_prices(result)
         do = self.queue.do if isinstance(result, Evidence | LookResult | MessageRequest) else self.queue.insist
-        return await do(partial(ingest.take, result=result))
+        return await do(partial(ingest.take, result=result), bulk=slices.is_bulk(result))
 
     async def _await_prices(self, evidence: Evidence) -> None:
         """The first model call waits for the list here. In the engine, every hook would wait with it."""
@@ -187,7 +189,7 @@ class Daemon:
         async with self._reloading:
             self._systemd.reloading()
             try:
-                config = await asyncio.to_thread(reload_config, self.config)
+                config = await reload_in_thread(self.config)
             except BadInputError as error:
                 self.reload_error = mask(str(error), self.config.secrets)
                 log.error("reload_refused", why=self.reload_error)

@@ -54,6 +54,8 @@ def next_check_at(run: RunRecord, task: Task) -> float | None:
         return min(check.at + task.interval, since + task.settle)
     if check.status == "pass" or check.judged or run.outcome.others != "none":
         return None
+    if check.hung:  # it fails at once while the directory hangs, so the pauses need not grow
+        return check.at + task.interval
     if action and not action.failure:  # after a slow check, the next must not begin just as the agent is nudged
         return max(check.at, action.execution.started_at) + task.interval
     # A person may fix it by hand. Each pause is as long as all those before it.

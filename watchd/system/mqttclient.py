@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-if TYPE_CHECKING:
-    from contextlib import AbstractAsyncContextManager
+from watchd.system import paths
 
+if TYPE_CHECKING:
     from watchd.system.mqtt_connection import Connection
 
 _SECONDS = 15
@@ -28,22 +30,23 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (record.exc_info and record.exc_info[0] is OSError and ".add_writer(" in record.getMessage())
 
 
-def connect(
-    url: str, *, ca_file: Path | None = None, session: str | None = None
-) -> AbstractAsyncContextManager[Connection]:
+@asynccontextmanager
+async def connect(url: str, *, ca_file: Path | None = None, session: str | None = None) -> AsyncIterator[Connection]:
     """It connects when it is entered. With a `session`, the broker keeps messages for it while it is away."""
     from watchd.system.mqtt_connection import connected
 
     logging.getLogger("asyncio").addFilter(_is_news)
     broker = urlsplit(url)
     tls = broker.scheme == "mqtts"
-    return connected(
+    context = await paths.call(ca_file or "/", lambda: ssl.create_default_context(cafile=ca_file)) if tls else None
+    async with connected(
         broker.hostname or "",
         broker.port or (8883 if tls else 1883),
         session,
         username=broker.username and unquote(broker.username),
         password=broker.password and unquote(broker.password),
-        tls_context=ssl.create_default_context(cafile=ca_file) if tls else None,
+        tls_context=context,
         timeout=_SECONDS,
         keepalive=_SECONDS,
-    )
+    ) as connection:
+        yield connection

@@ -7,10 +7,13 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import psutil
 
 from watchd.orders import ProcessState
+from watchd.system import threads
+from watchd.system.paths import HUNG_S, SLOW_S
 
 _GRACE_S = 2
 
@@ -45,6 +48,20 @@ def state_of(pid: int, expected_birth: float | None) -> ProcessState:
     return "stopped" if status == psutil.STATUS_STOPPED else "alive"
 
 
+def is_running(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def open_files(process: psutil.Process) -> list[Path]:
+    """psutil looks at each of the files, and one may be on a dead mount."""
+    try:
+        return [Path(file.path) for file in threads.call_blocking((process, "files"), process.open_files, SLOW_S)]
+    except threads.HungError:
+        raise psutil.TimeoutExpired(SLOW_S, process.pid) from None
+
+
 def family_of(
     pid: int | None, is_spared: Callable[[psutil.Process], bool], more: Iterable[psutil.Process] = ()
 ) -> set[psutil.Process]:
@@ -74,8 +91,8 @@ def signal_group(leader: int, number: signal.Signals) -> None:
         os.killpg(leader, number)
 
 
-async def end_group(leader: int) -> None:
-    """Asks, then forces. Descendants that moved to a group of their own are ended too."""
+async def end_group(leader: int) -> list[psutil.Process]:
+    """Asks, then forces. Descendants that moved to a group of their own are ended too. Returns all that it found."""
     family: list[psutil.Process] = []
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(leader)
@@ -93,6 +110,7 @@ async def end_group(leader: int) -> None:
                 break
     finally:
         send(signal.SIGKILL)
+    return family
 
 
 def with_variable(variable: str, value: str) -> Iterator[psutil.Process]:
@@ -106,7 +124,10 @@ async def end_at_age(variable: str, value: str, seconds: float) -> None:
         found = with_variable(variable, value)
         return min((it.pid for it in found), key=lambda pid: (born(pid) or 0, pid), default=None)
 
-    if (leader := await asyncio.to_thread(oldest)) is None or (birth := born(leader)) is None:
+    leader = None
+    with contextlib.suppress(threads.HungError):  # its time is up by then
+        leader = await threads.call((variable, value), oldest, max(seconds, HUNG_S))
+    if leader is None or (birth := born(leader)) is None:
         return
     deadline = time.monotonic() + min(seconds, psutil.boot_time() + birth + seconds + 1 - time.time())
     while state_of(leader, birth) != "gone" and time.monotonic() < deadline:  # noqa: ASYNC110

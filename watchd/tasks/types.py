@@ -58,7 +58,10 @@ def expand_home(path: str | Path) -> Path:
 
 
 def _from_config_folder(path: Path, info: pydantic.ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), expand_home(path)).resolve()
+    """This layer touches no file, so the config's loader says how links are followed."""
+    context = info.context or {}
+    resolved: Path = context.get("resolve", Path.resolve)(Path(context.get("folder", "."), expand_home(path)))
+    return resolved
 
 
 def _http_url(url: str) -> str:

@@ -1,13 +1,16 @@
 """Performs committed orders, once each, and reports how they ended. It decides nothing."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
+import psutil
 import structlog
 
 from watchd.adapter import Adapter, Message
@@ -15,8 +18,8 @@ from watchd.adapter.hook_adapter import is_shared_server
 from watchd.config.load import Config
 from watchd.orders import CAP, SIGNALS, ActionEnded, ActionOrder, ActionStarted, ActionStatus, Result
 from watchd.privacy.scrub import scrub
-from watchd.system import processes
-from watchd.system.commands import CannotRunError, Child
+from watchd.system import paths, processes, threads
+from watchd.system.commands import TOO_LATE, CannotRunError, Child
 from watchd.system.httpclient import Http, NoReplyError
 from watchd.tasks.values import variables
 
@@ -26,7 +29,7 @@ SendResult = Callable[[Result], Awaitable[Any]]  # returns the engine's answer, 
 ActionEnd = tuple[ActionStatus, str | None]
 
 _BACKSTOP_S = 2  # the engine orders the stop; this holds the limit even if the database is failing
-_TOO_LATE: ActionEnd = ("not_started", "it came too late to be safe")
+_TOO_LATE: ActionEnd = ("not_started", TOO_LATE)
 
 
 def _is_late(order: ActionOrder) -> bool:
@@ -45,7 +48,7 @@ class ActionRunner:
         if order.verb == "halt":
             self._keep(self._halt(order))
         elif order.verb in SIGNALS:
-            self._keep(asyncio.to_thread(self._signal, order))
+            self._keep(self._signal(order))
         elif order.verb != "stop":
             self._stops[order.incident] = stop = asyncio.Event()
             self._keep(self._perform(order, stop))
@@ -69,10 +72,8 @@ class ActionRunner:
             ending: ActionEnd = ("not_started", "watchd was stopping")
         elif order.verb == "adopt":
             ending = await self._adopt(order, stop)
-        elif _is_late(order):
-            ending = _TOO_LATE
-        elif order.target and processes.state_of(*order.target) == "gone":  # its id may be a stranger's by now
-            ending = ("not_started", "the run's process has ended")
+        elif refusal := await self._refusal(order, stop):
+            ending = ("not_started", refusal)
         elif order.verb == "push":
             ending = await self._push(order, stop)
         else:
@@ -91,23 +92,51 @@ class ActionRunner:
         stopping.cancel()
         return None if working.cancel() else working.result()
 
+    async def _refusal(self, order: ActionOrder, stop: asyncio.Event) -> str | None:
+        """Why it must not start after all."""
+        obstacle: str | None = await self._until_stopped(self._obstacle(order), order, stop)
+        if obstacle is None or stop.is_set():
+            return "watchd was stopping" if self._closing else "it was stopped before it could start"
+        if obstacle or _is_late(order):
+            return obstacle or TOO_LATE
+        if order.target and processes.state_of(*order.target) == "gone":  # its id may be a stranger's by now
+            return "the run's process has ended"
+        return None
+
+    async def _obstacle(self, order: ActionOrder) -> str:
+        """From the last looks, which may take long. Empty if they find none."""
+        own = order.work.directory
+        try:
+            if directory := own or (order.ref and order.ref.directory):
+                await paths.require_answer(directory)
+            runs_there = order.work.command or order.work.undo
+            if own and runs_there and await paths.call(own, own.resolve, purpose="link") != own:
+                return "its working directory has become a link"
+        except threads.HungError:
+            return "its working directory does not answer"
+        try:
+            if order.kind == "resume":
+                is_live = partial(self._adapters[order.runtime].is_live, order.given_id)
+                if await threads.call((order.runtime, "is_live"), is_live, paths.HUNG_S):
+                    return "another process has the run open"
+        except OSError as error:
+            return f"the look for another process that has the run open failed: {error.strerror}"
+        return ""
+
     async def _command(self, order: ActionOrder, stop: asyncio.Event) -> ActionEnd:
         work = order.work
-        if order.kind == "resume" and await asyncio.to_thread(self._adapters[order.runtime].is_live, order.given_id):
-            return "not_started", "another process has the run open"
-        if work.directory and await asyncio.to_thread(work.directory.resolve) != work.directory:
-            return "not_started", "its working directory has become a link"
-        if _is_late(order):  # the looks above may have taken long
-            return _TOO_LATE
         command = work.undo if order.verb == "undo" else work.command
         env = (variables(order.ref.values) if order.ref else {}) | work.env | self.env
         env |= {"WATCHD_URL": self.config.settings.local_url, "WATCHD_INCIDENT": order.incident}
         if order.kind == "resume":
             env = {**self._adapters[order.runtime].resume_environment(), **env}
+        starting = Child.start(command or [], work.directory or self.config.folder, env, by=order.act_by)
         try:
-            child = await Child.start(command or [], work.directory or self.config.folder, env)
+            child: Child | None = await self._until_stopped(starting, order, stop)
         except CannotRunError as error:
             return "not_started", str(error)
+        if child is None:
+            return "stopped", "watchd was stopping" if self._closing else None
         born = processes.born(child.pid)
         self._keep(self._send(ActionStarted(order.run, order.incident, child.pid, born)))
         status = await self._until_stopped(child.wait(), order, stop)
@@ -145,15 +174,19 @@ class ActionRunner:
             return "stopped", "no reply came, so the request may or may not have taken effect"
         return "done" if reply.ok else "failed", f"HTTP {reply.status}"
 
-    def _signal(self, order: ActionOrder) -> None:
+    async def _signal(self, order: ActionOrder) -> None:
         """The engine sees from the process whether it worked, so a failure is only logged."""
         if order.target and not _is_late(order) and processes.state_of(*order.target) != "gone":
             number = signal.SIGTERM if order.verb == "terminate" else signal.SIGKILL
             pid = order.target[0]
-            found = processes.family_of(pid, lambda it: it.pid in order.spared or is_shared_server(it))
+            search = partial(processes.family_of, pid, lambda it: it.pid in order.spared or is_shared_server(it))
+            found: set[psutil.Process] = set()
+            with contextlib.suppress(threads.HungError):  # a command line may be unreadable while its process hangs
+                found = await threads.call((pid, "family"), search, paths.HUNG_S)
             family = sorted(found, key=lambda it: it.pid != pid)  # a script would go on if its child died first
             # Nor may watchd end itself, or what it runs under.
-            if os.getpid() in (each.pid for each in family) or not processes.signal_all(family, number):
+            refused = os.getpid() in (each.pid for each in family) or _is_late(order)
+            if refused or not processes.signal_all(family, number):
                 log.warning("signal_failed", run=order.run, pid=pid)
 
     async def _halt(self, order: ActionOrder) -> None:

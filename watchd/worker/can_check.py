@@ -1,6 +1,5 @@
 """Whether this host's service would check a run just as `watchd run` itself would. If so, it is the one to judge it."""
 
-import asyncio
 import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +7,9 @@ from pathlib import Path
 from watchd.config.load import Config
 from watchd.runs import identity, lifecycle
 from watchd.runs.record import Identity
+from watchd.system import paths
 from watchd.system.processes import is_this_host
+from watchd.system.threads import HungError
 from watchd.tasks.probes import FileOutcome, HttpOutcome
 from watchd.tasks.task import Task
 
@@ -45,7 +46,10 @@ async def why_not(config: Config, question: Question, *, local: bool) -> str | N
         return "its config gives the task another outcome"
     if (directory := identity.directory_of(run, task)) is None:
         return "the task has no `workdir` or `match.workdir`" if _needs_a_directory(task) else None
-    seen = await asyncio.to_thread(inode_of, directory)
+    try:
+        seen = await paths.call(directory, lambda: inode_of(directory), purpose="inode")
+    except HungError:
+        return "this directory does not answer"
     return None if seen and seen == question.directory else "it does not see this directory"
 
 

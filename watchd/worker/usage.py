@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 import structlog
 
+from watchd import slices
 from watchd.adapter import Adapter
 from watchd.adapter.usage_follower import UsageFollower
 from watchd.events import Event
 from watchd.orders import Evidence
 from watchd.privacy.redactor import Redactor
+from watchd.system import threads
 from watchd.worker.actions import SendResult
 
 log = structlog.get_logger()
@@ -33,7 +35,7 @@ class UsageReader:
             if self._reading and not await self._send_when_read(self._reading, hasher, wait_s):
                 return
             if any(self._followers.values()):
-                self._reading = asyncio.get_running_loop().run_in_executor(None, self._read, time.time())
+                self._reading = asyncio.wrap_future(threads.start(lambda: self._read(time.time())))
                 await self._send_when_read(self._reading, hasher, wait_s)
 
     async def _send_when_read(
@@ -42,10 +44,11 @@ class UsageReader:
         await asyncio.wait([reading], timeout=wait_s)
         if not reading.done():
             return False
-        for adapter, events in reading.result().items():
-            for event in events:
-                hasher.clean(event)
-            await self._send(Evidence(adapter.sender(local=True), events))
+        for adapter, found in reading.result().items():
+            for events in slices.cut(found):  # each has an id, so one that is sent again counts once
+                for event in events:
+                    hasher.clean(event)
+                await self._send(Evidence(adapter.sender(local=True), events))
         self._reading = None  # not if sending has failed, so that it is tried again
         return True
 

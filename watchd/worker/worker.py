@@ -6,15 +6,21 @@ from collections.abc import Sequence
 
 from watchd.adapter import Adapter
 from watchd.config.load import Config
-from watchd.errors import TooManyRunsError
+from watchd.errors import TooManyRunsError, UnavailableError
 from watchd.events import MAX_RUNS, Event
 from watchd.orders import Evidence, Message, MessageRequest, ProbeOrder
+from watchd.slices import SLICE
+from watchd.system import threads
 from watchd.system.httpclient import Http
 from watchd.system.processes import is_this_host
 from watchd.worker.actions import ActionRunner, SendResult
+from watchd.worker.admission import admit, names_a_path
 from watchd.worker.probes.command_queue import CommandQueue
 from watchd.worker.probes.dispatch import Prober
-from watchd.worker.sources import SourceReader, admit
+from watchd.worker.slicer import Slicer
+from watchd.worker.sources import SourceReader
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.002, 0.05  # between two questions about a stopping run
 
 
 class Worker:
@@ -22,29 +28,75 @@ class Worker:
         self._config, self._key, self._send, self.hasher = config, key, send, config.hasher(key)
         self.adapters = config.adapters(self.hasher)
         self.sources, self.actions = SourceReader(self.adapters, send), ActionRunner(config, self.adapters, send, http)
-        self.commands = CommandQueue(send)
+        self.commands, self._slicer = CommandQueue(send), Slicer(send)
         self._prober = Prober(http, self.commands, self.adapters)
+        self._admitting: dict[str, asyncio.Future[None]] = {}  # by run
+        self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
         self._config, self.actions.config, self.hasher = config, config, config.hasher(self._key)
+        self.sources.directories.configure(config.catalog.all_tasks)
 
     async def probe(self, order: ProbeOrder) -> None:
+        if order.directory:
+            self.sources.directories.note(order.directory)
         await self._send(await self._prober.probe(order, self._config))
 
     async def accept(
         self, adapter: Adapter, events: Sequence[Event], *, local: bool, skipped: int = 0, followed: bool = False
     ) -> int:
         local = local and all(map(is_this_host, {event.host for event in events if event.host is not None}))
-        admit(events, self.hasher, local=local)
-        new, refused = await self._send(Evidence(adapter.sender(local=local, followed=followed), list(events), skipped))
+
+        async def prepare(some: list[Event]) -> None:
+            await self._admit(some, local=local)
+            if local:
+                self.sources.note(adapter.name, some)
+
+        evidence = Evidence(adapter.sender(local=local, followed=followed), list(events), skipped)
+        new, refused = await self._slicer.send(evidence, prepare)
         if refused and not followed:  # a source would try again for ever, with the open runs' events queued behind
             raise TooManyRunsError(MAX_RUNS, refused)
         return int(new)
 
+    async def _admit(self, events: Sequence[Event], *, local: bool) -> None:
+        """While a run's directory is looked up, its later events wait, so that they keep their order."""
+        earlier = {self._admitting[it.run] for it in events if it.run in self._admitting} if self._admitting else ()
+        if not (looks_up := local and any(map(names_a_path, events))):
+            admit(events, self.hasher, local=local)
+        if not (looks_up or earlier):
+            return
+        admitted = asyncio.get_running_loop().create_future()
+        self._admitting |= (own := dict.fromkeys((event.run for event in events), admitted))
+        try:
+            if looks_up:
+                await asyncio.wrap_future(threads.start(lambda: admit(events, self.hasher, local=True)))
+            if earlier:
+                await asyncio.wait(earlier)
+        finally:
+            admitted.set_result(None)
+            for run in [each for each in own if self._admitting.get(each) is admitted]:
+                del self._admitting[run]
+
     async def collect(self, runs: Sequence[str], *, wait_s: float) -> tuple[list[Message], bool]:
-        deadline = time.monotonic() + wait_s
+        deadline, pause_s = time.monotonic() + wait_s, _FIRST_PAUSE_S
+        asked = [MessageRequest(list(runs[start : start + SLICE])) for start in range(0, len(runs), SLICE)]
         while True:
-            messages, hold = await self._send(MessageRequest(list(runs)))
-            if messages or not hold or time.monotonic() >= deadline:
-                return messages, hold
-            await asyncio.sleep(0.05)
+            messages, asked = await self._ask(asked)
+            if messages or not asked or time.monotonic() >= deadline:
+                return messages, bool(asked)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    async def _ask(self, requests: list[MessageRequest]) -> tuple[list[Message], list[MessageRequest]]:
+        """Also returns the requests that have a run to hold."""
+        messages: list[Message] = []
+        holding = []
+        try:
+            for request in requests:
+                found, hold = await self._send(request)
+                messages += found
+                holding += [request] if hold else []
+        except UnavailableError:
+            if not messages:  # those are handed out once, so they must be delivered
+                raise
+        return messages, holding

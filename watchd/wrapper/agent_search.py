@@ -19,6 +19,7 @@ from watchd.wrapper.job import Job
 _USUAL = 0.1, 0.02
 _WHILE_STARTING = 0.01, 0.25
 _NEXT_START_S = 2  # a loop starts its next agent soon after
+_LAST_LOOK_S = 5
 
 
 class AgentSearch:
@@ -38,8 +39,7 @@ class AgentSearch:
             yield
         finally:
             over.set()
-            thread.join()
-        self.look(time.time())
+            thread.join(_LAST_LOOK_S)  # it may be reading an agent's home that hangs
 
     def _repeat(self, over: threading.Event) -> None:
         pause_s, quick_until, took_s = _USUAL[0], 0.0, 0.0
@@ -50,6 +50,7 @@ class AgentSearch:
             shortest_s, share = _WHILE_STARTING if time.monotonic() < quick_until else _USUAL
             earlier_s, took_s = took_s, time.thread_time() - began
             pause_s = max(shortest_s, min(earlier_s, took_s) / share)  # one slow look must not hide a whole session
+        self.look(time.time())
 
     def look(self, now: float) -> bool:
         """Whether an agent's session is still to be found."""

@@ -67,7 +67,9 @@ class Checked:
 
     def _is_of_this_job(self, verdict: RunStatus) -> bool:
         """Another job may have begun under the same id, and the agent can send the daemon any event."""
-        return os.getpid() in verdict.pids and verdict.age_s < time.time() - self.job.began_at + _COARSE_S
+        # The date may have stepped back, and the monotonic clock stands still while the host sleeps.
+        age_s = max(time.time() - self.job.began_at, time.monotonic() - self.job.began_monotonic)
+        return os.getpid() in verdict.pids and verdict.age_s < age_s + _COARSE_S
 
     def _choose(self, stack: contextlib.ExitStack, folder: Path) -> tuple[Where, Endpoint]:
         if self.worker_token:

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from watchd.adapter.hook_adapter import is_shared_server
-from watchd.system.processes import family_of, signal_all, with_variable
+from watchd.system.processes import family_of, is_running, signal_all, with_variable
 
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _TO_STOP = (*_FROM_THE_TERMINAL, signal.SIGTERM, signal.SIGHUP)
@@ -100,19 +100,13 @@ class Child:
         self._note_family(with_variable(_MARK, self._mark))
         signal_all(self._family, signal.SIGTERM)
         deadline = time.monotonic() + _LEFT_OVER_S
-        while any(map(_lives, self._family)) and time.monotonic() < deadline:
+        while any(map(is_running, self._family)) and time.monotonic() < deadline:
             time.sleep(0.05)
         signal_all(self._family, signal.SIGKILL)
 
     def _note_family(self, more: Iterable[psutil.Process] = ()) -> None:
         pid = self.pid if self._process.returncode is None else None  # else a stranger may have it
         self._family |= {each for each in family_of(pid, is_shared_server, more) if each.pid != pid}
-
-
-def _lives(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def _in_foreground() -> bool:

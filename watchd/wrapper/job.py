@@ -29,6 +29,7 @@ class Job:
     cap_usd: float | None = None
     heartbeat_s: float = 5
     began_at: float = field(default_factory=time.time)
+    began_monotonic: float = field(default_factory=time.monotonic)
     mark: str = field(default_factory=lambda: secrets.token_hex(8))  # on its own events, and on its command's processes
 
     @cached_property

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from watchd import slices
 from watchd.adapter import Intake
 from watchd.cluster.single import Single
 from watchd.config.load import Config
@@ -58,7 +59,7 @@ class OwnEngine:
             self._store.close()
 
     async def _take(self, result: Result) -> Any:
-        return await self._queue.insist(partial(ingest.take, result=result))
+        return await self._queue.insist(partial(ingest.take, result=result), bulk=slices.is_bulk(result))
 
     def _perform(self, effects: Effects) -> None:
         for order in effects.orders:
@@ -70,6 +71,8 @@ class OwnEngine:
     async def _keep_time(self) -> None:
         while True:
             with contextlib.suppress(UnavailableError):
-                await self._queue.do(Engine.tick)
+                more_is_due = await self._queue.do(Engine.tick)
+                while more_is_due:
+                    more_is_due = await self._queue.do(Engine.tick, bulk=True)
                 await self.worker.sources.look(await self._queue.read(ingest.look_order), self.worker.hasher)
             await asyncio.sleep(_TICK_S)

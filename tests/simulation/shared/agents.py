@@ -7,7 +7,7 @@ from watchd.adapters.native.schema import to_event
 from watchd.engine import ingest
 from watchd.events import Event
 from watchd.orders import Evidence, MessageRequest
-from watchd.worker.sources import admit
+from watchd.worker.admission import admit
 
 from .configs import WINDOW
 

@@ -1,17 +1,18 @@
 """Where a probe runs, and what it knows of the run."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from watchd.system import paths
 from watchd.system.commands import CannotRunError, Child
 from watchd.system.httpclient import Http
-from watchd.system.timeouts import timeout
+from watchd.system.threads import HungError
 from watchd.tasks.filling import Filler
 from watchd.tasks.task import Task
 from watchd.tasks.values import OF_ONE_RUN
@@ -19,9 +20,9 @@ from watchd.worker.probes.command_queue import Command, CommandQueue
 
 T = TypeVar("T")
 
+DIRECTORY = "the working directory"
 _FILE_SECONDS = 30
 _SCRIPT_BYTES = 2**20
-_THREADS = ThreadPoolExecutor(64, "probe")  # apart from the default pool, so a slow disk cannot hold up the sources
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class ProbeContext:
     slots: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)  # the probe holds one, except in the queue
 
     def directory(self) -> Path:
+        """It blocks, as do `command_directory` and `path`, so all three run through `in_thread`."""
         if self.workdir is None and self.confined_to and self.run_host is not None:
             there = f"the host {self.run_host}" if self.run_host else "another host"
             raise CannotRunError(f"the run is on {there}, and watchd sees only the files of {socket.gethostname()}")
@@ -65,12 +67,12 @@ class ProbeContext:
         return path if path.is_absolute() else self.directory() / path
 
     async def in_thread(self, name: str, work: Callable[[], T]) -> T:
-        """For work that reads files or parses a body. `name` is what an error calls it."""
+        """For work that reads files or parses a body. `name` is the file's, or else what an error calls it."""
+        path = Path(self.workdir or self.config_folder, os.path.expanduser(name))  # noqa: ASYNC240, PTH111
         try:
-            async with timeout(_FILE_SECONDS):
-                return await asyncio.wrap_future(_THREADS.submit(work))
-        except TimeoutError:
-            raise CannotRunError(f"{name} could not be read within {_FILE_SECONDS}s") from None
+            return await paths.call(path, work, _FILE_SECONDS, self.task)
+        except HungError:
+            raise CannotRunError(f"{name} could not be read: it does not answer") from None
         except FileNotFoundError:
             raise CannotRunError(f"{name} does not exist") from None
         except OSError as error:
@@ -78,7 +80,7 @@ class ProbeContext:
 
     async def run(self, arguments: Sequence[str], seconds: float, *, alone: bool = False) -> tuple[int, Child]:
         """Unless it is to run `alone`, other runs that wait for the same command may get the same answer."""
-        directory = self.command_directory()
+        directory = await self.in_thread(DIRECTORY, self.command_directory)
         unread = () if alone else await self.in_thread(arguments[0], lambda: _unread(arguments, directory))
         command = Command(arguments, self.env, seconds, self.urgent, for_any_run=not alone, unread=unread)
         self.slots.release()

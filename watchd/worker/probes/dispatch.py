@@ -14,9 +14,11 @@ from watchd.config.load import Config
 from watchd.orders import Check, Pins, ProbeOrder, ProbeResult
 from watchd.privacy.redactor import Redactor
 from watchd.privacy.scrub import scrub
+from watchd.system import paths
 from watchd.system.branch import branch_of
 from watchd.system.commands import CannotRunError
 from watchd.system.httpclient import Http
+from watchd.system.threads import HungError
 from watchd.tasks.filling import Filler, UnusableValueError
 from watchd.tasks.offers import TypedTask
 from watchd.tasks.probes import CommandReachable, Reachable
@@ -57,8 +59,15 @@ class Prober:
                 up = await self._adapters[order.runtime].is_up()
                 return order.answer(None if up is None else float(up))
             async with context.slots:
+                await _require_answer(order)
                 branch = await _present_branch(context)
                 result = await _look(order, task, _with_values(context, order, branch), private)
+                if isinstance(result.found, Check) and result.found.status != "pass":
+                    await _require_answer(order)  # it may have failed because the directory hung meanwhile
+        except HungError:
+            result = order.answer(None, "the working directory does not answer")
+            if isinstance(result.found, Check):
+                result = replace(result, found=replace(result.found, hung=True))
         except (CannotRunError, UnusableValueError) as error:
             result = order.answer(None, scrub(str(error), private))
         except Exception as error:
@@ -85,6 +94,12 @@ class Prober:
             commands=self._commands,
             slots=self._slots.setdefault((order.task, order.probe, order.urgent), asyncio.Semaphore(AT_ONCE)),
         )
+
+
+async def _require_answer(order: ProbeOrder) -> None:
+    """Also for a probe that reads no file: what it finds of an agent whose directory hangs proves nothing."""
+    if order.directory:
+        await paths.require_answer(order.directory)
 
 
 async def _present_branch(context: ProbeContext) -> str | None:

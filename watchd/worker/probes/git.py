@@ -14,7 +14,7 @@ from watchd.tasks.probes import GitOutcome
 from watchd.units import span
 from watchd.worker.probes import files
 from watchd.worker.probes.content import MAX_BYTES
-from watchd.worker.probes.context import ProbeContext
+from watchd.worker.probes.context import DIRECTORY, ProbeContext
 
 _SECONDS = 30
 _MAX_OUTPUT = 2**20
@@ -77,11 +77,14 @@ async def _no_new_commit(context: ProbeContext) -> str | None:
     made, name = float(head[0]), head[1]
     if made == math.floor(context.since):  # git keeps whole seconds; the commit's own file knows better
         loose = await _git(context, "rev-parse", "--git-path", f"objects/{name[:2]}/{name[2:]}")
-        path = context.directory() / loose.rstrip("\n")
-        made = path.stat().st_mtime if path.exists() else made
+        made = await context.in_thread("the commit", lambda: _changed_at(context.path(loose.rstrip("\n")), made))
     if made >= context.since - files.TICK_S:
         return None
     return f"there is no new commit: the latest, {name[:7]}, is from {span(context.since - made)} before this run"
+
+
+def _changed_at(path: Path, otherwise: float) -> float:
+    return path.stat().st_mtime if path.exists() else otherwise
 
 
 async def _ahead_of(context: ProbeContext, tips: Collection[str]) -> int:
@@ -150,7 +153,8 @@ async def _git(
     context: ProbeContext, *arguments: str, settings: Mapping[str, str] | None = None, may_find_nothing: bool = False
 ) -> str:
     env = _ENV | _as_env(_SETTINGS | dict(settings or {}))
-    status, child = await run_probe(["git", *arguments], context.directory(), env, _SECONDS, keep=_MAX_OUTPUT)
+    directory = await context.in_thread(DIRECTORY, context.directory)
+    status, child = await run_probe(["git", *arguments], directory, env, _SECONDS, keep=_MAX_OUTPUT)
     if status and not (may_find_nothing and status == 1):
         said = child.last_lines(1)
         raise CannotRunError(_ANOTHER_USERS if "--add safe.directory" in said else f"git says: {said}")

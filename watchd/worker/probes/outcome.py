@@ -15,7 +15,7 @@ from watchd.tasks.filling import UnusableValueError
 from watchd.tasks.probes import CommandOutcome, FileOutcome, GitOutcome, HttpOutcome, JudgeOutcome, Predicate
 from watchd.worker.probes import files, git, http, pins
 from watchd.worker.probes.content import Body
-from watchd.worker.probes.context import ProbeContext
+from watchd.worker.probes.context import DIRECTORY, ProbeContext
 
 
 class _Answer(BaseModel):
@@ -111,7 +111,7 @@ async def _judge(predicate: JudgeOutcome, version: str, context: ProbeContext, o
 async def _ask_evaluator(predicate: JudgeOutcome, version: str, context: ProbeContext) -> Judgement:
     name, rubric = "the judge" if predicate.name else f"the judge `{predicate.judge[0]}`", version
     if predicate.rubric:
-        path = context.command_directory() / predicate.rubric
+        path = await context.in_thread(DIRECTORY, context.command_directory) / predicate.rubric
         rubric = await context.in_thread(predicate.rubric, lambda: version_of(files.read(path).text))
         context = replace(context, env={**context.env, "WATCHD_RUBRIC": str(path)})
     status, child = await context.run(predicate.judge, predicate.timeout, alone=True)
