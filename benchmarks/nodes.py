@@ -67,7 +67,7 @@ def _per_event(server: PostgreSQL, count: int) -> tuple[float, float]:
     """Microseconds in batches, and one to a request."""
     batched, single = range(100_000), range(100_000, 106_000)
     with _nodes(server, count) as (nodes, _):
-        in_batches = _cpu(server, nodes, lambda: _send(nodes, batched, 250))
+        in_batches = _cpu(server, nodes, lambda: _send(nodes, batched, 1000))
         singly = _cpu(server, nodes, lambda: _send(nodes, single, 1))
         assert steps_counted(nodes[0].port) == single.stop
     return in_batches / len(batched) * 1e6, singly / len(single) * 1e6
@@ -91,7 +91,7 @@ def _beside(server: PostgreSQL, runs: int) -> tuple[float, float, float]:
 
 def measure() -> Iterator[Row]:
     with scratch() as folder, PostgreSQL(folder) as server:
-        loads = "in batches of 250", "one to a request"
+        loads = "in batches of 1,000", "one to a request"
         for load, one, three in zip(loads, _per_event(server, 1), _per_event(server, 3), strict=True):
             yield Row(
                 f"CPU for an event on 3 nodes, {load}", f"{three:.0f} µs", f"{one:.0f} µs", three / one, at_most=1.3

@@ -148,3 +148,13 @@ def test_an_earlier_failure_is_superseded_by_a_run_that_closed_before_a_restart(
     t.finish()
     t.wait("10m")
     assert t.trail("closed", "early") == ["superseded"]
+
+
+def test_a_review_that_is_asked_for_again_and_again_still_reaches_the_last_run(timeline):
+    t = timeline(RETRY, more="brake: {runs: 1000}")
+    t.do(controls.pause, on=True, reason=None, by="oncall")
+    send_all(t, "end", status="error")
+    t.wait("10s")
+    for _ in range(len(RUNS) // SLICE + 1):
+        t.do(controls.pause, on=False, reason=None, by="oncall")
+    assert sorted(order.run for order in t.orders) == RUNS

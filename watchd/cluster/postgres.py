@@ -151,7 +151,7 @@ class Postgres:
     def end(self, engine: Engine) -> None:
         effects, key_values = engine.effects, engine.store.key_values
         names = self._running.runs() | {it.run for it in effects.orders if isinstance(it, ActionOrder)}
-        self._acting = {name: run for name in names if (run := engine.runs.peek(name)) and not run.closed}
+        self._acting = {name: run for name, run in engine.runs.peek_all(names).items() if not run.closed}
         self._changes.add(key_values, _KEPT.intersection(key_values.written) | {_OWNER + it for it in effects.owners})
         self.leases.write(key_values)
 

@@ -27,26 +27,27 @@ class Review(NamedTuple):
 class DueRuns:
     def __init__(self, rows: RunRows, cache: RunCache, open_runs: OpenRuns) -> None:
         self._rows, self._cache, self._open = rows, cache, open_runs
-        self._reviews: dict[Review, str] = {}  # each with the last id that it has reached
+        self._reviews: dict[Review, str] = {}  # those under way, each with the last id that it has reached
+        self._asked: dict[Review, None] = {}  # each begins when any earlier one of its kind has ended
         self._passed: set[str] = set()  # another node had these when their review reached them
-        self._before: tuple[dict[Review, str], set[str]] = ({}, set())
+        self.begin()
         self._put_off: dict[str, float] = {}
         self._none_before = -inf  # known only where no other node writes
 
     def begin(self) -> None:
-        self._before = dict(self._reviews), self._passed
+        self._before = dict(self._reviews), dict(self._asked), self._passed
 
     def roll_back(self) -> None:
-        (self._reviews, self._passed), self._none_before = self._before, -inf
+        (self._reviews, self._asked, self._passed), self._none_before = self._before, -inf
 
     def add(self, review: Review) -> None:
-        self._reviews[review] = self._before[0][review] = ""  # its cause may outlast a failed commit
+        self._asked[review] = self._before[1][review] = None  # its cause may outlast a failed commit
 
     def note_due(self, due: float) -> None:
         self._none_before = min(self._none_before, due)
 
     def put_off(self, name: str, now: float) -> None:
-        """Judging it has met another node's lock, which must not fail the slices to come."""
+        """Judging it has failed, as on another node's lock, and must not fail the slices to come."""
         self._put_off[name] = now
 
     def next_slice(
@@ -58,12 +59,12 @@ class DueRuns:
             self._none_before = self._rows.first_due() or inf
         names, room = [*due, *self._passed], max(SLICE - len(due), SLICE // 4)
         self._passed = set()
-        for review in list(self._reviews):
+        for review in self._asked | self._reviews:
             if room > 0:
                 found, looked_at = self._advance(review, room, holds)
                 names, room = names + found, room - max(looked_at, 1)
         runs = self._take(names, now)
-        return runs, (len(due) == SLICE and bool(runs)) or bool(self._reviews)
+        return runs, (len(due) == SLICE and bool(runs)) or bool(self._reviews) or room <= 0
 
     def first_slice(self, review: Review, now: float, holds: Callable[[str, str | None], bool]) -> list[RunRecord]:
         """Of a new review. Ticks do the rest."""
@@ -71,7 +72,9 @@ class DueRuns:
         return self._take(self._advance(review, SLICE, holds)[0], now)
 
     def _advance(self, review: Review, most: int, holds: Callable[[str, str | None], bool]) -> tuple[list[str], int]:
-        rows = self._open.table.after(review.which, self._reviews.pop(review), most)
+        if review not in self._reviews:
+            del self._asked[review]
+        rows = self._open.table.after(review.which, self._reviews.pop(review, ""), most)
         if len(rows) == most:
             self._reviews[review] = rows[-1][0]  # behind the others, so that each has its turn
         return [name for name, node in rows if review.everywhere or holds(name, node)], len(rows)

@@ -74,7 +74,8 @@ class Engine:
         """Each job's result, or its `RefusedError` or `BusyError`. The latter is raised if the rest are undone too."""
         self.now, self.effects, self.unwritten, self._marked = now, Effects(), Unwritten(), {}
         self.has_action_lock, self._in_hand = not self.store.key_values.is_shared, ""
-        before = self.config, self._configured, self.probing.copy(), self.stored.copy(), self.skipped.copy()
+        configured, loaded = self._configured, self.loaded
+        before = self.config, self.probing.copy(), self.stored.copy(), self.skipped.copy()
         self.runs.begin(writing=True)
         self.due.begin()
         self.workers.begin()
@@ -85,9 +86,10 @@ class Engine:
                 self.flush()
                 self.cluster.end(self)
         except BaseException as error:
-            reconfigured = self._configured is not before[1]  # a reload fails with its commit
-            self.config, _, self.probing, self.stored, self.skipped = before
-            self._roll_back(busy=isinstance(error, BusyError), reconfigured=reconfigured)
+            self.config, self.probing, self.stored, self.skipped = before  # a reload fails with its commit
+            self._configured = configured if self._configured is configured else None
+            self.loaded = loaded and isinstance(error, BusyError) and self._configured is not None
+            self._roll_back()
             raise
         self.runs.keep()
         if self.committed_at and now - self.committed_at > LONGEST_GAP_S:
@@ -96,14 +98,13 @@ class Engine:
         self.cluster.after_commit(self)
         return answers, self.effects
 
-    def _roll_back(self, *, busy: bool, reconfigured: bool) -> None:
+    def _roll_back(self) -> None:
         """Only the runs that the transaction touched are dropped from memory."""
-        self._rolled_back, self.loaded, self.unwritten = True, self.loaded and busy and not reconfigured, Unwritten()
-        self._configured = None if reconfigured else self._configured
+        self._rolled_back, self.unwritten = True, Unwritten()
         self.runs.roll_back()
         self.due.roll_back()
         self.workers.roll_back()
-        if busy and self._in_hand:
+        if self._in_hand:
             self.due.put_off(self._in_hand, self.now)
 
     def read(self, query: Callable[["Engine"], T]) -> T:

@@ -10,7 +10,7 @@ import structlog
 from watchd import orders
 from watchd.engine import action_lock, backlogs, requests, services, source_errors
 from watchd.engine.engine import Engine
-from watchd.engine.run_ids import find_own, require_own
+from watchd.engine.run_ids import find_own, is_plainly_own, require_own
 from watchd.events import MAX_RUNS, Event, WorkerId
 from watchd.recovery import caps, gate, recheck
 from watchd.runs import cost, identity, lifecycle, ordering, probe_results
@@ -184,15 +184,24 @@ def _take_probe(engine: Engine, result: orders.ProbeResult, worker: WorkerId | N
         engine.mark(run)
 
 
+def _may_get_a_message(run: RunRecord) -> bool:
+    return bool(run.incident or run.stopped or run.cap.reached)
+
+
 def hand_over_messages(
     engine: Engine, names: Sequence[str], worker: WorkerId | None
 ) -> tuple[list[tuple[orders.Message, orders.ActionRef]], list[str]]:
     """Also says which stopping runs to hold. A message passes the gate when it is handed over, not before."""
     cleaned, messages = {engine.world.hasher.name(name): name for name in names}, []
+    seen = engine.runs.peek_all(cleaned)  # nearly every request ends here, and so locks nothing
+    if all(
+        name in seen and is_plainly_own(seen[name], worker) and not _may_get_a_message(seen[name]) for name in cleaned
+    ):
+        return [], []
     require_own(engine, cleaned, worker)
     as_given = {find_own(engine, clean, worker)[0]: name for clean, name in cleaned.items()}
     known = filter(None, map(engine.runs.get_open, as_given))
-    runs = [run for run in known if run.incident or run.stopped or run.cap.reached]
+    runs = list(filter(_may_get_a_message, known))
     for run in runs:
         engine.mark(run, changed=False)
     if runs:

@@ -20,6 +20,7 @@ class RunCache:
         self._live: OrderedDict[str, Row] = OrderedDict()
         self._finished: OrderedDict[str, Row] = OrderedDict()
         self._held: dict[str, Row | None] = {}  # None: there is no such run
+        self._peeked: dict[str, Row | None] = {}
         self._locking = False
         self.requests = 0  # how often runs were handed out
 
@@ -31,7 +32,7 @@ class RunCache:
         return bool(self._held)
 
     def begin(self, *, writing: bool) -> None:
-        self._locking = writing and self._rows.is_shared
+        self._locking, self._peeked = writing and self._rows.is_shared, {}
 
     def keep(self) -> None:
         """After a commit or a read."""
@@ -72,11 +73,19 @@ class RunCache:
 
     def peek(self, name: str) -> RunRecord | None:
         """Without a lock, so it must not be changed."""
-        if name in self._held or not self._locking:
-            return self.get(name)
-        found, _ = self._fetch([name], locking=False)
-        self._keep(found.values())
-        return found[name].run if found else None
+        return self.peek_all([name]).get(name)
+
+    def peek_all(self, names: Iterable[str]) -> dict[str, RunRecord]:
+        """Those that are open or closed, in one query. Peeking at them again in this transaction takes none."""
+        names = list(names)
+        if not self._locking:
+            self.require(names)
+        elif wanted := [name for name in names if name not in self._held and name not in self._peeked]:
+            found, _ = self._fetch(wanted, locking=False)
+            self._keep(found.values())
+            self._peeked |= {name: found.get(name) for name in wanted}
+        rows = (self._held[name] if name in self._held else self._peeked[name] for name in names)
+        return {row.run.id: row.run for row in rows if row}
 
     def row_of(self, run: RunRecord) -> Row:
         """For a run that this transaction has got, or has made."""

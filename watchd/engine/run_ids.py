@@ -20,7 +20,7 @@ def find_own(
         same = run.identity.worker == worker or (_is_after(starts_at, run) and _may_take_over(engine, run, worker))
         return same and run.given_id == given_id and not run.service
 
-    if (run := engine.runs.get_open(given_id)) and run.identity.worker == worker and is_own(run):
+    if (run := engine.find(given_id)) and is_plainly_own(run, worker):
         return run.id, run
     if (run := engine.runs.get_open(given_id + suffix)) and is_own(run):  # the first run of that id may be deleted
         return run.id, run
@@ -28,6 +28,11 @@ def find_own(
     while (run := engine.find(name)) and not is_own(run):
         name += suffix
     return name, run
+
+
+def is_plainly_own(run: RunRecord, worker: WorkerId | None) -> bool:
+    """It is open, and is what this sender means by its id."""
+    return run.identity.worker == worker and run.given_id == run.id and not (run.closed or run.service)
 
 
 def require_own(engine: Engine, given_ids: Collection[str], worker: WorkerId | None) -> None:

@@ -21,6 +21,7 @@ def hosts_runs(engine: "Engine", runtime: str) -> bool:
 
 def look_for(engine: "Engine") -> None:
     """At each tick. A service that can be probed need not send anything in order to be watched."""
+    engine.runs.peek_all(map(service_id, engine.catalog.services))
     for name, task in engine.catalog.services.items():
         host, hosted = task.match and task.match.host, _is_hosted(engine, task, engine.config.sources)
         if (hosted or task.reachable) and (not host or is_this_host(host)) and not _peek(engine, name, None):

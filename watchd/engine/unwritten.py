@@ -64,6 +64,6 @@ def _wake(row: Row, due: float | None, node: str | None, now: float) -> Wake:
     if row.run.closed:
         return NEVER
     stored = row.wake.due
-    if stored is not None and (due is None or now < stored < due):
+    if stored is not None and (due is None or now < stored < due or stored <= due <= now):
         return Wake(stored, node)
     return Wake(now if due is None else due, node)

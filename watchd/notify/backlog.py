@@ -20,7 +20,7 @@ from watchd.units import parse_time
 
 BACK_OFF_S = (1, 2, 5, 10, 30, 60, 300, 900, 1800, *[3600] * 23)
 _PAUSES = "endpoint_pauses"
-_SKIPPED_IN_A_JOB = 200
+_SKIPPED_IN_A_JOB, _CHECKED_IN_A_JOB = 200, 1000
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,9 @@ class Backlog:
         """None if there is nothing left to say."""
         first = deliveries[0].notice
         held = [notice for each in deliveries for notice in self._parts(each.notice) if self._is_wanted(notice)]
-        true = [notice for notice in held if self._is_fresh(notice) or is_still_true(self._engine, notice)]
+        checked, unchecked = held[:_CHECKED_IN_A_JOB], held[_CHECKED_IN_A_JOB:]  # in doubt, it is true
+        self._engine.runs.peek_all(filter(None, (notice.data.get("run") for notice in checked)))
+        true = [it for it in checked if self._is_fresh(it) or is_still_true(self._engine, it)] + unchecked
         if self._sat_through_quiet_hours(deliveries[0]):
             news = [notice for notice in true if not self._came_and_went(notice)]
             name = f"msg_{uuid.uuid5(uuid.NAMESPACE_OID, first.id + deliveries[-1].notice.id).hex}"
