@@ -73,6 +73,7 @@ def _expired(before: float, results_before: float) -> list[tuple[Table, *tuple[C
         (packs, packs.c.at < before),
         (runs, runs.c.closed_at < before),
         (schema.turns, schema.turns.c.ended_at < before),
+        (schema.completions, schema.completions.c.began_at < before),
         (schema.results, schema.results.c.ended_at < results_before),
         (verdicts, verdicts.c.at < before, superseded | ~exists().where(runs.c.id == verdicts.c.run)),
         (incidents, incidents.c.at < before, incidents.c.closed, ~recent),
