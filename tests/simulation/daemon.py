@@ -110,11 +110,13 @@ class Daemon:
     def _serve(self, life):
         world = self.world
         while life == self.life:
+            more_is_due = []
             if world.clock.true >= self.frozen_until:
                 world.look_at_processes()
-                self._waiting.insert(world.random.randint(0, len(self._waiting)), Job(Engine.tick))
+                tick = Job(Engine.tick, committed=more_is_due.append)
+                self._waiting.insert(world.random.randint(0, len(self._waiting)), tick)
                 self.commit()
-            yield world.random.uniform(0.1, TICK_S) if world.faults.raging else TICK_S
+            yield 0.01 if any(more_is_due) else world.random.uniform(0.1, TICK_S) if world.faults.raging else TICK_S
 
     def commit_waiting(self):
         """Without waiting for the next tick."""

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from .bounds import caches_for, slices_for
 from .ledger import BrokenPromiseError
 from .shared.world import SharedWorld
 from .skipping.world import SkippingWorld
@@ -23,7 +24,7 @@ class Outcome:
 
 
 def play(seed, kind="apart"):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, caches_for(seed), slices_for(seed):
         world, failure = WORLDS[kind](seed, Path(folder, "watchd.db")), None
         try:
             world.play()

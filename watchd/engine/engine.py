@@ -344,7 +344,8 @@ class Engine:
         timers.advance(run, self.catalog.task_of(run), self.workers.known_until(run, self.now), downtime)
         node_gone, worker_gone = self.cluster.is_gone(self.catalog.home_of(run)), self.workers.is_gone(run)
         error = "its worker is gone" if worker_gone else error  # for a policy that knows nothing of workers
-        liveness.take_outage(run, error, node_gone=node_gone, worker_gone=worker_gone)
+        if liveness.take_outage(run, error, node_gone=node_gone, worker_gone=worker_gone):
+            self.unwritten.runs[run.id] = run  # its clocks depend on it, even if its verdict does not
         self.note_others(run)
         services.note(self, run)
         window, verdict = judge(run, self.catalog, downtime, time.perf_counter)

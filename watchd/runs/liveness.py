@@ -126,10 +126,12 @@ def take_reach(run: RunRecord, task: Task, reading: Reading) -> None:
     run.liveness.reach = reading
 
 
-def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool, worker_gone: bool = False) -> None:
-    """What keeps watchd from seeing the run from now on, if anything does."""
+def take_outage(run: RunRecord, source_error: str | None, *, node_gone: bool, worker_gone: bool = False) -> bool:
+    """What keeps watchd from seeing the run from now on, if anything does. Returns whether that is news."""
     signs = run.liveness
+    earlier = signs.source_error, signs.node_gone, signs.worker_gone
     signs.source_error, signs.node_gone, signs.worker_gone = source_error, node_gone, worker_gone
+    return earlier != (source_error, node_gone, worker_gone)
 
 
 def living(run: RunRecord) -> list[tuple[int, float | None]]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import inf
 from unittest import mock
 
-from watchd.engine import brake, other_runs
+from watchd.engine import brake
 from watchd.engine.brake import Brake
 from watchd.engine.engine import Engine
 from watchd.engine.other_runs import OtherRuns
@@ -22,6 +22,11 @@ def _assign_again(assign, catalog, run):
     basis, run.basis = run.basis, None
     assign(catalog, run)
     run.basis = basis
+
+
+def _without_its_action(turns_of, others, run):
+    handling, turn = replace(run.handling, incident=None), replace(run.turn, command_ended_at=None)
+    return turns_of(others, replace(run, handling=handling, turn=turn))
 
 
 def _forget_the_probes(reconfigure, engine, config):
@@ -54,7 +59,7 @@ SHARED_GUARDS = {
     ),
     "another run's action is work too": (
         "result_stays",
-        instead(other_runs, "_with_its_action", lambda _, run: other_runs._turn_of(run)),
+        instead(OtherRuns, "_turns_of", _without_its_action),
     ),
     "an old id begins a new turn": ("comes_to_rest", always(lifecycle, "begins_turn", False)),
     "an end does not repeat a claim's check": ("own_work", always(lifecycle, "_is_same_claim", False)),

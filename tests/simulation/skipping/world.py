@@ -1,17 +1,19 @@
 """Plays one script on each engine, and requires the same verdicts, notices, probes and actions at the same times."""
 
+import re
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from random import Random
+from unittest import mock
 
 from watchd.adapters.native import Native
 
 from tests.timeline import START
 from watchd.cluster.single import Single
-from watchd.engine import controls, ingest, queries
+from watchd.engine import controls, ingest, queries, run_cache
 from watchd.engine.engine import Engine
 from watchd.events import Event
 from watchd.orders import ActionEnded, Evidence, LookResult, MessageRequest, ProbeOrder
@@ -32,7 +34,8 @@ class SkippingWorld:
         self.story, self.counts = [], Counter()
 
     def play(self):
-        with always(ordinary, "_was_at_work", False), always(looks, "_is_at_rest", False):
+        all_in_memory = mock.patch.multiple(run_cache, LIVE_KEPT=1000, FINISHED_KEPT=1000)
+        with always(ordinary, "_was_at_work", False), always(looks, "_is_at_rest", False), all_in_memory:
             expected = self._watch("without skipping")
         self.story = self._watch("with skipping")
         for found, wanted in zip_longest(self.story, expected):
@@ -65,7 +68,7 @@ class Watcher:
         self.store._db.connection.execute("PRAGMA synchronous=OFF")
         self.native = Native("native", None, Redactor(self.store.key))
         self.time, self.down_until, self.story = 0, 0, []
-        self.agenda, self.jobs = defaultdict(list), []
+        self.agenda, self.jobs, self.listed_at = defaultdict(list), [], set()
 
     def close(self):
         self.store.close()
@@ -76,18 +79,24 @@ class Watcher:
         for self.time in (step / 8 for step in range(8 * LENGTH_S)):
             for call in self.agenda.pop(self.time, ()):
                 call()
-            if self.time % 1 == 0:
-                self.jobs.append(Engine.tick)
-            if self.jobs and self.time >= self.down_until:
-                self._commit()
+            if self.time % 1 == 0 and self.time >= self.down_until:
+                self.jobs.append(self._tick)
+            told = []
+            while self.jobs and self.time >= self.down_until:
+                told += self._commit()
+            # Runs that are due together are judged in no particular order.
+            self.story += sorted(f"{self.time:7.3f}  {_in_words(each)}" for each in told)
         return self.story
+
+    def _tick(self, engine):
+        if engine.tick():
+            self.jobs.append(self._tick)
+        elif self.time in self.listed_at:
+            self.jobs.append(_listed)
 
     def _commit(self):
         jobs, self.jobs = self.jobs, []
         answers, effects = self.engine.transact(START + self.time, jobs)
-        told = [*effects.lines, *effects.orders, *(replace(each, id="") for each in effects.notices)]
-        # Runs that are due together are judged in no particular order.
-        self.story += sorted(f"{self.time:7.3f}  {each}" for each in [*told, *filter(None, answers)])
         for order in sorted(effects.orders, key=repr):
             self._perform(order)
         for notice in effects.notices:
@@ -95,6 +104,8 @@ class Watcher:
                 random, name = self._random(notice.data["run"]), notice.data["approval"]["id"]
                 decide = partial(controls.decide, name=name, approve=random.random() < 0.7, by="oncall")
                 self._later(random.choice([2, 7, 1000]), decide)
+        notices = [replace(each, id="") for each in effects.notices]
+        return [*effects.lines, *effects.orders, *notices, *filter(None, answers)]
 
     def _random(self, *about):
         return Random(repr((self.seed, self.time, about)))
@@ -127,7 +138,7 @@ class Watcher:
             self.jobs.append(lambda engine: ingest.take(engine, MessageRequest([event.run]))[0])
 
     def list_runs(self, _):
-        self.jobs.append(_listed)
+        self.listed_at.add(self.time)
 
     def reload(self, config_and_words):
         self.config, words = config_and_words
@@ -171,6 +182,11 @@ class Watcher:
             self._later(seconds, _taken(LookResult([Evidence(self.native.sender(local=True), [], errors=errors)], [])))
 
 
+def _in_words(told):
+    """A record that has been read back has `1.0` for `1`."""
+    return re.sub(r"\.0\b", "", str(told))
+
+
 def _some_run(chance):
     return f"r{int(chance * 3)}"
 
@@ -185,14 +201,12 @@ def _taken(result):
 
 def _listed(engine):
     """All that users can see of each run."""
-    engine.tick()
-    engine.flush()
     runs = queries.list_runs(engine, limit=50)["runs"] + queries.list_runs(engine, closed=True, limit=50)["runs"]
     return [(_rounded(run), queries.show_run(engine, run["run"])["results"]) for run in runs]
 
 
 def _rounded(value):
-    """`1` and `1.0` are one number, and the last digits of a sum of seconds depend on the steps that made it."""
+    """The last digits of a sum of seconds depend on the steps that made it."""
     if isinstance(value, dict):
         return {key: _rounded(each) for key, each in value.items()}
-    return round(float(value), 4) if type(value) in (int, float) else value
+    return round(value, 4) if isinstance(value, float) else value
