@@ -34,6 +34,10 @@ class DueRuns:
         self._put_off: dict[str, float] = {}
         self._none_before = -inf  # known only where no other node writes
 
+    @property
+    def is_reviewing(self) -> bool:
+        return bool(self._reviews)
+
     def begin(self) -> None:
         self._before = dict(self._reviews), dict(self._asked), self._passed
 
@@ -64,7 +68,7 @@ class DueRuns:
                 found, looked_at = self._advance(review, room, holds)
                 names, room = names + found, room - max(looked_at, 1)
         runs = self._take(names, now)
-        return runs, (len(due) == SLICE and bool(runs)) or bool(self._reviews) or room <= 0
+        return runs, (len(due) == SLICE and bool(runs)) or room <= 0
 
     def first_slice(self, review: Review, now: float, holds: Callable[[str, str | None], bool]) -> list[RunRecord]:
         """Of a new review. Ticks do the rest."""

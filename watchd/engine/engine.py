@@ -267,7 +267,7 @@ class Engine:
                 self.mark_all(TROUBLED)
         absences.review(self)
         self.post(self.outbox.due_digests(self.now, self.cluster.sees_to))
-        return more
+        return more or self.due.is_reviewing  # a silence that has just ended begins a review
 
     def post(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

@@ -25,6 +25,8 @@ finished ; !finished ; idle ; claimed ; retried ; outcome == 'fail' ; outcome ==
 !task_matched
 """
 _LATER = ("finished && reachability != 'up'", "finished && !in_startup", "finished && contact_age_s > 25")
+# These say when a run's clocks stand still. An edit of one applies from the run's last look, whenever that was.
+_CLOCKS = ("window", "heartbeat", "reachable", "always_on")
 _STATES = ("working", "working", "starting", "stuck", "uncertain", "ended", "waiting")
 
 
@@ -94,10 +96,12 @@ def _task(random, name):
     return keys | {key: value for chance, key, value in optional if random.random() < chance}
 
 
-def random_config(random):
-    """With its keys and rules in words."""
+def random_config(random, earlier=None):
+    """With its keys and rules in words. It has the clocks of the `earlier` one."""
     tasks, own = {name: _task(random, name) for name in "ab"}, _policy(random)
     built = {name: Task.model_validate(keys) for name, keys in tasks.items()}
+    for name, task in earlier.catalog.tasks.items() if earlier else ():
+        built[name] = built[name].but(**{key: getattr(task, key) for key in _CLOCKS})
     catalog = Catalog(built, Task(owner="ops", window="40s", every="9s", expire="90s"), policies() | {"own": own})
     added = [each for each in (*own.rules, *own.alerts) if "own_" in repr(each)]
     return Config(Path("/watchd.yaml"), _SETTINGS, catalog, {}, {}), f"tasks: {tasks}; own rules: {added}"

@@ -21,13 +21,14 @@ _OPERATIONS = ("pause", "silence", "dismiss", "acknowledge", "restart", "suspend
 
 def script_of(random):
     """Each entry has a time, the name of a method of `Watcher`, and its argument."""
-    script = [(0, "reload", random_config(random))]
+    config, words = random_config(random)
+    script = [(0, "reload", (config, words))]
     for number in range(random.choice([2, 3, 4])):
         script += _agent(random, f"r{number}", random.randrange(8 * random.choice([10, 90])) / 8)
     for _ in range(random.choice([0, 0, 2, 5])):
         script.append((random.randrange(1, LENGTH_S), random.choice(_OPERATIONS), random.random()))
     if random.random() < 0.2:
-        script.append((random.randrange(1, LENGTH_S), "reload", random_config(random)))
+        script.append((random.randrange(1, LENGTH_S), "reload", random_config(random, config)))
     script += [(random.randrange(1, LENGTH_S), "list_runs", None) for _ in range(6)]
     return sorted(script, key=lambda entry: entry[0])
 

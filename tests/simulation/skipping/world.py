@@ -21,6 +21,7 @@ from watchd.privacy.redactor import Redactor
 from watchd.recovery import incidents, looks
 from watchd.store.database import Store
 from watchd.verdicts import ordinary
+from watchd.verdicts.judge import as_of
 
 from ..breaks import always, instead
 from ..daemon import empty_database
@@ -149,6 +150,10 @@ class Watcher:
             self.restart(0)
 
     def restart(self, chance):
+        """In good order. After a crash, the downtime counts from a sign of life that a busier engine stores sooner."""
+        if self.engine:
+            self.jobs.append(self.engine.cluster.leave)
+            self.story += sorted(f"{self.time:7.3f}  {_in_words(each)}" for each in self._commit())
         self.engine = Engine(self.config, self.store, {"native": self.native}, Single())
         self.suspend(chance)
 
@@ -202,7 +207,14 @@ def _taken(result):
 def _listed(engine):
     """All that users can see of each run."""
     runs = queries.list_runs(engine, limit=50)["runs"] + queries.list_runs(engine, closed=True, limit=50)["runs"]
+    runs = [run for run in runs if _is_current(engine, run)]
     return [(_rounded(run), queries.show_run(engine, run["run"])["results"]) for run in runs]
+
+
+def _is_current(engine, view):
+    """A run whose verdict is about to change is shown as of its last look."""
+    run = engine.find(view["run"])
+    return run.closed or as_of(run, engine.catalog, engine.downtime, engine.now).timers.clock == engine.now
 
 
 def _rounded(value):
