@@ -57,13 +57,12 @@ def scan(path: Path, hasher: Redactor, skipped: Counter[str]) -> Iterable[Event]
 
     def events(file: Path) -> Iterator[Event]:
         transcript = transcript_of(file, session, hasher, ClaudeMemory())
-        for line in jsonlines.lines_to_load(file):
-            yield from transcript.read(line)
+        yield from itertools.chain.from_iterable(map(transcript.read, jsonlines.lines_to_load(file)))
         yield from transcript.turn.at_end_of_file()
         skipped.update({f"transcript lines, {kind}": count for kind, count in transcript.skipped.items()})
 
     files = [path, *subagent_files(path.with_name(f"{session}.jsonl"), "agent-*.jsonl*")]
-    return heapq.merge(*map(events, files), key=lambda event: event.at or 0)
+    return heapq.merge(*map(events, files), key=lambda event: event.at or 0) if files[1:] else events(path)
 
 
 def _named_session(line: str) -> str | None:

@@ -1,3 +1,4 @@
+import gc
 import secrets
 import sys
 import time
@@ -56,6 +57,7 @@ def _read(scanner: Scanner, paths: tuple[Path, ...]) -> list[Path]:
     """Returns the paths in which it found nothing."""
     files = [file for path in paths for file in files_in(path)]
     total = sum(size for _, size in files) if any(path.is_dir() for path in paths) else None
+    gc.freeze()  # or the collector goes through all that is loaded, and makes each forked process copy it
     try:
         with reading_ahead(scanner, files), _progress_bar(scanner, total):
             return [path for path in paths if not scanner.finds_anything(path)]
@@ -64,6 +66,8 @@ def _read(scanner: Scanner, paths: tuple[Path, ...]) -> list[Path]:
     except BrokenExecutor:
         advice = "perhaps for lack of memory. To use only one, run `taskset -c 0 watchd scan ...`"
         raise click.ClickException(f"one of the scan's processes was killed, {advice}") from None
+    finally:
+        gc.unfreeze()
 
 
 @contextmanager

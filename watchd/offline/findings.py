@@ -32,7 +32,8 @@ class Findings:
     on_loops: Spent = _NOTHING
     without_progress: Spent = _NOTHING
 
-    _stretch: tuple[int, int] = (0, 0)
+    _turn: int = 0
+    _gains: int = 0
     _counted: Spent = _NOTHING
 
     def note_verdict(self, run: RunRecord) -> None:
@@ -45,8 +46,8 @@ class Findings:
             self.without_progress = self.without_progress.plus(self._count(run))
 
     def note_event(self, run: RunRecord) -> None:
-        if self._stretch != (run.turn.number, run.progress.gains):
-            self._stretch = run.turn.number, run.progress.gains
+        if self._gains != run.progress.gains or self._turn != run.turn.number:
+            self._turn, self._gains = run.turn.number, run.progress.gains
             if not cost.is_routine(run):
                 self._counted = _spent(run)
 

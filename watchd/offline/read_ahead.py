@@ -4,7 +4,6 @@ The scanner merges these readings in its own order, and reads for itself any fil
 result is that of one process. Only packed runs come back: sending their events would cost as much as replaying them.
 """
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -39,7 +38,6 @@ def reading_ahead(scanner: Scanner, files: Sequence[tuple[Path, int]]) -> Iterat
         yield
         return
     pricing.load()  # once for all of them
-    gc.freeze()  # or each one's garbage collector would make it copy all the memory that they share
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _begin, (scanner,)) as pool:
         try:
             # Ctrl-C goes to them all, and is for this one to act on. They inherit the mask.

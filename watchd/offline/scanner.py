@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 from operator import attrgetter
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from watchd.events import MAX_RUNS, Event
 from watchd.offline.replay import Exported, Replay
 from watchd.privacy.redactor import Redactor
 
-_BATCH = 256
+_BATCH = 1000
 
 
 class ScanTooLargeError(Exception):
@@ -103,11 +103,12 @@ class Scanner:
 
     def _add(self, events: Iterable[Event], adapter: Adapter, path: Path, written: float) -> set[str]:
         sender, tally, runs = adapter.sender(local=False, followed=True), self.tally, set()
+        clean, add = self.hasher.clean, self.replay.add
         for batch in _batches(events):
             for event in batch:
-                self.hasher.clean(event)
+                clean(event)
             for event in batch:
-                self.replay.add(event, sender, written)
+                add(event, sender, written)
                 if event.run not in runs:
                     runs.add(event.run)
                     self._check_limit(path)
@@ -122,17 +123,17 @@ class Scanner:
 
 def _batches(events: Iterable[Event]) -> Iterator[list[Event]]:
     """To read many and then replay them takes a sixth less time than to take turns, as the processor's caches hold."""
-    batch: list[Event] = []
-    try:
-        for event in events:
-            batch.append(event)
-            if len(batch) == _BATCH:
-                yield batch
-                batch = []
-    except Exception:
-        yield batch  # those before a fault still count
-        raise
-    yield batch
+    rest = iter(events)
+    while True:
+        batch: list[Event] = []
+        try:
+            batch.extend(islice(rest, _BATCH))
+        except Exception:
+            yield batch  # those before a fault still count
+            raise
+        if not batch:
+            return
+        yield batch
 
 
 def _inside(folder: Path) -> list[Path]:

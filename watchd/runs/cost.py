@@ -65,8 +65,9 @@ def note_result(run: RunRecord) -> None:
 
 def _plot(run: RunRecord, gain: float) -> None:
     """The last point is always the latest. When there are too many, every other one goes."""
-    chart, spent = run.cost.chart, round(run.cost.totals.cost_usd or 0, 6)
-    point = (round(run.timers.clock, 1), gain + (chart.points[-1][1] if chart.points else 0), spent)
+    # `round` with digits goes through text, which takes five times as long.
+    chart, spent = run.cost.chart, round((run.cost.totals.cost_usd or 0) * 1e6) / 1e6
+    point = (round(run.timers.clock * 10) / 10, gain + (chart.points[-1][1] if chart.points else 0), spent)
     if chart.pending:
         chart.points.pop()
     chart.points.append(point)

@@ -35,8 +35,9 @@ def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> b
         return False
     if run.turn.stop or run.progress.loop.rule or timers.down_since is not None:
         return False
-    if timers.tools and any(tool.awaited for tool in timers.tools.values()):
-        return False
+    for tool in timers.tools.values():
+        if tool.awaited:
+            return False
     task = catalog.task_of(run)
     policy, ahead = catalog.policies[task.policy], abs(due - now - _ROUNDING_S)
     return (
