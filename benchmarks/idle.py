@@ -19,9 +19,9 @@ def _old_transcripts(folder: Path) -> None:
     write_transcripts(folder / "claude", 5000, steps=1)
 
 
-def _events_of(run: str, task: str | None) -> list[dict[str, object]]:
+def _work_of(run: str, task: str | None) -> list[dict[str, object]]:
     usage = {"kind": "usage", "model": "claude-sonnet-4-5", "input_tokens": 9000, "output_tokens": 300}
-    events = [{"kind": "start"}, {"kind": "tool", "name": "edit", "args": run}, usage, {"kind": "end"}]
+    events = [{"kind": "start"}, {"kind": "tool", "name": "edit", "args": run}, usage]
     return [{"run": run} | ({"task": task} if task else {}) | event for event in events]
 
 
@@ -31,9 +31,10 @@ def _finished_runs() -> Row:
         (out := live.folder / "out").mkdir()
         for first in range(0, _FINISHED, _AT_ONCE):
             tasks = {f"run-{number}": None if number % 10 else "job" for number in range(first, first + _AT_ONCE)}
+            request(live.port, "/v1/events?nudges=false", [it for each in tasks.items() for it in _work_of(*each)])
             for run in filter(tasks.get, tasks):
                 (out / run).write_text("done")
-            request(live.port, "/v1/events?nudges=false", [it for each in tasks.items() for it in _events_of(*each)])
+            request(live.port, "/v1/events?nudges=false", [{"run": run, "kind": "end"} for run in tasks])
 
         def states() -> dict[str, int]:
             return {

@@ -17,7 +17,7 @@ from tests.live_worker import LiveWorker
 
 SECONDS = 60 * float(os.environ.get("SOAK_MINUTES", 30))
 TURN_S, SAMPLES, ROWS = 1, 180, 15
-PAGE_CACHE_MB = 16.4  # SQLite's, which fills as the database grows
+PAGE_CACHE_MB = 8.2  # SQLite's, which fills as the database grows
 SLACK = 0.05  # for the other caches, which are bounded but slow to fill, and for garbage that awaits the collector
 
 

@@ -52,7 +52,7 @@ def engine(path: Path, *, writing: bool = False, durable: bool = True) -> Engine
         # An acknowledgement or an intent must survive a power cut.
         connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'OFF'}")
         connection.execute("PRAGMA wal_autocheckpoint=8000")  # pages; every commit rewrites many of the same ones
-        connection.execute("PRAGMA cache_size=-16000")  # kB
+        connection.execute("PRAGMA cache_size=-8000")  # kB; it always fills, and the system caches the file too
 
     def begin(dbapi_connection: Any) -> None:
         # The driver would leave reads and migrations outside the transaction.
