@@ -14,7 +14,7 @@ Verb = Literal["push", "halt", "start", "undo", "stop", "adopt", "terminate", "k
 SIGNALS: tuple[Verb, ...] = ("terminate", "kill")  # for a process of a run that is past its cap
 UNANSWERED: tuple[Verb, ...] = ("push", "halt", *SIGNALS)  # the run's own evidence shows whether these worked
 DIRECTORIES = "directories"  # in place of a source's name, for errors that are by folder, not by run
-SLOW = "it is slow to answer"  # a source's error that calls for no notice yet
+SLOW = "it is slow to answer"  # a source's error that changes no state, and calls for no notice
 CAP = "cap"  # in place of an action's cause
 # A message is sent, then perhaps seen. Anything else runs, and comes to one of the other ends.
 ActionStatus = Literal["sent", "seen", "running", "done", "failed", "stopped", "not_started", "unknown"]

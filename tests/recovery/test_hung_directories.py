@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tests.recovery.test_unreadable_sources import LOST, SOURCE, read
 from tests.tasks import RECOVER, RETRY, recovery
+from watchd.engine import queries
 from watchd.events import Sender
 from watchd.orders import DIRECTORIES, SLOW, Evidence, LookResult
 
@@ -60,12 +61,31 @@ def test_a_check_that_met_a_hang_is_soon_repeated_however_long_that_lasted(timel
     assert t.state() == "complete"
 
 
-def test_a_slow_source_shields_its_runs_and_is_told_of_only_when_it_is_lost(timeline):
+def test_a_slow_source_changes_no_state_and_is_told_of_only_when_it_is_lost(timeline):
     t = timeline("heartbeat: 10s\nstartup: 0s", SOURCE)
     read(t, {"kind": "heartbeat"})
     read(t, errors={"": SLOW})
     t.wait("25s")
-    assert (t.verdict(), t.told()) == (("uncertain", "source_unreadable"), [])
+    assert (set(t.states()), t.told(), t.read(queries.status)["source_errors"]) == ({"starting"}, [], {})
     for errors in (LOST, {"": SLOW}, LOST):  # a restart finds it slow again
         read(t, errors=errors)
     assert t.told() == ["source.unreadable"]
+
+
+def test_a_slow_read_puts_off_an_action_until_it_returns(timeline):
+    t = timeline(RECOVER + recovery(failed=RETRY), SOURCE)
+    read(t, {"kind": "end", "status": "error"})
+    read(t, errors={"": SLOW})
+    t.wait("25s")
+    assert t.verbs() == []
+    read(t)
+    assert t.verbs() == ["start"]
+
+
+def test_a_wait_whose_end_is_in_a_slow_read_is_not_reported(timeline):
+    t = timeline("wait_due: 10s", SOURCE)
+    read(t, {"kind": "wait", "dependency": "rate_limit"})
+    read(t, errors={"": SLOW})
+    t.wait("25s")
+    read(t, {"kind": "resume"})
+    assert t.told() == []

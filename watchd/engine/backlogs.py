@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from watchd.events import WorkerId
-from watchd.orders import Evidence
+from watchd.orders import SLOW, Evidence
 from watchd.runs.record import RunRecord
 
 if TYPE_CHECKING:
@@ -92,4 +92,6 @@ class Backlogs:
             return None  # it is only closed, which news undoes
         if run.incident and run.incident.executing:
             return None  # the action's limits must hold
+        if run.liveness.source_error == SLOW:
+            return now + 1  # a read of its source is under way
         return next((now + max(1, (now - it.since) / 4) for it in self._current if it.concerns(run)), None)

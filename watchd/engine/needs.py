@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from watchd.engine import actions, queries
+from watchd.engine import actions, queries, source_errors
 from watchd.engine.engine import Engine
 from watchd.engine.open_run import NEEDS
 from watchd.runs.record import RunRecord
@@ -83,8 +83,7 @@ def _faults(engine: Engine, status: dict[str, Any]) -> Iterator[tuple[str, str]]
     for key, worker in engine.workers.records.items():
         who = f"worker {worker.id.name} on {worker.id.host}"
         if not worker.gone:
-            for source, errors in worker.source_errors.items():
-                if why := next(iter(errors.values()), None):
-                    yield f"{who} {source}", f"The {who} cannot read its source {source}: {why}"
+            for source, why in source_errors.faults(worker.source_errors).items():
+                yield f"{who} {source}", f"The {who} cannot read its source {source}: {why}"
         elif unwatched := engine.workers.run_counts().get(key, (0, 0))[1]:
             yield who, f"The {who} is gone. Unfinished runs that nobody watches: {unwatched:,}."

@@ -9,6 +9,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from watchd.config.channels import channel_warnings
+from watchd.engine import source_errors
 from watchd.engine.engine import Engine
 from watchd.engine.open_run import is_past_its_cap
 from watchd.engine.world import Silence
@@ -155,7 +156,7 @@ def status_without_approvals(engine: Engine) -> dict[str, Any]:
         "silences": [silence_view(engine, each) for each in world.silences.values()],
         "undelivered": engine.store.notices.undelivered(engine.now - _WEEK),
         "channel_warnings": list(channel_warnings(engine.config.settings.owners)),
-        "source_errors": {name: next(iter(errors.values())) for name, errors in engine.source_errors.items() if errors},
+        "source_errors": source_errors.faults(engine.source_errors),
         "events": dict(+engine.stored),
         "skipped": dict(+engine.skipped),
         "workers": engine.workers.describe(engine.now),

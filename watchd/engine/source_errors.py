@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from watchd.engine.engine import Engine
 
 
+def faults(by_source: dict[str, dict[str, str]]) -> dict[str, str]:
+    """The first error of each source that has one. To be slow is none."""
+    first = {name: next((it for it in errors.values() if it != orders.SLOW), "") for name, errors in by_source.items()}
+    return {name: why for name, why in first.items() if why}
+
+
 def take(engine: "Engine", source: str, errors: dict[str, str], worker: WorkerId | None) -> None:
     errors = {engine.world.hasher.name(run): scrub(why, engine.config.secrets) for run, why in errors.items()}
     record = worker and engine.workers.records[worker.key]

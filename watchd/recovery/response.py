@@ -133,7 +133,7 @@ class Response:
 
     def has_evidence_since(self, moment: float) -> bool:
         """Not while its source cannot be read: even a run that had stopped may have gone on since."""
-        return not (self.window.source_error or probes_older_than(self.run, self.task, moment))
+        return not (self.run.liveness.source_error or probes_older_than(self.run, self.task, moment))
 
     def ask_probes(self, since: float) -> bool:
         """Has those look again that have not since then. Returns whether all have."""

@@ -1,6 +1,7 @@
 """Joins a run's five signals into a window."""
 
 from watchd.events import NEEDS_PERSON
+from watchd.orders import SLOW
 from watchd.rules.window import Dependency, Signal, Window
 from watchd.runs import identity, liveness, outcome, progress
 from watchd.runs.downtime import Downtime
@@ -59,7 +60,9 @@ def _reachability(window: Window, run: RunRecord, task: Task, now: float, downti
     if run.timers.down_since is not None and (run.progress.gained_after or 0) >= run.timers.down_since:
         window.progress_since_down = now - (run.progress.gained_at or 0) < task.window
     window.in_startup = not who.missed and downtime.uptime(signs.arrived_at, now) < task.startup_s
-    window.contact_age_s, window.source_error, window.node_gone = round(silence, 3), signs.source_error, signs.node_gone
+    window.contact_age_s, window.node_gone = round(silence, 3), signs.node_gone
+    # A slow read stops a run's clocks, and leaves its state alone. But a firing that seems missed may be in it.
+    window.source_error = signs.source_error if signs.source_error != SLOW or who.missed else None
 
 
 def _dependency(window: Window, run: RunRecord, task: Task, now: float, downtime: Downtime) -> None:
