@@ -66,3 +66,17 @@ def test_a_shell_finds_the_database_of_a_system_unit(cli, tmp_path, monkeypatch,
     assert read_key(f"sqlite:///{tmp_path}/copy.db") == store.key
     (tmp_path / "watchd.db").unlink()
     assert cli("policy", "backtest").exit_code == 0
+
+
+@pytest.mark.parametrize("other", ["etc", "lib/watchd"])
+def test_a_shell_never_takes_the_newer_database_of_another_config(cli, tmp_path, monkeypatch, other):
+    (etc := tmp_path / "etc").mkdir()
+    monkeypatch.setattr("watchd.config.databases._UNIT_CONFIGS", etc)
+    monkeypatch.setattr("watchd.config.databases._UNIT_STATES", tmp_path / "lib")
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "lib/watchd"))
+    (etc / "watchd.yaml").write_text("version: 1")
+    (etc / "agent.yaml").symlink_to("watchd.yaml")
+    for folder in ("lib/watchd-agent", other):
+        Store(f"sqlite:///{tmp_path}/{folder}/watchd.db").close()
+    os.utime(own := tmp_path / "lib/watchd-agent/watchd.db", (0, 0))
+    assert f"a copy of {own}" in cli("backup", "-c", str(etc / "agent.yaml"), "copy.db").output

@@ -10,6 +10,7 @@ POSTGRESQL = "postgresql://"
 
 _FILE = "watchd.db"
 _UNIT_CONFIGS, _UNIT_STATES = Path("/etc/watchd"), Path("/var/lib")  # as in the units under systemd/
+_FORBIDDEN, _ABSENT = -1, -2  # in place of a date
 _SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")  # whichever driver it names, watchd uses psycopg
 _ADDRESS = re.compile(r"(?P<login>[^@/?#]*@)?(?P<hosts>[^@/?#]*)(?P<path>/[^@?]*)?(\?(?P<query>[^@]*))?")
 _HOST = re.compile(r"(\[(?P<ipv6>[0-9a-fA-F:.]+(%[\w.-]+)?)\]|(?P<name>[^:\[\]]*))(:(?P<port>[0-9]{0,5}))?")
@@ -22,10 +23,18 @@ def default_database() -> str:
 
 def database_in_use(config: Path, default: str) -> str:
     """For a config that names none. A shell lacks the service's state directory, so the latest to be written counts."""
-    instances = [each.stem for each in (config.absolute(), config.resolve()) if each.parent == _UNIT_CONFIGS]
-    states = [_UNIT_STATES / ("watchd" if name == "watchd" else f"watchd-{name}") for name in instances]
-    places = [Path(default.removeprefix(SQLITE)), *(folder / _FILE for folder in (config.absolute().parent, *states))]
+    beside = config.absolute().parent / _FILE
+    places = [Path(default.removeprefix(SQLITE)), beside]
+    if (of_unit := _of_unit(config)) and _written_at(of_unit) > _ABSENT:
+        # The file beside it may be that of another config in its folder, and $STATE_DIRECTORY another unit's.
+        is_alone = all(each.name == config.name for each in beside.parent.glob("*.yaml"))
+        places = [of_unit, beside] if is_alone else [of_unit]
     return f"{SQLITE}{max(places, key=_written_at)}"
+
+
+def _of_unit(config: Path) -> Path | None:
+    name = next((each.stem for each in (config.absolute(), config.resolve()) if each.parent == _UNIT_CONFIGS), None)
+    return _UNIT_STATES / ("watchd" if name == "watchd" else f"watchd-{name}") / _FILE if name else None
 
 
 def _written_at(database: Path) -> float:
@@ -33,9 +42,9 @@ def _written_at(database: Path) -> float:
     try:
         return max(each.stat().st_mtime for each in (database, Path(f"{database}-wal")) if each.exists())
     except PermissionError:
-        return -1
+        return _FORBIDDEN
     except (OSError, ValueError):
-        return -2
+        return _ABSENT
 
 
 def is_postgresql(url: str) -> bool:
