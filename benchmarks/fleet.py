@@ -1,11 +1,12 @@
 """Many open runs: what judging them costs, how late a verdict comes, and how the status page holds up."""
 
 import json
+import signal
 import time
 from collections.abc import Iterator
 from statistics import median, quantiles
 
-from benchmarks.harness import Row, cpu_of, daemon, megabytes, open_runs, request
+from benchmarks.harness import Row, cpu_of, daemon, megabytes, open_runs, request, until_idle
 from benchmarks.spans import store_events
 from tests.live import Live, eventually
 from watchd.units import parse_time
@@ -28,8 +29,13 @@ def _start(live: Live, runs: int, steps: int = 10) -> None:
 
 
 def _judge_all(live: Live) -> float:
-    """Pausing has every open run judged."""
-    return median(cpu_of(live.process.pid, live.http.post, "/v1/pause") for _ in range(3))
+    """A reload has every open run judged."""
+
+    def reload() -> None:
+        live.process.send_signal(signal.SIGHUP)
+        until_idle(live.process.pid)
+
+    return median(cpu_of(live.process.pid, reload) for _ in range(3))
 
 
 def _page(what: str, large: Live, small: Live) -> Row:
@@ -58,13 +64,12 @@ def measure() -> Iterator[Row]:
         with daemon(config) as large:
             _start(large, _RUNS)
             spent, tenth, size = _judge_all(large), _judge_all(small), megabytes(large.process.pid)
-            assert large.http.get("/v1/status").json()["paused"]
+            assert "reloaded" in large.log.read_text()
             yield Row("10,000 open runs: CPU to judge all", f"{spent:.2f} s", "", spent, at_most=1)
             yield Row("10,000 open runs: memory", f"{size:.0f} MB", "", size, at_most=300)
             yield Row("CPU to judge 10 times the runs", f"{spent:.2f} s", f"{tenth:.3f} s", spent / tenth, at_most=12)
             yield _page("open runs", large, small)
         with daemon(config, lambda to: store_events(to, 380_000)) as large:
             _start(large, _RUNS // 10)
-            large.http.post("/v1/pause").raise_for_status()
             yield _page("stored events", large, small)
     yield _lateness()

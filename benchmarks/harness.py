@@ -57,6 +57,11 @@ def cpu_of(pid: int, work: Callable[..., object], *arguments: Any) -> float:
     return time.clock_gettime(clock) - before
 
 
+def until_idle(pid: int, share: float = 0.05) -> None:
+    while cpu_of(pid, time.sleep, 1) > share:  # longer than the pause between two ticks
+        pass
+
+
 def seconds_of(work: Callable[..., object], *arguments: Any) -> float:
     began = time.perf_counter()
     work(*arguments)

@@ -8,7 +8,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks.harness import Row, daemon, megabytes, request, scratch, seconds_of, steps_counted
+from benchmarks.harness import Row, daemon, megabytes, request, scratch, seconds_of, steps_counted, until_idle
 from tests.integration.postgresql import PostgreSQL
 from tests.live import Live
 
@@ -83,10 +83,8 @@ def _beside(server: PostgreSQL, runs: int) -> tuple[float, float, float]:
         for _ in range(3):
             node.kill()
             starts.append(seconds_of(node.start))
-        process = psutil.Process(node.process.pid)
-        while process.cpu_percent(1) > 20:
-            pass
-        return median(starts), megabytes(process.pid), sum(process.cpu_times()[:2])
+        until_idle(pid := node.process.pid, share=0.2)
+        return median(starts), megabytes(pid), sum(psutil.Process(pid).cpu_times()[:2])
 
 
 def measure() -> Iterator[Row]:
