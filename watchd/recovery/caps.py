@@ -67,12 +67,20 @@ def enforce(response: Response) -> None:
         cap_notices.not_enforced(response, reached, _NOT_STOPPED[why_not])
 
 
+def begins_with_a_reply(response: Response) -> bool:
+    """Whether it has just reached a limit, and the first way to stop it is to answer when it next asks."""
+    is_news = response.run.cap.reached is None and limit_reached(response)
+    return bool(is_news) and _ways(response)[:1] in (["reply"], ["wrapper"])
+
+
 def is_at_rest(response: Response) -> bool:
     """For a finished run: whether neither time nor other runs can give `enforce` anything to do."""
     run, reached = response.run, response.run.cap.reached
     if not cap.applies(run, response.task):
         return True
     if run.cap.wrapper == "command" or run.cap.goes_on:
+        return False
+    if response.world.is_silenced(run, response.now):  # it may be owed a notice, and has no incident to be woken for
         return False
     return reached is None or (_why_not_now(response, reached) == "over" and reached.limit != "day_usd")
 
