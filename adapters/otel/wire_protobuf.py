@@ -3,10 +3,9 @@
 Where the library's all or nothing will not do, a message is walked field by field.
 """
 
-import contextlib
 import math
 from collections.abc import Collection, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -162,20 +161,32 @@ def _refuse_crowded(descriptor: Any, body: bytes) -> None:
     # Walking is slow, and a field takes two bytes at least, so only what could pass a limit is counted.
     deepest = math.inf if len(body) > 2 * jsonlines.MAX_VALUES else _RECORD_DEPTH
     count = outer = 0
-    unread = [(descriptor, memoryview(body), 1)] if len(body) > 2 * _MAX_OUTER else []
+    data, unread = memoryview(body), [(descriptor, 0, len(body), 1)] if len(body) > 2 * _MAX_OUTER else []
     while unread:
-        descriptor, data, depth = unread.pop()
-        with contextlib.suppress(DecodeError):  # decoding deals with that
-            for number, _, content in _fields(data):
-                count += 1
-                if (field := descriptor.fields_by_number.get(number)) and field.message_type:
-                    outer += depth <= _RECORD_DEPTH and field.is_repeated
-                    if content and depth < deepest:
-                        unread.append((field.message_type, content, depth + 1))
-        if outer > _MAX_OUTER:
+        descriptor, end, limit, depth = unread.pop()
+        inner, most = _messages_in(descriptor), count + 2 * MAX_RECORDS
+        while end + 1 < limit and count <= most:
+            if (tag := body[end]) & 0x87 == _DELIMITED and (size := body[end + 1]) < 0x80:  # nearly all are that short
+                content, end = end + 2, end + 2 + size
+            else:
+                tag, content, end = _field_at(data, end)
+            if end > limit or tag < 8:
+                break  # decoding deals with that
+            count += 1
+            if field := inner.get(tag >> 3):
+                outer += depth <= _RECORD_DEPTH and field.is_repeated
+                if content < end and depth < deepest:
+                    unread.append((field.message_type, content, end, depth + 1))
+        if outer > _MAX_OUTER or count > most:
             raise BadInputError(TOO_MANY_RECORDS)
         if count > jsonlines.MAX_VALUES:
             raise BadInputError(f"more than the limit of {jsonlines.MAX_VALUES:,} protobuf fields in one request")
+
+
+@cache
+def _messages_in(descriptor: Any) -> dict[int, Any]:
+    """Those of its fields that are messages, by number."""
+    return {field.number: field for field in descriptor.fields if field.message_type}
 
 
 def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
@@ -184,20 +195,25 @@ def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
     while (start := end) < len(data):
         if (count := count + 1) > 2 * MAX_RECORDS:
             raise BadInputError(TOO_MANY_RECORDS)
-        tag, content = _varint(data, start)
-        if tag & 7 == _VARINT:
-            _, end = _varint(data, content)
-        elif tag & 7 == _DELIMITED:
-            size, content = _varint(data, content)
-            end = content + size
-        else:
-            end = content + _FIXED_SIZES.get(tag & 7, len(data))
-        if end > len(data) or not tag >> 3:
+        tag, content, end = _field_at(data, start)
+        if end > len(data) or tag < 8:
             raise DecodeError
         yield tag >> 3, data[start:end], data[content:end]
 
 
+def _field_at(data: memoryview, start: int) -> tuple[int, int, int]:
+    """Its tag, where its content begins, and its end. A broken one ends past the data."""
+    tag, content = _varint(data, start)
+    if tag & 7 == _VARINT:
+        return tag, content, _varint(data, content)[1]
+    if tag & 7 == _DELIMITED:
+        size, content = _varint(data, content)
+        return tag, content, content + size
+    return tag, content, content + _FIXED_SIZES.get(tag & 7, len(data))
+
+
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
+    """Its value and its end. A broken one ends past the data."""
     if start < len(data) and data[start] < 0x80:
         return data[start], start + 1
     value = 0
@@ -205,4 +221,4 @@ def _varint(data: memoryview, start: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, start + index + 1
-    raise DecodeError
+    return 0, len(data) + 1
