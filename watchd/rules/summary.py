@@ -1,9 +1,9 @@
 """Fills a rule's summary, so that a verdict reads as a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from watchd.rules.window import Dependency, Verdict, Window
-from watchd.tasks.placeholders import fill
+from watchd.tasks.placeholders import replace
 from watchd.units import dollars, number, span
 
 _DOWN = {
@@ -79,27 +79,28 @@ def _awaited(wait: Dependency) -> str:
     )
 
 
+_VALUES: dict[str, Callable[[Window], str]] = {
+    "age": lambda window: span(window.since_progress_s if window.age_s is None else window.age_s),
+    "window": lambda window: span(window.window_s),
+    "since_progress": lambda window: span(window.since_progress_s),
+    "contact_age": lambda window: span(window.contact_age_s or window.since_progress_s),
+    "delta": lambda window: number(window.progress_delta or 0),
+    "step": step_name,
+    "repeating": lambda window: f" It is repeating {step_name(window)}." if window.repeating else "",
+    "down": lambda window: _DOWN.get(window.down_reason or "", "it does not answer"),
+    "unseen": lambda window: _UNSEEN if window.unseen else "",
+    "awaited": lambda window: _awaited(window.dependency) if window.dependency else "nothing",
+    "waited": lambda window: span(window.dependency.waited_s if window.dependency else 0),
+    "missing": lambda window: window.missing or "no detail was given",
+    "end_reason": lambda window: f" ({window.end_reason})" if window.end_reason else "",
+    "source_error": lambda window: window.source_error or "",
+    "differing_check": lambda window: window.differing_check or "",
+    "progress_error": lambda window: window.progress_error or "",
+    "idle_cost": lambda window: dollars(window.idle_cost_usd),
+    "turn_cost": lambda window: dollars(window.turn_cost_usd),
+    "budget": lambda window: dollars(window.budget_usd),
+}
+
+
 def describe(summary: str, window: Window) -> str:
-    wait = window.dependency
-    values = {
-        "age": span(window.since_progress_s if window.age_s is None else window.age_s),
-        "window": span(window.window_s),
-        "since_progress": span(window.since_progress_s),
-        "contact_age": span(window.contact_age_s or window.since_progress_s),
-        "delta": number(window.progress_delta or 0),
-        "step": step_name(window),
-        "repeating": f" It is repeating {step_name(window)}." if window.repeating else "",
-        "down": _DOWN.get(window.down_reason or "", "it does not answer"),
-        "unseen": _UNSEEN if window.unseen else "",
-        "awaited": _awaited(wait) if wait else "nothing",
-        "waited": span(wait.waited_s if wait else 0),
-        "missing": window.missing or "no detail was given",
-        "end_reason": f" ({window.end_reason})" if window.end_reason else "",
-        "source_error": window.source_error or "",
-        "differing_check": window.differing_check or "",
-        "progress_error": window.progress_error or "",
-        "idle_cost": dollars(window.idle_cost_usd),
-        "turn_cost": dollars(window.turn_cost_usd),
-        "budget": dollars(window.budget_usd),
-    }
-    return fill(summary, values)
+    return replace(summary, lambda name: _VALUES[name](window) if name in _VALUES else None, escapes=True)
