@@ -6,6 +6,7 @@ Only the fields below are decoded. A line in which one has another type is not o
 # The names are Claude Code's.
 # ruff: noqa: N815
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -81,7 +82,7 @@ class Detail(Struct, gc=False):
 
 
 class _Line(Struct, kw_only=True, gc=False):
-    timestamp: str
+    timestamp: Annotated[datetime, Meta(tz=True)]
     uuid: _Text
     entrypoint: str | None = None
     isSidechain: bool = False

@@ -83,7 +83,9 @@ class ClaudeTranscript:
             agent = line.agentId or agent
         if self.copied or memory.retrying or memory.paused or not (agent or line.entrypoint == self._entrypoint):
             return None
-        record = Record(records.TITLE, WAITS, self.session, toolkit.parse_time(line.timestamp), line.uuid)
+        if not 1970 < line.timestamp.year < 2999:  # `parse_time` knows the exact range
+            return None
+        record = Record(records.TITLE, WAITS, self.session, line.timestamp.timestamp(), line.uuid)
         if isinstance(line, ordinary.ReplyLine):
             return self._ordinary_reply(record, line, agent)
         (result,) = line.message.content

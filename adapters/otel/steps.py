@@ -29,7 +29,8 @@ def tool(span: Span, trace: TraceMemory, dialect: Dialect, hasher: Redactor) -> 
     args, result = fingerprints(hasher, dialect.args.read(span), content)
     tool_name = name(first(attributes, dialects.TOOL_NAME))
     call = hash((tool_name, name(first(attributes, dialects.TOOL_CALL)), args))
-    trace.tool_at = max(trace.tool_at, span.end)
+    if span.end > trace.tool_at:
+        trace.tool_at = span.end
     if span.end >= trace.model_at and len(trace.calls) < _CALLS_KEPT:
         trace.calls.add(call)
     if span.end < trace.first_model_at and call in trace.held_calls:
@@ -54,7 +55,8 @@ def fingerprints(hasher: Redactor, args: object, result: object) -> tuple[str | 
     try:
         if (shown := _shown(args)) is None:
             return None, None
-        return hasher.args(shown), hasher.result(_shown(result))
+        # An object has the hash of its text, which would have to be parsed again.
+        return hasher.args(args if type(args) is dict else shown), hasher.result(_shown(result))
     except RecursionError:
         return None, None
 

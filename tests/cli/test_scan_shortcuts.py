@@ -79,6 +79,7 @@ def outputs(cli, path):
 def test_skipped_judgements_unhashed_results_and_packed_runs_change_nothing(cli, history, monkeypatch):
     short = outputs(cli, history)
     monkeypatch.setattr("watchd.offline.replay.verdict_holds", lambda *_: False)
+    monkeypatch.setattr("watchd.runs.fold._only_carries_on", lambda *_: False)
     monkeypatch.setattr("watchd.runs.timers._is_plainly_at_work", lambda *_: False)
     monkeypatch.setattr(Redactor, "step_result", Redactor.result)
     monkeypatch.setattr(FirstResults, "take", lambda *_: None)

@@ -22,7 +22,7 @@ from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.tasks.task import Task
 from watchd.verdicts.judge import has_expired, judge, next_change
-from watchd.verdicts.ordinary import is_ordinary, verdict_holds
+from watchd.verdicts.ordinary import is_ordinary, still_holds, verdict_holds
 from watchd.views import history_entry, run_view
 
 _NOT_CHECKED = "a replay runs no outcome check"
@@ -33,13 +33,14 @@ _UNDER_WAY = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class _Replayed:
     run: RunRecord
     history: list[dict[str, Any]] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
     first_results: FirstResults = field(default_factory=FirstResults)
     due: float = 0  # the next look that its last judgement asked for, if all events since have been ordinary
+    held_under: Task | None = None  # its task, if `verdict_holds` has said yes for that `due`
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Replay:
         run = replayed.run
         now = run.timers.clock
         if at and at > now:
-            if not (at <= replayed.due and verdict_holds(run, self._catalog, now, replayed.due)):
+            if not (at <= replayed.due and self._holds(replayed)):
                 self._pass_time(replayed, at)
             now = at
         if not is_ordinary(run, event):
@@ -136,6 +137,7 @@ class Replay:
     def _packed(self, replayed: _Replayed | bytes) -> bytes:
         if isinstance(replayed, bytes):
             return replayed
+        replayed.held_under = None
         replayed.first_results.hash_all(replayed.run, self._hasher)
         return zlib.compress(pickle.dumps(replayed), 1)
 
@@ -161,6 +163,14 @@ class Replay:
     def _view(self, replayed: _Replayed) -> dict[str, Any]:
         return run_view(replayed.run, self._hasher) | {"history": replayed.history}
 
+    def _holds(self, replayed: _Replayed) -> bool:
+        run = replayed.run
+        if replayed.held_under is not None and still_holds(run, replayed.held_under):
+            return True
+        holds = verdict_holds(run, self._catalog, run.timers.clock, replayed.due)
+        replayed.held_under = self._catalog.task_of(run) if holds else None
+        return holds
+
     def _has_overspent(self, run: RunRecord) -> bool:
         return run.cost.idle_usd > self._catalog.task_of(run).max_idle_cost_usd
 
@@ -173,7 +183,7 @@ class Replay:
             if has_expired(run, task, now, self._downtime):
                 return
             then, now = now, next_change(run, task, self._downtime)
-            replayed.due = now
+            replayed.due, replayed.held_under = now, None
             replayed.findings.note_time(run, min(now, until) - then)
 
     def _judge(self, replayed: _Replayed, now: float) -> None:

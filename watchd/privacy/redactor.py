@@ -5,7 +5,7 @@ import hmac
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from watchd.events import MAX_ID_LENGTH, Event, ModelCall
 from watchd.privacy import receipts
@@ -15,7 +15,10 @@ ALIAS = "hidden-"
 _SENDS, _WITHOUT_RECEIPT = "!", "/"  # in the hashes of arguments and of results
 _LONGEST_RAW = 100_000  # a few hundred may be kept at a time
 _SECRET_IN_A_NAME = 16  # a shorter value from the environment is more likely a word that names may well hold
-_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)  # `dumps` would build one for each call
+# As `json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)`, which spends most of its time building this.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, str, json.encoder.encode_basestring, None, ": ", ", ", True, False, True
+)
 
 # Parts of real output that differ between two runs of the same step. Trying every pattern at every character would
 # cost more than all else that is done with a result, so these run only on text that holds one of their words.
@@ -44,13 +47,15 @@ def _steady(text: str) -> str:
     text = text.replace("\\n", "\n")
     lower = text.lower()
     for words, pattern in _LABELLED:
-        if any(map(lower.__contains__, words)):
-            text = pattern.sub("#", text)
+        for word in words:
+            if word in lower:
+                text = pattern.sub("#", text)
+                break
     return _NUMERIC.sub("#", text)
 
 
 def as_text(value: object) -> str:
-    return value if isinstance(value, str) else _ENCODER.encode(value)
+    return value if isinstance(value, str) else "".join(_encode(value, 0))
 
 
 def version_of(content: object) -> str:
@@ -69,7 +74,8 @@ class Redactor:
 
     def __init__(self, key: bytes, secrets: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
         """`public` are the names that the config itself uses, which must stay as they are in order to match."""
-        self._key, self._secrets, self._public = key, secrets or {}, public
+        self._secrets, self._public = secrets or {}, public
+        self._keyed = cache(lambda size: hashlib.blake2b(key=key, digest_size=size))  # to copy one is faster
         self._long_secrets = [each for each in self._secrets if len(each) >= _SECRET_IN_A_NAME]
         # The same few names of runs, tools and models come with every event.
         self._recent_name, self._recent_text = lru_cache(16384)(self._name), lru_cache(4096)(self._text)
@@ -124,7 +130,9 @@ class Redactor:
         return text if text in self._public else scrub(text, self._secrets, limit=MAX_ID_LENGTH)
 
     def exact(self, value: object, *, size: int = 8) -> str:
-        return hashlib.blake2b(as_text(value).encode(errors="replace"), key=self._key, digest_size=size).hexdigest()
+        digest = self._keyed(size).copy()
+        digest.update(as_text(value).encode("utf-8", "replace"))
+        return digest.hexdigest()
 
     def args(self, value: object) -> str | None:
         """Equal for equal arguments. It also tells whether they ask to send or create something."""

@@ -20,11 +20,11 @@ _WRAPPER_SILENT_S = 60  # it sends heartbeats, so it has been killed
 
 
 def note_event(arrival: Arrival) -> None:
-    use, event, route = arrival.run.cap, arrival.event, arrival.event.route or {}
+    use, event = arrival.run.cap, arrival.event
     use.since, use.old = use.since or arrival.happened_at, arrival.lag_s > HISTORY_S
-    if not arrival.run.stopped:
+    if not arrival.run.turn.stop:
         use.late_call_at, use.goes_on = None, False
-    if WRAPPED in route:
+    if (route := event.route) and WRAPPED in route:
         use.wrapper = {"start": route[WRAPPED], "end": None}.get(event.kind, use.wrapper)
         use.wrapper_at, use.own_usd = arrival.now, float(route[OWN_CAP]) if OWN_CAP in route else use.own_usd
 
@@ -33,7 +33,7 @@ def note_usage(arrival: Arrival, usd: float) -> None:
     use, event = arrival.run.cap, arrival.event
     if arrival.lag_s > 0 and arrival.at < use.since - 1:  # a source reads a resumed session from its beginning
         use.usd += usd
-    if arrival.run.stopped and event.kind == "usage" and event.calls and arrival.after(arrival.stopped_at):
+    if arrival.run.turn.stop and event.kind == "usage" and event.calls and arrival.after(arrival.stopped_at):
         use.late_call_at = use.late_call_at or arrival.now
         use.goes_on = arrival.now - use.late_call_at >= _SUMMING_UP_S
 

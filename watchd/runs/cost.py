@@ -14,7 +14,7 @@ _POINTS = 32
 def take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> None:
     run, event, totals = arrival.run, arrival.event, arrival.run.cost.totals
     run.cost.usage_at = arrival.now
-    if dollars.is_reported_already(arrival):
+    if event.recount and dollars.is_reported_already(arrival):
         return
     spent = _add_dollars(arrival, prices)
     if event.kind == "usage":
@@ -35,7 +35,8 @@ def _add_dollars(arrival: Arrival, prices: Mapping[str, Price]) -> float:
     before, estimated, unpriced = cost.totals.cost_usd, cost.estimated_calls, cost.totals.unpriced_calls
     dollars.take(arrival, prices)
     share.estimated_calls = max(0, share.estimated_calls + cost.estimated_calls - estimated)
-    share.unpriced_calls = max(0, share.unpriced_calls + cost.totals.unpriced_calls - unpriced)
+    if cost.totals.unpriced_calls != unpriced:
+        share.unpriced_calls = max(0, share.unpriced_calls + cost.totals.unpriced_calls - unpriced)
     if cost.totals.cost_usd == before:
         return 0
     spent = (cost.totals.cost_usd or 0) - (before or 0)

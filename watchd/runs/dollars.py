@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Mapping
-from operator import attrgetter
 
 from watchd.events import Event, ModelCall
 from watchd.runs.ordering import Arrival
@@ -12,7 +11,6 @@ from watchd.tasks.prices import Price
 
 _MAX_SERIES = 100
 _MAX_ESTIMATES = 128  # a cost that comes more calls than this after its usage leaves the estimate in place
-_call_in = attrgetter(*ModelCall._fields)
 
 
 def take(arrival: Arrival, prices: Mapping[str, Price]) -> None:
@@ -31,9 +29,10 @@ def _add_up(cost: Cost, *, known: bool) -> None:
     """Where two accounts of the same money cannot be matched call by call, the larger counts."""
     totals, guessed = cost.totals, cost.estimated_usd
     all_reported = cost.unmatched_calls > 0 and cost.unmatched_calls >= cost.estimated_calls + cost.unpriced_calls
-    instead = cost.unmatched_usd if all_reported else max(cost.unmatched_usd, guessed)
-    by_call, running = cost.calls_usd - guessed + instead + cost.offset_usd, sum(cost.series_usd.values())
-    totals.unpriced_calls = 0 if all_reported else max(0, cost.unpriced_calls)
+    instead = cost.unmatched_usd if all_reported or cost.unmatched_usd >= guessed else guessed
+    by_call = cost.calls_usd - guessed + instead + cost.offset_usd
+    running = sum(cost.series_usd.values()) if cost.series_usd else 0
+    totals.unpriced_calls = 0 if all_reported or cost.unpriced_calls < 0 else cost.unpriced_calls
     totals.cost_estimated = cost.estimated_calls > 0 and not all_reported and by_call >= running
     if known or totals.cost_usd is not None:
         usd = max(by_call, running)
@@ -53,7 +52,7 @@ def _take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> bool:
         if event.estimated:
             cost.estimated_usd, cost.estimated_calls = cost.estimated_usd + event.cost_usd, cost.estimated_calls + 1
     if event.recount is None and not found:
-        usd = _estimate(arrival, ModelCall._make(_call_in(event)), prices)
+        usd = _estimate(arrival, event, prices)
         _count(cost, usd, event.calls)
         if key and event.calls == 1:
             cost.estimates[key] = usd and round(usd, 12)
@@ -69,7 +68,7 @@ def _take_usage(arrival: Arrival, prices: Mapping[str, Price]) -> bool:
     return found
 
 
-def _estimate(arrival: Arrival, call: ModelCall, prices: Mapping[str, Price]) -> float | None:
+def _estimate(arrival: Arrival, call: ModelCall | Event, prices: Mapping[str, Price]) -> float | None:
     usd = estimate(call, arrival.happened_at, prices)
     if usd is None and call.model and call.input_tokens is not None:
         arrival.run.cost.unpriced_model = call.model

@@ -9,8 +9,6 @@ from watchd.runs.identity import Catalog
 from watchd.runs.ordering import Arrival
 from watchd.runs.record import RunRecord
 
-_OF_WORK = frozenset({"tool_start", "tool", "usage", "cost"})
-
 
 def fold(
     run: RunRecord,
@@ -25,11 +23,16 @@ def fold(
     at, task = now if event.at is None else event.at, catalog.task_of(run)
     timers.advance(run, task, now, downtime)
     arrival = Arrival(run, task, event, at, now, now - at if sender.followed else 0)
-    # Nearly every event is a step or a cost in a turn under way, which can neither begin a turn nor end one.
-    carries_on = event.kind in _OF_WORK and not (run.turn.stop or run.identity.always_on)
-    if not carries_on and (began_at := lifecycle.unreported_turn_at(arrival)) is not None:
+    if (take_work := _WORK.get(event.kind)) and _only_carries_on(run, event):
+        timers.note_contact(run)
+        identity.take_event(run, event, sender)
+        liveness.take_event(arrival, local=sender.local)
+        cap.note_event(arrival)
+        take_work(arrival, catalog)
+        return
+    if (began_at := lifecycle.unreported_turn_at(arrival)) is not None:
         fold(run, Event(run=run.id, kind="turn", at=began_at), sender, now, catalog, downtime, end_turn)
-    if new_turn := not carries_on and lifecycle.begins_turn(arrival):
+    if new_turn := lifecycle.begins_turn(arrival):
         end_turn(run)
         results.end_turn(run)
         if event.kind == "start":
@@ -45,15 +48,23 @@ def fold(
     elif run.closed:
         lifecycle.open_on_news(arrival)
     cap.note_event(arrival)
-    if event.reports_steps or event.kind in ("tool_start", "tool"):
+    if event.reports_steps:
         progress.expect_steps(run)
     if not (new_turn and event.kind == "turn"):
         _take(arrival, catalog)
-    if not carries_on and run.is_instance and _has_only_begun(arrival):
+    if run.is_instance and _has_only_begun(arrival):
         lifecycle.take_idle(arrival)
     if run.basis and not (run.stopped or results.stands(run)):  # the turn goes on, so under today's config
         results.forget(run)
         catalog.assign(run)
+
+
+def _only_carries_on(run: RunRecord, event: Event) -> bool:
+    """For a step or a cost, which nearly every event is: whether it leaves the run's turn and task as they are."""
+    who = run.identity
+    if run.turn.stop or run.closed or run.basis or who.always_on or run.verdict is None or event.reports_steps:
+        return False
+    return event.task is None or who.named_task is not None
 
 
 def _has_only_begun(arrival: Arrival) -> bool:
@@ -72,21 +83,30 @@ def _begin_execution(arrival: Arrival, sender: Sender) -> None:
 
 
 def _take(arrival: Arrival, catalog: Catalog) -> None:
-    run, event = arrival.run, arrival.event
-    if event.kind == "tool":
-        cost.note_tool_call(run)
-        opened = timers.close_tool(run, event.call)
-        if lifecycle.take_step(arrival):
-            progress.take_step(arrival, opened, catalog.policies[arrival.task.policy].loop)
-    elif event.kind in ("usage", "cost"):
-        earlier = run.cost.totals.cost_usd or 0
-        cost.take_usage(arrival, catalog.prices)
-        cap.note_usage(arrival, (run.cost.totals.cost_usd or 0) - earlier)
-    elif handle := _HANDLERS.get(event.kind):
+    if take_work := _WORK.get(arrival.event.kind):
+        take_work(arrival, catalog)
+    elif handle := _HANDLERS.get(arrival.event.kind):
         handle(arrival)
 
 
-def _tool_start(arrival: Arrival) -> None:
+def _tool(arrival: Arrival, catalog: Catalog) -> None:
+    run = arrival.run
+    progress.expect_steps(run)
+    cost.note_tool_call(run)
+    opened = timers.close_tool(run, arrival.event.call)
+    if lifecycle.take_step(arrival):
+        progress.take_step(arrival, opened, catalog.policies[arrival.task.policy].loop)
+
+
+def _usage(arrival: Arrival, catalog: Catalog) -> None:
+    totals = arrival.run.cost.totals
+    earlier = totals.cost_usd or 0
+    cost.take_usage(arrival, catalog.prices)
+    cap.note_usage(arrival, (totals.cost_usd or 0) - earlier)
+
+
+def _tool_start(arrival: Arrival, _: Catalog) -> None:
+    progress.expect_steps(arrival.run)
     call, known = arrival.event.call or "", arrival.run.timers
     if call not in known.closed_calls and call not in known.tools and lifecycle.take_step(arrival):
         timers.open_tool(arrival)
@@ -112,10 +132,15 @@ def _worktree(arrival: Arrival) -> None:
         progress.forget_baseline(run)
 
 
+_WORK: dict[str, Callable[[Arrival, Catalog], None]] = {
+    "tool_start": _tool_start,
+    "tool": _tool,
+    "usage": _usage,
+    "cost": _usage,
+}
 _HANDLERS: dict[str, Callable[[Arrival], None]] = {
     "start": lifecycle.take_start,
     "turn": lifecycle.take_turn,
-    "tool_start": _tool_start,
     "progress": _progress,
     "wait": _wait,
     "resume": waits.resume,

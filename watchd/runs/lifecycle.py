@@ -141,9 +141,9 @@ def _late_turn(arrival: Arrival) -> None:
 def take_step(arrival: Arrival) -> bool:
     """Whether the step counts for the turn in hand. If it is dated after a stop, the turn goes on."""
     run, turn, check = arrival.run, arrival.run.turn, arrival.run.outcome.check
-    if run.is_capped:
+    if turn.stop and run.is_capped:
         return False
-    if arrival.is_late("step"):
+    if (turn.stop or arrival.at < turn.at) and arrival.is_late("step"):
         if check and arrival.at > check.at:  # the check was for an earlier claim, and missed this step
             outcome.forget_check(run)
         return False
@@ -151,7 +151,8 @@ def take_step(arrival: Arrival) -> bool:
         turn.stop, turn.retried = None, False
         outcome.forget_check(run)
     turn.has_steps = True
-    _wake(run)
+    if run.waits.idle or turn.idle_at is not None:
+        _wake(run)
     if arrival.at > turn.stepped_at or arrival.corrects(turn.stepped_at):
         turn.stepped_at = arrival.at
     return not (arrival.event.ok and arrival.event.status == "cancelled")  # a call that was never tried shows nothing

@@ -11,6 +11,7 @@ from watchd.runs.record import KEPT, Loss, Process, RunRecord
 from watchd.tasks.task import Task
 
 WORK = ("turn", "tool_start", "tool", "progress", "heartbeat")
+_OF_LIFE = frozenset({"start", "turn", "idle", "reach", "nudge_seen"})
 _LAST_WORDS_S = 5  # a `watchd emit idle` may outlive the loop that started it
 
 
@@ -73,6 +74,8 @@ def note_service_alive(run: RunRecord) -> None:
 def take_event(arrival: Arrival, *, local: bool) -> None:
     run, event, signs = arrival.run, arrival.event, arrival.run.liveness
     signs.contact_at = arrival.now
+    if not signs.processes and event.kind not in _OF_LIFE:
+        return
     if event.kind in ("start", "turn", "idle") and arrival.after(arrival.stopped_at):
         signs.left = signs.crash_told_by = None
     if signs.processes and event.kind in WORK:  # work after a process died shows that the process was not the run

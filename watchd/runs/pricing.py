@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from watchd.events import ModelCall
+from watchd.events import Event, ModelCall
 from watchd.tasks.prices import Price, price_for
 
 # Each size of input, the largest first, with the dollars a million tokens of each of `_UNITS` that apply above it.
@@ -27,7 +27,7 @@ def load() -> None:
     _listed("gpt-4o", None, None, 0)
 
 
-def estimate(call: ModelCall, at: float, prices: Mapping[str, Price]) -> float | None:
+def estimate(call: ModelCall | Event, at: float, prices: Mapping[str, Price]) -> float | None:
     """None for a call without a model or input, and for a model with no price."""
     if not call.model or call.input_tokens is None or (rates := _rates(call, at, prices)) is None:
         return None
@@ -48,7 +48,7 @@ def names_own_server(provider_or_model: str) -> bool:
     return bool(_OWN_SERVER.search(provider_or_model))
 
 
-def _rates(call: ModelCall, at: float, prices: Mapping[str, Price]) -> _Rates | None:
+def _rates(call: ModelCall | Event, at: float, prices: Mapping[str, Price]) -> _Rates | None:
     model, provider = (call.model or "")[:200], (call.provider or "")[:200]
     listed = _listed(model, provider or None, call.tier, int(at // 3600))
     own = price_for(model, provider, prices) if prices else None

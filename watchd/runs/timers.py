@@ -151,7 +151,10 @@ def add_to_window(
 def open_tool(arrival: Arrival) -> None:
     run, event, name = arrival.run, arrival.event, arrival.event.name or "tool"
     tool = OpenTool(name, event.args, arrival.now, run.progress.loop.has_called(name, event.args), run.timers.quiet_s)
-    run.timers.tools = {**dict(list(run.timers.tools.items())[-KEPT:]), event.call or "": tool}
+    tools = run.timers.tools
+    while len(tools) > KEPT:
+        del tools[next(iter(tools))]
+    tools[event.call or ""] = tool
 
 
 def close_tool(run: RunRecord, call: str | None) -> OpenTool | None:

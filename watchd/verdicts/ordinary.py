@@ -50,6 +50,17 @@ def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> b
     )
 
 
+def still_holds(run: RunRecord, task: Task) -> bool:
+    """A short way to `verdict_holds`, if that has said yes for the same `due`, and all events since were ordinary.
+
+    They can only put a timer off, so just their figures are left to check.
+    """
+    window = run.window
+    if window is None or run.identity.retry_of or run.progress.loop.rule or task.cap or run.cap.own_usd:
+        return False
+    return _progress_holds(run, task, window) and _cost_holds(run, window)
+
+
 def _was_at_work(window: Window) -> bool:
     """Then ordinary events begin no turn, and change only what is checked below."""
     return (
