@@ -1,16 +1,20 @@
 """What nodes do while another is in the middle of a transaction, on a real PostgreSQL."""
 
+from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from tests.integration import test_nodes_timelines
-from tests.integration.test_nodes_timelines import LEASE, NO_BRAKE, NUDGE, RUNS, claim_all
-from watchd.engine import action_lock, controls, ingest, queries, run_cache
+from tests.integration.test_nodes_timelines import LEASE, NO_BRAKE, NUDGE, RETRY, RUNS, claim_all
+from watchd.engine import action_lock, controls, endpoints, ingest, queries, run_cache
 from watchd.engine.engine import Engine
-from watchd.errors import BusyError
-from watchd.events import Event
+from watchd.errors import BusyError, StoreError
+from watchd.events import STOPPABLE, Event
 from watchd.orders import Evidence
+from watchd.recovery.caps import HALTED
+from watchd.recovery.response import Notice
 from watchd.store import run_rows
 
 nodes = test_nodes_timelines.nodes
@@ -150,3 +154,124 @@ def test_a_step_back_of_the_servers_clock_delays_no_verdict_and_loses_no_node(no
     assert a.read(queries.status)["states"] == {"starting": len(RUNS)}
     cluster.wait(10)
     assert a.read(queries.status)["states"] == {"unreachable": len(RUNS)} and not a.notices("node.gone")
+
+
+def test_a_node_whose_commit_failed_still_follows_a_step_back_of_the_clock(nodes):
+    a, b, c = cluster = nodes("heartbeat: 30s\nstartup: 0s")
+    a.do(storing(a, *RUNS))
+    cluster.wait(10)
+    cluster.now -= 3600
+    meanwhile(a, Engine.tick, lambda: [is_busy(node, Engine.tick) for node in (b, c)])
+    cluster.wait(LEASE + 11)
+    assert a.read(queries.status)["states"] == {"unreachable": len(RUNS)}
+
+
+def test_a_locked_service_holds_up_only_its_own_instances(nodes):
+    a, b, _ = cluster = nodes("node: b\nalways_on: true\nevery: 5s", "defaults: {heartbeat: 5s, startup: 0s}")
+    a.do(storing(a, *RUNS))
+    b.send("start", "other", task=None, workdir="/")
+    cluster.wait(4)
+
+    def others():
+        cluster.wait(2, without=[a])
+        assert b.state("other") == "unreachable"
+        (refused, _), _ = b.engine.transact(b.now, [storing(b, "r1"), Engine.tick])
+        assert isinstance(refused, BusyError)
+
+    meanwhile(a, lambda engine: engine.find("job:service"), others)
+    assert b.do(storing(b, "r1")) == (1, 0)
+
+
+def test_a_lock_that_is_met_while_judging_another_jobs_run_loses_no_verdict(nodes):
+    a, b, _ = nodes()
+    a.do(storing(a, "first", "second"))
+
+    def describe(engine):
+        run = engine.find("second")
+        run.identity.retry_of = "first"
+        engine.mark(run)
+
+    def others():
+        with pytest.raises(BusyError):
+            b.engine.transact(b.now, [describe, Engine.flush])
+
+    meanwhile(a, lambda engine: engine.find("first"), others)
+
+
+def test_a_node_that_froze_in_a_reload_keeps_no_other_from_starting(nodes):
+    a, b, _ = nodes()
+    meanwhile(a, lambda engine: engine.reconfigure(a.config), b.restart)
+    assert b.engine.loaded
+
+
+def test_a_starting_node_ends_the_frozen_transaction_that_is_in_its_way(nodes):
+    a, b, _ = cluster = nodes(FAILS + "node: b", NO_BRAKE)
+    a.do(storing(a, "r1", kind="end", status="error"))
+    cluster.wait(5)
+
+    def others():
+        with pytest.raises(BusyError):
+            b.restart()
+        b.store._patience = 0
+        cluster.now += 1
+        with suppress(BusyError):  # the lock goes a moment after its transaction
+            b.tick()
+
+    with pytest.raises(StoreError):
+        meanwhile(a, lambda engine: engine.find("r1"), others)
+    b.tick()
+    assert b.verbs() == ["start", "adopt"]
+
+
+def test_two_nodes_that_reload_at_once_move_waiting_notices_once(nodes, monkeypatch):
+    a, b, _ = nodes()
+    one, two = ({"ops": [SimpleNamespace(model_dump=lambda include, it=it: it) for it in at]} for at in ("xy", "yx"))
+
+    def edit(node, owners):
+        node.do(lambda engine: endpoints.follow_edits(engine.store, owners, node.hasher))
+
+    edit(a, one)
+    a.do(lambda engine: engine.store.notices.add(Notice("report", "ops", {}, "msg", a.now), channels=1))
+    read, first = b.store.key_values.read, [partial(edit, a, two)]
+
+    def read_and_be_overtaken(scope):
+        found = read(scope)
+        if scope == "channels" and first:
+            first.pop()()
+        return found
+
+    monkeypatch.setattr(b.store.key_values, "read", read_and_be_overtaken)
+    edit(b, two)
+    assert a.read(lambda engine: [bool(engine.store.notices.first_due("ops", at)) for at in (0, 1)]) == [False, True]
+
+
+def test_a_pause_that_is_committed_after_a_node_has_begun_still_holds_its_undo(nodes):
+    a, b, _ = cluster = nodes(RETRY + "node: a", NO_BRAKE)
+    a.send("claim")
+    cluster.wait(5)
+    a.outcome = None
+    a.finish()
+    pause = partial(controls.pause, on=True, reason=None, by="oncall")
+    a.do(lambda engine: (b.do(pause), ingest.take(engine, a.result_of(a._probes.pop(), "fail"))))
+    assert "undo" not in a.verbs() and a.trail("undo") == ["paused"]
+
+
+@pytest.mark.parametrize("cap", ["run_usd", "day_usd"])
+def test_any_node_tells_a_run_to_stop_in_the_reply_to_the_event_that_reaches_its_cap(nodes, cap):
+    a, *_ = cluster = nodes(f"mode: recover\nnode: c\ncap: {{{cap}: 2}}")
+    a.do(storing(a, "r1", kind="start", route={STOPPABLE: "yes"}))
+    assert [node.send("usage", cost_usd=1) for node in cluster[:2]] == [[], [HALTED]]
+
+
+def test_a_service_that_two_nodes_find_at_once_is_begun_once(nodes):
+    a, b, _ = cluster = nodes("always_on: true\nreachable: {command: [./ping]}")
+    a.do(controls.close_run, "job:service", "oncall")
+    cluster.now += 1
+
+    def look_twice(engine):
+        engine.runs.peek("job:service")
+        b.do(storing(b, "r1"))
+        engine.tick()
+
+    a.do(look_twice)
+    assert list(a.read(lambda engine: engine.find("job:service").service.instances)) == ["r1"]

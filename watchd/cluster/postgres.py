@@ -53,6 +53,9 @@ class Postgres:
         engine.now, (stored, marks) = engine.store.key_values.read_with_time(leases.SCOPE, changes.SCOPE)
         self._act_by = time.time() + self._lease_s - RENEW_S
         self.leases, reloaded = Leases(stored, engine.now), not engine.loaded
+        if abs(engine.now - self._looked_for_frozen_at) >= 1:  # first, as anything after this may meet their locks
+            self._looked_for_frozen_at = engine.now
+            engine.store.end_frozen_transactions()
         engine.load()
         engine.outbox.look_again()
         self._take_changes(engine, marks)
@@ -88,12 +91,9 @@ class Postgres:
         if brake.SCOPE in things:
             engine.world.brake.read()
         if "sight" in things:
-            before, self._downtimes = engine.rewound, {}
+            self._downtimes = {}
             engine.read_sight()
             self._note_lateness(engine)
-            if engine.rewound != before:
-                engine.workers.rewind_contacts(engine.rewound - before, engine.now)
-                engine.wake(ALL)
         if "schedules" in things:
             engine.schedules.read_again()
         if things & {"switches", "silences"}:
@@ -128,9 +128,6 @@ class Postgres:
             self._read_errors(engine)
             executing = engine.runs.some(row.id for row in engine.open.table.rows(Which(EXECUTING, node=self._name)))
             engine.adopt(run.id for run in self._running.unattended(executing))
-        if abs(engine.now - self._looked_for_frozen_at) >= 1:
-            self._looked_for_frozen_at = engine.now
-            engine.store.end_frozen_transactions()
 
     def _note_lateness(self, engine: Engine) -> None:
         since = self.leases.late_since()
@@ -217,6 +214,8 @@ class Postgres:
                 engine.mark(run)
         elif role:
             incidents.expire(response, engine.downtime)
+        elif needed in (None, *self.leases.up) and caps.begins_with_a_reply(response):
+            caps.enforce(response)  # at its holder's next tick, the run would have made another call
         engine.apply(response, answered=calm)
 
     def _waits_for_a_late_node(self, engine: Engine, run: RunRecord | None) -> bool:

@@ -1,7 +1,6 @@
 """When the clock steps back, what is stored goes back with it. A run follows when it is next used."""
 
 from watchd.engine.engine import Engine
-from watchd.engine.open_runs import ALL
 from watchd.runs.downtime import LONGEST_GAP_S
 
 
@@ -16,6 +15,5 @@ def follow_back(engine: Engine, step: float) -> None:
     engine.read_sight()
     engine.world.others.forget()
     engine.world.brake.rewind(seconds)
-    engine.workers.rewind(seconds, engine.now)
+    engine.workers.rewind(seconds)
     engine.record_downtime(engine.now - LONGEST_GAP_S)
-    engine.wake(ALL)

@@ -15,9 +15,10 @@ def endpoint_of(channel: Channel, hasher: Redactor) -> str:
 
 
 def follow_edits(store: Store, owners: Mapping[str, Sequence[Channel]], hasher: Redactor) -> None:
-    earlier = store.key_values.read(_SCOPE)
     present = {owner: [endpoint_of(each, hasher) for each in channels] for owner, channels in owners.items()}
-    if present != earlier:
+    if present != store.key_values.read(_SCOPE):
+        store.key_values.lock(_SCOPE)  # nodes are reloaded together, and a second move would undo the first
+        earlier = store.key_values.read(_SCOPE)
         for owner in earlier.keys() & present.keys():
             store.notices.move_deliveries(owner, _new_positions(earlier[owner], present[owner]))
         store.key_values.write(_SCOPE, dict.fromkeys(earlier) | present)

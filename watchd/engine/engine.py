@@ -58,6 +58,7 @@ class Engine:
         self.config, self.catalog = config, config.catalog
         self.store, self.adapters, self.cluster = store, adapters, cluster
         self.now, self.committed_at, self.loaded = 0.0, 0.0, False
+        self.rewound = 0.0  # the clock's steps back, in all
         self.runs, self.open = RunCache(store.run_rows, self._prepare), OpenRuns(store.open_runs, self._renew)
         self.due, self.workers = DueRuns(store.run_rows, self.runs, self.open), Workers(store.key_values, self.open)
         self.stored: Counter[str] = Counter()
@@ -129,7 +130,7 @@ class Engine:
         except RefusedError as error:
             return error
         except BusyError as error:
-            if before != (self.runs.requests, len(self.store.key_values.written)):
+            if self._in_hand or before != (self.runs.requests, len(self.store.key_values.written)):
                 raise  # it may have changed something
             return error
 
@@ -140,17 +141,20 @@ class Engine:
         elif not self._rolled_back:
             return
         self.open.forget()
+        self.read_sight()
         self.workers.read(self.now)
         self.world.read()
         self.schedules.read_again()
         self.outbox.look_again()
-        self.read_sight()
         self.source_errors: dict[str, dict[str, str]] = self.store.key_values.read("source_errors")
         self._rolled_back = False
 
     def read_sight(self) -> None:
         self.downtime = self.store.key_values.downtime()
-        self.rewound: float = self.store.key_values.read("sight").get("rewound", 0)  # the clock's steps back, in all
+        before, self.rewound = self.rewound, self.store.key_values.read("sight").get("rewound", 0)
+        if self.rewound != before:
+            self.workers.rewind_contacts(self.rewound - before, self.now)
+            self.wake(ALL, everywhere=True)  # the step makes nodes seem late, so their shares are changing
 
     def _configure(self) -> None:
         config, store, key_values = self.config, self.store, self.store.key_values

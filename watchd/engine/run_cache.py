@@ -13,6 +13,11 @@ from watchd.store.run_rows import Row, RunRows
 LIVE_KEPT, FINISHED_KEPT = 10_000, 200
 
 
+def _reports_to(run: RunRecord) -> set[str]:
+    """Its service, and the run that it is a retry of. Judging it may change them."""
+    return set() if run.closed else set(filter(None, (run.identity.part_of, run.identity.retry_of)))
+
+
 class RunCache:
     def __init__(self, rows: RunRows, prepare: Callable[[Row], None]) -> None:
         """`prepare` brings a run up to date with what has changed around it, before a transaction first sees it."""
@@ -60,14 +65,23 @@ class RunCache:
 
     def require(self, names: Iterable[str]) -> None:
         """Gets many in one query, or raises `BusyError`."""
-        if self.take_free(names):
+        if self.take_free(names, or_none=True):
             raise BusyError
 
-    def take_free(self, names: Iterable[str]) -> set[str]:
-        """Gets those that no other node has, and returns the rest."""
+    def take_free(self, names: Iterable[str], *, or_none: bool = False) -> set[str]:
+        """Gets those that no other node has, and returns the rest. Each comes with the runs that it reports to."""
         if not (wanted := [name for name in dict.fromkeys(names) if name not in self._held]):
             return set()
-        found, busy = self._fetch(wanted, locking=self._locking)
+        found, busy = self._fetch(wanted, locking=self._locking, or_none=or_none)
+        if busy and or_none:
+            return busy
+        above = {name: _reports_to(row.run) for name, row in found.items()} if self._locking else {}
+        if more := [name for name in set().union(*above.values()).difference(wanted) if name not in self._held]:
+            also, locked = self._fetch(more, locking=True)
+            wanted, found, busy = wanted + more, found | also, busy | locked
+        waiting = [name for name, others in above.items() if others & busy]
+        self._keep(found[name] for name in waiting)
+        busy.update(waiting)
         self._held |= {name: found.get(name) for name in wanted if name not in busy}
         return busy
 
@@ -102,11 +116,13 @@ class RunCache:
         """Some may have been deleted. All must have been written."""
         self._held = {name: row for name, row in self._held.items() if not (row and row.run.closed)}
 
-    def _fetch(self, names: list[str], *, locking: bool) -> tuple[dict[str, Row], set[str]]:
+    def _fetch(self, names: list[str], *, locking: bool, or_none: bool = False) -> tuple[dict[str, Row], set[str]]:
         busy: set[str] = set()
         if self._rows.is_shared:
             stored = self._rows.versions(names, locking=locking)
             busy = {name for name, (version, _) in stored.items() if version is None}
+            if busy and or_none:  # reading the rest would keep them locked, and fail the node that has the others too
+                return {}, busy
             names = [name for name in stored if name not in busy]
         found = {name: row for name in names if (row := self._live.pop(name, None) or self._finished.pop(name, None))}
         if self._rows.is_shared:

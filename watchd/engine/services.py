@@ -24,7 +24,8 @@ def look_for(engine: "Engine") -> None:
     engine.runs.peek_all(map(service_id, engine.catalog.services))
     for name, task in engine.catalog.services.items():
         host, hosted = task.match and task.match.host, _is_hosted(engine, task, engine.config.sources)
-        if (hosted or task.reachable) and (not host or is_this_host(host)) and not _peek(engine, name, None):
+        can_probe = (hosted or task.reachable) and (not host or is_this_host(host))
+        if can_probe and not (_peek(engine, name, None) or _find(engine, name, None)[1]):
             identity.bind(_begin(engine, name, task, None), engine.world.node if hosted else None)
     for worker in map(engine.workers.records.__getitem__, engine.workers.contacts):
         if not (worker.gone or worker.hello.single_run):

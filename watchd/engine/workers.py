@@ -186,15 +186,15 @@ class Workers:
         self._orders_before.setdefault(key, self.contacts[key].orders)
         self.contacts[key].orders = orders
 
-    def rewind(self, seconds: float, now: float) -> None:
-        """The daemon's clock has stepped back. Each worker is away until it polls again."""
+    def rewind(self, seconds: float) -> None:
+        """The daemon's clock has stepped back."""
         for record in self.records.values():
             record.away = [(start - seconds, end - seconds) for start, end in record.away]
             record.away_since = record.away_since and record.away_since - seconds
             self.save(record)
-        self.rewind_contacts(seconds, now)
 
     def rewind_contacts(self, seconds: float, now: float) -> None:
+        """Each worker is away until it polls again."""
         self.contacts = {key: Contact(min(it.heard_at - seconds, now), now, now) for key, it in self.contacts.items()}
 
     def is_gone(self, run: RunRecord) -> bool:

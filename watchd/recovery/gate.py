@@ -21,7 +21,7 @@ from watchd.tasks.recovery import HttpAction, InterruptAction, NudgeAction
 GATHER_S = 2
 _LONGEST_GATHER_S = 30
 _LONGEST_MESSAGE_GATHER_S = 5  # a stopping agent is being held
-_LOCK_RETRY_S = 0.1
+LOCK_RETRY_S = 0.1
 _DAY = 86400
 _MESSAGES: dict[type, str] = {NudgeAction: "nudge", InterruptAction: "interrupt"}
 
@@ -196,7 +196,7 @@ def consider(response: Response, incident: Incident) -> None:
     if (code := refusal(it)) is None:
         if not response.world.lock_actions():
             incident.ready_at = ready_at
-            response.wake_at(response.now + _LOCK_RETRY_S)
+            response.wake_at(response.now + LOCK_RETRY_S)
             return
         code = refusal(it)  # another node may have just spent the day's last action, or seen the outage
     if code in _FINAL or isinstance(it.rendered, str):

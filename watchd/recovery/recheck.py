@@ -83,9 +83,13 @@ def conclude(response: Response, incident: Incident) -> None:
         return
     if action.failure is None:
         message = action.proposal.kind in render.MESSAGES
-        action.failure = _message_failure(response, action) if message else _command_failure(response, action)
-        if action.failure is None:
+        failure = _message_failure(response, action) if message else _command_failure(response, action)
+        if failure is None:
             return
+        if action.proposal.has_undo and not response.world.lock_actions():
+            response.wake_at(response.now + gate.LOCK_RETRY_S)
+            return
+        action.failure = failure
         response.record(incident, "recheck", action.failure, wording.still_missing(response.run))
         # A message to a stopped agent started a turn, and watchd stops only what it started.
         action.halt = message and action.failure.endswith("_limit") and action.cause not in ("stuck", "repeating")

@@ -99,7 +99,9 @@ class Runs(Records):
 
     def keep_policies(self, policies: Iterable[Policy]) -> None:
         """Once each, so that a trace can be replayed after its policy was edited."""
-        KeyValues(self._db).write("policies", {policy.label: policy.model_dump() for policy in policies})
+        key_values = KeyValues(self._db)
+        new = [policy for policy in policies if not key_values.has("policies", policy.label)]
+        key_values.write("policies", {policy.label: policy.model_dump() for policy in new})
 
     def export(self, run: str) -> dict[str, Any]:
         """The run's traces, with the policies that they name."""
