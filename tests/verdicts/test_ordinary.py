@@ -113,7 +113,7 @@ def test_an_incident_that_waits_for_a_person_is_looked_at_for_its_reminders(tmp_
     ended_at = timeline.now
     timeline.wait("130s")
     assert timeline.told() == ["run.failed", "incident.reminder", "incident.reminder"]
-    assert sorted({at - ended_at for at in looks}) == [0, 60, 65, 120, 125]
+    assert sorted({at - ended_at for at in looks}) == [0, 5, 60, 65, 120, 125]  # one more after each change
 
 
 def test_a_command_that_goes_on_after_a_claim_still_meets_its_cap(tmp_path):
