@@ -12,7 +12,7 @@ from watchd.adapter.bounded import Recent
 from watchd.adapter.hook import SESSIONS, arguments_of
 from watchd.adapter.wrapping import unless_nested, variable_for
 
-from ..sessions import SessionAdapter
+from ..sessions import Running, SessionAdapter
 from . import one_run, trust
 from .launch import is_headless, is_shared, resume_route
 from .outputs import without_timing
@@ -116,9 +116,9 @@ class Codex(SessionAdapter):
         """One for each tool too, as calls run side by side."""
         return f"{super()._prompt_key(hook)}{self._text(hook, 'tool')}"
 
-    def _describe_unhooked(self, path: Path, start: Event, now: float) -> Hook | None:
+    def _describe_unhooked(self, path: Path, start: Event, running: Running, now: float) -> Hook | None:
         """Codex keeps a session's file open."""
-        for process, _ in self._processes():
+        for process, _ in running:
             with contextlib.suppress(psutil.Error):
                 if path in toolkit.processes.open_files(process):
                     hook = Hook(name="", session=start.run, payload={}, pid=process.pid, local=True)

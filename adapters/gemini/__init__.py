@@ -15,7 +15,7 @@ from watchd.adapter.installation import Installation
 from watchd.adapter.records import MARK
 from watchd.adapter.wrapping import APART, HOOKS_VARIABLE, mark_of, variable_for
 
-from ..sessions import SessionAdapter
+from ..sessions import Running, SessionAdapter
 from . import one_run, results
 from .launch import FLAGS, is_interactive
 from .one_run import HOME
@@ -145,10 +145,10 @@ class Gemini(SessionAdapter):
     def _obstacles(self, launch: Launch) -> Iterable[str]:
         return one_run.obstacles(launch, self._installed().read())
 
-    def _describe_unhooked(self, path: Path, start: Event, now: float) -> Hook | None:
+    def _describe_unhooked(self, path: Path, start: Event, running: Running, now: float) -> Hook | None:
         """Its file does not say whether a person is there. Any Gemini in that directory may be the session's."""
         found, marks = [], set()
-        for process, arguments in self._processes():
+        for process, arguments in running:
             with contextlib.suppress(psutil.Error):
                 if start.workdir in (None, process.cwd()):
                     found.append(is_interactive(arguments, process.pid))

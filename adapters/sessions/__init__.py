@@ -22,6 +22,8 @@ from .reader import SessionReader
 from .source import SessionSource
 from .usage import SessionUsage
 
+Running = list[tuple[psutil.Process, list[str]]]  # the program's processes, each with its arguments
+
 
 class SessionAdapter(HookAdapter):
     reader: ClassVar[type[SessionReader[Any]]]
@@ -44,7 +46,7 @@ class SessionAdapter(HookAdapter):
         """A session's file and its subagents'. None if it is not this runtime's; empty if read with another."""
         raise NotImplementedError
 
-    def _describe_unhooked(self, path: Path, start: Event, now: float) -> Hook | None:
+    def _describe_unhooked(self, path: Path, start: Event, running: Running, now: float) -> Hook | None:
         """Adds to a session's `start` what this host's processes show. Returns its own process, if that is certain."""
         raise NotImplementedError
 

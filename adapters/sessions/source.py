@@ -21,7 +21,7 @@ from watchd.adapter.wrapping import rewrap, run_of, storable
 from .reader import Hooked, SessionReader
 
 if TYPE_CHECKING:
-    from . import SessionAdapter
+    from . import Running, SessionAdapter
 
 _FILE, _WRAPPING = "file:", "wrapping:"
 _IDLE_SHARE = 0.002  # of a core, for walking all files; those in use are read at every look
@@ -42,6 +42,7 @@ class SessionSource:
         self._is_readable, self._walked_at, self._next_walk = False, 0.0, 0.0
         self._backlog, self._due_exits = Backlog[Path](), list[Event]()
         self._errors: dict[str, str] = {}  # of the latest listing
+        self._running: Running | None = None  # found once in a look, however many sessions are new
 
     @cached_property
     def _home(self) -> Path:
@@ -72,6 +73,7 @@ class SessionSource:
         if self._backlog.begins_listing(now):
             self._list(cursors, since, now, batch)
         batch.errors |= self._errors
+        self._running = None
         cut = self._backlog.look(lambda path, share: self._read(path, share, cursors, now, batch))
         batch.more = self._backlog.more
         events = sorted(batch.events, key=lambda event: event.at or now)
@@ -184,7 +186,11 @@ class SessionSource:
     def _described(self, events: list[Event], reader: SessionReader[Any], now: float, batch: Batch) -> list[Event]:
         """Where no hook has told who runs a new session, this host's processes may."""
         start = events[0] if events and events[0].kind == "start" else None
-        if start is None or reader.hooked or not (hook := self._adapter._describe_unhooked(reader.path, start, now)):
+        if start is None or reader.hooked:
+            return events
+        if self._running is None:
+            self._running = list(self._adapter._processes())
+        if not (hook := self._adapter._describe_unhooked(reader.path, start, self._running, now)):
             return events
         start.pid, start.route = hook.pid, self._adapter._resume_route(hook)
         start.task, start.retry_of = hook.task, hook.retry_of

@@ -175,6 +175,17 @@ def test_small_looks_find_the_same_in_codex_and_gemini_files(timeline, monkeypat
     assert any(each.unfinished for each in batches)
 
 
+@pytest.mark.parametrize("runtime", ["codex", "gemini"])
+def test_a_look_lists_the_processes_once_however_many_sessions_are_new(timeline, monkeypatch, tmp_path, runtime):
+    (path,) = sessions.write_files(f"{runtime}/after_tool", tmp_path / "agent")
+    for number in range(40):
+        path.with_stem(f"{path.stem}{number}").write_bytes(path.read_bytes())
+    adapter, listings = timeline("", f"sources: {{{runtime}: {{home: agent}}}}").adapters[runtime], []
+    monkeypatch.setattr("psutil.pids", lambda: listings.append(1) or [])
+    batches = list(looks(adapter.poll, {"since": 0}, path.stat().st_mtime))
+    assert 0 < len(listings) <= len(batches) < 10
+
+
 def copy_transcripts(home, number):
     lines = [json.dumps(row["line"]) + "\n" for row in claude.load("working")[1] if "line" in row]
     (home / "projects/p").mkdir(parents=True)
