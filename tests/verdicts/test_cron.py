@@ -39,6 +39,7 @@ def test_a_line_that_needs_no_change_keeps_its_text_and_so_its_stored_firing():
         ("CRON_TZ=Europe/Berlin 0 6 * * *", "under `timezone`"),
         ("0 0 6 * * ? 2027", "no year"),
         ("0 6 * * * /bin/job --now", "or command"),
+        ("0 6 * * * /bin/job", "or command"),
         ("0 6 * * ? *", "the first is seconds"),
         ("0 0 6 ? * 2", "name the weekday"),
         ("0 22-2 * * *", "from the lower to the higher"),

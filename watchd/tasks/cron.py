@@ -25,6 +25,8 @@ def cron_line(text: str) -> str:
     """A line that cronsim reads stays as it is, since a schedule is known by its text."""
     line = text if _fault_in(text) is None else _respelt(text.split())
     if fault := _fault_in(line):
+        if len(line.split()) == 6:  # perhaps a crontab's line, with its command
+            fault += "; of six fields the first is seconds, and none is a year or command"
         raise _mistake(f"{fault}; a range runs from the lower to the higher" if "-" in line else fault)
     return line
 
