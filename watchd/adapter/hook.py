@@ -34,7 +34,7 @@ class Hook:
     wrapping: str | None = None
     local: bool = False
     at: float | None = None  # set only if it was held up on its way
-    from_file: str | None = None  # what the adapter's `_file_reader` found; None if it has none, or got no answer
+    from_file: str | None = None  # not public: what the adapter's `_file_reader` found, if it got an answer
     received_at: float = field(default_factory=time.time)
 
     @cached_property

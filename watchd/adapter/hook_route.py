@@ -48,6 +48,7 @@ class HookRoute:
 
     async def _post(self, request: Request) -> Response:
         adapter, body = self._adapter, await self._intake.read_body(request)
+        # Not `large.parse`, in whose one thread it would wait behind other requests.
         payload = await asyncio.to_thread(_payload, body) if len(body) > _LARGE else _payload(body)
         hook = _hook(request, payload, adapter.variables, local=self._intake.is_local(request))
         if HOLD in payload:

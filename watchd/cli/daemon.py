@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from watchd.cli.options import PATH, config_option, required
-from watchd.config.service import SQLITE, load_service
+from watchd.config.databases import SQLITE
+from watchd.config.service import load_service
 from watchd.errors import BadInputError
 
 

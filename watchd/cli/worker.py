@@ -9,10 +9,10 @@ import click
 import structlog
 
 from watchd.cli.options import config_option, required
+from watchd.config.databases import SQLITE
 from watchd.config.host import load_worker_config
 from watchd.config.load import Config
 from watchd.config.reloading import reload_in_thread
-from watchd.config.service import SQLITE
 from watchd.daemon.logs import configure_logging
 from watchd.daemon.systemd import Systemd
 from watchd.errors import BadInputError, StoreError

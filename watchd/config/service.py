@@ -10,8 +10,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from watchd.config import databases
-from watchd.config.databases import POSTGRESQL as POSTGRESQL
-from watchd.config.databases import SQLITE as SQLITE
+from watchd.config.databases import POSTGRESQL, SQLITE
 from watchd.config.document import read_document
 from watchd.config.validation import validate
 from watchd.tasks.types import Duration, HttpUrl, Model, NodeName, expand_home

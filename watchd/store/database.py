@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, StatementError
 
-from watchd.config.service import POSTGRESQL
+from watchd.config.databases import POSTGRESQL
 from watchd.errors import BusyError, NewerFormatError, StoreError
 from watchd.reports.period import Period
 from watchd.store import postgresql, sqlite

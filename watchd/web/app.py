@@ -38,7 +38,7 @@ def build_app(daemon: Daemon) -> Starlette:
     access = intake.access
     sessions = Sessions(access, daemon)
     routes = [
-        *WorkerRoutes(daemon, access, intake.backlog).routes(),
+        *WorkerRoutes(daemon, access, intake.bodies).routes(),
         *api_routes(daemon, access),
         report_route(daemon, access),
         metrics_route(daemon),

@@ -83,7 +83,7 @@ async def read_body(request: Request, limit: int = MAX_BODY, on_growth: Callable
     return bytes(body)
 
 
-class Backlog:
+class Bodies:
     """Bounds the bodies in memory, however many senders there are. Each counts until its request is answered."""
 
     def __init__(self) -> None:
@@ -132,8 +132,8 @@ class Host(Protocol):
 
 class HttpIntake:
     def __init__(self, host: Host) -> None:
-        worker, self.backlog = host.worker, Backlog()
+        worker, self.bodies = host.worker, Bodies()
         self.access = access.Access(lambda: host.config.settings, host.key)
         self.adapters, self.accept, self.collect = worker.adapters, worker.accept, worker.collect
-        self.report, self.read_body, self.is_local = worker.sources.report, self.backlog.read_body, access.is_local
+        self.report, self.read_body, self.is_local = worker.sources.report, self.bodies.read_body, access.is_local
         self.nodes, self.takes_token = lambda: host.nodes, self.access.takes_token

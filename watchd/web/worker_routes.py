@@ -21,7 +21,7 @@ from watchd.engine.vetting import vetted
 from watchd.engine.workers import catalog_for
 from watchd.system import large
 from watchd.web.access import Access
-from watchd.web.intake import Backlog
+from watchd.web.intake import Bodies
 
 T = TypeVar("T")
 
@@ -43,8 +43,8 @@ def _longest_wait(request: Request) -> float:
 
 
 class WorkerRoutes:
-    def __init__(self, daemon: Daemon, access: Access, backlog: Backlog) -> None:
-        self._daemon, self._access, self._backlog, self._release = daemon, access, backlog, version("agent-watchd")
+    def __init__(self, daemon: Daemon, access: Access, bodies: Bodies) -> None:
+        self._daemon, self._access, self._bodies, self._release = daemon, access, bodies, version("agent-watchd")
 
     def routes(self) -> list[Route]:
         handlers = {"hello": self._hello, "report": self._report, "poll": self._poll}
@@ -56,7 +56,7 @@ class WorkerRoutes:
         if why := wire.why_incompatible(self._release, request.headers.get(wire.FORMAT_HEADER)):
             raise HTTPException(400, why)
         try:
-            return name, await large.parse(await self._backlog.read_body(request, limit), partial(wire.decode, kind))
+            return name, await large.parse(await self._bodies.read_body(request, limit), partial(wire.decode, kind))
         except ValueError as error:
             raise HTTPException(400, _why(error)) from None
 

@@ -11,8 +11,8 @@ from typing import Any
 from watchd import slices
 from watchd.adapter import Intake
 from watchd.cluster.single import Single
+from watchd.config.databases import SQLITE
 from watchd.config.load import Config
-from watchd.config.service import SQLITE
 from watchd.engine import ingest
 from watchd.engine.engine import Effects, Engine
 from watchd.engine.queue import JobQueue
