@@ -45,9 +45,7 @@ class Record:
     def _event(self, kind: Kind, key: str | None, in_origin: str) -> Event:
         """Its other fields are set afterwards, as Python looks for each keyword among all of an event's sixty."""
         name, origin = key and f"{kind}:{key}", self.uuid and f"{self.uuid}:{kind}:{in_origin}"
-        event = Event(run=self.session, kind=kind, at=self.at, id=name, origin=origin)
-        event.task, event.retry_of = self.task, self.retry_of
-        return event
+        return Event(self.session, kind, self.at, name, origin, self.task, self.retry_of)
 
     def step(self, kind: Kind, call: str, agent: str | None, name: str | None, args: str | None) -> Event:
         event = self._event(kind, call, call)

@@ -43,7 +43,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        if cmd_name in ("serve", "worker", "run"):
+        if cmd_name in ("serve", "worker", "run", "scan"):
             startup.prepare()
         command: click.Command = getattr(importlib.import_module(f"watchd.cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
         return command

@@ -40,7 +40,7 @@ class _Replayed:
     findings: Findings = field(default_factory=Findings)
     first_results: FirstResults = field(default_factory=FirstResults)
     due: float = 0  # the next look that its last judgement asked for, if all events since have been ordinary
-    held_under: Task | None = None  # its task, if `verdict_holds` has said yes for that `due`
+    held_under: Task | None = None  # its task, while its verdict is known to hold until then
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Replay:
         run = replayed.run
         now = run.timers.clock
         if at and at > now:
-            if not (at <= replayed.due and self._holds(replayed)):
+            if at > replayed.due or not (replayed.held_under or self._begins_to_hold(replayed)):
                 self._pass_time(replayed, at)
             now = at
         if not is_ordinary(run, event):
@@ -105,6 +105,8 @@ class Replay:
         fold(run, event, sender, now, self._catalog, self._downtime)
         if self._spending and before:
             self._spending.note(event, at or now, before, run.cost.totals)
+        if replayed.held_under and not still_holds(run, replayed.held_under, event):
+            replayed.held_under = None
         replayed.findings.note_event(run)
         # The next event may end an alert in the same instant.
         if run.progress.loop.rule or (run.cost.idle_usd > self._least_idle_usd and self._has_overspent(run)):
@@ -163,10 +165,8 @@ class Replay:
     def _view(self, replayed: _Replayed) -> dict[str, Any]:
         return run_view(replayed.run, self._hasher) | {"history": replayed.history}
 
-    def _holds(self, replayed: _Replayed) -> bool:
+    def _begins_to_hold(self, replayed: _Replayed) -> bool:
         run = replayed.run
-        if replayed.held_under is not None and still_holds(run, replayed.held_under):
-            return True
         holds = verdict_holds(run, self._catalog, run.timers.clock, replayed.due)
         replayed.held_under = self._catalog.task_of(run) if holds else None
         return holds

@@ -98,12 +98,12 @@ class Redactor:
         name, text = self.name, self.text
         event.run = name(event.run)
         event.call, event.name = event.call and self.call(event.call), event.name and text(event.name)
-        event.model = event.model and text(event.model)
+        event.model, event.provider = event.model and text(event.model), event.provider and text(event.provider)
         # Most events have none of these, and a loop over them takes five times as long to find that.
         if event.task or event.retry_of or event.host or event.branch or event.agent or event.series:
             _clean_fields(event, name, "task", "retry_of", "host", "branch", "agent", "series")
-        if event.reason or event.owner or event.provider or event.tier or event.key or event.evidence:
-            _clean_fields(event, text, "reason", "owner", "provider", "tier", "key", "evidence")
+        if event.reason or event.owner or event.tier or event.key or event.evidence:
+            _clean_fields(event, text, "reason", "owner", "tier", "key", "evidence")
         if event.recount:
             event.recount = [(self._clean_call(call), times) for call, times in event.recount]
         if event.workdir:

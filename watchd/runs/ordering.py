@@ -62,8 +62,9 @@ class Arrival:
 
 def is_forgotten(run: RunRecord, event: Event, before: float) -> bool:
     """Whether it is from a time that the run has been told of, and from which no event's id is remembered."""
-    known_until = max(run.turn.stepped_at, run.turn.stop.at if run.turn.stop else 0)
-    return event.at is not None and run.liveness.arrived_at < before and event.at <= min(known_until, before)
+    if event.at is None or event.at > before or run.liveness.arrived_at >= before:
+        return False
+    return event.at <= max(run.turn.stepped_at, run.turn.stop.at if run.turn.stop else 0)
 
 
 def _stop(arrival: Arrival) -> bool:

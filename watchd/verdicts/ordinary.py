@@ -50,15 +50,15 @@ def verdict_holds(run: RunRecord, catalog: Catalog, now: float, due: float) -> b
     )
 
 
-def still_holds(run: RunRecord, task: Task) -> bool:
-    """A short way to `verdict_holds`, if that has said yes for the same `due`, and all events since were ordinary.
+def still_holds(run: RunRecord, task: Task, event: Event) -> bool:
+    """A short way to `verdict_holds` for the same `due`, if it held before this ordinary event was folded.
 
-    They can only put a timer off, so just their figures are left to check.
+    Such an event can only put a timer off, and only a usage or a cost can raise what was spent.
     """
     window = run.window
     if window is None or run.identity.retry_of or run.progress.loop.rule or task.cap or run.cap.own_usd:
         return False
-    return _progress_holds(run, task, window) and _cost_holds(run, window)
+    return _progress_holds(run, task, window) and (event.kind not in ("usage", "cost") or _cost_holds(run, window))
 
 
 def _was_at_work(window: Window) -> bool:
