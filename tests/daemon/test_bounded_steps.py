@@ -158,3 +158,24 @@ def test_a_review_that_is_asked_for_again_and_again_still_reaches_the_last_run(t
     for _ in range(len(RUNS) // SLICE + 1):
         t.do(controls.pause, on=False, reason=None, by="oncall")
     assert sorted(order.run for order in t.orders) == RUNS
+
+
+@pytest.mark.parametrize("progress", ["", "progress: {command: [./count]}"], ids=["completion", "reading"])
+def test_one_runs_news_does_not_go_through_its_tasks_other_runs(timeline, progress):
+    t, work = timeline(f"workdir: .\noutcome: [{{file: out.md}}]\nevery: 10s\n{progress}"), []
+    t.outcome = "pass"
+    t.send("start", "one")
+    t.wait(11)
+    database = t.store._db.connection.driver_connection
+    for number in range(5000):
+        database.execute(
+            "INSERT INTO open_runs (id, task, state, since, flags, words, turns) "
+            "VALUES (?, 'job', 'working', 0, 0, '', '')",
+            [number],
+        )
+        database.execute("INSERT INTO turns SELECT ?, directory, task, NULL, 0, 1e18 FROM turns LIMIT 1", [number])
+    database.commit()
+    database.set_progress_handler(lambda: work.append(1), 1000)  # of SQLite's instructions
+    t.wait(10) if progress else t.send("claim", "one")
+    t.tick()
+    assert t.probed[-1] == ("progress" if progress else "outcome") and len(work) < 10

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from watchd.engine import queue as queue_module
-from watchd.engine.engine import Effects
+from watchd.engine.engine import Effects, Engine
 from watchd.engine.queue import JobQueue
 from watchd.errors import BusyError
 
@@ -108,3 +108,13 @@ def test_a_lock_that_is_never_released_gives_an_error(monkeypatch):
             await queue.do(job("locked", BusyError()))
 
     assert served(scenario) == [["locked"]]
+
+
+def test_jobs_that_keep_meeting_locks_wait_for_them_one_at_a_time(monkeypatch):
+    monkeypatch.setattr(queue_module, "_OVERDUE_S", 0)
+    monkeypatch.setattr(Engine, "wait_and_do", lambda engine, **_: job("waits", "done")(engine))
+
+    async def scenario(queue):
+        assert await asyncio.gather(*(queue.do(job("tries", BusyError())) for _ in range(5))) == ["done"] * 5
+
+    assert max(each.count("waits") for each in served(scenario)) == 1

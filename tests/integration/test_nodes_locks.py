@@ -1,13 +1,16 @@
 """What nodes do while another is in the middle of a transaction, on a real PostgreSQL."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy
 
 from tests.integration import test_nodes_timelines
 from tests.integration.test_nodes_timelines import LEASE, NO_BRAKE, NUDGE, RETRY, RUNS, claim_all
+from tests.live import eventually
 from watchd.engine import action_lock, controls, endpoints, ingest, queries, run_cache
 from watchd.engine.engine import Engine
 from watchd.errors import BusyError, StoreError
@@ -275,3 +278,43 @@ def test_a_service_that_two_nodes_find_at_once_is_begun_once(nodes):
 
     a.do(look_twice)
     assert list(a.read(lambda engine: engine.find("job:service").service.instances)) == ["r1"]
+
+
+def test_a_job_that_waits_gets_its_runs_as_soon_as_the_other_node_commits(nodes, postgresql):
+    a, b, _ = nodes()
+    a.do(storing(a, "r1", "r2"))
+    b.do(lambda engine: engine.store.runs._ask("SELECT set_config('lock_timeout', '30s', false)"))
+    with ThreadPoolExecutor() as pool:
+        waiting = []
+
+        def others():
+            waiting.append(pool.submit(b.do, Engine.wait_and_do, storing(b, "r2", "r1")))
+            eventually(lambda: postgresql.ask("SELECT 1 FROM pg_locks WHERE NOT granted"))
+
+        meanwhile(a, storing(a, "r1"), others)
+        assert waiting[0].result() == (2, 0) and calls(a, "r1") == 3
+
+
+def test_no_job_waits_for_a_late_node(nodes, monkeypatch):
+    a, b, _ = cluster = nodes()
+    a.do(storing(a, "r1"))
+    monkeypatch.delattr(run_rows.RunRows, "wait_for")
+
+    def others():
+        cluster.wait(3, without=[a])
+        is_busy(b, partial(Engine.wait_and_do, job=storing(b, "r1")))
+
+    meanwhile(a, storing(a, "r1"), others)
+
+
+def test_judging_ten_times_the_failures_takes_no_more_queries(nodes):
+    a, *_ = cluster = nodes(FAILS + "node: a\nevery: 5s", "brake: {runs: 5}")
+    asked, counts = [], []
+    sqlalchemy.event.listen(a.store._db, "before_cursor_execute", lambda *_: asked.append(1))
+    for count in (25, 225):
+        a.do(storing(a, *(f"r{count}-{number}" for number in range(count)), kind="end", status="error"))
+        cluster.wait(6)
+        asked.clear()
+        a.do(Engine.mark_all)
+        counts.append(len(asked))
+    assert counts[1] < counts[0] + 5

@@ -17,7 +17,7 @@ def try_to_take(engine: "Engine") -> bool:
         engine.has_action_lock = engine.open.states_changed = True
         engine.world.read_switches()
         engine.world.brake.read()
-        engine.world.caps.refresh()
+        engine.world.refresh()
         update_brake(engine)
     return engine.has_action_lock
 

@@ -134,6 +134,15 @@ class Engine:
                 raise  # it may have changed something
             return error
 
+    def wait_and_do(self, job: Callable[["Engine"], T]) -> T:
+        """For a job whose runs are never all free when it tries. A late node may be frozen, and is not waited for."""
+        share = self.cluster.share()
+        self.runs.waiting = share is not None and share.parts == len(share.up)
+        try:
+            return job(self)
+        finally:
+            self.runs.waiting = False
+
     def load(self) -> None:
         """All but the runs, which are read when they are needed. It costs nothing unless something is out of date."""
         if self._configured is not self.config:
@@ -280,11 +289,11 @@ class Engine:
 
     def judge_marked(self) -> None:
         """Judges every marked run before it responds to any, so that the brake sees them all."""
-        self.world.caps.refresh()
+        self.world.refresh()
         if not self._marked:
             action_lock.update_brake(self)  # failures also grow old, or are closed, with no new verdict
         while self._marked:
-            marked = {name: run for name, run in self._marked.items() if self._needs_judging(run)}
+            marked = {name: run for name, run in self._marked.items() if self.needs_judging(run)}
             self._marked, self._with_news = {}, set()
             for task in {run.task for run in marked.values() if self._judge(run)}:
                 self.wake(Which(INCIDENT, (task,)), everywhere=True)  # a later complete run may supersede them
@@ -302,7 +311,7 @@ class Engine:
             if not self._marked:
                 action_lock.update_brake(self)
 
-    def _needs_judging(self, run: RunRecord) -> bool:
+    def needs_judging(self, run: RunRecord) -> bool:
         due = self.unwritten.wakes.get(run.id, self.runs.row_of(run).wake.due or 0)
         return run.id in self._with_news or not verdict_holds(run, self.catalog, self.now, due)
 
@@ -393,9 +402,9 @@ class Engine:
             self._note(run)
             self._credit_retry(response)
         if response.started and run.incident:
-            self.store.incidents.add_action(run.incident.id, run.task, self.now)
+            self.world.add_action(run.incident.id, run.task, self.now)
         if response.good_nudge:
-            self.store.incidents.note_good_nudge(response.good_nudge)
+            self.world.note_good_nudge(response.good_nudge)
         if response.lapsed:
             self.world.brake.note_lapse(run)
         self.post(response.notices)

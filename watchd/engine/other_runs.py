@@ -59,8 +59,14 @@ class OtherRuns:
         own, catalog = self._catalog.task_of(run), self._catalog.for_run(run)
         if (turn := self._own_turn(run)) is None or (reading := progress.current_reading(run, own)) is None:
             return False
-        tasks = [catalog.tasks.get(name, catalog.defaults) for name in self._turns.tasks_beside(turn, reading.at)]
-        return any(isinstance(own.progress, GitProgress) or it.progress_version == own.progress_version for it in tasks)
+
+        def adds_to_it(task: str) -> bool:
+            same = catalog.tasks.get(task, catalog.defaults).progress_version == own.progress_version
+            return same or isinstance(own.progress, GitProgress)
+
+        # The first question ends at the first run that it finds. The second reads all that are live there.
+        of_its_task = adds_to_it(turn.task) and self._turns.beside(turn, reading.at)[0]
+        return of_its_task or any(map(adds_to_it, self._turns.tasks_beside(turn, reading.at)))
 
     def _own_turn(self, run: RunRecord) -> Turn | None:
         self.update()

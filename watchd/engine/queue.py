@@ -28,6 +28,7 @@ _URGENT_PER_COMMIT, _BULK_PER_COMMIT = 256, 4
 _OVERTAKEN_S = 0.04  # for how long bulk work lets urgent jobs go first
 _FOLLOW_UP_S = 0.005  # a hook is several jobs in a row, and would otherwise wait for a slice before each
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _BUSY_S = 0.002, 0.1, 10  # for a job that meets another node's lock
+_OVERDUE_S = 0.5  # after that it waits for the lock, or a busy node would always take it again first
 _PUT_OFF = object()
 
 
@@ -37,6 +38,7 @@ class JobQueue:
         self._thread = ThreadPoolExecutor(1, "engine")
         self._urgent: deque[_Waiting] = deque()
         self._bulk: deque[_Waiting] = deque()
+        self._overdue: object = None  # the one job that may wait for a lock, as all others wait with it
         self._urgent_at = 0.0  # when urgent jobs were last served
         self._draining: asyncio.Task[None] | None = None
         self.trouble: str | None = None  # why the latest transaction failed, in words for anyone who asks
@@ -47,15 +49,22 @@ class JobQueue:
     async def do(self, job: Callable[[Engine], T], *, bulk: bool = False) -> T:
         """Returns once the job is committed. It may be run more than once, and only its last run counts."""
         clock, pause = asyncio.get_running_loop().time, _FIRST_PAUSE_S
-        give_up_at = clock() + _BUSY_S
-        while True:
-            try:
-                return await self._submit(job, self._bulk if bulk else self._urgent)
-            except BusyError:
-                if clock() >= give_up_at:
-                    raise
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+        began, waiting = clock(), partial(Engine.wait_and_do, job=job)
+        try:
+            while True:
+                try:
+                    attempt = waiting if self._overdue is waiting else job
+                    return await self._submit(attempt, self._bulk if bulk else self._urgent)
+                except BusyError:
+                    if clock() - began >= _BUSY_S:
+                        raise
+                if clock() - began >= _OVERDUE_S:
+                    self._overdue = self._overdue or waiting
+                await asyncio.sleep(pause * random.uniform(0.5, 1))
+                pause = min(2 * pause, _LONGEST_PAUSE_S)
+        finally:
+            if self._overdue is waiting:
+                self._overdue = None
 
     def _submit(self, job: Callable[[Engine], T], waiting: deque[_Waiting]) -> asyncio.Future[T]:
         self._refuse_if_closed()

@@ -27,6 +27,7 @@ class RunCache:
         self._held: dict[str, Row | None] = {}  # None: there is no such run
         self._peeked: dict[str, Row | None] = {}
         self._locking = False
+        self.waiting = False  # whether `require` waits a moment for other nodes' locks
         self.requests = 0  # how often runs were handed out
 
     def __len__(self) -> int:
@@ -72,6 +73,8 @@ class RunCache:
         """Gets those that no other node has, and returns the rest. Each comes with the runs that it reports to."""
         if not (wanted := [name for name in dict.fromkeys(names) if name not in self._held]):
             return set()
+        if or_none and self.waiting:
+            self._rows.wait_for(wanted)
         found, busy = self._fetch(wanted, locking=self._locking, or_none=or_none)
         if busy and or_none:
             return busy

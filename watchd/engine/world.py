@@ -57,9 +57,23 @@ class EngineWorld:
 
     def read(self) -> None:
         self.caps = CapFacts(self._store, self._open)
+        self._actions: dict[tuple[str | None, float, bool], int] = {}  # an outage has thousands of runs ask alike
         self.others.forget()
         self.brake.read()
         self.read_switches()
+
+    def refresh(self) -> None:
+        """Before runs are judged, and once the lock for actions is taken."""
+        self.caps.refresh()
+        self._actions = {}
+
+    def add_action(self, incident: str, task: str | None, now: float) -> None:
+        self._store.incidents.add_action(incident, task, now)
+        self._actions = {}
+
+    def note_good_nudge(self, incident: str) -> None:
+        self._store.incidents.note_good_nudge(incident)
+        self._actions = {}
 
     def lock_actions(self) -> bool:
         return self._lock_actions()
@@ -120,7 +134,9 @@ class EngineWorld:
         return max(ask(OpenRunRows.entered_at, FAILING, 0, 1), default=0)
 
     def actions_since(self, task: str | None, since: float, *, but_good_nudges: bool) -> int:
-        return self._store.incidents.actions_since(task, since, but_good_nudges=but_good_nudges)
+        if (key := (task, since, but_good_nudges)) not in self._actions:
+            self._actions[key] = self._store.incidents.actions_since(task, since, but_good_nudges=but_good_nudges)
+        return self._actions[key]
 
     def message_path(self, run: RunRecord, kind: str) -> MessagePath | None:
         adapter = self._adapter_of(run)

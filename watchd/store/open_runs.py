@@ -60,7 +60,8 @@ class OpenRunRows(Records):
         self._for_each("DELETE FROM open_runs WHERE id = ?", [(name,) for name in closed])
 
     def _where(self, which: Which) -> tuple[str, list[Any]]:
-        equal = {"state": which.state, "worker": which.worker, "node": which.node, "task": (*which.tasks, "")[0]}
+        task = "task || ''" if which.flags else "task"  # few have flags, but SQLite would go through all of the task's
+        equal = {"state": which.state, "worker": which.worker, "node": which.node, task: (*which.tasks, "")[0]}
         terms, values = [f"{name} = ?" for name in equal if equal[name]], [*filter(None, equal.values())]
         if which.tasks == (None,):
             terms.append("task IS NULL")

@@ -18,6 +18,7 @@ _LOCK = """
     WITH held AS (SELECT id, version, due, node FROM runs WHERE id = ANY(?::text[]) FOR UPDATE SKIP LOCKED)
     SELECT id, held.version, held.due, held.node FROM runs LEFT JOIN held USING (id) WHERE id = ANY(?::text[])
 """
+_WAIT = "SELECT 1 FROM runs WHERE id = ANY(?::text[]) ORDER BY id FOR UPDATE"
 _UNLISTED = ("data", "version", "rewound", "updated_at")  # no index has these, so they are cheap to change
 _LISTED = ("task", "state", "closed", "closed_at", "started_at", "words", "due", "node", "slot")
 _INSERT = f"INSERT INTO runs ({', '.join(_LISTED + _UNLISTED)}, id) VALUES ({'?, ' * len(_LISTED + _UNLISTED)}?)"
@@ -39,7 +40,7 @@ class Share(NamedTuple):
     node: str
     up: Sequence[str]
     part: int
-    parts: int
+    parts: int  # one for each node that is up and not late
 
 
 @dataclass(slots=True)
@@ -77,6 +78,10 @@ class RunRows(Records):
         else:
             rows = self._ask_for("SELECT id, version, due, node FROM runs WHERE id", names)
         return {name: (version, Wake(due, node)) for name, version, due, node in rows}
+
+    def wait_for(self, names: Sequence[str]) -> None:
+        """Locks them, in the server's queue. If that takes more than a moment, the transaction fails."""
+        self._ask(_WAIT, list(names))
 
     def claim_due(self, now: float, limit: int, share: Share | None) -> list[str]:
         """Locks those that have been due longest."""
