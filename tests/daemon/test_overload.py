@@ -10,7 +10,7 @@ import pytest
 
 from watchd.config.load import load_config
 from watchd.daemon.service import Daemon
-from watchd.engine import queue
+from watchd.engine import ingest, queue
 from watchd.web import intake
 from watchd.web.app import build_app
 
@@ -113,5 +113,21 @@ def test_a_sender_that_stalls_gives_up_its_room(play, monkeypatch, path, answer)
             patch.setattr(intake, "UPLOAD_S", 0)
             assert await answers(await scene.post(half(), path)) == [answer]
         assert await answers(await scene.step("next", 200_000)) == [(200, None)]
+
+    play(story)
+
+
+def test_an_ordinary_step_needs_no_second_job_to_find_that_it_has_no_message(play, monkeypatch):
+    asked = []
+    monkeypatch.setattr(ingest, "hand_over_messages", lambda _engine, names, _worker: asked.extend(names) or ([], []))
+
+    async def story(scene):
+        for _ in range(2):
+            await (await scene.step("r1"))
+        asked.clear()
+        await (await scene.post(json.dumps({"run": "r1", "kind": "heartbeat"})))
+        assert asked == []
+        await (await scene.post(json.dumps({"run": "r1", "kind": "claim"})))
+        assert asked == ["r1"]
 
     play(story)

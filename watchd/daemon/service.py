@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import structlog
 
@@ -65,6 +66,8 @@ class Daemon:
         self._prices: asyncio.Task[None] | None = None
         self._background, self._looking = Background(), Background()
         self._reloading = asyncio.Lock()
+        # What each request's own evidence has shown, which saves most of them a second transaction.
+        self._no_messages: WeakKeyDictionary[asyncio.Task[Any], set[str]] = WeakKeyDictionary()
 
     @property
     def is_ready(self) -> bool:
@@ -108,10 +111,18 @@ class Daemon:
 
     async def _take(self, result: Result) -> Any:
         """Evidence is sent again if it is refused. The result of an order would be lost."""
+        request, bulk = asyncio.current_task(), slices.is_bulk(result)
+        assert request
+        no_messages = self._no_messages.pop(request, set())
+        if isinstance(result, MessageRequest) and no_messages.issuperset(result.runs):
+            return [], False
         if isinstance(result, Evidence):
             await self._await_prices(result)
+            if not bulk:
+                counts, self._no_messages[request] = await self.queue.do(partial(ingest.take_and_ask, evidence=result))
+                return counts
         do = self.queue.do if isinstance(result, Evidence | LookResult | MessageRequest) else self.queue.insist
-        return await do(partial(ingest.take, result=result), bulk=slices.is_bulk(result))
+        return await do(partial(ingest.take, result=result), bulk=bulk)
 
     async def _await_prices(self, evidence: Evidence) -> None:
         """The first model call waits for the list here. In the engine, every hook would wait with it."""

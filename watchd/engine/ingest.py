@@ -188,6 +188,14 @@ def _may_get_a_message(run: RunRecord) -> bool:
     return bool(run.incident or run.stopped or run.cap.reached)
 
 
+def take_and_ask(engine: Engine, evidence: orders.Evidence) -> tuple[tuple[int, int] | None, set[str]]:
+    """Also returns those of its runs for which a request for messages would now find nothing."""
+    counts = take(engine, evidence)
+    runs = engine.runs.some({event.run for event in evidence.events})
+    unjudged = (run for run in runs if is_plainly_own(run, None) and not engine.needs_judging(run))
+    return counts, {run.id for run in unjudged if not _may_get_a_message(run)}
+
+
 def hand_over_messages(
     engine: Engine, names: Sequence[str], worker: WorkerId | None
 ) -> tuple[list[tuple[orders.Message, orders.ActionRef]], list[str]]:
