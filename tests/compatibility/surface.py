@@ -13,7 +13,7 @@ import yaml
 from starlette.routing import Route
 from watchd.adapters.native.schema import NativeEvent
 
-from watchd.adapter import Redactor, RunFacts
+from watchd.adapter import Event, Redactor, RunFacts
 from watchd.cli.main import main
 from watchd.config.json_schema import config_schema
 from watchd.config.load import load_config
@@ -114,7 +114,10 @@ def _object(path, thing):
         kind = "async" if inspect.iscoroutinefunction(thing) else "plain"
         yield f"{path} is {kind}, and needs {[each.name for each in parameters if each.default is each.empty]}"
         for position, each in enumerate(parameters):
-            yield f"{path} takes {each.name}" + ("" if each.kind is each.KEYWORD_ONLY else f" at {position}")
+            if each.kind is not each.POSITIONAL_ONLY:
+                yield f"{path} takes {each.name}"
+            if each.kind is not each.KEYWORD_ONLY and thing is not Event:  # the order of its fields is not public
+                yield f"{path} takes {each.name} at {position}"
 
 
 def _words():

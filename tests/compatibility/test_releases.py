@@ -76,7 +76,8 @@ def test_nothing_public_has_gone(release):
 
 def test_every_record_is_kept_and_read_whole(release, tmp_path):
     tables = rows_of(tmp_path / "watchd.db")
-    assert [name for name, rows in tables.items() if not rows] == ["changes"]  # which only several nodes use
+    assert [name for name, rows in tables.items() if not rows] == ["changes"]
+    del tables["changes"]  # it only told other nodes what to read again, and is dropped
     stored = {
         name: {row["id"]: json.loads(row["data"]) for row in tables[name]}
         for name in ("runs", "incidents", "approvals")
