@@ -318,3 +318,18 @@ def test_judging_ten_times_the_failures_takes_no_more_queries(nodes):
         a.do(Engine.mark_all)
         counts.append(len(asked))
     assert counts[1] < counts[0] + 5
+
+
+def test_checks_that_downtime_has_put_off_are_gathered_before_any_node_acts(nodes):
+    a, *_ = cluster = nodes(RETRY, "brake: {runs: 10}")
+    a.do(storing(a, *RUNS[:8], kind="claim"))
+    cluster.wait(1)
+    for node in cluster:
+        node.outcome = None
+    a.do(storing(a, *RUNS[8:], kind="claim"))
+    cluster.now += 40
+    for node in cluster:
+        node.restart()
+        node.outcome = "fail"
+    cluster.wait(15)
+    assert cluster.started() == [] and all(a.trail("decision", run)[-1] == "braked" for run in RUNS)

@@ -55,7 +55,10 @@ class Candidate:
         if self.message and not self.world.could_brake():
             return 0
         latest = self.incident.cause_at + (_LONGEST_MESSAGE_GATHER_S if self.message else _LONGEST_GATHER_S)
-        return min(self.world.last_failure_at(self.response.now) + GATHER_S, latest)
+        gathered_at = min(self.world.last_failure_at(self.response.now) + GATHER_S, latest)
+        # Downtime puts off the checks of other runs, and each node begins them at its own tick.
+        checked_at = self.response.downtime.caught_up_at + GATHER_S
+        return checked_at if checked_at > gathered_at and not self.message and self.world.could_brake() else gathered_at
 
     @property
     def failed_at(self) -> float:
