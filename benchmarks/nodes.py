@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from statistics import median
 
 import psutil
@@ -35,18 +36,24 @@ def _nodes(server: PostgreSQL, count: int) -> Iterator[tuple[list[Live], str]]:
         assert not any("transaction_failed" in node.log.read_text() for node in nodes)
 
 
-def _send(nodes: list[Live], steps: range, per_request: int) -> None:
+def _post(nodes: list[Live], per_request: int, first: int) -> None:
     """A run has ten steps in a row, and each request goes to the next node, so a run's evidence reaches them all."""
+    events = [
+        {"run": f"run-{step // 10 % _RUNS}", "kind": "tool", "name": "read", "args": step, "result": step}
+        for step in range(first, first + per_request)
+    ]
+    request(nodes[first // per_request % len(nodes)].port, "/v1/events", events)
 
-    def post(first: int) -> None:
-        events = [
-            {"run": f"run-{step // 10 % _RUNS}", "kind": "tool", "name": "read", "args": step, "result": step}
-            for step in range(first, first + per_request)
-        ]
-        request(nodes[first // per_request % len(nodes)].port, "/v1/events", events)
 
+def _send(nodes: list[Live], steps: range, per_request: int) -> None:
     with ThreadPoolExecutor(_SENDERS) as pool:
-        list(pool.map(post, steps[::per_request]))
+        list(pool.map(partial(_post, nodes, per_request), steps[::per_request]))
+
+
+def _send_as_agents(nodes: list[Live], steps: range) -> None:
+    """An agent waits for each reply before it takes its next step."""
+    with ThreadPoolExecutor(_SENDERS * len(nodes)) as pool:
+        list(pool.map(lambda first: [_post(nodes, 1, step) for step in range(first, first + 10)], steps[::10]))
 
 
 def _cpu(server: PostgreSQL, nodes: list[Live], work: Callable[[], None]) -> float:
@@ -63,14 +70,18 @@ def _cpu(server: PostgreSQL, nodes: list[Live], work: Callable[[], None]) -> flo
     return total() - before
 
 
-def _per_event(server: PostgreSQL, count: int) -> tuple[float, float]:
-    """Microseconds in batches, and one to a request."""
-    batched, single = range(100_000), range(100_000, 106_000)
+def _per_event(server: PostgreSQL, count: int) -> dict[str, float]:
+    """Microseconds, by the kind of load."""
+    batched, single, apart = range(100_000), range(100_000, 103_000), range(103_000, 109_000)
     with _nodes(server, count) as (nodes, _):
-        in_batches = _cpu(server, nodes, lambda: _send(nodes, batched, 1000))
-        singly = _cpu(server, nodes, lambda: _send(nodes, single, 1))
-        assert steps_counted(nodes[0].port) == single.stop
-    return in_batches / len(batched) * 1e6, singly / len(single) * 1e6
+        loads = {
+            "in batches of 1,000": (batched, partial(_send, nodes, batched, 1000)),
+            "one to a request, six agents for each node": (apart, partial(_send_as_agents, nodes, apart)),
+            "one to a request, six at once of the same run": (single, partial(_send, nodes, single, 1)),
+        }
+        costs = {name: _cpu(server, nodes, work) / len(steps) * 1e6 for name, (steps, work) in loads.items()}
+        assert steps_counted(nodes[0].port) == apart.stop
+    return costs
 
 
 def _beside(server: PostgreSQL, runs: int) -> tuple[float, float, float]:
@@ -89,11 +100,10 @@ def _beside(server: PostgreSQL, runs: int) -> tuple[float, float, float]:
 
 def measure() -> Iterator[Row]:
     with scratch() as folder, PostgreSQL(folder) as server:
-        loads = "in batches of 1,000", "one to a request"
-        for load, one, three in zip(loads, _per_event(server, 1), _per_event(server, 3), strict=True):
-            yield Row(
-                f"CPU for an event on 3 nodes, {load}", f"{three:.0f} µs", f"{one:.0f} µs", three / one, at_most=1.3
-            )
+        alone = _per_event(server, 1)
+        for load, three in _per_event(server, 3).items():
+            what, one = f"CPU for an event on 3 nodes, {load}", alone[load]
+            yield Row(what, f"{three:,.0f} µs", f"{one:,.0f} µs", three / one, at_most=1.3)
         (start, size, spent), (small_start, small, tenth) = _beside(server, _STORED), _beside(server, _STORED // 10)
         yield Row("Start of a node with 100,000 live runs", f"{start:.2f} s", f"{small_start:.2f} s", start, at_most=2)
         yield Row(
