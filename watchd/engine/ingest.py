@@ -16,6 +16,7 @@ from watchd.recovery import caps, gate, recheck
 from watchd.runs import cost, identity, lifecycle, ordering, probe_results
 from watchd.runs.fold import fold
 from watchd.runs.record import RunRecord
+from watchd.store.open_runs import SUSPENDED
 from watchd.tasks.task import service_id
 from watchd.verdicts.ordinary import is_ordinary
 
@@ -56,7 +57,8 @@ def runs_named_in(result: orders.Result) -> list[str]:
         case orders.Evidence():
             return [event.run for event in result.events]
         case orders.LookResult():
-            return [*(name for it in result.sources for name in runs_named_in(it)), *(it[0] for it in result.processes)]
+            changed = (name for name, _, state in result.processes if state != "alive")
+            return [*(name for it in result.sources for name in runs_named_in(it)), *changed]
         case orders.ProbeResult():
             return [result.order.run]
         case orders.ActionStarted() | orders.ActionEnded():
@@ -163,8 +165,11 @@ def _take_look(engine: Engine, look: orders.LookResult, worker: WorkerId | None)
         if worker is None:  # any other keeps its own
             engine.store.key_values.write(f"cursors.{evidence.sender.runtime}", evidence.cursors)
         source_errors.take(engine, evidence.sender.runtime, evidence.errors, worker)
+    # That a process is alive is news only if it was suspended, and a look must not read every run that has one.
+    watched = engine.open.processes(engine.world.node, worker.key if worker else None) if look.processes else []
+    suspended = {name for name, _, flags, _, _ in watched if flags & SUSPENDED}
     for name, pid, state in look.processes:
-        if run := _open_run(engine, name, worker):
+        if (state != "alive" or name in suspended) and (run := _open_run(engine, name, worker)):
             task, downtime = engine.catalog.task_of(run), engine.downtime_of(run)
             if probe_results.take_process(run, task, pid, state, engine.now, downtime):
                 engine.mark(run)

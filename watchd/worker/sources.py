@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import structlog
@@ -36,6 +36,12 @@ _State = tuple[str, int, ProcessState]
 def evidence_of(adapter: Adapter, batch: Batch) -> Evidence:
     sender, unfinished = adapter.sender(local=True, followed=True), sorted(map(adapter.hasher.name, batch.unfinished))
     return Evidence(sender, batch.events, batch.skipped, batch.cursors, batch.errors, batch.more, unfinished)
+
+
+def _states_of(order: LookOrder) -> list[_State]:
+    """In a thread, as each takes several system calls. Many runs may share one process."""
+    state_of = cache(processes.state_of)
+    return [(run, pid, state_of(pid, born)) for run, pid, born in order.processes]
 
 
 @dataclass
@@ -93,7 +99,7 @@ class SourceReader:
     async def look(self, order: LookOrder, hasher: Redactor) -> None:
         """Processes first, then sources: whatever a process wrote before it left is read before its absence counts."""
         self.cursors = order.cursors or self.cursors
-        states = [(run, pid, processes.state_of(pid, born)) for run, pid, born in order.processes]
+        states = await asyncio.wrap_future(threads.start(partial(_states_of, order))) if order.processes else []
         await self.usage.look(hasher, _USAGE_S)
         await self._begin_reads(self.cursors, {each for each in states if each[2] != "alive"}, hasher)
         reads = dict(self._reads)
