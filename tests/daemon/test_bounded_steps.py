@@ -10,7 +10,7 @@ from watchd.engine import controls, due_runs, ingest, queries, run_cache
 from watchd.engine.engine import Engine
 from watchd.errors import StoreError
 from watchd.events import Event
-from watchd.orders import Evidence
+from watchd.orders import Evidence, LookResult
 from watchd.store import run_rows
 
 RUNS, SLICE = [f"r{number:03}" for number in range(100)], 8
@@ -179,3 +179,14 @@ def test_one_runs_news_does_not_go_through_its_tasks_other_runs(timeline, progre
     t.wait(10) if progress else t.send("claim", "one")
     t.tick()
     assert t.probed[-1] == ("progress" if progress else "outcome") and len(work) < 10
+
+
+def test_a_look_reads_only_the_runs_whose_processes_have_changed(timeline, reads):
+    t = timeline("startup: 0s")
+    send_all(t, "start", pid=42, born=1.0)
+    t.process("stopped", run="r000")
+    send_all(t, "heartbeat")
+    assert t.state("r000") == "unreachable"
+    reads[:] = [0]
+    t.report(LookResult([], [(run, 42, "alive") for run in RUNS]))
+    assert sum(reads) <= 1 and t.state("r000") != "unreachable"

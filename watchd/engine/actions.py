@@ -7,20 +7,20 @@ from watchd.recovery import wording
 from watchd.recovery.attention import why_held
 from watchd.runs.incident import Approval
 from watchd.runs.record import RunRecord
-from watchd.store.open_runs import APPROVAL, Which
+from watchd.store.open_runs import APPROVED, Which
 from watchd.views import approval_view
 
-_SHOWN = 1000
+_SHOWN = 200
 RECOVERED = "the run recovered"
 
 
-def shown(engine: Engine) -> dict[str, list[dict[str, Any]]]:
-    """For the pages: the `approvals` that are pending, and the approved `actions` that wait or run. Latest first."""
+def shown(engine: Engine, name: str | None = None) -> dict[str, list[dict[str, Any]]]:
+    """The approved `actions` that wait or run, latest first. Of one run, also its pending `approvals`."""
     found: dict[str, list[dict[str, Any]]] = {"approvals": [], "actions": []}
-    runs = engine.runs.some(name for name, _ in engine.open.table.after(Which(APPROVAL), "", 2 * _SHOWN))
+    runs = engine.runs.some([name] if name else [it for it, _ in engine.open.table.after(Which(APPROVED), "", _SHOWN)])
     asked = [(run, it, it.approval) for run in runs if (it := run.incident) and it.approval]
     for run, incident, approval in sorted(asked, key=lambda each: (-each[2].requested_at, each[2].id)):
-        if approval.status == "pending" and len(found["approvals"]) < _SHOWN:
+        if approval.status == "pending":
             found["approvals"].append(view_of(engine, approval, run))
         elif approval.status == "approved" and (incident.action is None or incident.executing):
             found["actions"].append(view_of(engine, approval, run))

@@ -45,13 +45,14 @@ def _flags(run: RunRecord) -> int:
         flags |= flag.ALERT
     if incident:
         flags |= flag.INCIDENT | (flag.EXECUTING if incident.executing else 0)
-        status = incident.approval and incident.approval.status
-        if status == "pending" or (status == "approved" and (incident.action is None or incident.executing)):
-            flags |= flag.APPROVAL
+        approved = incident.approval and incident.approval.status == "approved"
+        flags |= flag.APPROVED if approved and (incident.action is None or incident.executing) else 0
     if run.stopped and not run.basis:
         flags |= flag.UNSETTLED
     if run.ended == "error" and "verifying" in verdict.reasons:
         flags |= flag.ABOUT_TO_FAIL
+    if any(each.state == "stopped" for each in run.liveness.processes.values()):
+        flags |= flag.SUSPENDED
     if run.identity.missed and not run.stopped:
         flags |= flag.MISSED
     if run.identity.worker:

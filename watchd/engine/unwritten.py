@@ -19,6 +19,8 @@ from watchd.runs.results import Result, is_a_turn, result_of
 from watchd.store.database import Store
 from watchd.store.run_rows import NEVER, Row, Wake
 
+_ROUNDING_S = 0.002  # a timer comes out a little different each time, which is not worth a write
+
 
 @dataclass
 class Unwritten:
@@ -64,6 +66,6 @@ def _wake(row: Row, due: float | None, node: str | None, now: float) -> Wake:
     if row.run.closed:
         return NEVER
     stored = row.wake.due
-    if stored is not None and (due is None or now < stored < due or stored <= due <= now):
+    if stored is not None and (due is None or now < stored < due + _ROUNDING_S or stored <= due <= now):
         return Wake(stored, node)
     return Wake(now if due is None else due, node)

@@ -13,7 +13,8 @@ ABOUT_TO_FAIL = 64  # it has ended in error, and its outcome is being checked
 MISSED = 128  # it stands for a firing that has not appeared
 USES_ITS_PROCESSES = 256
 UNFINISHED, DECIDING = 512, 1024  # only of a worker's runs
-APPROVAL = 2048  # its action waits for one, or has one and has not ended
+APPROVED = 2048  # its action is, and has not ended
+SUSPENDED = 4096  # one of its processes is
 
 
 class OpenRun(NamedTuple):

@@ -51,8 +51,8 @@ def _name(request: Request, parameter: str) -> str:
     return str(request.path_params[parameter] or request.query_params.get("id", ""))
 
 
-def _status(engine: Engine) -> dict[str, Any]:
-    return queries.status_without_approvals(engine) | actions.shown(engine)
+def _status(engine: Engine, run: str | None = None) -> dict[str, Any]:
+    return queries.status_without_approvals(engine) | actions.shown(engine, run)
 
 
 async def _show(template: str, request: Request, visitor: Visitor, shown: dict[str, Any]) -> Response:
@@ -135,7 +135,7 @@ class Pages:
     async def _run(self, request: Request, visitor: Visitor) -> Response:
         if not (name := _name(request, "run")):
             return await self._runs(request, visitor)
-        shown = await self._read(lambda engine: queries.run_page(engine, name), _status)
+        shown = await self._read(lambda engine: queries.run_page(engine, name), lambda engine: _status(engine, name))
         run, task, own, check = shown["run"], shown["task"], shown["own_task"], shown["check"]
         if run["run"] != name:  # the page updates itself, and a prefix may not stay unique
             return RedirectResponse(page_of("runs", run["run"]), 303)
