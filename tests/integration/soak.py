@@ -30,7 +30,7 @@ sources: {{native: {{files: ["logs/*.ndjson"]}}}}
 brake: {{runs: 1000}}
 heartbeat: {{url: "HOOK/ping", every: 5s}}
 """
-PAGES = ["/", "/runs", "/tasks/nudged", "/report", "/v1/status", "/v1/runs", "/metrics", "/metrics/tasks"]
+PAGES = ["/runs", "/tasks/nudged", "/report", "/v1/status", "/v1/runs", "/metrics", "/metrics/tasks"]
 
 
 class Fleet:
@@ -47,8 +47,9 @@ class Fleet:
         for name, host in (("here", daemon), ("afar", self._worker)):
             [self._checked, self._retried, self._nudged][number % 3](host, f"{name}-{number}")
         [self._hooks, self._spans, self._lines, self._left_to_a_person][number % 4](number)
-        assert daemon.http.get(PAGES[number % len(PAGES)]).is_success
-        assert daemon.http.get(f"/runs/here-{number}").is_success
+        # The first page at every turn, or its bounded cache of drawings would still be filling at the end.
+        for page in ("/", PAGES[number % len(PAGES)], f"/runs/here-{number}"):
+            assert daemon.http.get(page).is_success
         if number % 30 == 29:
             for host in (daemon, self._worker):
                 host.process.send_signal(signal.SIGHUP)
