@@ -36,6 +36,8 @@ _LARGE = 2**20  # bytes of a payload whose parsing would hold up other hooks
 _LATE_S = 0.9  # that limit, after which the agent goes on
 _LONGEST_HEADER = 1024  # bytes: room for any run's id. Some are remembered for each session
 _DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
+_KEPT_OF_PROCESSES = 200_000  # characters, as a command line may hold a whole prompt
+_STEPS = ("tool_start", "tool", "tool_failed")
 
 
 class HookRoute:
@@ -44,6 +46,7 @@ class HookRoute:
         self.route = Route(adapter._path, self._post, methods=["POST"])
         # Every hook describes its session, and only the first description is kept.
         self._described: Recent[tuple[str, int | None, str | None], float] = Recent(SESSIONS)
+        self._processes: Recent[tuple[object, ...], dict[str, Any]] = Recent(_KEPT_OF_PROCESSES)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by session
 
     async def _post(self, request: Request) -> Response:
@@ -68,14 +71,26 @@ class HookRoute:
         """With what its process and its files show. What does not answer is done without."""
         if not hook.local:
             return self._identified(hook)
-        try:  # even a command line may be unreadable while its process waits for a dead mount
-            hook = await threads.call(("hook", hook.session), partial(self._identified, replace(hook)), paths.SLOW_S)
-        except threads.HungError:
-            hook = replace(self._identified(replace(hook, local=False)), local=True)
+        hook = await self._with_its_process(hook)
         with contextlib.suppress(threads.HungError, *jsonlines.MALFORMED):  # `_commit` counts a malformed hook
             if not mark_of(hook.wrapping) and (reader := self._adapter._file_reader(hook)):
                 hook.from_file = await paths.call(*reader, paths.SLOW_S, "hook")
         return hook
+
+    async def _with_its_process(self, hook: Hook) -> Hook:
+        """Only a step goes by the last look, as a new process with the same pid begins with a start or a prompt."""
+        who = hook.session, hook.pid, hook.task, hook.retry_of
+        if not hook.wrapping and self._adapter.hooks.get(hook.name) in _STEPS and (known := self._processes.get(who)):
+            return replace(hook, **known)
+        self._processes.pop(who)
+        try:  # even a command line may be unreadable while its process waits for a dead mount
+            found = await threads.call(("hook", hook.session), partial(self._identified, replace(hook)), paths.SLOW_S)
+        except threads.HungError:
+            return replace(self._identified(replace(hook, local=False)), local=True)
+        if not hook.wrapping:
+            known = {name: getattr(found, name) for name in ("arguments", "pid", "task", "retry_of")}
+            self._processes.put(who, known, weight=len(repr(known)))
+        return found
 
     def _identified(self, hook: Hook) -> Hook:
         self._adapter._identify(hook)
