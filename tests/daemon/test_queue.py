@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +17,7 @@ class Recorder:
 
     def __init__(self):
         self.transactions = []
+        self.runs = SimpleNamespace(take_free=lambda names: self.transactions[-1].append(names))
 
     def transact(self, _now, jobs):
         self.transactions.append([])
@@ -42,6 +44,13 @@ def test_an_urgent_job_overtakes_bulk_work_which_shares_bounded_commits():
         await asyncio.gather(*(queue.do(job(i), bulk=True) for i in range(9)), queue.do(job("hook")))
 
     assert served(scenario) == [["hook"], [0, 1, 2, 3], [4, 5, 6, 7], [8]]
+
+
+def test_the_runs_of_jobs_that_share_a_commit_are_got_together():
+    async def scenario(queue):
+        await asyncio.gather(queue.do(job(1), runs=["a"]), queue.do(job(2)), queue.do(job(3), runs=["b", "c"]))
+
+    assert served(scenario) == [[["a", "b", "c"], 1, 2, 3]]
 
 
 def test_a_hook_that_arrives_during_a_slice_waits_for_that_slice_alone():

@@ -119,7 +119,8 @@ class Daemon:
         if isinstance(result, Evidence):
             await self._await_prices(result)
             if not bulk:
-                counts, self._no_messages[request] = await self.queue.do(partial(ingest.take_and_ask, evidence=result))
+                job, runs = partial(ingest.take_and_ask, evidence=result), ingest.runs_named_in(result)
+                counts, self._no_messages[request] = await self.queue.do(job, runs=runs)
                 return counts
         do = self.queue.do if isinstance(result, Evidence | LookResult | MessageRequest) else self.queue.insist
         return await do(partial(ingest.take, result=result), bulk=bulk)

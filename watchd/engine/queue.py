@@ -8,10 +8,10 @@ import asyncio
 import random
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
@@ -21,7 +21,12 @@ from watchd.errors import BusyError, RefusedError, StoreError, UnavailableError
 T = TypeVar("T")
 log = structlog.get_logger()
 
-_Waiting = tuple[Callable[[Engine], Any], asyncio.Future[Any]]
+
+class _Waiting(NamedTuple):
+    job: Callable[[Engine], Any]
+    runs: Sequence[str]
+    future: asyncio.Future[Any]
+
 
 _MAX_WAITING = 10_000  # of each kind
 _URGENT_PER_COMMIT, _BULK_PER_COMMIT = 256, 4
@@ -46,15 +51,18 @@ class JobQueue:
         self._closed = False
         self._reading = asyncio.Lock()  # so that a commit waits for one read at most
 
-    async def do(self, job: Callable[[Engine], T], *, bulk: bool = False) -> T:
-        """Returns once the job is committed. It may be run more than once, and only its last run counts."""
+    async def do(self, job: Callable[[Engine], T], *, bulk: bool = False, runs: Sequence[str] = ()) -> T:
+        """Returns once the job is committed. It may be run more than once, and only its last run counts.
+
+        `runs` are some that it will need. Those of all the jobs in a commit are got in one query.
+        """
         clock, pause = asyncio.get_running_loop().time, _FIRST_PAUSE_S
         began, waiting = clock(), partial(Engine.wait_and_do, job=job)
         try:
             while True:
                 try:
                     attempt = waiting if self._overdue is waiting else job
-                    return await self._submit(attempt, self._bulk if bulk else self._urgent)
+                    return await self._submit(attempt, runs, self._bulk if bulk else self._urgent)
                 except BusyError:
                     if clock() - began >= _BUSY_S:
                         raise
@@ -66,12 +74,12 @@ class JobQueue:
             if self._overdue is waiting:
                 self._overdue = None
 
-    def _submit(self, job: Callable[[Engine], T], waiting: deque[_Waiting]) -> asyncio.Future[T]:
+    def _submit(self, job: Callable[[Engine], T], runs: Sequence[str], waiting: deque[_Waiting]) -> asyncio.Future[T]:
         self._refuse_if_closed()
         if len(waiting) >= _MAX_WAITING:
             raise UnavailableError("watchd is overloaded")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        waiting.append((job, future))
+        waiting.append(_Waiting(job, runs, future))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return future
@@ -122,10 +130,13 @@ class JobQueue:
                 bulk_by = None
 
     async def _serve(self, group: list[_Waiting], *, bulk: bool = False) -> None:
-        jobs = [partial(self._unless_urgent, job) if bulk and i else job for i, (job, _) in enumerate(group)]
+        jobs = [partial(self._unless_urgent, it.job) if bulk and i else it.job for i, it in enumerate(group)]
+        # Not while a job may wait for a lock, as it would keep the others' runs from the other nodes meanwhile.
+        if len(group) > 1 and self._overdue is None and (runs := [name for it in group for name in it.runs]):
+            jobs[0] = partial(_after_getting, runs, jobs[0])
         done = list(zip(group, await self._commit(jobs) if jobs else [], strict=True))
         self._bulk.extendleft(waiting for waiting, result in reversed(done) if result is _PUT_OFF)
-        for (_, future), result in done:
+        for (_, _, future), result in done:
             if future.cancelled() or result is _PUT_OFF:
                 continue
             if isinstance(result, RefusedError | UnavailableError):
@@ -159,7 +170,12 @@ class JobQueue:
 
 def _take(waiting: deque[_Waiting], most: int) -> list[_Waiting]:
     taken = [waiting.popleft() for _ in range(min(most, len(waiting)))]
-    return [(job, future) for job, future in taken if not future.cancelled()]
+    return [each for each in taken if not each.future.cancelled()]
+
+
+def _after_getting(runs: Sequence[str], job: Callable[[Engine], T], engine: Engine) -> T:
+    engine.runs.take_free(runs)
+    return job(engine)
 
 
 def _cause(error: StoreError | None) -> str:
