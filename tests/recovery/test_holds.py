@@ -1,6 +1,6 @@
 """Outages, the pause, silences and digests."""
 
-from watchd.engine import controls, queries
+from watchd.engine import controls, outbox, queries
 
 RETRY = "mode: recover\nrecovery: {failed: {command: [retry], reversible: true}, max_per_day: 1000}"
 
@@ -101,3 +101,14 @@ def test_a_slow_check_does_not_begin_again_just_as_the_agent_is_nudged(timeline)
     assert t.collect() == ["Go on."]
     t.wait("5s")
     assert t.probed == ["outcome"]
+
+
+def test_a_flood_of_notices_goes_in_digests_of_bounded_size_and_none_is_lost(timeline, monkeypatch):
+    monkeypatch.setattr(outbox, "_MOST_HELD", 25)
+    t = timeline("owner: ops")
+    for number in range(80):
+        t.send("wait", f"r{number}", dependency="input")
+        t.tick()
+    t.wait("6s")
+    assert len(t.notices("run.waiting")) == 20
+    assert sorted(each["count"] for each in t.notices("digest")) == [10, 25, 25]

@@ -12,6 +12,7 @@ PER_MINUTE = 20
 _NEVER_HELD = ("approval.requested", "brake.on", "report", "digest")
 _CALM_S = 5
 _LONGEST_HOLD_S = 60
+_MOST_HELD = 5000  # a digest is put together in one step, which hooks have to wait for
 
 
 def _new_id() -> str:
@@ -72,7 +73,11 @@ class Outbox:
         self.flush()
         spans = self._notices.held_spans() if self._holding else []
         self._holding = bool(spans)
-        over = [owner for owner, first, last in spans if now - last >= _CALM_S or now - first >= _LONGEST_HOLD_S]
+        over = [
+            owner
+            for owner, first, last, count in spans
+            if now - last >= _CALM_S or now - first >= _LONGEST_HOLD_S or count >= _MOST_HELD
+        ]
         return self._digests(filter(sees_to, over))
 
     def _digests(self, owners: Iterable[str]) -> list[Notice]:

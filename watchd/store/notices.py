@@ -81,11 +81,11 @@ class Notices(Records):
         held = exists().where(notices.c.owner == owner, notices.c.status == "held")
         return bool(self._db.scalar(select(held.where(notices.c.incident == incident) if incident else held)))
 
-    def held_spans(self) -> list[tuple[str, float, float]]:
-        """For each owner with notices held: when the first and the last came."""
-        query = select(notices.c.owner, func.min(notices.c.at), func.max(notices.c.at))
+    def held_spans(self) -> list[tuple[str, float, float, int]]:
+        """For each owner with notices held: when the first and the last came, and how many there are."""
+        query = select(notices.c.owner, func.min(notices.c.at), func.max(notices.c.at), func.count())
         rows = self._db.execute(query.where(notices.c.status == "held").group_by(notices.c.owner))
-        return [(owner, first, last) for owner, first, last in rows]
+        return [(owner, first, last, count) for owner, first, last, count in rows]
 
     def take_held(self, owner: str, digest: str) -> list[Notice]:
         held = (notices.c.owner == owner, notices.c.status == "held")
