@@ -12,6 +12,7 @@ from watchd.errors import StoreError
 from watchd.events import Event
 from watchd.orders import Evidence, LookResult
 from watchd.store import run_rows
+from watchd.store.open_runs import ABOUT_TO_FAIL, OpenRunRows, Which
 
 RUNS, SLICE = [f"r{number:03}" for number in range(100)], 8
 RETRY = "mode: recover\nrecovery: {failed: {command: [./retry], reversible: true}, max_per_day: 999}"
@@ -190,3 +191,12 @@ def test_a_look_reads_only_the_runs_whose_processes_have_changed(timeline, reads
     reads[:] = [0]
     t.report(LookResult([], [(run, 42, "alive") for run in RUNS]))
     assert sum(reads) <= 1 and t.state("r000") != "unreachable"
+
+
+def test_many_failures_do_not_each_go_through_all_the_others(timeline, monkeypatch):
+    t, asked, count = timeline(RETRY, more="brake: {runs: 2, share: 0.9}"), [], OpenRunRows.count
+    t.ingest([Event(run=f"healthy{run}", kind="start", task="job") for run in RUNS])
+    monkeypatch.setattr(OpenRunRows, "count", lambda rows, which, most: asked.append(which) or count(rows, which, most))
+    send_all(t, "end", status="error")
+    assert t.trail("decision", RUNS[-1]) == ["gathering"]
+    assert asked.count(Which(ABOUT_TO_FAIL)) == 1

@@ -21,6 +21,7 @@ class OpenRuns:
         self._rows, self._renew = rows, renew
         self._noted: dict[str, RunRecord] = {}
         self._answers: dict[Hashable, Any] = {}
+        self._flagged: dict[tuple[int, int], int] = {}
         self._tally: Tally | None = None
         self._at_most, self._counted_at = 0, 0.0  # how many are open
         self.states_changed = False  # for the brake
@@ -31,7 +32,7 @@ class OpenRuns:
 
     def forget(self) -> None:
         """After a failed commit, and whenever another node may have committed."""
-        self._noted, self._answers, self._tally = {}, {}, None
+        self._noted, self._answers, self._flagged, self._tally = {}, {}, {}, None
 
     @property
     def table(self) -> OpenRunRows:
@@ -46,6 +47,8 @@ class OpenRuns:
         self._rows.save([new for _, new in changes if new], [old.id for old, new in changes if old and not new])
         for old, new in changes:
             self._answers.clear()
+            flipped = (old.flags if old else 0) ^ (new.flags if new else 0)
+            self._flagged = {key: count for key, count in self._flagged.items() if not key[0] & flipped}
             self._at_most += old is None
             self.states_changed |= (old and old.state) != (new and new.state)
             for row, more in ((old, -1), (new, 1)):
@@ -66,6 +69,13 @@ class OpenRuns:
 
     def count(self, which: Which, most: int) -> int:
         return self.ask(OpenRunRows.count, which, most)
+
+    def count_flagged(self, flag: int, most: int) -> int:
+        """It goes through every run that has any flag, so the answer is kept until this one changes."""
+        self.update()
+        if (flag, most) not in self._flagged:
+            self._flagged[flag, most] = self._rows.count(Which(flag), most)
+        return self._flagged[flag, most]
 
     def tally(self) -> Tally:
         self.update()

@@ -15,7 +15,7 @@ from watchd.recovery.response import MessagePath
 from watchd.runs.identity import Catalog
 from watchd.runs.record import RunRecord
 from watchd.store.database import Store
-from watchd.store.open_runs import ABOUT_TO_FAIL, OpenRunRows, Which
+from watchd.store.open_runs import ABOUT_TO_FAIL, OpenRunRows
 from watchd.tasks.recovery import FAILING
 
 
@@ -128,7 +128,7 @@ class EngineWorld:
     def last_failure_at(self, now: float) -> float:
         """It is now, while checks that take their time may be hiding an outage."""
         enough, ask = self._settings.brake.runs, self._open.ask
-        coming = self._open.count(Which(ABOUT_TO_FAIL), enough)
+        coming = self._open.count_flagged(ABOUT_TO_FAIL, enough)
         if coming and coming + ask(OpenRunRows.count_in, FAILING, 0, enough) >= enough:
             return now
         return max(ask(OpenRunRows.entered_at, FAILING, 0, 1), default=0)
