@@ -19,6 +19,8 @@ class Recorder:
         self.transactions = []
         self.runs = SimpleNamespace(take_free=lambda names: self.transactions[-1].append(names))
 
+    def judge_marked(self): ...
+
     def transact(self, _now, jobs):
         self.transactions.append([])
         return [job(self) for job in jobs], Effects()
@@ -69,6 +71,19 @@ def test_a_hook_that_arrives_during_a_slice_waits_for_that_slice_alone():
         assert await slices == [0, 1, 2]
 
     assert served(scenario) == [[0], ["hook"], [1, 2]]
+
+
+def test_nor_does_one_that_arrives_while_the_slice_is_judged_wait_for_the_next(monkeypatch):
+    began, arrived = threading.Event(), threading.Event()
+    monkeypatch.setattr(Recorder, "judge_marked", lambda _: began.set() or arrived.wait(10))
+
+    async def scenario(queue):
+        slices = asyncio.gather(*(queue.do(job(i), bulk=True) for i in range(2)))
+        await asyncio.to_thread(began.wait, 10)
+        asyncio.get_running_loop().call_soon(arrived.set)
+        await asyncio.gather(queue.do(job("hook")), slices)
+
+    assert served(scenario) == [[0], ["hook"], [1]]
 
 
 def test_a_flood_of_urgent_jobs_goes_in_bounded_commits_and_does_not_starve_bulk_work(monkeypatch):

@@ -146,6 +146,7 @@ class JobQueue:
 
     def _unless_urgent(self, job: Callable[[Engine], Any], engine: Engine) -> Any:
         """On the engine's thread: a bulk job shares a commit only while that keeps no urgent job waiting."""
+        engine.judge_marked()  # which is most of the earlier jobs' work
         return _PUT_OFF if self._urgent else job(engine)
 
     async def _commit(self, jobs: list[Callable[[Engine], Any]]) -> list[Any]:
