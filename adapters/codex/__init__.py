@@ -120,7 +120,7 @@ class Codex(SessionAdapter):
         """Codex keeps a session's file open."""
         for process, _ in running:
             with contextlib.suppress(psutil.Error):
-                if path in toolkit.processes.open_files(process):
+                if path in toolkit.processes.appended_files(process):
                     hook = Hook(name="", session=start.run, payload={}, pid=process.pid, local=True)
                     names = ("WATCHD_TASK", "WATCHD_RETRY_OF", variable_for(self.program))
                     hook.task, hook.retry_of, hook.wrapping = (process.environ().get(name) or None for name in names)

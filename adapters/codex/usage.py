@@ -35,9 +35,9 @@ class CodexUsage(SessionUsage):
                 yield from (top / day / name for name in later if self._owner(top / day, name) == session)
 
     def _sessions_of(self, process: psutil.Process, now: float) -> Iterator[tuple[str, Path]]:
-        """Codex keeps a session's file open. Its shared server has those of other windows too."""
+        """Codex keeps its own file open, and reads others as it starts. Its shared server has every window's open."""
         if not self._adapter._is_shared_server(process.cmdline()):
-            for path in toolkit.processes.open_files(process):
+            for path in toolkit.processes.appended_files(process):
                 if session := self._owner(path.parent, path.name):
                     yield session, path
 

@@ -126,3 +126,12 @@ def test_a_command_that_an_agent_is_starting_is_not_taken_for_another_agent(tmp_
         agent.stdout.readline()
         assert follower.awaits_a_session(1) and not follower.has_missed
     assert not follower.awaits_a_session(2) and follower.has_missed
+
+
+def test_a_session_that_codex_only_reads_is_not_its_own(tmp_path):
+    own, other = (tmp_path / f"rollout-{name}.jsonl" for name in ("own", "other"))
+    for path in (own, other):
+        path.write_text(json.dumps({"type": "session_meta", "payload": {"id": path.stem}}) + "\n")
+    follower = Wrapped(tmp_path, "codex/success").adapter._usage_follower
+    with own.open("a"), other.open():
+        assert list(follower._sessions_of(psutil.Process(), 0)) == [(own.stem, own)]

@@ -54,12 +54,13 @@ def is_running(process: psutil.Process) -> bool:
     return False
 
 
-def open_files(process: psutil.Process) -> list[Path]:
-    """psutil looks at each of the files, and one may be on a dead mount."""
-    try:
-        return [Path(file.path) for file in threads.call_blocking((process, "files"), process.open_files, SLOW_S)]
+def appended_files(process: psutil.Process) -> list[Path]:
+    """Those that it has open to add to. Only Linux says how a file was opened, so elsewhere all open ones count."""
+    try:  # psutil looks at each of the files, and one may be on a dead mount
+        files = threads.call_blocking((process, "files"), process.open_files, SLOW_S)
     except threads.HungError:
         raise psutil.TimeoutExpired(SLOW_S, process.pid) from None
+    return [Path(file.path) for file in files if getattr(file, "mode", "a").startswith("a")]
 
 
 def family_of(
