@@ -11,8 +11,8 @@ _UNUSED_BY_STRUCTLOG = ("rich", "greenlet")
 
 def prepare() -> None:
     # By default the collector walks every module again and again, for a tenth of the cost of a start or of ingest.
-    # All threads stand still while it works, so its middle generation stays small, and it seldom walks every run.
-    gc.set_threshold(30_000, 1, 50)
+    # The middle generation stays small, as all threads wait for it. The oldest gathers garbage from pages and reloads.
+    gc.set_threshold(30_000, 1, 4)
     modules: dict[str, Any] = sys.modules  # importing a name whose entry is None fails
     modules.setdefault("httpx._main", None)  # its command line, which imports rich
     hidden = [name for name in _UNUSED_BY_STRUCTLOG if name not in modules]
