@@ -14,6 +14,7 @@ SESSIONS = 10_000  # of which an adapter remembers something
 Meaning = Literal[
     "start", "prompt", "tool_start", "tool", "tool_failed", "permission", "stop", "failure", "interrupt", "end", "other"
 ]
+STEPS: tuple[Meaning, ...] = ("tool_start", "tool", "tool_failed")
 
 
 @dataclass(kw_only=True)

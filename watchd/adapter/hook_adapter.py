@@ -17,7 +17,7 @@ from pydantic import Field, create_model
 
 from watchd.adapter.base import Adapter, Endpoint, Intake, RunFacts, adapter_classes
 from watchd.adapter.bounded import Recent
-from watchd.adapter.hook import SESSIONS, Hook, Meaning, arguments_of, command_line
+from watchd.adapter.hook import SESSIONS, STEPS, Hook, Meaning, arguments_of, command_line
 from watchd.adapter.installation import Installation
 from watchd.adapter.jsonlines import MALFORMED, text_field
 from watchd.adapter.records import MARK, Record, WaitKeys, without_description
@@ -126,7 +126,7 @@ class HookAdapter(Adapter):
     def events(self, hook: Hook) -> Iterator[Event]:
         """It runs on the event loop, so it must read no file."""
         record, meaning = self._record(hook.session), self.meaning(hook)
-        if meaning in ("tool_start", "tool", "tool_failed"):
+        if meaning in STEPS:
             yield record.resume(self._waits.provider if meaning == "tool_start" else self._prompt_key(hook))
             yield from self._steps(hook)
         elif meaning == "prompt":

@@ -19,7 +19,7 @@ from starlette.routing import Route
 from watchd.adapter import jsonlines
 from watchd.adapter.base import Intake
 from watchd.adapter.bounded import Recent
-from watchd.adapter.hook import SESSIONS, Hook
+from watchd.adapter.hook import SESSIONS, STEPS, Hook
 from watchd.adapter.wrapping import APART, mark_of, run_of, unless_nested
 from watchd.errors import BadInputError
 from watchd.events import MAX_ID_LENGTH
@@ -37,7 +37,6 @@ _LATE_S = 0.9  # that limit, after which the agent goes on
 _LONGEST_HEADER = 1024  # bytes: room for any run's id. Some are remembered for each session
 _DESCRIBED_S = 3600  # less than any `retention`, after which the run may be gone
 _KEPT_OF_PROCESSES = 200_000  # characters, as a command line may hold a whole prompt
-_STEPS = ("tool_start", "tool", "tool_failed")
 
 
 class HookRoute:
@@ -80,7 +79,7 @@ class HookRoute:
     async def _with_its_process(self, hook: Hook) -> Hook:
         """Only a step goes by the last look, as a new process with the same pid begins with a start or a prompt."""
         who = hook.session, hook.pid, hook.task, hook.retry_of
-        if not hook.wrapping and self._adapter.hooks.get(hook.name) in _STEPS and (known := self._processes.get(who)):
+        if not hook.wrapping and self._adapter.hooks.get(hook.name) in STEPS and (known := self._processes.get(who)):
             return replace(hook, **known)
         self._processes.pop(who)
         try:  # even a command line may be unreadable while its process waits for a dead mount
