@@ -342,6 +342,9 @@ components:
             unpriced_calls: *count
             unpriced_model: *maybe
         versions: *texts-by-name
+        why_no_task:
+          type: [string, "null"]
+          description: For a run with no task, the reason in words. Only in the reply about a single run.
         history:
           type: array
           items: {type: object, properties: {at: *time, state: *state, reasons: *texts, alerts: *texts, summary: *text}}

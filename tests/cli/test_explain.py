@@ -103,3 +103,33 @@ def test_a_run_of_a_newer_daemon_is_explained_though_its_windows_hold_more(expor
     monkeypatch.setattr(Remote, "call", lambda *_: export)
     assert "is stuck" in cli("explain", "r1").stdout
     assert json.loads(cli("explain", "r1", "--json").stdout)["traces"][0]["window"]["added_later"]
+
+
+@pytest.mark.parametrize(
+    ("config", "start", "why"),
+    [
+        ("match: {workdir: /srv/blog}", {"workdir": "/srv/blog"}, None),
+        ("match: {workdir: /srv/blog}", {"task": "jbo"}, "The task that it names does not exist."),
+        ("window: 90s", {"task": None}, "It names no task, and no task has a `match`."),
+        ("match: {runtime: codex}", {}, "It does not satisfy `match.runtime` of the task job."),
+        ("match: {interactive: true}", {}, "It does not satisfy `match.interactive` of the task job."),
+        (
+            "match: {host: ci-1, labels: {team: docs, tier: one}}",
+            {"task": None, "host": "ci-2", "labels": {"team": "docs"}},
+            "It does not satisfy `match.host` or `match.labels.tier` of the task job.",
+        ),
+    ],
+)
+def test_a_run_with_no_task_has_the_reason(timeline, config, start, why):
+    t = timeline(config)
+    t.send("start", **start)
+    assert t.read(queries.show_run, "r1")["why_no_task"] == why
+
+
+def test_a_run_with_no_task_is_told_of_the_nearest_tasks_first(live, cli, tmp_path):
+    far = "".join(f"far{n}: {{match: {{workdir: /srv/{n}, runtime: codex}}}}, " for n in range(4))
+    daemon = live(f"tasks: {{{far}report: {{match: {{workdir: /srv/reports}}}}}}")
+    daemon.send("start", task=None, workdir=str(tmp_path))
+    words = " ".join(cli("explain", "r1").stdout.split())
+    assert "It has no task. It does not satisfy `match.workdir` of the task report. It does not" in words
+    assert "far1" in words and "far2" not in words and "/srv" not in words

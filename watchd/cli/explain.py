@@ -73,7 +73,10 @@ def show(run: Mapping[str, Any]) -> None:
     facts = [f"runtime {run['runtime']}", f"reason {', '.join(run['reasons'])}"]
     facts += [f"confidence {run['confidence']}", *(f"alert {name}" for name in run["alerts"]), *run["evidence"]]
     facts += filter(None, [run["closed"] and "closed", run["retry_of"] and f"a retry of {run['retry_of']}"])
-    out.print(text("; ".join(facts), "dim"), end="\n\n")
+    out.print(text("; ".join(facts), "dim"))
+    if why := run.get("why_no_task"):
+        out.print(text(f"It has no task. {why}"))
+    out.print()
 
     signals = display.grid("SIGNAL", "VALUE", "SOURCE", "AGE")
     for name, value in signal_values(run["window"], run["totals"]).items():

@@ -107,6 +107,7 @@ def show_run(engine: Engine, name: str, *, traces: bool = False, prefix: bool = 
     trails = store.incidents.trails(run.id)
     past = reversed(store.incidents.latest(run=run.id, limit=100))
     return view_of(engine, run) | {
+        "why_no_task": engine.catalog.why_no_task(run),
         "history": [{key: entry[key] for key in _HISTORY_KEYS} for entry in store.runs.history(run.id)],
         "results": [result_view(each) for each in store.results.of_run(run.id)],
         "incidents": [incident_view(each) | {"trail": trails.get(each.id, [])} for each in past],

@@ -14,6 +14,7 @@ from watchd.tasks.prices import Price
 from watchd.tasks.task import Task
 
 _path = lru_cache(1024)(Path)  # it is asked for at each commit, and takes longer to parse than a run to check
+_NEAREST_TASKS = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,21 @@ class Catalog:
             fits = task and (who.missed or run.service or task.match is None or task.match.fits(who))
             return who.named_task if fits else None
         return own._matches.first_for(who)
+
+    def why_no_task(self, run: RunRecord) -> str | None:
+        who, tasks = run.identity, self.for_run(run).tasks
+        if run.task or self.task_for(run):  # its turn may have finished before that task was added
+            return None
+        if who.named_task is not None and who.named_task not in tasks:
+            return "The task that it names does not exist."
+        failed = {
+            name: [f"`match.{key}`" for key in task.match.keys_failed_by(who)]
+            for name, task in tasks.items()
+            if task.match and who.named_task in (None, name)
+        }
+        nearest = sorted(failed, key=lambda name: len(failed[name]))[:_NEAREST_TASKS]
+        lines = [f"It does not satisfy {' or '.join(failed[name])} of the task {name}." for name in nearest]
+        return " ".join(lines) or "It names no task, and no task has a `match`."
 
     def task_of(self, run: RunRecord) -> Task:
         who = run.identity

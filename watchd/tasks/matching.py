@@ -1,6 +1,6 @@
 """Which runs a task is for, and how the first such task is found among many."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import takewhile
@@ -48,13 +48,20 @@ class Match(Conditions):
         return runtime and runtime.lower().replace("-", "_")
 
     def fits(self, run: Described) -> bool:
-        return (
-            self.runtime in (None, run.runtime)
-            and self.host in (None, run.host)
-            and self.interactive in (None, run.interactive)
-            and self.labels.items() <= run.labels.items()
-            and (self.workdir is None or self.covers(run.workdir))
-        )
+        return not any(self.keys_failed_by(run))
+
+    def keys_failed_by(self, run: Described) -> Iterator[str]:
+        if self.runtime not in (None, run.runtime):
+            yield "runtime"
+        if self.host not in (None, run.host):
+            yield "host"
+        if self.interactive not in (None, run.interactive):
+            yield "interactive"
+        for name, value in self.labels.items():
+            if run.labels.get(name) != value:
+                yield f"labels.{name}"
+        if self.workdir is not None and not self.covers(run.workdir):
+            yield "workdir"
 
     def covers(self, directory: str | Path | None) -> bool:
         """Whether it is the one that `workdir` names, or lies under it. `*` stands for any part of one name."""
