@@ -92,12 +92,17 @@ def lines(path):
     return []
 
 
+def until_a_command_begins(began, kind):
+    """How many kills would fall in a command by chance depends on the speed of the machine."""
+    commands = len(lines(began))
+    eventually(lambda: any(line.startswith(kind) for line in lines(began)[commands:]))
+
+
 def until_well_into_recovery(load, began):
     """Five more nudges, then the start of an undo. On a slow machine, few lives of a fixed length get that far."""
     nudges = len(load.nudges)
     eventually(lambda: len(load.nudges) >= nudges + 5)
-    commands = len(lines(began))
-    eventually(lambda: any(line.startswith("undo") for line in lines(began)[commands:]))
+    until_a_command_begins(began, "undo")
 
 
 def heard(daemon, *kinds):
@@ -126,6 +131,8 @@ def test_kills_lose_no_acknowledged_event_and_repeat_no_action(make, tmp_path, c
                     daemon.launch()
                 if cycle % 10 == 5:
                     until_well_into_recovery(load, tmp_path / "began")
+                elif cycle % 10 in (2, 8):
+                    until_a_command_begins(tmp_path / "began", "do")
                 else:
                     time.sleep(chance.uniform(0, 0.4))
                 daemon.kill()
